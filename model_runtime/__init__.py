@@ -1,0 +1,1 @@
+"""A request in, probabilities out. Knows nothing of pages, logs or Kafka."""

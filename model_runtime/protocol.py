@@ -1,0 +1,168 @@
+"""The Decisions API's types, and the one interface that every model implements."""
+
+from collections.abc import Sequence
+from typing import Annotated, Any, Literal, Protocol, Self
+
+from pydantic import BaseModel, ConfigDict, Field, JsonValue, model_validator
+
+MAX_OPTIONS = 255
+MAX_QUESTIONS_WITH_LOCATE = 128
+
+
+class Strict(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", hide_input_in_errors=True)
+
+
+class Noul(Strict):
+    """A yes/no question."""
+
+    type: Literal["noul"] = "noul"
+    instructions: JsonValue = None
+    criteria: dict[Literal["true", "false"], JsonValue] | None = None
+
+
+class Choice(Strict):
+    """Pick one option. `criteria` maps each option's name to its description."""
+
+    type: Literal["choice"] = "choice"
+    instructions: JsonValue = None
+    criteria: dict[str, JsonValue] = Field(min_length=1, max_length=MAX_OPTIONS)
+
+
+class Score(Strict):
+    """Rate on a scale. `criteria` describes the levels, lowest first."""
+
+    type: Literal["score"] = "score"
+    instructions: JsonValue = None
+    criteria: list[JsonValue] = Field(min_length=1, max_length=MAX_OPTIONS)
+
+
+class Locate(Strict):
+    """Find verbatim spans of the state. Without instructions, the question's name says what to find."""
+
+    model_config = ConfigDict(extra="ignore")  # As the hosted API does.
+
+    type: Literal["locate"] = "locate"
+    instructions: str | None = None
+
+
+Decision = Noul | Choice | Score
+Question = Annotated[Decision | Locate, Field(discriminator="type")]
+
+
+class Request(Strict):
+    """Questions about one state. The order of questions, options and state keys is part of the prompt."""
+
+    model: str | None = None
+    state: JsonValue
+    questions: dict[Annotated[str, Field(min_length=1)], Question] = Field(min_length=1)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _refuse_images(cls, body: Any) -> Any:
+        if not isinstance(body, dict):
+            return body
+        if body.get("images") or body.get("assets") or _holds_image(body.get("state")):
+            raise ValueError("images are not supported: send text or JSON")
+        return {key: value for key, value in body.items() if key not in ("images", "assets")}
+
+    @model_validator(mode="after")
+    def _check_locate(self) -> Self:
+        if any(isinstance(question, Locate) for question in self.questions.values()):
+            if not isinstance(self.state, str) or not self.state:
+                raise ValueError("locate needs a state that is a non-empty string")
+            if len(self.questions) > MAX_QUESTIONS_WITH_LOCATE:
+                raise ValueError(f"a request with locate may have at most {MAX_QUESTIONS_WITH_LOCATE} questions")
+        return self
+
+
+def _holds_image(state: object) -> bool:
+    pending = [state]
+    while pending:
+        value = pending.pop()
+        if isinstance(value, dict):
+            if value.get("type") == "image_url" and "image_url" in value:
+                return True
+            pending.extend(value.values())
+        elif isinstance(value, list):
+            pending.extend(value)
+    return False
+
+
+class NoulAnswer(BaseModel):
+    type: Literal["noul"] = "noul"
+    noul: float
+
+
+class ChoiceAnswer(BaseModel):
+    type: Literal["choice"] = "choice"
+    choice: str
+    probabilities: dict[str, float]
+    confidence: float
+
+
+class ScoreAnswer(BaseModel):
+    type: Literal["score"] = "score"
+    score: float
+    probabilities: dict[str, float]
+    legend: dict[str, JsonValue]
+    confidence: float
+
+
+class Span(BaseModel):
+    """`state[start:end] == text`, counted in code points."""
+
+    start: int
+    end: int
+    text: str
+    score: float
+
+
+class LocateAnswer(BaseModel):
+    type: Literal["locate"] = "locate"
+    spans: list[Span]
+
+
+DecisionAnswer = NoulAnswer | ChoiceAnswer | ScoreAnswer
+Answer = Annotated[DecisionAnswer | LocateAnswer, Field(discriminator="type")]
+
+
+class Usage(BaseModel):
+    input_tokens: int = 0
+    output_tokens: int = 0
+    sequences: int = 0
+
+
+class Response(BaseModel):
+    """Each question of the request is in `answers` or in `unanswered`."""
+
+    model: str
+    answers: dict[str, Answer]
+    unanswered: list[str] = []
+    usage: Usage = Usage()
+
+
+class Refusal(BaseModel):
+    """This request cannot be answered, and asking again will not help. The message quotes none of its text."""
+
+    code: Literal["invalid_request", "too_long"]
+    message: str
+
+
+class ModelError(Exception):
+    """The model cannot load or has stopped working. No request is to blame."""
+
+
+class Model(Protocol):
+    name: str
+    """Says exactly which weights answer, such as `perplexity-ai/pplx-decider-flash-v1.3@d06fb3f2`."""
+
+    def can_answer(self, question: Question) -> bool: ...
+
+    def decide(self, requests: Sequence[Request]) -> list[Response | Refusal]:
+        """Return one result for each request, in order, or raise ModelError.
+
+        Takes any number of requests and batches them itself. Safe to call from several threads: with two calls in
+        flight, one prepares its input while the device works on the other.
+        """
+        ...

@@ -1,0 +1,1 @@
+"""What is asked of a record, and what follows from the answers."""

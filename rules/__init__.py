@@ -1,0 +1,1 @@
+"""Security rules over agent events, and the loop that improves them."""

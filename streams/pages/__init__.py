@@ -1,0 +1,1 @@
+"""Crawled pages: their records, readers and text extraction."""

@@ -1,0 +1,39 @@
+"""A page as it was fetched, and what extraction finds in it."""
+
+from dataclasses import dataclass, field
+
+from pydantic import BaseModel, JsonValue
+
+
+class Page(BaseModel):
+    """One fetch, decoded. It has `html`, or `text` alone, or neither if the fetch brought no body."""
+
+    id: str | None = None
+    url: str | None = None
+    status: int | None = None
+    content_type: str | None = None
+    html: str | None = None
+    text: str | None = None
+    robots: str | None = None
+    """The X-Robots-Tag header."""
+    truncated: bool = False
+    """The crawler stored only the start of the body."""
+    fetch_failed: bool = False
+    """The crawler reports that the fetch did not succeed."""
+    producer: dict[str, JsonValue] = {}
+    """The producer's own identifiers, passed through to the verdict."""
+
+
+@dataclass(frozen=True, slots=True)
+class Extracted:
+    title: str = ""
+    text: str = ""
+    """The main text."""
+    visible_text: str = ""
+    """All that a visitor would see, `<noscript>` included."""
+    hidden_text: str = ""
+    """Words that a visitor would not see and an agent might read: hidden elements and comments."""
+    language: str | None = None
+    noindex: bool = False
+    layout: dict[str, float] = field(default_factory=dict)
+    """A few named counts, such as the share of text inside links."""

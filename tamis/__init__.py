@@ -1,0 +1,1 @@
+"""Tamis sorts crawled pages and audits agent actions."""
