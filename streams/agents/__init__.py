@@ -1,0 +1,1 @@
+"""Agent logs: one event model, and a reader for each format."""
