@@ -1,6 +1,6 @@
 """Runs a function in recycled processes, so that a crash, a hang or a leak costs one item at most.
 
-The processes are fresh interpreters. multiprocessing's would run the user's main script again, and import torch with it.
+The processes are fresh interpreters: multiprocessing's would run the user's main script again, torch and all.
 """
 
 import ctypes

@@ -1,8 +1,11 @@
 """A page as it was fetched, and what extraction finds in it."""
 
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from pydantic import BaseModel, JsonValue
+
+from streams.messages import Source
 
 
 class Page(BaseModel):
@@ -22,6 +25,13 @@ class Page(BaseModel):
     """The crawler reports that the fetch did not succeed."""
     producer: dict[str, JsonValue] = {}
     """The producer's own identifiers, passed through to the verdict."""
+
+
+class Fetched(NamedTuple):
+    """A page that needs no field mapping, as a WARC record or an HTML file gives it."""
+
+    page: Page
+    source: Source
 
 
 @dataclass(frozen=True, slots=True)

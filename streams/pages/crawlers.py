@@ -1,0 +1,37 @@
+"""Where each crawler keeps the parts of a page. Of several dotted paths, the first that has a value wins."""
+
+from typing import Literal
+
+Crawler = Literal["default", "scrapy-cluster", "ache", "stormcrawler", "crawl4ai", "firecrawl"]
+Mapping = dict[str, tuple[str, ...]]
+
+# Shared by every crawler: a status or a failure that went unread would give a wrong verdict without a sign.
+DEFAULT: Mapping = {
+    "id": ("id", "_id"),
+    "url": (
+        *("response_url", "redirected_url", "metadata.url", "url", "URL", "Url"),
+        *("metadata.sourceURL", "metadata.source_url"),
+    ),
+    "status": (
+        *("status_code", "statusCode", "http_status", "status"),
+        *("metadata.statusCode", "metadata.status_code", "metadata.fetch.statusCode"),
+    ),
+    "content_type": ("content_type", "contentType", "metadata.contentType", "metadata.content_type"),
+    "headers": ("response_headers", "headers"),
+    "encoding": ("encoding",),
+    "html": ("rawHtml", "raw_html", "html"),
+    "html_base64": ("html_base64",),
+    "text": ("text", "markdown.raw_markdown", "markdown"),
+    "success": ("success",),
+    "truncated": ("truncated", "metadata.http.trimmed"),
+    "producer": ("appid", "crawlid", "crawler_id", "spider", "session_id", "metadata.scrapeId", "metadata.scrape_id"),
+}
+
+PRESETS: dict[str, Mapping] = {
+    "default": {},
+    "scrapy-cluster": {"html": ("body",), "producer": ("appid", "crawlid", "attrs")},
+    "ache": {"html": ("raw_content",), "html_base64": ("content",)},
+    "stormcrawler": {"html": ("content",), "headers": ("metadata",)},
+    "crawl4ai": {"html": ("html", "cleaned_html")},
+    "firecrawl": {},
+}
