@@ -1,19 +1,20 @@
 """Opens an input file or standard input, and undoes its compression."""
 
+import gzip
 import io
 import os
 import sys
+import zlib
 from collections.abc import Callable
 from typing import Any
 
 import pyzstd
-from isal import igzip, isal_zlib
 
 AnyPath = str | os.PathLike[str]
 
 STDIN = "-"
 BUFFER_BYTES = 1 << 20
-READ_ERRORS = (EOFError, igzip.BadGzipFile, isal_zlib.error, pyzstd.ZstdError)
+READ_ERRORS = (EOFError, gzip.BadGzipFile, zlib.error, pyzstd.ZstdError)
 """What reading a cut or damaged archive raises."""
 CUT_ARCHIVE = "the compressed file is cut short or damaged: nothing from here on could be read"
 
@@ -43,7 +44,7 @@ def decompressed(stored: io.BufferedReader) -> Any:
     """A binary file of the content. The first bytes say whether it is gzip or zstd, whatever its name."""
     head = stored.peek(4)
     if head.startswith(_GZIP):
-        return igzip.IGzipFile(fileobj=stored)
+        return gzip.GzipFile(fileobj=stored)
     return pyzstd.ZstdFile(stored) if head.startswith(_ZSTD) else stored
 
 

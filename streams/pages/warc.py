@@ -1,6 +1,7 @@
 """The pages in a WARC or WET file. Every other record is counted, and damage becomes a dead letter."""
 
 import io
+import re
 from collections import Counter
 from collections.abc import Iterator
 from itertools import islice
@@ -17,6 +18,7 @@ MAX_HEADER_BYTES = 1 << 20
 _HTML = ("text/html", "application/xhtml+xml")
 # Crawlers often store a body dechunked or unzipped, and keep the headers that say otherwise.
 _DECODINGS: tuple[Literal["all", "content", "transfer"], ...] = ("all", "content", "transfer")
+_CHUNK_START = re.compile(rb"[0-9a-fA-F]{1,8}\r\n")
 _CUT = "the WARC file is cut short in this record"
 
 
@@ -31,6 +33,8 @@ def read_warc(stream: Any, path: str, page_format: PageFormat, skipped: Counter[
             item = None
             for record in islice(records, seen, None):
                 if "Content-Length" not in record.headers:
+                    if lenient:
+                        continue
                     raise OSError
                 seen, offset = seen + 1, record.stream_pos
                 item = _item(record, {"path": path, "offset": offset}, page_format, skipped)
@@ -39,8 +43,8 @@ def read_warc(stream: Any, path: str, page_format: PageFormat, skipped: Counter[
             if rewinds and not (isinstance(item, DeadLetter) and item.reasons == [_CUT]):
                 _check_end(stream, offset)
             return
-        except (OSError, *READ_ERRORS):
-            goes_on = rewinds and not lenient
+        except (OSError, *READ_ERRORS) as error:
+            goes_on = rewinds and not lenient and not isinstance(error, READ_ERRORS)
             outcome = "reading goes on at the next whole record" if goes_on else "the rest could not be read"
             reason = f"the WARC file is damaged or cut short after this offset: {outcome}"
             yield DeadLetter(reasons=[reason], source={"path": path, "offset": offset})
@@ -87,7 +91,7 @@ def _page(record: WarcRecord, page_format: PageFormat) -> Page | str:
     if len(body) + record.reader.consume() < stored_size:
         raise BadRecord(_CUT)
     if kind not in (WarcRecordType.response, WarcRecordType.resource, WarcRecordType.conversion):
-        return str(kind.name)
+        return record.headers.get("WARC-Type", "").lower() if kind != WarcRecordType.unknown else "unknown"
 
     content_type = (record.http_headers if is_http else record.headers).get("Content-Type")
     types = [_media_type(content_type), _media_type(record.headers.get("WARC-Identified-Payload-Type"))]
@@ -110,6 +114,8 @@ def _page(record: WarcRecord, page_format: PageFormat) -> Page | str:
         page.truncated |= promised.isdecimal() and len(promised) < 20 and 0 < len(body) < int(promised)
         body = _decoded(record, body, page_format.max_page_bytes + 1)
         page_format.check_size(len(body))
+        if "Transfer-Encoding" in headers and (undecoded := _CHUNK_START.match(body)):  # Its last chunk is missing.
+            body, page.truncated = body[undecoded.end() :], True
     if is_text:
         page.text = body.decode(errors="replace")
     else:
