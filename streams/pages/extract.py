@@ -1,0 +1,71 @@
+"""A page's text, title, language and layout."""
+
+import re
+from typing import Literal
+
+import py3langid
+from resiliparse.extract.html2text import extract_plain_text
+from resiliparse.parse.html import HTMLTree
+
+from streams.pages.hidden import asides, hidden_text, take_hidden
+from streams.pages.layout import layout, select, shown_text
+from streams.pages.records import Extracted, Page
+
+Extractor = Literal["trafilatura", "resiliparse"]
+
+# Near depth 256 trafilatura's parser drops text without a word, and Resiliparse takes time quadratic in the depth.
+TOO_DEEP = ">".join("*" * 200)
+BLANK_CHARS = 200
+NOINDEX = re.compile(r"(?:^|,)\s{0,9}(?:[\w-]{1,40}(?<!-preview):\s{0,9})?none\b|\bnoindex\b", re.IGNORECASE)
+
+
+def extract(page: Page, extractor: Extractor) -> Extracted:
+    if not page.html:
+        text = (page.text or "").strip()
+        return Extracted(
+            text=text,
+            visible_text=text,
+            hidden_text=hidden_text([], text),
+            language=_language(text),
+            noindex=bool(NOINDEX.search(page.robots or "")),
+        )
+    tree = HTMLTree.parse(page.html)
+    title = " ".join((tree.title or "").split())
+    robots = [page.robots or "", *(node["content"] for node in select(tree, 'meta[name="robots" i][content]'))]
+    main = "" if select(tree, TOO_DEEP) else _main_text(page.html, tree, extractor)
+    passages = asides(page.html, tree)
+
+    hidden = take_hidden(tree)
+    visible = shown_text(tree)
+    counts = layout(tree, visible)
+    if tree.body is not None:  # A frameset has none.
+        tree.body.replace_children(*hidden)
+    concealed = shown_text(tree)
+    if len(visible) < BLANK_CHARS and len(concealed) > 5 * BLANK_CHARS:  # Kept blank until a script reveals it.
+        visible = f"{visible}\n{concealed}".strip()
+        counts = layout(tree, visible)
+    main = main or visible
+    return Extracted(
+        title=title,
+        text=main,
+        visible_text=visible,
+        hidden_text=hidden_text(concealed.splitlines() + passages, f"{title}\n{visible}"),
+        language=_language(main),
+        noindex=any(map(NOINDEX.search, robots)),
+        layout={"main_text_chars": len(main), **counts},
+    )
+
+
+def _main_text(html: str, tree: HTMLTree, extractor: Extractor) -> str:
+    if extractor == "resiliparse":
+        return extract_plain_text(tree, main_content=True, list_bullets=False, alt_texts=False).strip()
+    import trafilatura  # Slow to import, and not everyone uses it.
+
+    return trafilatura.extract(html) or ""
+
+
+def _language(text: str) -> str | None:
+    """Guessed from the middle, since pages open and close with boilerplate. A few words say too little."""
+    start = max(0, len(text) // 2 - 300)
+    sample = text[start : start + 600]
+    return py3langid.classify(sample)[0] if len(sample.encode()) >= 20 else None

@@ -1,0 +1,75 @@
+"""Words that a visitor would not see and an agent might read."""
+
+import re
+from collections.abc import Iterator
+from html import unescape
+
+from resiliparse.parse.html import HTMLTree, Node
+
+from streams.pages.layout import select
+
+HIDDEN_ELEMENTS = "[hidden], dialog:not([open]), .hidden, .d-none, .sr-only, .visually-hidden, .screen-reader-text"
+HIDING_STYLE = re.compile(
+    r"""(?:^|;)\s{0,99}(?:
+        display\s{0,9}:\s{0,9}none
+      | visibility\s{0,9}:\s{0,9}(?:hidden|collapse)
+      | color\s{0,9}:\s{0,9}transparent
+      | (?:opacity|(?:max-)?(?:width|height))\s{0,9}:\s{0,9}0(?:\.0{1,9})?(?:px|%|r?em)?\s{0,9}(?:[;!]|$)
+      | font-size\s{0,9}:\s{0,9}(?:0(?:px|pt|%|r?em)?|[01](?:\.\d{1,9})?p[xt])\s{0,9}(?:[;!]|$)
+      | (?:left|right|top|text-indent|margin-left)\s{0,9}:\s{0,9}-\d{3}
+      | clip\s{0,9}:\s{0,9}rect
+      | transform\s{0,9}:\s{0,9}scale\(0\)
+    )""",
+    re.IGNORECASE | re.VERBOSE,
+)
+TEXT_ATTRIBUTES = ("alt", "title", "aria-label", "content", "value")
+COMMENT = re.compile(r"<!--(.*?)(?:-->|\Z)", re.DOTALL)
+DATA_ATTRIBUTE = re.compile(r""" data-[\w-]{1,60}=(?:"([^"]{25,})"|'([^']{25,})')""")
+JSON_STRING = re.compile(r'"((?:[^"\\]|\\.)*+)"?')
+TAG = re.compile(r"</?[a-zA-Z][^<>]*>")
+SENTENCE = re.compile(
+    r"(?: [^\s=_{}<>/\d-]{1,25}+){4}"  # A word and four more, or a run in a script that is written without spaces.
+    r"|[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u9fff]{8}"
+)
+TAG_CHARACTERS = re.compile("[\U000e0020-\U000e007e]{8,}")  # Invisible copies of ASCII. A flag emoji has up to six.
+MAX_SEARCHES = 200
+
+
+def take_hidden(tree: HTMLTree) -> list[Node]:
+    """Take the hidden elements out of the tree, and return them with a line break after each."""
+    for node in select(tree, "[style]"):
+        if HIDING_STYLE.search(node["style"]):
+            node["hidden"] = ""
+    hidden = [node for node in select(tree, HIDDEN_ELEMENTS) if node.tag not in ("html", "head", "body")]
+    for node in reversed(hidden):  # Innermost first, since a move costs as much as the element holds.
+        node.remove()
+    return [each for node in hidden for each in (node, tree.create_element("br")) if each is not None]
+
+
+def asides(html: str, tree: HTMLTree) -> list[str]:
+    """Sentences in comments, attributes and inert elements. Markup and short labels there are left out."""
+    passages = dict.fromkeys(passage for passage in _passages(html, tree) if len(passage) >= 8)
+    plain = (" ".join(TAG.sub(" ", passage).split()) for passage in passages)
+    return [passage for passage in plain if SENTENCE.search(passage)]
+
+
+def _passages(html: str, tree: HTMLTree) -> Iterator[str]:
+    yield from COMMENT.findall(html)
+    yield from (unescape(double or single) for double, single in DATA_ATTRIBUTE.findall(html))
+    for name in TEXT_ATTRIBUTES:
+        yield from (node[name] for node in select(tree, f'[{name}]:not([{name}=""])'))
+    yield from (node.inner_html for node in select(tree, "template, select, noframes, iframe"))
+    for node in select(tree, 'script[type="application/ld+json"], script[type^="text/"]:not([type$="script"])'):
+        text = node.text or ""
+        yield from JSON_STRING.findall(text) if node["type"].endswith("json") else [text]
+
+
+def hidden_text(passages: list[str], visible: str) -> str:
+    """Each passage once, unless the visitor sees it too, and whatever is spelled in Unicode tag characters."""
+    unseen = [
+        passage
+        for index, passage in enumerate(dict.fromkeys(passages))
+        if index >= MAX_SEARCHES or passage not in visible  # The cap keeps the time linear.
+    ]
+    smuggled = TAG_CHARACTERS.findall("\n".join([visible, *passages]))
+    return "\n".join(unseen + ["".join(chr(ord(char) - 0xE0000) for char in run) for run in smuggled])
