@@ -11,6 +11,7 @@ from typing import Any
 import pyzstd
 
 AnyPath = str | os.PathLike[str]
+OnRead = Callable[[int], object]
 
 STDIN = "-"
 BUFFER_BYTES = 1 << 20
@@ -23,7 +24,7 @@ _ZSTD = (b"\x28\xb5\x2f\xfd", b"\x50\x2a\x4d\x18")  # pzstd starts its files wit
 
 
 class _CountedFile(io.FileIO):
-    on_read: Callable[[int], object] | None = None
+    on_read: OnRead | None = None
 
     def readinto(self, buffer: Any) -> int:
         size = super().readinto(buffer) or 0
@@ -32,7 +33,7 @@ class _CountedFile(io.FileIO):
         return size
 
 
-def open_input(path: AnyPath, on_read: Callable[[int], object] | None = None) -> io.BufferedReader:
+def open_input(path: AnyPath, on_read: OnRead | None = None) -> io.BufferedReader:
     """The bytes as stored. `on_read` is told the size of each read, for a progress bar."""
     # Not sys.stdin.buffer: Python aborts at exit if a thread is still waiting on that.
     file = _CountedFile(os.dup(sys.stdin.fileno()) if os.fspath(path) == STDIN else path)

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from itertools import chain
 from typing import Any, BinaryIO
 
-from streams.inputs import BUFFER_BYTES, CUT_ARCHIVE, READ_ERRORS, AnyPath, decompressed, open_input, path_text
+from streams.inputs import BUFFER_BYTES, CUT_ARCHIVE, READ_ERRORS, AnyPath, OnRead, decompressed, open_input, path_text
 from streams.messages import BadRecord, DeadLetter, Message, Source
 
 # An array of objects, an object spread over lines, or lines that end in a bare CR.
@@ -15,12 +15,12 @@ _NOT_LINES = re.compile(rb'\s*+(?:\[\s*+[{\]]|\{(?:[^\n]*[,{\[])?[ \t\r]*+\n(?:\
 _TOKEN = re.compile(rb'"[^"]*+"?|[\[\]{},]')
 
 
-def read_lines(path: AnyPath, max_bytes: int) -> Iterator[Message | DeadLetter]:
+def read_lines(path: AnyPath, max_bytes: int, on_read: OnRead | None = None) -> Iterator[Message | DeadLetter]:
     """One item for each record of a plain, gzip or zstd file, or of standard input if `path` is "-".
 
     A source has `path` and `line`, from 1. In an array or indented JSON it also has `record`, from 1.
     """
-    with open_input(path) as stored:
+    with open_input(path, on_read) as stored:
         yield from split_records(decompressed(stored), path_text(path), max_bytes)
 
 

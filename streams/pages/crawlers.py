@@ -5,6 +5,8 @@ from typing import Literal
 Crawler = Literal["default", "scrapy-cluster", "ache", "stormcrawler", "crawl4ai", "firecrawl"]
 Mapping = dict[str, tuple[str, ...]]
 
+MAX_PAGE_BYTES = 10 << 20
+
 # Shared by every crawler: a status or a failure that went unread would give a wrong verdict without a sign.
 DEFAULT: Mapping = {
     "id": ("id", "_id"),

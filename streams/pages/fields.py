@@ -13,10 +13,9 @@ from w3lib.encoding import html_to_unicode
 
 from streams.lines import parse_object
 from streams.messages import BadRecord, DeadLetter, Message
-from streams.pages.crawlers import DEFAULT, PRESETS, Crawler, Mapping
+from streams.pages.crawlers import DEFAULT, MAX_PAGE_BYTES, PRESETS, Crawler, Mapping
 from streams.pages.records import Fetched, Page
 
-MAX_PAGE_BYTES = 10 << 20
 SUBMITTED = "tamis_page"
 """The key, and format version, of a record that `to_value` wrote. No field mapping applies to it."""
 
@@ -32,7 +31,6 @@ _BINARY = re.compile(
 )
 _CONTROL = re.compile(r"[\x00-\x08\x0e-\x1a\x1c-\x1f]")
 _BASE64 = re.compile(r"(?:[A-Za-z0-9+/]{16,}+\r?\n)*+[A-Za-z0-9+/]*+=*+\s*+")
-_SURROGATE = re.compile(r"[\ud800-\udfff]")
 _STATUS = re.compile(r"\s*(?:HTTP/[\d.]+ )?(-?\d{1,3})(?:\.0)?(?:\s[^\d]*)?")
 
 
@@ -193,7 +191,7 @@ def _joined(header: Any) -> Any:
 
 def _whole(text: str) -> str:
     """JSON can hold half of a surrogate pair, where a crawler cut a string. UTF-8 cannot."""
-    return text if text.isascii() else _SURROGATE.sub("\ufffd", text)
+    return text if text.isascii() else text.encode(errors="replace").decode()
 
 
 def _string(value: Any, name: str) -> str | None:

@@ -1,14 +1,17 @@
 """Finds the pages in files and folders. A file's content says what it is; its name only settles a doubt."""
 
+import base64
 import codecs
+import json
 import os
 import re
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any, Literal
 
-from streams.inputs import CUT_ARCHIVE, READ_ERRORS, STDIN, AnyPath, decompressed, open_input, path_text
+from streams.inputs import CUT_ARCHIVE, READ_ERRORS, STDIN, AnyPath, OnRead, decompressed, open_input, path_text
 from streams.lines import split_records
 from streams.messages import BadRecord, DeadLetter, Message, Source
 from streams.pages.fields import PageFormat, decode_html
@@ -51,7 +54,7 @@ def read_pages(
     inputs: Iterable[AnyPath],
     page_format: PageFormat,
     skipped: Counter[str],
-    on_read: Callable[[int], object] | None = None,
+    on_read: OnRead | None = None,
 ) -> Iterator[PageItem]:
     """JSON records stay unparsed. What is not a page is counted in `skipped`, by reason.
 
@@ -69,8 +72,55 @@ def read_pages(
     )
 
 
+def item_size(item: Message | Fetched) -> int:
+    return len(item.value) if isinstance(item, Message) else len(item.page.html or item.page.text or "")
+
+
+def split_inputs(inputs: Any) -> tuple[Iterable[Any], list[AnyPath]]:
+    """What a Python caller gave, as something to iterate, and the paths in it. A stream of dicts stays a stream."""
+    if isinstance(inputs, str | os.PathLike | Mapping):
+        inputs = [inputs]
+    if not isinstance(inputs, list | tuple):
+        rest = iter(inputs)
+        first = list(islice(rest, 1))
+        inputs = chain(first, rest)
+        if first and isinstance(first[0], Mapping):
+            return inputs, []
+    inputs = list(inputs)
+    return inputs, [each for each in inputs if isinstance(each, str | os.PathLike)]
+
+
+def read_inputs(
+    inputs: Iterable[Any], page_format: PageFormat, skipped: Counter[str], on_read: OnRead | None = None
+) -> Iterator[PageItem]:
+    """As `read_pages`, but an input may also be a page as a dict. Its source is its place among them, from 1."""
+
+    def read(number: int, each: Any) -> Iterable[PageItem]:
+        if isinstance(each, str | os.PathLike):
+            return read_pages([each], page_format, skipped, on_read)
+        return _given(each, {"record": number})
+
+    readers = (read(number, each) for number, each in enumerate(inputs, 1))
+    return chain.from_iterable(list(readers) if isinstance(inputs, list) else readers)
+
+
+def _given(page: Any, source: Source) -> Iterator[Message | DeadLetter]:
+    def plain(value: object) -> str:
+        return base64.b64encode(value).decode() if isinstance(value, bytes) else str(value)
+
+    try:
+        record = dict(page)
+        if isinstance(record.get("html"), bytes):
+            record["html_base64"] = record.pop("html")
+        value = json.dumps(record, default=plain).encode()
+    except (TypeError, ValueError, RecursionError):
+        yield DeadLetter(reasons=["the input is not a path, or a page as a dict that JSON can hold"], source=source)
+    else:
+        yield Message(value, source)
+
+
 def _read_file(
-    path: str, named: bool, page_format: PageFormat, skipped: Counter[str], on_read: Callable[[int], object] | None
+    path: str, named: bool, page_format: PageFormat, skipped: Counter[str], on_read: OnRead | None
 ) -> Iterator[PageItem]:
     name = path_text(path)
     source: Source = {"path": name, "offset": 0}

@@ -1,0 +1,77 @@
+"""JSON Lines to Parquet. The columns come from the records' models, so every file of a job has the same schema."""
+
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any
+
+import orjson
+import pyarrow as pa
+import pyarrow.parquet as pq
+from pydantic import BaseModel
+
+ROW_GROUP_BYTES = 16 << 20
+
+_SCALARS = {"string": pa.string(), "integer": pa.int64(), "number": pa.float64(), "boolean": pa.bool_()}
+_JSON_TEXT = pa.large_string()
+"""The column of a value with no fixed shape. It holds the value's JSON."""
+_SOURCE = pa.struct({"path": pa.string(), "offset": pa.int64(), "line": pa.int64(), "record": pa.int64()})
+
+
+def write_parquet(lines: Iterable[bytes], path: Path, records: Sequence[type[BaseModel]]) -> None:
+    schemas = [record.model_json_schema(mode="serialization") for record in records]
+    definitions = {name: each for schema in schemas for name, each in schema.get("$defs", {}).items()}
+    row = pa.struct({f.name: _SOURCE if f.name == "source" else f.type for f in _column(schemas, definitions)})
+    schema = pa.schema(row)
+    with pq.ParquetWriter(path, schema, compression="zstd") as writer:
+        rows, size = [], 0
+        for line in lines:
+            rows.append(_cell(orjson.loads(line), row))
+            size += len(line)
+            if size >= ROW_GROUP_BYTES:
+                writer.write_table(pa.Table.from_pylist(rows, schema))
+                rows, size = [], 0
+        if rows:
+            writer.write_table(pa.Table.from_pylist(rows, schema))
+
+
+def _column(schemas: list[Any], definitions: dict[str, Any]) -> pa.DataType:
+    """One Arrow type for a value that follows any of these JSON Schemas. A union of models has all their fields."""
+    options = [option for schema in schemas for option in _options(schema, definitions)]
+    kinds = {option.get("type") for option in options}
+    if len(kinds) == 1 and (kind := next(iter(kinds))) in _SCALARS:
+        return _SCALARS[kind]
+    if kinds == {"array"}:
+        return pa.list_(_column([option.get("items", {}) for option in options], definitions))
+    if all("properties" in option for option in options):
+        fields: dict[str, list[Any]] = {}
+        for option in options:
+            for name, schema in option["properties"].items():
+                fields.setdefault(name, []).append(schema)
+        return pa.struct({name: _column(each, definitions) for name, each in fields.items()})
+    if kinds == {"object"}:
+        values = _column([option.get("additionalProperties") for option in options], definitions)
+        return _JSON_TEXT if values == _JSON_TEXT else pa.map_(pa.string(), values)
+    return _JSON_TEXT
+
+
+def _options(schema: Any, definitions: dict[str, Any]) -> list[dict[str, Any]]:
+    if not isinstance(schema, dict):
+        return [{}]
+    if "$ref" in schema:
+        return _options(definitions[schema["$ref"].rpartition("/")[2]], definitions)
+    if union := schema.get("anyOf") or schema.get("oneOf"):
+        return [option for each in union for option in _options(each, definitions)]
+    return [] if schema.get("type") == "null" else [schema]
+
+
+def _cell(value: Any, column: pa.DataType) -> Any:
+    if value is None or (isinstance(value, str | int | float) and column != _JSON_TEXT):
+        return value
+    if pa.types.is_struct(column):
+        return {name: _cell(each, column.field(name).type) for name, each in value.items()}
+    if pa.types.is_map(column):
+        item = column.item_type
+        return [(key, _cell(each, item)) for key, each in value.items()]
+    if pa.types.is_list(column):
+        return [_cell(each, column.value_type) for each in value]
+    return orjson.dumps(value).decode()

@@ -1,0 +1,87 @@
+"""A file of Decisions API requests to a file of responses."""
+
+from collections.abc import Sequence
+from functools import partial
+from importlib.metadata import version
+from pathlib import Path
+from typing import NamedTuple
+
+import orjson
+from pydantic import ValidationError
+
+from model_runtime.protocol import Model, Refusal, Request, Response
+from streams import files
+from streams.lines import parse_object, read_lines
+from streams.messages import BadRecord, DeadLetter, Message, Result, Source
+from streams.progress import show_progress
+from streams.writers import check_outputs, open_output
+from tamis.models import load_model
+from tamis.settings import ModelSettings
+
+MAX_REQUEST_BYTES = 32 << 20
+BATCH_REQUESTS = 256
+
+
+class Unread(NamedTuple):
+    """A line that the reader refused. It goes through the handler, to come out in the API's form of an error."""
+
+    reason: str
+    source: Source
+    value: bytes = b""
+
+
+def run_requests(path: str, settings: ModelSettings, target: Path | None) -> files.Tally:
+    tally = files.Tally()
+    files.survey([path], tally)  # A missing file is reported before the model loads.
+    check_outputs([target], [path])
+    model = load_model(settings)
+    key = files.survey([path], tally, version("tamis"), settings.model_dump(exclude={"batch_tokens"}), model.name)
+    lines = (
+        Unread(line.reasons[0], line.source) if isinstance(line, DeadLetter) else line
+        for line in read_lines(path, MAX_REQUEST_BYTES, tally.on_read)
+    )
+    with show_progress(tally, "requests", target), open_output(target, key) as output:
+        files.run(lines, partial(_answer, model), output, tally, batch_records=BATCH_REQUESTS)
+    return tally
+
+
+def _answer(model: Model, lines: Sequence[Message | Unread]) -> list[Result]:
+    parsed = [_parse(line) for line in lines]
+    requests = [each for each in parsed if isinstance(each, Request)]
+    outcomes = iter(model.decide(requests) if requests else ())
+    return [
+        _result(next(outcomes), line.source) if isinstance(each, Request) else each
+        for line, each in zip(lines, parsed, strict=True)
+    ]
+
+
+def _parse(line: Message | Unread) -> Request | Result:
+    if isinstance(line, Unread):
+        return _error(line.reason, line.source)
+    try:
+        body = parse_object(line.value)
+        orjson.loads(line.value)
+        return Request.model_validate(body)
+    except BadRecord as error:
+        return _error(str(error), line.source)
+    except orjson.JSONDecodeError:
+        return _error("broken JSON: it holds NaN, an infinity or half of a surrogate pair", line.source)
+    except ValidationError as error:
+        problem = error.errors(include_input=False)[0]
+        param = ".".join(map(str, problem["loc"][:6])) or None
+        message = problem["msg"].removeprefix("Value error, ")
+        if problem["type"] == "union_tag_invalid":  # Pydantic's message quotes the value.
+            message = "type must be noul, choice, score or locate"
+        return _error(f"{param}: {message}" if param else message, line.source, param=param)
+
+
+def _result(outcome: Response | Refusal, source: Source) -> Result:
+    if isinstance(outcome, Refusal):
+        return _error(outcome.message, source, outcome.code)
+    return Result("done", (), outcome.model_dump_json().encode())
+
+
+def _error(message: str, source: Source, code: str = "invalid_request", param: str | None = None) -> Result:
+    message = f"line {source['line']}: {message}"
+    error = {"message": message, "type": "invalid_request_error", "code": code, "param": param}
+    return Result("error", [message], orjson.dumps({"error": error}))

@@ -1,0 +1,155 @@
+"""The pages job: its settings, the handler that files and Kafka share, and the whole job as one call."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from importlib.metadata import version
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
+
+from pydantic import Field, field_validator, model_validator
+from pydantic_settings import NoDecode
+
+from streams.pages.crawlers import MAX_PAGE_BYTES, Crawler
+from tamis.settings import ModelSettings, Settings
+
+if TYPE_CHECKING:
+    from policies.pages.sorter import PageSorter
+    from policies.pages.verdict import Verdict
+
+    from streams.files import Tally
+    from streams.inputs import AnyPath
+    from streams.messages import DeadLetter
+    from streams.pages.fields import PageFormat
+
+    PageInput = AnyPath | Mapping[str, Any]
+
+# A run may be resumed under other values of these, since no verdict depends on them.
+_PACE_ONLY = {"output", "report", "workers", "cache_size", "batch_tokens"}
+
+
+class PageFormatSettings(Settings):
+    crawler: Crawler = Field("default", description="Whose JSON records these are.")
+    field: Annotated[list[str], NoDecode] = Field(
+        [], description="NAME=PATH: where a record keeps a part of the page, such as html=response.body. Repeatable."
+    )
+    base64: bool = Field(False, description="The html field holds bytes in base64.")
+    max_page_bytes: int = Field(MAX_PAGE_BYTES, gt=0, description="A larger page becomes a dead letter.")
+
+    @field_validator("field", mode="before")
+    @classmethod
+    def _as_list(cls, value: Any) -> Any:
+        """TAMIS_FIELD separates its pairs with spaces; TOML and Python may give a table."""
+        if isinstance(value, Mapping):
+            return [f"{name}={path}" for name, path in value.items()]
+        return value.split() if isinstance(value, str) else value
+
+    @model_validator(mode="after")
+    def _check_mapping(self) -> Self:
+        self.page_format()
+        return self
+
+    def page_format(self) -> PageFormat:
+        from streams.pages.fields import PageFormat
+
+        fields: dict[str, str] = {}
+        for pair in self.field:
+            name, _, path = pair.partition("=")
+            if not path:
+                raise ValueError(f"--field {pair}: write NAME=PATH, such as html=response.body")
+            fields[name] = f"{fields[name]},{path}" if name in fields else path
+        return PageFormat(self.crawler, fields, self.base64, self.max_page_bytes)
+
+
+class PageSettings(PageFormatSettings, ModelSettings):
+    policy: Path | None = Field(None, description="A policy file. Default: the built-in one.")
+    extractor: Literal["trafilatura", "resiliparse"] = Field(
+        "trafilatura", description="Finds the main text. Resiliparse is much faster and a little less exact."
+    )
+    workers: int | None = Field(None, gt=0, description="Extraction processes. Default: one for each core.")
+    deadline_s: float = Field(30, gt=0, le=86_400, description="A page that takes longer to extract is a dead letter.")
+
+
+class PageFileSettings(PageSettings):
+    output: Path | None = Field(None, description="Write here: .jsonl, .jsonl.gz, .jsonl.zst or .parquet.")
+    report: Path | None = Field(None, description="Write a self-contained HTML report here.")
+
+
+@contextmanager
+def open_sorter(settings: PageSettings, *, service: bool = False) -> Iterator[PageSorter]:
+    """Loads the policy and the model and starts extraction. The sorter is the handler for files and for Kafka."""
+    from policies.pages.sorter import PageSorter, load_page_policy
+
+    from streams.pool import usable_cores
+    from tamis.models import load_model
+
+    with PageSorter(
+        load_page_policy(settings.policy),
+        load_model(settings, service=service),
+        page_format=settings.page_format(),
+        extractor=settings.extractor,
+        workers=settings.workers or usable_cores(),
+        deadline_s=settings.deadline_s,
+    ) as sorter:
+        yield sorter
+
+
+def sort_pages(
+    inputs: PageInput | Iterable[PageInput],
+    output: AnyPath | None = None,
+    report: AnyPath | None = None,
+    **settings: Any,
+) -> Sequence[Verdict | DeadLetter]:
+    """Does what `tamis pages` does, and returns one Verdict or DeadLetter for each page, in order.
+
+    `inputs` is a file, a folder or a page as a dict, or any number of these. `settings` are the command's flags, such
+    as `model="starter"`. With `output`, the results stay on disk and are read as they are asked for.
+    """
+    from policies.pages.verdict import Verdict
+
+    from streams.spool import Spool
+
+    results = Spool(Verdict)
+    job = PageFileSettings(**{"output": output or None, "report": report} | settings)
+    run_pages(inputs, job, observers=[results.add], quiet=True)
+    return results if output else list(results)
+
+
+def run_pages(
+    inputs: PageInput | Iterable[PageInput],
+    settings: PageFileSettings,
+    *,
+    observers: Sequence[Callable[[bytes], object]] = (),
+    quiet: bool = False,
+) -> Tally:
+    """A quiet run prints nothing: no progress and, without an output file, no results."""
+    from policies.pages.report import PageReport
+    from policies.pages.verdict import Verdict
+
+    from streams import files
+    from streams.messages import DeadLetter
+    from streams.pages.readers import item_size, list_files, read_inputs, split_inputs
+    from streams.progress import show_progress
+    from streams.writers import NOWHERE, check_outputs, open_output
+
+    target = settings.output or (NOWHERE if quiet else None)
+    inputs, paths = split_inputs(inputs)
+    tally = files.Tally()
+    items = read_inputs(inputs, settings.page_format(), tally.skipped, tally.on_read)
+    read = [*paths, *filter(None, [settings.policy])]
+    check_outputs([target, *filter(None, [settings.report])], list_files(read))
+    report = PageReport()
+    if settings.report:
+        settings.report.parent.mkdir(parents=True, exist_ok=True)
+        observers = [*observers, report.add]
+
+    with open_sorter(settings) as sorter:
+        identity = version("tamis"), settings.model_dump(exclude=_PACE_ONLY), sorter.policy.id, sorter.model.name
+        key = files.survey(list_files(paths), tally, *identity) if inputs == paths else None
+        progress: AbstractContextManager = nullcontext() if quiet else show_progress(tally, "pages", target)
+        with progress, open_output(target, key, [Verdict, DeadLetter]) as output:
+            files.run(items, sorter, output, tally, observers=observers, size=item_size)
+            if settings.report:
+                report.write(settings.report)  # Before the journal goes, so that a failure here loses no work.
+    return tally
