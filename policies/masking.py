@@ -1,0 +1,80 @@
+"""Replaces personal data and secrets with markers such as [EMAIL]."""
+
+import re
+from bisect import bisect_left
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, NamedTuple
+
+from policies.patterns import Found
+from policies.patterns.emails import find_emails
+from policies.patterns.numbers import find_numbers
+from policies.patterns.secrets import find_secrets
+
+Finder = Callable[[str], Iterable[Found]]
+
+_ASCII_ESCAPE = re.compile(r"%[2-7][0-9A-Fa-f]")
+_ENCODING_DEPTH = 3  # A URL inside a redirect inside a tracking link.
+
+
+class Masked(NamedTuple):
+    text: str
+    markers: list[Found]
+    """Where the markers are in `text`."""
+
+
+def find_personal(text: str) -> list[Found]:
+    """The spans of every pattern: e-mail addresses, phone, card, IBAN and social-security numbers, and secrets."""
+    return list(_through_escapes(text, _all_patterns, _ENCODING_DEPTH))
+
+
+def mask(text: str) -> str:
+    """Mask all that the patterns find, in prose or in a URL."""
+    return apply_masks(text, find_personal(text)).text
+
+
+def mask_secrets(text: str) -> str:
+    """Mask keys, tokens and passwords only, as in a command that a person has to review."""
+    found = _through_escapes(text, find_secrets, _ENCODING_DEPTH)
+    return apply_masks(text, (span for span in found if span.type == "secret")).text
+
+
+def mask_json(value: Any) -> Any:
+    """Mask each string in a JSON value, keys included."""
+    if isinstance(value, dict):
+        return {mask(key): mask_json(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [mask_json(item) for item in value]
+    return mask(value) if isinstance(value, str) else value
+
+
+def apply_masks(text: str, spans: Iterable[Found]) -> Masked:
+    """Spans that overlap become one marker, named for the one that starts first."""
+    parts: list[str] = []
+    markers = []
+    read = written = 0
+    for span in sorted(spans, key=lambda span: (span.start, -span.end, -span.score)):
+        if span.start >= read:
+            marker = f"[{span.type.upper()}]"
+            written += span.start - read
+            parts += (text[read : span.start], marker)
+            markers.append(Found(written, written + len(marker), span.type, span.score))
+            written += len(marker)
+        read = max(read, span.end)
+    return Masked("".join([*parts, text[read:]]), markers)
+
+
+def _all_patterns(text: str) -> Iterator[Found]:
+    yield from find_secrets(text)
+    yield from find_emails(text)
+    yield from find_numbers(text)
+
+
+def _through_escapes(text: str, find: Finder, depth: int) -> Iterator[Found]:
+    """Also search percent-encoded text as it reads when decoded."""
+    yield from find(text)
+    # Where each escape lands in the decoded text.
+    escapes = [escape.start() - 2 * index for index, escape in enumerate(_ASCII_ESCAPE.finditer(text))]
+    if depth and escapes:
+        decoded = _ASCII_ESCAPE.sub(lambda escape: chr(int(escape[0][1:], 16)), text)
+        for start, end, kind, score in _through_escapes(decoded, find, depth - 1):
+            yield Found(start + 2 * bisect_left(escapes, start), end + 2 * bisect_left(escapes, end), kind, score)
