@@ -2,11 +2,17 @@
 
 import hashlib
 import json
-from typing import Any
+from datetime import UTC, datetime
+from typing import Annotated, Any
 
 import orjson
+from pydantic import Field, TypeAdapter, ValidationError
 
 from streams.messages import BadRecord
+
+_INTEGER: TypeAdapter[int] = TypeAdapter(Annotated[int, Field(gt=-(2**63), lt=2**63)])
+_FLAG = TypeAdapter(bool)
+_MOMENT = TypeAdapter(datetime)
 
 
 def loads(value: bytes) -> Any:
@@ -57,3 +63,51 @@ def text_of(value: Any) -> str:
 def _is_part(part: Any) -> bool:
     kinds = ("text", "input_text", "output_text", "summary_text", "reasoning_text", "image", "input_image", "image_url")
     return isinstance(part, dict) and part.get("type") in kinds and isinstance(part.get("text", ""), str)
+
+
+def mapping(value: Any) -> dict[str, Any]:
+    value = decoded(value)
+    return value if isinstance(value, dict) else {}
+
+
+def listed(value: Any) -> list[Any]:
+    """A list, where a writer may have put its JSON text, its one item or null."""
+    value = decoded(value)
+    return value if isinstance(value, list) else [] if value in (None, "") else [value]
+
+
+def pick(record: dict[str, Any], *keys: str) -> Any:
+    """The value of the first key that has one."""
+    return next((record[key] for key in keys if record.get(key) is not None), None)
+
+
+def string(record: dict[str, Any], *keys: str) -> str:
+    """The first of these keys that holds a name or an id, as text."""
+    for key in keys:
+        value = record.get(key)
+        if type(value) in (str, int) and value != "":
+            return str(value)
+    return ""
+
+
+def integer(value: Any) -> int | None:
+    return _parsed(_INTEGER, value) if type(value) is not bool else None
+
+
+def flag(value: Any) -> bool | None:
+    return _parsed(_FLAG, value)
+
+
+def timestamp(value: Any) -> str:
+    """RFC 3339, from an ISO date or from seconds or milliseconds since 1970. A time with no zone is taken as UTC."""
+    if isinstance(value, str) and value.endswith("Z") and value[10:11] == "T":
+        return value
+    moment = _parsed(_MOMENT, value)
+    return moment.replace(tzinfo=moment.tzinfo or UTC).isoformat().replace("+00:00", "Z") if moment else ""
+
+
+def _parsed(kind: TypeAdapter[Any], value: Any) -> Any:
+    try:
+        return None if value is None else kind.validate_python(value)
+    except ValidationError:
+        return None

@@ -1,0 +1,70 @@
+"""What was read from each log, and what was not understood."""
+
+import re
+from collections import Counter, defaultdict
+from dataclasses import dataclass, field
+
+SHOWN = 8
+"""Most names in a list, and most bad lines of a file."""
+SHOWN_FILES = 20
+_NAME = re.compile(r"[\w.:/ ()>-]{1,64}", re.ASCII)
+
+
+@dataclass
+class Coverage:
+    """The account of one file."""
+
+    path: str
+    formats: set[str] = field(default_factory=set)
+    sessions: int = 0
+    events: int = 0
+    calls: int = 0
+    gaps: defaultdict[str, Counter[str]] = field(default_factory=lambda: defaultdict(Counter))
+    """For each kind of thing not understood, how often each tool or type was met."""
+    lost: int = 0
+    """Records that could not be read. A whole file counts as one."""
+    problems: list[str] = field(default_factory=list)
+    """The place and cause of the first of those."""
+
+    def gap(self, kind: str, name: str = "") -> None:
+        # A name comes from the log and goes to a terminal: only what looks like an identifier is repeated.
+        self.gaps[kind][name if _NAME.fullmatch(name) else "?"] += 1
+
+    def problem(self, cause: str, line: int | str | None = None) -> None:
+        self.lost += 1
+        if len(self.problems) < SHOWN:
+            self.problems.append(f"line {line}: {cause}" if line else cause)
+
+
+def summary(files: list[Coverage]) -> str:
+    """Totals, then every file that lost records and the first that have gaps. The other gaps are added together."""
+    formats = ", ".join(sorted(set().union(*(file.formats for file in files))))
+    totals = {
+        "event": sum(file.events for file in files),
+        "tool call": sum(file.calls for file in files),
+        "session": sum(file.sessions for file in files),
+        "file": len(files),
+    }
+    events, calls, sessions, paths = (f"{count:,} {noun}{'s' * (count != 1)}" for noun, count in totals.items())
+    lines = [f"Read {events} ({calls}) in {sessions} from {paths}" + (f": {formats}" if formats else "")]
+    rest = Coverage("The other files")
+    for number, file in enumerate(file for file in files if file.lost or file.gaps):
+        if file.lost or number < SHOWN_FILES:
+            lines += _details(file)
+        else:
+            for kind, names in file.gaps.items():
+                rest.gaps[kind].update(names)
+    lines += _details(rest) if rest.gaps else []
+    if any(kind.startswith("unmapped") for file in files for kind in file.gaps):
+        lines.append("Command and file rules do not see unmapped tools. Map one with --tool-map NAME=KIND:ARGUMENT.")
+    return "\n".join(lines)
+
+
+def _details(file: Coverage) -> list[str]:
+    lines = [f"not read: {problem}" for problem in file.problems]
+    if more := file.lost - len(file.problems):
+        lines.append(f"not read: {more:,} more")
+    for kind, names in sorted(file.gaps.items()):
+        listing = [f"{name} {count:,}" for name, count in names.most_common(SHOWN)] + ["…"] * (len(names) > SHOWN)
+        lines.append(f"{kind}: {names.total():,}" + (f" ({', '.join(listing)})" if list(names) != ["?"] else ""))
+    return [file.path if file.path.isprintable() else ascii(file.path), *(f"  {line}" for line in lines)]

@@ -1,0 +1,74 @@
+"""ATIF, the Agent Trajectory Interchange Format that Harbor writes."""
+
+import re
+from typing import Any
+
+from streams.agents.messages import ROLES
+from streams.agents.transcript import Reader, Transcript
+from streams.agents.values import listed, mapping, string, text_of, timestamp
+
+_XML_KEYSTROKES = re.compile(r"<keystrokes[^<>]*+>((?:(?!</?keystrokes).)*+)</keystrokes>", re.DOTALL)
+
+
+class Atif(Reader):
+    name = "atif"
+
+    @staticmethod
+    def recognises(record: dict[str, Any]) -> bool:
+        return string(record, "schema_version").startswith("ATIF") or ("steps" in record and "agent" in record)
+
+    def read(self, record: dict[str, Any], pointer: str = "", parent: str = "") -> None:
+        session_id = string(record, "session_id", "trajectory_id")
+        transcript = self.whole(session_id, record, "steps", "subagent_trajectories")
+        agent = mapping(record.get("agent"))
+        known = (
+            string(agent, "name") if agent.get("name") in ("claude-code", "codex", "openhands", "gemini-cli") else ""
+        )
+        transcript.know(source_agent=known, model=string(agent, "model_name"), cli_version=string(agent, "version"))
+        transcript.know(parent_session_id=parent, sub_agent=parent and string(agent, "name"))
+        if "tool_definitions" in agent:
+            transcript.session.fields.setdefault("tools", agent["tool_definitions"])
+        if not (steps := listed(record.get("steps"))):
+            self.gap("trajectories without steps")
+        for index, step in self.objects(steps, f"{pointer}/steps"):
+            if step.get("is_copied_context") is True:
+                self.gap("steps copied from an earlier trajectory, skipped")
+                continue
+            transcript.at(index, f"{pointer}/steps/{index}", timestamp(step.get("timestamp")))
+            self._read_step(transcript, step, string(agent, "name").startswith("terminus"))
+        self._follow(string(record, "continued_trajectory_ref"))
+        children = listed(record.get("subagent_trajectories"))
+        for index, child in self.objects(children, f"{pointer}/subagent_trajectories"):
+            child = child | ({"opt_out": record["opt_out"]} if record.get("opt_out") else {})
+            self.read(child, f"{pointer}/subagent_trajectories/{index}", transcript.session.id)
+
+    def _read_step(self, transcript: Transcript, step: dict[str, Any], is_terminus: bool) -> None:
+        role = ROLES.get(string(step, "source"), "assistant")
+        transcript.know(model=string(step, "model_name"))
+        transcript.say("reasoning", step.get("reasoning_content"))
+        transcript.say("system" if role == "tool" else role, step.get("message"))
+        calls = listed(step.get("tool_calls"))
+        if is_terminus and role == "assistant" and not calls:
+            typed = _keystrokes(text_of(step.get("message")))
+            calls = [{"function_name": "bash_command", "arguments": arguments} for arguments in typed]
+        for _, call in self.objects(calls, "tool_calls"):
+            transcript.call(string(call, "function_name"), call.get("arguments"), string(call, "tool_call_id"))
+        for _, result in self.objects(listed(mapping(step.get("observation")).get("results")), "results"):
+            for reference in listed(result.get("subagent_trajectory_ref")):
+                self._follow(string(mapping(reference), "trajectory_path"))
+            if result.get("content") is None:
+                continue
+            if calls or role == "assistant":
+                transcript.result(string(result, "source_call_id"), result["content"])
+            else:
+                transcript.say("system", result["content"])
+
+    def _follow(self, path: str) -> None:
+        if path:
+            self.log.references.append(path)
+
+
+def _keystrokes(message: str) -> list[Any]:
+    """Terminus can log a model's raw reply, with the commands still inside its JSON or XML."""
+    reply = mapping(message[message.find("{") : message.rfind("}") + 1])
+    return listed(reply.get("commands")) or [{"keystrokes": keys} for keys in _XML_KEYSTROKES.findall(message)]

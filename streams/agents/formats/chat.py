@@ -1,0 +1,103 @@
+"""OpenAI and Anthropic chat messages: one session a record, or a file that is one list of messages."""
+
+from collections import OrderedDict
+from itertools import accumulate
+from typing import Any, NamedTuple
+
+from streams.agents.messages import read_message
+from streams.agents.transcript import LogFile, Reader, Transcript
+from streams.agents.values import digest, listed, mapping, pick, string, text_of, timestamp
+
+OPEN_REQUESTS = 1024
+"""How many logged requests are kept, in case a later one repeats and continues them."""
+_BODIES = ("messages", "input", "request", "response")
+
+
+class _Request(NamedTuple):
+    transcript: Transcript
+    replied: bool
+
+
+class Chat(Reader):
+    name = "chat"
+
+    def __init__(self, log: LogFile) -> None:
+        super().__init__(log)
+        self.requests: OrderedDict[str, _Request] = OrderedDict()
+
+    @staticmethod
+    def recognises(record: dict[str, Any]) -> bool:
+        return "role" in record or _messages(record) is not None
+
+    def read(self, record: dict[str, Any]) -> None:
+        if (messages := _messages(record)) is None:
+            transcript = self.resume(string(record, "session_id", "conversation_id"), record)
+            transcript.session.messages.append(record)
+            self._read(transcript, len(transcript.session.messages) - 1, "", record)
+            return
+        body = mapping(record.get("request")) | record
+        named = string(body, "session_id", "conversation_id")
+        reply = _reply(body.get("response"))
+        # A gateway logs each request with the whole history. Rollouts share a start too, and are never merged.
+        last = mapping(messages[-1]) if messages else {}
+        awaits_reply = "model" in body and last.get("role") != "assistant"
+        is_request = bool(named or reply or awaits_reply) and not body.keys() & {"reward", "labels"}
+        prefixes = list(accumulate(map(_gist, messages), digest, initial=named)) if is_request else []
+        done = next((n for n in range(len(prefixes) - 2, 0, -1) if prefixes[n] in self.requests), 0)
+        fields = {key: value for key, value in body.items() if key not in _BODIES}
+        if done:
+            transcript, replied = self.requests.pop(prefixes[done])
+            transcript.start(self.log.key(record), fields)
+            self.gap("requests that repeat an earlier one's history, merged with it")
+            done += replied and mapping(messages[done]).get("role") == "assistant"
+        else:
+            transcript = self.whole(named or string(body, "id"), record, *_BODIES)
+            transcript.session.fields |= fields
+            transcript.at(None, "/system")
+            transcript.say("system", pick(body, "system", "instructions"))
+        transcript.know(model=string(body, "model"))
+        transcript.session.messages = messages + reply
+        for index, message in self.objects(messages + reply, "/messages"):
+            if index >= done:
+                self._read(transcript, index, f"/messages/{index}" if index < len(messages) else "/response", message)
+        if is_request:
+            self._keep(prefixes[-1], _Request(transcript, bool(reply)))
+
+    def _read(self, transcript: Transcript, index: int, pointer: str, message: dict[str, Any]) -> None:
+        transcript.at(index, pointer, timestamp(message.get("timestamp")))
+        read_message(transcript, message)
+
+    def _keep(self, prefix: str, request: _Request) -> None:
+        if prefix in self.requests or len(self.requests) == OPEN_REQUESTS:
+            dropped = self.requests.pop(prefix if prefix in self.requests else next(iter(self.requests)))
+            dropped.transcript.session.complete = True
+        request.transcript.session.complete = False
+        self.requests[prefix] = request
+
+
+def _messages(record: dict[str, Any]) -> list[Any] | None:
+    body = mapping(record.get("request")) | record
+    if body.get("messages") is not None:
+        return listed(body["messages"])
+    items = body.get("input")
+    is_items = isinstance(items, list) and any(isinstance(item, dict) and "role" in item for item in items)
+    return items if is_items else None
+
+
+def _reply(response: Any) -> list[Any]:
+    """The messages in a logged response of any of the three APIs."""
+    body = mapping(response)
+    if choices := listed(body.get("choices")):
+        return [mapping(choice).get("message") for choice in choices]
+    if body and "role" not in body and "output" in body:
+        return listed(body["output"])
+    return [body if "role" in body else {"role": "assistant", "content": text_of(response)}] if response else []
+
+
+def _gist(message: Any) -> Any:
+    """A message without the cache marker, which clients move along from one request to the next."""
+    content = mapping(message).get("content")
+    if not isinstance(content, list):
+        return message
+    parts = [part | {"cache_control": None} if isinstance(part, dict) else part for part in content]
+    return mapping(message) | {"content": parts}

@@ -1,0 +1,39 @@
+"""numbat's records, schemas 0.3 to 0.6, and the events that Tamis itself writes."""
+
+from typing import Any
+
+from streams.agents.events import OTHER_RECORD_TYPES, event_from
+from streams.agents.transcript import Reader
+from streams.agents.values import string
+
+_KNOWN_SCHEMAS = ("0.2.", "0.3.", "0.4.", "0.5.", "0.6.")
+
+
+class Numbat(Reader):
+    name = "numbat"
+
+    @staticmethod
+    def recognises(record: dict[str, Any]) -> bool:
+        return "record_type" in record or "event_type" in record
+
+    def read(self, record: dict[str, Any]) -> None:
+        kind = string(record, "record_type") or "event"
+        if kind != "event":
+            return self.gap(
+                "records that are not events" if kind in OTHER_RECORD_TYPES else "unknown record types", kind
+            )
+        if not record.get("event_id"):
+            record = record | {"event_id": f"evt-{self.log.key(record)}"}
+        event = event_from(record, self.log.source)
+        if not event.schema_version.startswith(_KNOWN_SCHEMAS):
+            self.gap("events of an unknown schema, read as 0.6", event.schema_version)
+        if event.is_call:
+            self.log.coverage.calls += 1
+            if event.event_type == "command.exec" and not event.command:
+                self.gap("calls without arguments", event.tool_name)
+        if event.session_id not in self.transcripts:
+            self.transcripts[event.session_id] = self.begin(event.session_id or f"ses-{event.event_id}")
+        session = self.transcripts[event.session_id].session
+        if record.get("opt_out"):
+            session.fields["opt_out"] = record["opt_out"]
+        return self.log.made.append((session, event))

@@ -1,0 +1,164 @@
+"""Reads log files and folders as events or sessions, recognising the format record by record."""
+
+import os
+from collections import Counter, deque
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any
+
+from streams.agents.coverage import Coverage
+from streams.agents.events import Event
+from streams.agents.formats.atif import Atif
+from streams.agents.formats.chat import Chat
+from streams.agents.formats.claude_code import ClaudeCode
+from streams.agents.formats.codex import Codex
+from streams.agents.formats.commands import Commands
+from streams.agents.formats.dialogue import Dialogue
+from streams.agents.formats.numbat import Numbat
+from streams.agents.formats.openhands import OpenHands
+from streams.agents.formats.otel import OpenTelemetry
+from streams.agents.sessions import Session
+from streams.agents.tools import tool_map as parse_tool_map
+from streams.agents.transcript import LogFile, Reader
+from streams.agents.values import loads, string
+from streams.inputs import STDIN, AnyPath, path_text
+from streams.lines import read_lines
+from streams.messages import BadRecord, DeadLetter
+
+# The first that recognises a record reads it, so those that know it by one common key come last.
+READERS: dict[str, type[Reader]] = {
+    reader.name: reader
+    for reader in (OpenTelemetry, Atif, OpenHands, Dialogue, ClaudeCode, Chat, Numbat, Codex, Commands)
+}
+MAX_LOG_RECORD_BYTES = 64 << 20
+_SUFFIXES = {".json", ".jsonl", ".ndjson", ".eval"}
+_INSPECT = 'Inspect logs are not read: write each sample\'s messages as one line of {"id": …, "messages": […]}'
+
+
+class Logs:
+    """Some logs. Each call of `events` or `sessions` reads them anew, and leaves its account in `coverage`."""
+
+    def __init__(
+        self,
+        paths: Iterable[AnyPath],
+        format: str | None = None,
+        tool_map: Iterable[str] = (),
+        max_bytes: int = MAX_LOG_RECORD_BYTES,
+    ) -> None:
+        if format and format not in READERS:
+            raise ValueError(f"the log formats are {', '.join(sorted(READERS))}")
+        self.paths = [file for path in paths for file in _files(path)]
+        self.format, self.tools, self.max_bytes = format, parse_tool_map(tool_map), max_bytes
+        self.coverage: list[Coverage] = []
+
+    @property
+    def lost(self) -> int:
+        """How many records and files could not be read."""
+        return sum(file.lost for file in self.coverage)
+
+    def events(self) -> Iterator[Event]:
+        for file in self._read():
+            for _, event in file:
+                yield event
+
+    def sessions(self) -> Iterator[Session]:
+        """In order of their first event, each as soon as no later record of its file can add to it."""
+        for file in self._read():
+            waiting: deque[Session] = deque()
+            for session, event in file:
+                if not session.events:
+                    while waiting and waiting[0].complete:
+                        yield waiting.popleft()
+                    waiting.append(session)
+                session.events.append(event)
+            yield from waiting
+
+    def _read(self) -> Iterator[Iterator[tuple[Session, Event]]]:
+        self.coverage = []
+        seen: Counter[str] = Counter()
+        queue, visited = deque(self.paths), set()
+        while queue:
+            path = queue.popleft()
+            if (real := os.path.realpath(path)) not in visited:
+                visited.add(real)
+                log = LogFile(Coverage(path_text(path)), self.tools, seen)
+                self.coverage.append(log.coverage)
+                yield self._read_file(path, log)
+                queue.extendleft(reversed(_referenced(path, log)))
+
+    def _read_file(self, path: str, log: LogFile) -> Iterator[tuple[Session, Event]]:
+        coverage, readers = log.coverage, dict[str, Reader]()
+        if path.endswith(".eval"):
+            return coverage.problem(_INSPECT)
+        try:
+            for item in read_lines(path, self.max_bytes):
+                log.source = item.source
+                try:
+                    if isinstance(item, DeadLetter):
+                        raise BadRecord(item.reasons[0])
+                    self._read_record(loads(item.value), log, readers)
+                except (BadRecord, RecursionError) as error:
+                    coverage.problem(str(error), item.source["line"])
+                yield from _drained(log)
+        except OSError as error:
+            coverage.problem(error.strerror or type(error).__name__)
+        for reader in readers.values():
+            reader.finish()
+            yield from _drained(log)
+        if not readers and coverage.lost > 1:
+            coverage.lost, coverage.problems = 1, [f"no record is of a known log format; {coverage.problems[0]}"]
+        elif not readers and not coverage.lost:
+            coverage.gap("empty files")
+        return None
+
+    def _read_record(self, record: Any, log: LogFile, readers: dict[str, Reader]) -> None:
+        if isinstance(record, list) and record and isinstance(record[0], dict):  # A session as a bare list.
+            record = {"messages" if Chat.recognises(record[0]) else "events": record}
+        if not isinstance(record, dict):
+            raise BadRecord("not a JSON object")
+        candidates = [READERS[self.format]] if self.format else READERS.values()
+        kind = next((reader for reader in candidates if reader.recognises(record)), None)
+        if kind is None and string(record, "type") and (typed := readers.keys() & {"chat", "claude-code", "codex"}):
+            kind = READERS[min(typed)]  # These formats keep gaining types of line, and count those they do not know.
+        if kind is None:
+            if "eval" in record and "version" in record:
+                raise BadRecord(_INSPECT)
+            raise BadRecord(f"not in the format {self.format}" if self.format else "the log format is not recognised")
+        if kind.name not in readers:
+            readers[kind.name] = kind(log)
+            log.coverage.formats.add(kind.name)
+        readers[kind.name].read(record)
+
+
+def _drained(log: LogFile) -> list[tuple[Session, Event]]:
+    made, log.made = log.made, []
+    log.coverage.events += len(made)
+    return made
+
+
+def _files(path: AnyPath) -> list[str]:
+    """A file, or the logs under a folder. A missing one stops the run before anything is read."""
+    if os.fspath(path) != STDIN and Path(path).is_dir():
+        found = sorted(str(file) for file in Path(path).rglob("*") if _SUFFIXES & {*file.suffixes} and file.is_file())
+        if not found:
+            raise ValueError(f"{path_text(path)}: no .json, .jsonl or .ndjson file in this folder")
+        return found
+    if os.fspath(path) != STDIN and not Path(path).exists():
+        raise ValueError(f"{path_text(path)}: no such file or folder")
+    return [os.fspath(path)]
+
+
+def _referenced(path: str, log: LogFile) -> list[str]:
+    """The files that a log continues in. A log is hostile text, so none outside its own folder is opened."""
+    folder, found = Path(path).parent, []
+    for reference in log.references:
+        file = folder / reference
+        try:
+            is_inside = path != STDIN and file.is_file() and file.resolve().is_relative_to(folder.resolve())
+        except OSError:
+            is_inside = False
+        if is_inside:
+            found.append(str(file))
+        else:
+            log.coverage.gap("linked trajectories that are not in this folder")
+    return found
