@@ -1,0 +1,41 @@
+"""Group questions into sequences, and sequences into batches, by their token counts."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+
+class Prompt(NamedTuple):
+    """One sequence: a context, then question blocks. The context sees every block; a block, the context and itself."""
+
+    context: list[int]
+    blocks: list[list[int]]
+
+    @property
+    def length(self) -> int:
+        return len(self.context) + sum(map(len, self.blocks))
+
+
+def split(prompt: Prompt, max_tokens: int) -> list[Prompt]:
+    """Halve the questions until each group fits beside the context, as the vendor does: the grouping moves answers."""
+    if len(prompt.blocks) == 1 or prompt.length <= max_tokens:
+        return [prompt]
+    half = len(prompt.blocks) // 2
+    halves = prompt.blocks[:half], prompt.blocks[half:]
+    return [part for blocks in halves for part in split(Prompt(prompt.context, blocks), max_tokens)]
+
+
+def batches(lengths: Sequence[int], budget: int) -> Iterator[list[int]]:
+    """Yield indices, longest first so that a kernel's slowest programs start first. An oversized one goes alone."""
+    order = sorted(range(len(lengths)), key=lengths.__getitem__)
+    shortest = 0
+    while shortest < len(order):
+        batch = [order.pop()]
+        room = budget - lengths[batch[0]]
+        while shortest < len(order) and lengths[order[-1]] <= room:
+            room -= lengths[order[-1]]
+            batch.append(order.pop())
+        while shortest < len(order) and lengths[order[shortest]] <= room:
+            room -= lengths[order[shortest]]
+            batch.append(order[shortest])
+            shortest += 1
+        yield batch

@@ -1,0 +1,145 @@
+"""Read and check the files of a Decider v1.3 checkpoint."""
+
+import hashlib
+from pathlib import Path
+from typing import Literal, TypeVar
+
+import torch
+from pydantic import AliasPath, BaseModel, Field, ValidationError
+from safetensors import SafetensorError, safe_open
+
+from model_runtime.protocol import MAX_OPTIONS, ModelError
+
+READOUT = "readout.safetensors"
+ADAPTER = "locate-span/adapter.safetensors"
+SPAN_HEAD = "locate-span/head.safetensors"
+LOCATE_CONFIG = "locate-span/locate_config.json"
+
+Config = TypeVar("Config", bound=BaseModel)
+
+
+class Geometry(BaseModel):
+    vocab_size: int
+    hidden_size: int
+    intermediate_size: int
+    layer_types: list[Literal["linear_attention", "full_attention"]]
+    num_attention_heads: int
+    num_key_value_heads: int
+    head_dim: int
+    linear_num_key_heads: int
+    linear_num_value_heads: int
+    linear_key_head_dim: int
+    linear_value_head_dim: int
+    linear_conv_kernel_dim: Literal[4]
+    rms_norm_eps: float
+    attention_bias: Literal[False] = False
+    hidden_act: Literal["silu"] = "silu"
+    rope_type: Literal["default"] = Field("default", validation_alias=AliasPath("rope_parameters", "rope_type"))
+    rope_theta: float = Field(validation_alias=AliasPath("rope_parameters", "rope_theta"))
+    rotary_share: float = Field(validation_alias=AliasPath("rope_parameters", "partial_rotary_factor"))
+
+    @property
+    def group(self) -> int:
+        """Query heads that share one key head."""
+        return self.num_attention_heads // self.num_key_value_heads
+
+    @property
+    def key_width(self) -> int:
+        return self.linear_num_key_heads * self.linear_key_head_dim
+
+    @property
+    def value_width(self) -> int:
+        return self.linear_num_value_heads * self.linear_value_head_dim
+
+
+class ModelConfig(BaseModel):
+    model_type: Literal["qwen3_5"]
+    text_config: Geometry
+
+
+class DecisionConfig(BaseModel):
+    format_version: Literal[2]
+    attention_mode: Literal["noncausal_full_attention"]
+    codes: list[str] = Field(min_length=1, max_length=MAX_OPTIONS)
+    temperature: float = Field(gt=0)
+
+
+class JointConfig(BaseModel):
+    """The one file that tells v1.3 from v1.2, whose tensors have the same shapes."""
+
+    version: Literal[4]
+    template: Literal["joint-chunked-readout-v1"]
+    marker: Literal["<|fim_suffix|>"]
+    separator: Literal["<|fim_middle|>"]
+    readout_offset: Literal[0]
+
+
+class LocateConfig(BaseModel):
+    format: Literal["pplx-decider-locate-span-v1"]
+    marker: str
+    marker_id: int
+    rank: int = Field(validation_alias=AliasPath("lora", "rank"))
+    alpha: float = Field(validation_alias=AliasPath("lora", "alpha"))
+    merged: Literal[False] = Field(validation_alias=AliasPath("lora", "merged"))
+    width: int = Field(validation_alias=AliasPath("head", "width"))
+    max_span: int = Field(validation_alias=AliasPath("head", "max_span"))
+    proposals: int = Field(validation_alias=AliasPath("head", "proposals"))
+    threshold: float = Field(validation_alias=AliasPath("thresholds", "default"))
+    base_digests: dict[str, str] = Field({}, validation_alias=AliasPath("base", "sha256"))
+
+
+class ShardIndex(BaseModel):
+    weight_map: dict[str, str]
+
+
+class Checkpoint:
+    def __init__(self, folder: Path, name: str | None = None) -> None:
+        self.folder = folder
+        self._config("joint_config.json", JointConfig)
+        self.geometry = self._config("config.json", ModelConfig).text_config
+        self.decision = self._config("decision_config.json", DecisionConfig)
+        self.shards = self._config("model.safetensors.index.json", ShardIndex).weight_map
+        self.locate = self._config(LOCATE_CONFIG, LocateConfig) if (folder / "locate-span").exists() else None
+        for file, digest in self.locate.base_digests.items() if self.locate else ():
+            if hashlib.sha256(self.path(file).read_bytes()).hexdigest() != digest:
+                raise ModelError(f"{folder}: the locate adapter was trained for another {file}")
+        self.name = name or f"{folder.resolve().name}@{self._fingerprint()}"
+
+    def path(self, file: str) -> Path:
+        if not (self.folder / file).is_file():
+            raise ModelError(f"{self.folder} is not a whole Decider v1.3 checkpoint: it has no {file}")
+        return self.folder / file
+
+    def tensor(self, name: str, shape: tuple[int, ...], file: str | None = None) -> torch.Tensor:
+        """Read one tensor from `file`, or from the shard that the index names."""
+        file = file or self.shards.get(name)
+        if file is None:
+            raise ModelError(f"{self.folder}: the checkpoint has no tensor {name}")
+        try:
+            with safe_open(self.path(file), "pt") as stored:
+                tensor = stored.get_tensor(name)
+        except SafetensorError as error:
+            raise ModelError(f"{self.folder / file} is damaged: {error}") from None
+        if tensor.squeeze().shape != tuple(size for size in shape if size != 1):
+            raise ModelError(f"{self.folder / file}: {name} has the shape {tuple(tensor.shape)}, not {shape}")
+        return tensor.reshape(shape)
+
+    def _config(self, file: str, kind: type[Config]) -> Config:
+        try:
+            return kind.model_validate_json(self.path(file).read_text("utf-8-sig"))
+        except ValidationError as error:
+            problem = error.errors()[0]
+            cause = ": ".join([*map(str, problem["loc"]), problem["msg"]])
+            raise ModelError(f"{self.folder / file} is not in Decider v1.3's format ({cause})") from None
+
+    def _fingerprint(self) -> str:
+        """Tell checkpoints apart without reading 50 GB: hash 64 evenly spread pieces of each file."""
+        files = {"config.json", "decision_config.json", "tokenizer.json", READOUT, *self.shards.values()}
+        digest = hashlib.sha256()
+        for path in map(self.path, sorted(files | ({ADAPTER, SPAN_HEAD} if self.locate else set()))):
+            size = path.stat().st_size
+            with path.open("rb") as file:
+                for offset in range(0, size, max(size // 64, 2**16)):
+                    file.seek(offset)
+                    digest.update(file.read(2**16))
+        return digest.hexdigest()[:8]

@@ -1,0 +1,107 @@
+"""Decider's forward pass, over any set of operations.
+
+- Prompts are packed end to end, with no padding and no masks: the layout says who sees whom.
+- Attention is bidirectional. DeltaNet is causal, and each question forks its context's state and convolution window.
+- The residual stream is float32 in every precision.
+- Decisions are read at the markers, so the last layer computes queries and its MLP nowhere else.
+"""
+
+from typing import Protocol, TypeVar
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from model_runtime.decider.layout import Layout
+from model_runtime.decider.weights import Attention, DeltaNet, Linear, Weights
+
+Feed = TypeVar("Feed")
+
+
+class Operations(Protocol[Feed]):
+    """A `Feed` is the input of the linear layers named by `into`, in whichever form they take it."""
+
+    locate: bool
+    """Whether `project` applies the locate adapter."""
+    tile_rows: int
+
+    def project(self, x: Feed, linear: Linear) -> Tensor: ...
+
+    def norm(self, hidden: Tensor, update: Tensor | None, weight: Tensor, *into: Linear) -> Feed:
+        """Add `update` to `hidden` in place, and normalise the sum."""
+
+    def swiglu(self, gate_up: Tensor, into: Linear) -> Feed: ...
+
+    def delta_rule(self, qkv: Tensor, gates: Tensor, mixer: DeltaNet, layout: Layout) -> Tensor: ...
+
+    def gated_norm(self, x: Tensor, gate: Tensor, weight: Tensor, into: Linear) -> Feed: ...
+
+    def rotate(self, heads: Tensor, weight: Tensor, cos: Tensor, sin: Tensor) -> Tensor:
+        """Normalise each head, then apply its token's rotary position."""
+
+    def attend(self, query: Tensor, key: Tensor, value: Tensor, tiles: Tensor) -> Tensor: ...
+
+    def gate(self, x: Tensor, gate: Tensor, into: Linear) -> Feed: ...
+
+
+def forward(weights: Weights, ops: Operations[Feed], layout: Layout) -> tuple[Tensor, ...]:
+    """Return the logits at each marker or, for locate, the span head's features of each marker and of each token."""
+    head = weights.span_head if ops.locate else None
+    hidden = weights.embedding.index_select(0, layout.tokens).float()
+    if head:
+        hidden = torch.where((layout.tokens == head.marker_id)[:, None], head.marker, hidden)
+    rotation = _rotation(weights, layout.positions)
+
+    update = None
+    for layer in weights.layers:
+        markers_only = layer is weights.layers[-1] and not head
+        if isinstance(layer.mixer, DeltaNet):
+            x = ops.norm(hidden, update, layer.mixer_norm, layer.mixer.qkvz, layer.mixer.gates)
+            update = _delta_net(weights, ops, layer.mixer, x, layout)
+            if markers_only:
+                hidden, update = hidden[layout.markers], update[layout.markers]
+        else:
+            x = ops.norm(hidden, update, layer.mixer_norm, layer.mixer.key_value, layer.mixer.query)
+            key, value = (
+                ops.project(x, layer.mixer.key_value).unflatten(1, (2, -1, weights.geometry.head_dim)).unbind(1)
+            )
+            key = ops.rotate(key, layer.mixer.key_norm, *rotation)
+            if markers_only:
+                hidden, rotation = hidden[layout.markers], _rotation(weights, layout.positions[layout.markers])
+                x = ops.norm(hidden, None, layer.mixer_norm, layer.mixer.query)
+            tiles = layout.marker_tiles if markers_only else layout.tiles
+            update = _attention(ops, layer.mixer, x, key, value, rotation, tiles)
+        x = ops.norm(hidden, update, layer.mlp_norm, layer.gate_up)
+        update = ops.project(ops.swiglu(ops.project(x, layer.gate_up), layer.down), layer.down)
+
+    hidden = functional.rms_norm(hidden + update, weights.norm.shape, weights.norm, weights.geometry.rms_norm_eps)
+    if head:
+        return functional.linear(hidden[layout.markers], *head.question), functional.linear(hidden, *head.token)
+    return (functional.linear(hidden, weights.readout),)
+
+
+def _delta_net(weights: Weights, ops: Operations[Feed], mixer: DeltaNet, x: Feed, layout: Layout) -> Tensor:
+    qkv, gate = ops.project(x, mixer.qkvz).tensor_split([-weights.geometry.value_width], 1)
+    mixed = ops.delta_rule(qkv, ops.project(x, mixer.gates), mixer, layout)
+    return ops.project(ops.gated_norm(mixed, gate.view(mixed.shape), mixer.norm, mixer.out), mixer.out)
+
+
+def _attention(
+    ops: Operations[Feed],
+    mixer: Attention,
+    x: Feed,
+    key: Tensor,
+    value: Tensor,
+    rotation: tuple[Tensor, Tensor],
+    tiles: Tensor,
+) -> Tensor:
+    query, gate = ops.project(x, mixer.query).unflatten(1, (-1, 2, key.shape[2])).unbind(2)
+    mixed = ops.attend(ops.rotate(query, mixer.query_norm, *rotation), key, value, tiles)
+    return ops.project(ops.gate(mixed, gate, mixer.out), mixer.out)
+
+
+def _rotation(weights: Weights, positions: Tensor) -> tuple[Tensor, Tensor]:
+    g = weights.geometry
+    size = int(g.head_dim * g.rotary_share)
+    angles = positions[:, None] * (1 / g.rope_theta ** (torch.arange(0, size, 2, device=positions.device) / size))
+    return angles.cos(), angles.sin()

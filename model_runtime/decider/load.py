@@ -1,0 +1,100 @@
+"""Put a checkpoint on a device, ready to answer."""
+
+from typing import Any
+
+import torch
+
+from model_runtime.decider.checkpoint import Checkpoint, Geometry
+from model_runtime.decider.drift import check_fast_path
+from model_runtime.decider.forward import Operations
+from model_runtime.decider.model import Decider, Mode
+from model_runtime.decider.plain import Plain
+from model_runtime.decider.prompt import Prompter
+from model_runtime.decider.runner import Runner
+from model_runtime.decider.weights import Precision, Weights, load_weights
+from model_runtime.protocol import ModelError
+
+GPU_BATCH_TOKENS = 32_768
+CPU_BATCH_TOKENS = 2_048
+
+
+def load_decider(
+    checkpoint: Checkpoint,
+    *,
+    device: str | None = None,
+    precision: Precision | None = None,
+    mode: Mode = "isolated",
+    max_tokens: int = 32_768,
+    batch_tokens: int | None = None,
+    check: bool = True,
+) -> Decider:
+    place = find_device(device)
+    cuda = place.type == "cuda"
+    precision = precision or ("bfloat16" if cuda else "float32")
+    fused = cuda and precision != "float32"
+    if precision == "fp8" and not (cuda and torch.cuda.get_device_capability(place) >= (8, 9)):
+        raise ModelError("fp8 needs a CUDA GPU of compute capability 8.9 or later (Ada, Hopper)")
+    if fused and torch.cuda.get_device_capability(place) < (8, 0):
+        raise ModelError("bfloat16 needs a CUDA GPU of compute capability 8.0 or later (Ampere)")
+
+    prompter = Prompter(checkpoint)
+    try:
+        weights = load_weights(checkpoint, place, precision)
+        passes = [False, True] if weights.span_head else [False]
+        operations = [_operations(weights, locate, fused) for locate in passes]
+        runner = Runner(weights, operations, batch_tokens or CPU_BATCH_TOKENS)
+        if fused:
+            runner.capture_graphs()
+    except torch.OutOfMemoryError:
+        raise ModelError(f"{checkpoint.name} in {precision} does not fit in the GPU's free memory") from None
+    if cuda:
+        room = _free_bytes(place) // _bytes_per_token(weights.geometry, fused)
+        if room < max_tokens:
+            raise ModelError(
+                f"beside the weights, the GPU's free memory holds only {room:,} tokens: free some, or lower --max-tokens"
+            )
+        runner.budget = batch_tokens or min(GPU_BATCH_TOKENS, room // 2)
+
+    name = checkpoint.name + ("+fp8" if precision == "fp8" else "")
+    decider = Decider(name, checkpoint, prompter, runner, mode, max_tokens)
+    if fused and check:
+        check_fast_path(decider, precision)
+        runner.counts.clear()
+    return decider
+
+
+def find_device(name: str | None) -> torch.device:
+    kind, _, number = (name or ("cuda" if torch.cuda.is_available() else "cpu")).partition(":")
+    if kind == "cpu":
+        return torch.device("cpu")
+    if kind != "cuda" or not (number or "0").isdecimal():
+        raise ModelError(f"unknown device {name}: use cpu, cuda or cuda:N")
+    if int(number or 0) >= torch.cuda.device_count():
+        raise ModelError(f"there is no device {name}: torch sees {torch.cuda.device_count()} CUDA GPUs")
+    return torch.device("cuda", int(number or 0))
+
+
+def _operations(weights: Weights, locate: bool, fused: bool) -> Operations[Any]:
+    g = weights.geometry
+    if not fused:
+        return Plain(g, locate, weights.embedding.dtype)
+    from model_runtime.decider.fused import HOPPER, PORTABLE, Fused  # Triton exists on Linux only.
+
+    sizes = {g.head_dim, g.linear_key_head_dim}
+    if g.linear_key_head_dim != g.linear_value_head_dim or not sizes <= {16, 32, 64, 128, 256}:
+        raise ModelError("the GPU kernels do not take this checkpoint's head sizes: use --dtype float32")
+    hopper = torch.cuda.get_device_capability(weights.embedding.device)[0] == 9
+    return Fused(g, locate, HOPPER if hopper else PORTABLE)
+
+
+def _free_bytes(device: torch.device) -> int:
+    torch.cuda.empty_cache()
+    free, total = torch.cuda.mem_get_info(device)
+    allowed = int(total * torch.cuda.get_per_process_memory_fraction(device)) - torch.cuda.memory_reserved(device)
+    return min(free, allowed)
+
+
+def _bytes_per_token(g: Geometry, fused: bool) -> int:
+    """The widest point of a pass is a DeltaNet layer's or the MLP's, beside the residual stream."""
+    widest = max(3 * g.intermediate_size, 4 * g.key_width + 6 * g.value_width)
+    return (2 if fused else 6) * widest + 16 * g.hidden_size

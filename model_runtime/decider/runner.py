@@ -1,0 +1,146 @@
+"""Run batches of prompts on a device, without waiting for one batch before queueing the next."""
+
+import threading
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from model_runtime.decider.batching import Prompt, batches
+from model_runtime.decider.forward import Operations, forward
+from model_runtime.decider.layout import Packed, capacity, pack
+from model_runtime.decider.weights import Weights
+from model_runtime.protocol import ModelError
+
+# Past 2,048 tokens the GPU takes longer over a pass than Python takes to launch it.
+GRAPH_TOKENS = (128, 256, 384, 512, 640, 768, 896, 1024, 1280, 1536, 1792, 2048)
+
+
+class Features(NamedTuple):
+    """What the forward pass gives for one prompt."""
+
+    markers: np.ndarray
+    tokens: np.ndarray | None
+    """From a locate pass only."""
+
+
+class Graph(NamedTuple):
+    tokens: int
+    prompts: int
+    blocks: int
+    inputs: Packed
+    graph: torch.cuda.CUDAGraph
+    outputs: tuple[Tensor, ...]
+
+
+class Queued(NamedTuple):
+    indices: list[int]
+    outputs: list[Tensor]
+    done: torch.cuda.Event | None
+
+
+class Runner:
+    def __init__(self, weights: Weights, operations: Sequence[Operations[Any]], budget: int) -> None:
+        self.weights = weights
+        self.budget = budget
+        self.counts: Counter[str] = Counter()
+        self._operations = {ops.locate: ops for ops in operations}
+        self._graphs: dict[bool, list[Graph]] = {locate: [] for locate in self._operations}
+        self._device = weights.embedding.device
+        self._cuda = self._device.index if self._device.type == "cuda" else -1
+        self._lock = threading.Lock()
+
+    def run(self, prompts: Sequence[Prompt], locate: bool) -> Iterator[tuple[int, Features]]:
+        """Yield each prompt's index and features as its batch completes, while the device works on the next."""
+        pending = list(batches([prompt.length for prompt in prompts], self.budget))[::-1]
+        queued: list[Queued] = []
+        while pending or queued:
+            while pending and len(queued) < 2:
+                indices = pending.pop()
+                try:
+                    queued.append(Queued(indices, *self._queue([prompts[index] for index in indices], locate)))
+                except torch.OutOfMemoryError:
+                    pending += self._halve(indices, prompts)
+            yield from _collect(queued.pop(0), prompts)
+
+    def stats(self) -> dict[str, float]:
+        with self._lock:
+            counts: dict[str, float] = dict(self.counts)
+        return counts | ({"gpu_memory_bytes": torch.cuda.memory_reserved(self._device)} if self._cuda >= 0 else {})
+
+    def capture_graphs(self) -> None:
+        """Record small passes, whose time would go to launching kernels. This also compiles every kernel."""
+        group = self.weights.geometry.group
+        with torch.inference_mode(), torch.cuda.device(self._cuda):
+            pool, stream = torch.cuda.graph_pool_handle(), torch.cuda.Stream()
+            torch.cuda.synchronize()
+            for locate, ops in self._operations.items():
+                for tokens in reversed(GRAPH_TOKENS):
+                    prompts, blocks = max(2, tokens // 128), max(8, tokens // 48)
+                    rows = capacity(tokens, prompts + 1, blocks, group, ops.tile_rows)
+                    packed = pack([Prompt([0] * (tokens - 1), [[0]])], group, ops.tile_rows, rows)
+                    graph = torch.cuda.CUDAGraph()
+                    with torch.cuda.stream(stream):
+                        inputs = packed._replace(values=packed.values.to(self._device))
+                        forward(self.weights, ops, inputs.layout())
+                        graph.capture_begin(pool, capture_error_mode="thread_local")
+                        outputs = forward(self.weights, ops, inputs.layout())
+                        graph.capture_end()
+                    self._graphs[locate].insert(0, Graph(tokens, prompts, blocks, inputs, graph, outputs))
+            torch.cuda.synchronize()
+            torch.cuda.empty_cache()
+
+    def _queue(self, prompts: list[Prompt], locate: bool) -> tuple[list[Tensor], torch.cuda.Event | None]:
+        ops, group = self._operations[locate], self.weights.geometry.group
+        tokens, blocks = sum(prompt.length for prompt in prompts), sum(len(prompt.blocks) for prompt in prompts)
+        fitting = (
+            g for g in self._graphs[locate] if tokens <= g.tokens and len(prompts) <= g.prompts and blocks <= g.blocks
+        )
+        if graph := next(fitting, None):
+            # Filler is a real sequence: kernels load past a segment's end, and what lies there must be finite.
+            packed = pack(
+                [*prompts, Prompt([0] * (graph.tokens - tokens), [])], group, ops.tile_rows, graph.inputs.rows
+            )
+        else:
+            packed = pack(prompts, group, ops.tile_rows)
+
+        with self._lock, torch.inference_mode(), torch.cuda.device(self._cuda):
+            values = packed.values.pin_memory() if self._cuda >= 0 else packed.values
+            if graph:
+                graph.inputs.values.copy_(values, non_blocking=True)
+                graph.graph.replay()
+                outputs = graph.outputs
+            else:
+                packed = packed._replace(values=values.to(self._device, non_blocking=True))
+                outputs = forward(self.weights, ops, packed.layout())
+            copies = [output.to("cpu", non_blocking=self._cuda >= 0) for output in outputs]
+            done = torch.cuda.Event(blocking=True) if self._cuda >= 0 else None
+            if done:
+                done.record()
+            self.counts.update(tokens=tokens, batches=1, batch_capacity_tokens=max(tokens, self.budget))
+        return copies, done
+
+    def _halve(self, indices: list[int], prompts: Sequence[Prompt]) -> list[list[int]]:
+        tokens = sum(prompts[index].length for index in indices)
+        if len(indices) == 1:
+            raise ModelError(f"the GPU has no memory left for one sequence of {tokens:,} tokens")
+        self.budget = min(self.budget, max(tokens // 2, GRAPH_TOKENS[-1]))
+        return [indices[1::2], indices[::2]]
+
+
+def _collect(batch: Queued, prompts: Sequence[Prompt]) -> Iterator[tuple[int, Features]]:
+    if batch.done:
+        batch.done.synchronize()
+    markers, *rest = (output.numpy() for output in batch.outputs)
+    marker = token = 0
+    for index in batch.indices:
+        prompt = prompts[index]
+        tokens = rest[0][token : token + prompt.length] if rest else None
+        features = Features(markers[marker : marker + len(prompt.blocks)], tokens)
+        if not np.isfinite(features.markers).all():
+            raise ModelError("the model computed values that are not finite")
+        yield index, features
+        marker, token = marker + len(prompt.blocks), token + prompt.length

@@ -1,0 +1,94 @@
+"""Model-written questions so plain that either released Decider should get them all, and a broken one cannot."""
+
+from typing import NamedTuple
+
+from pydantic import JsonValue
+
+from model_runtime.protocol import (
+    Answer,
+    Choice,
+    ChoiceAnswer,
+    Locate,
+    LocateAnswer,
+    Model,
+    Noul,
+    NoulAnswer,
+    Question,
+    Request,
+    Response,
+    Score,
+)
+
+
+class Known(NamedTuple):
+    state: JsonValue
+    questions: dict[str, tuple[Question, bool | int | str]]
+    """Each with its answer: yes or no, an option, a level, or text that a span must hold."""
+
+    def request(self) -> Request:
+        return Request(state=self.state, questions={name: pair[0] for name, pair in self.questions.items()})
+
+
+LANGUAGE = Choice(
+    instructions="Which language is the text in?", criteria=dict.fromkeys(["English", "German", "Chinese"])
+)
+MOOD = Score(instructions="How satisfied is the customer?", criteria=["Very unhappy", "Neutral", "Very happy"])
+PAGE = Choice(
+    instructions="What is this page?",
+    criteria={"error": "An error message", "recipe": "Cooking instructions", "login": "A sign-in form"},
+)
+KNOWN = [
+    Known(
+        "The ferry leaves Lisbon at nine in the morning. Bicycles are welcome on board, but dogs are not allowed.",
+        {
+            "bicycles": (Noul(instructions="May passengers bring bicycles?"), True),
+            "dogs": (Noul(instructions="May passengers bring dogs?"), False),
+            "language": (LANGUAGE, "English"),
+            "city": (Locate(instructions="city"), "Lisbon"),
+        },
+    ),
+    Known(
+        "Der Toaster war nach einem Tag kaputt. Schrecklicher Kundendienst, ich bin wütend und will mein Geld zurück!",
+        {"language": (LANGUAGE, "German"), "mood": (MOOD, 0)},
+    ),
+    Known("这把雨伞太棒了！质量非常好，我特别满意。😀", {"language": (LANGUAGE, "Chinese"), "mood": (MOOD, 2)}),
+    Known(
+        {"title": "404 Not Found", "text": "The page that you asked for does not exist on this server."},
+        {"page": (PAGE, "error"), "food": (Noul(instructions="Is the page about food?"), False)},
+    ),
+    Known(
+        {"title": "Lentil soup", "text": "Fry an onion, add red lentils and stock, and simmer for twenty minutes."},
+        {"page": (PAGE, "recipe"), "food": (Noul(instructions="Is the page about food?"), True)},
+    ),
+]
+
+
+def wrong_answers(model: Model) -> dict[str, bool]:
+    """For each known question that the model takes, whether it failed it."""
+    responses = model.decide([known.request() for known in KNOWN])
+    return {
+        f"{number}.{name}": not (isinstance(response, Response) and _agrees(response.answers.get(name), expected))
+        for number, (known, response) in enumerate(zip(KNOWN, responses, strict=True), 1)
+        for name, (question, expected) in known.questions.items()
+        if model.can_answer(question)
+    }
+
+
+def sample_requests(longest: int) -> list[Request]:
+    """The known requests, then ones with no right answer, whose probabilities move more easily, of doubling length."""
+    questions = KNOWN[0].request().questions | {"mood": MOOD, "page": PAGE}
+    lines = [f"{n}. {KNOWN[n * n % 7 % len(KNOWN)].state}" for n in range(4 * 2**longest)]
+    mixed = [Request(state="\n".join(lines[: 4 * 2**size]), questions=questions) for size in range(longest + 1)]
+    return [known.request() for known in KNOWN] + mixed
+
+
+def _agrees(found: Answer | None, expected: bool | int | str) -> bool:
+    if found is None:
+        return False
+    if isinstance(found, NoulAnswer):
+        return abs(found.noul - float(expected)) < 0.5
+    if isinstance(found, ChoiceAnswer):
+        return found.choice == expected
+    if isinstance(found, LocateAnswer):
+        return any(str(expected) in span.text for span in found.spans)
+    return abs(found.score - float(expected)) < 0.5

@@ -1,0 +1,71 @@
+"""Turn `--model` and its companions into a loaded model."""
+
+import ctypes
+import sys
+
+from model_runtime.cache import Cached
+from model_runtime.protocol import Model, ModelError
+from tamis.settings import ModelSettings
+
+FLASH_BYTES = 13.5 * 2**30
+"""Flash's weights, its locate adapter and one sequence of 32,768 tokens."""
+
+
+def load_model(settings: ModelSettings, *, service: bool = False) -> Model:
+    """A `service` never falls back to the starter or a CPU: a lost driver must not quietly downgrade an index."""
+    name = settings.model
+    if service and name in (None, "flash", "decider") and settings.device != "cpu" and not _gpu_bytes(settings.device):
+        raise ModelError(
+            "no CUDA GPU from Ampere on is available for Decider: fix the driver, or choose --model starter, "
+            "a hosted model or --device cpu"
+        )
+    if name is None:
+        name = "flash" if service or _gpu_bytes(settings.device) >= FLASH_BYTES else "starter"
+        if not service:
+            why = "a CUDA GPU can hold it" if name == "flash" else "no CUDA GPU here can hold Decider Flash"
+            print(f"Using --model {name}: {why}.", file=sys.stderr)
+    model = _open(name, settings)
+    return Cached(model, settings.cache_size) if settings.cache_size else model
+
+
+def model_stats(model: Model) -> dict[str, float]:
+    """Running totals and gauges for the metrics, as far as the model has them."""
+    if isinstance(model, Cached):
+        return model_stats(model.model) | {"cache_hits": model.hits}
+    return getattr(model, "stats", dict)()
+
+
+def _open(name: str, settings: ModelSettings) -> Model:
+    from model_runtime.hub import find_model
+    from model_runtime.student.model import STARTER, Student, is_student
+
+    folder, hub_name = (STARTER, None) if name == "starter" else find_model(name)
+    if is_student(folder):
+        return Student(folder)
+
+    from model_runtime.decider.checkpoint import Checkpoint
+    from model_runtime.decider.load import load_decider
+
+    return load_decider(
+        Checkpoint(folder, hub_name),
+        device=settings.device,
+        precision=settings.dtype,
+        mode=settings.mode,
+        max_tokens=settings.max_tokens,
+        batch_tokens=settings.batch_tokens,
+    )
+
+
+def _gpu_bytes(device: str | None) -> int:
+    """Free memory on a GPU that can run Decider. Without a driver, torch is not worth its seconds of start-up."""
+    try:
+        ctypes.CDLL("libcuda.so.1")
+    except OSError:
+        return 0
+    import torch
+
+    from model_runtime.decider.load import find_device
+
+    place = find_device(device)
+    usable = place.type == "cuda" and torch.cuda.get_device_capability(place) >= (8, 0)
+    return torch.cuda.mem_get_info(place)[0] if usable else 0

@@ -1,0 +1,18 @@
+import os
+
+import pytest
+from hypothesis import settings
+
+os.environ.setdefault("OMP_NUM_THREADS", "1")  # Test workers share the cores, and the test models are tiny.
+for variable in [name for name in os.environ if name.startswith("TAMIS_") and not name.startswith("TAMIS_TEST_")]:
+    del os.environ[variable]
+
+settings.register_profile("tamis", derandomize=True, deadline=None, database=None)
+settings.load_profile("tamis")
+
+
+@pytest.fixture(scope="session")
+def tiny_checkpoint(tmp_path_factory):
+    from tests.tiny import write_checkpoint
+
+    return write_checkpoint(tmp_path_factory.mktemp("models") / "tiny")

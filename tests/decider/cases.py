@@ -1,0 +1,46 @@
+"""Requests that the Decider tests share."""
+
+from model_runtime.decider.checkpoint import Checkpoint
+from model_runtime.decider.load import load_decider
+from model_runtime.protocol import NoulAnswer, Request
+
+QUESTIONS = {
+    "spam": {"type": "noul", "instructions": "Is the page spam?"},
+    "topic": {"type": "choice", "criteria": {"river": "Water", "museum": None, "other": "", "map": {"b": 1, "a": "é"}}},
+    "quality": {"type": "score", "instructions": ["How", "useful?"], "criteria": ["useless", "thin", {"is": "good"}]},
+    "safe": {"type": "noul", "criteria": {"true": "It is safe", "false": ""}},
+}
+STATES = [
+    "The museum is by the river.",
+    "",
+    "\n\n leading and trailing space \n",
+    {"z": [1, 2.5, None], "a": "Zoe\u0301 😀 住在东京 नमस्ते"},
+    "The weather has a useful title, with an error in the text about the page. " * 9,
+]
+REQUESTS = [{"state": state, "questions": QUESTIONS} for state in STATES]
+LOCATE_STATES = [
+    "The museum is by the river, and the weather is useful.",
+    "\n Zoe\u0301 😀 vit à Lyon. 👩‍👩‍👧 e\u0301\u0323 ",
+    "他住在东京都港区。電話は不明。",
+    "x",
+]
+
+
+def load(folder, **options):
+    return load_decider(Checkpoint(folder), **{"device": "cpu"} | options)
+
+
+def ask(model, *requests):
+    return model.decide([Request.model_validate(request) for request in requests])
+
+
+def probabilities(response):
+    return {
+        name: [1 - found.noul, found.noul] if isinstance(found, NoulAnswer) else list(found.probabilities.values())
+        for name, found in response.answers.items()
+    }
+
+
+def distance(expected, actual):
+    assert list(expected) == list(actual)
+    return max(abs(a - b) for name in expected for a, b in zip(expected[name], actual[name], strict=True))
