@@ -1,0 +1,169 @@
+"""Exceptions: narrow, owned reasons for which a rule lets one command, file or URL pass."""
+
+import re
+from collections.abc import Sequence
+from datetime import date
+from fnmatch import fnmatchcase
+from typing import Annotated, Self
+
+from pydantic import Field, StringConstraints, field_validator, model_validator
+
+from rules.cel.functions import canonical_path
+from rules.documents import Document, Strict
+from rules.shell.view import Argument, Command, Redirect
+from streams.agents.events import Event, EventType
+
+Text = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
+
+# Stricter than any URL parser: where programs could disagree on the host, there is none.
+_URL = re.compile(r"[a-z][a-z0-9+]*://(?:[\w.%:~+=-]*@)?([a-z0-9.-]+)(?::[0-9]+)?(?:[/?#][^\s`$\\{]*)?", re.I | re.A)
+_REMOTE = re.compile(r"[\w.-]+@([a-z0-9.-]+)(?::[\w./~-]*)?", re.I | re.A)
+_HOST = re.compile(r"(?:\*\.[a-z0-9-]+\.)?[a-z0-9][a-z0-9.-]*")
+_UNCERTAIN = re.compile(r"[$`{\\]|(?:^|/)\.(?:\.(?:/|$)|\.?[*?[])")
+_PLAIN_FILES = ("/dev/null", "/dev/stdout", "/dev/stderr")
+_ADD_ARGUMENTS = ("xargs", "parallel")
+
+
+class RuleException(Strict):
+    """With `name`, excuses a command all of whose words are accounted for. Without, an event on a file or a URL."""
+
+    owner: Text
+    reason: Text
+    expires: date | None = None
+    """The last day, in UTC, on which it applies."""
+    name: Text | None = None
+    args: tuple[str, ...] = ()
+    """Words that must all be there, in this order."""
+    options: tuple[str, ...] = ()
+    """Words that may be there, and assignments (`NAME=value`) that may come before."""
+    paths: tuple[Text, ...] = ()
+    """`*` stands for part of one segment, and a final `/**` for anything below."""
+    hosts: tuple[Text, ...] = ()
+    piped_with: tuple[Text, ...] = ()
+    """The programs that may share its pipeline, or take its output by substitution."""
+    event_type: EventType | None = None
+    tool_name: Text | None = None
+
+    @field_validator("paths")
+    @classmethod
+    def _narrow_paths(cls, paths: tuple[str, ...]) -> tuple[str, ...]:
+        for path in paths:
+            if "**" in path.removesuffix("/**") or "*" in path.lstrip("/").partition("/")[0]:
+                raise ValueError(f"{path} is too wide: start with a fixed folder, and use ** only at the end")
+        return paths
+
+    @field_validator("hosts")
+    @classmethod
+    def _narrow_hosts(cls, hosts: tuple[str, ...]) -> tuple[str, ...]:
+        for host in hosts:
+            if not _HOST.fullmatch(host.lower()):
+                raise ValueError(f"{host} is not a host such as example.org or *.example.org")
+        return tuple(host.lower() for host in hosts)
+
+    @model_validator(mode="after")
+    def _complete(self) -> Self:
+        if not self.name and (self.args or self.options or self.piped_with or not (self.paths or self.hosts)):
+            raise ValueError("give a command's name, or else only paths or hosts")
+        return self
+
+    def applies(self, event: Event, today: date) -> bool:
+        in_force = not self.expires or today <= self.expires
+        return in_force and self.event_type in (None, event.event_type) and self.tool_name in (None, event.tool_name)
+
+    def excuses_event(self, event: Event) -> bool:
+        if self.name or event.command or not (event.file_path or event.url):
+            return False
+        return (not event.file_path or self._has_path(event.file_path)) and (not event.url or self._has_host(event.url))
+
+    def excuses_command(self, command: Command, partners: set[str]) -> bool:
+        if command.name != self.name or not partners.issubset(self.piped_with) or command.function_call:
+            return False
+        if any(wrapper.name in _ADD_ARGUMENTS for wrapper in command.wrappers):
+            return False
+        if any(word.subcommands for word in (*command.arguments, *command.redirects)):
+            return False
+        found = 0
+        for argument in command.arguments[1:]:
+            if found < len(self.args) and argument.value == self.args[found]:
+                found += 1
+            elif not self._allows(argument):
+                return False
+        assigned = [f"{each.name}={each.value}" for each in command.assignments]
+        return (
+            found == len(self.args)
+            and all(each in self.options or each in self.args for each in assigned)
+            and all(map(self._allows_redirect, command.redirects))
+        )
+
+    def _allows(self, argument: Argument) -> bool:
+        return argument.value in self.options or self._has_path(argument.value) or self._has_host(argument.value)
+
+    def _allows_redirect(self, redirect: Redirect) -> bool:
+        if redirect.op == "close" or (redirect.op == "duplicate" and redirect.target in ("1", "2")):
+            return True
+        return redirect.op != "here_doc" and (redirect.target in _PLAIN_FILES or self._has_path(redirect.target))
+
+    def _has_path(self, value: str) -> bool:
+        if _UNCERTAIN.search(value.partition("/")[2]):
+            return value in self.paths
+        segments = canonical_path(value).split("/")
+        return any(_within(segments, canonical_path(path).split("/")) for path in self.paths)
+
+    def _has_host(self, value: str) -> bool:
+        host = host_of(value)
+        return bool(host) and any(fnmatchcase(host, pattern) for pattern in self.hosts)
+
+
+class ExceptionsFile(Document):
+    rule_id: str
+    exceptions: tuple[RuleException, ...] = Field(default=())
+
+
+def host_of(word: str) -> str:
+    """The host of a URL or of `user@host:path`, or nothing."""
+    match = _URL.fullmatch(word) or _REMOTE.fullmatch(word)
+    return match[1].lower() if match else ""
+
+
+def partners(commands: Sequence[Command]) -> list[set[str]]:
+    """For each command, the programs that share its pipeline or substitute it. Launchers do not count."""
+    programs = {command.statement_id: command for command in commands}  # A launcher comes before what it runs.
+    pipelines: dict[int, dict[str, int]] = {}
+    for command in programs.values():
+        if command.pipeline_id and command.name:
+            counts = pipelines.setdefault(command.pipeline_id, {})
+            counts[command.name] = counts.get(command.name, 0) + 1
+    everyone = {number: set(counts) for number, counts in pipelines.items()}
+    result = []
+    for command in commands:
+        names, own = everyone.get(command.pipeline_id, set()), programs[command.statement_id].name
+        if len(names) < 64:  # No exception lists more, and a copy for each member would be quadratic.
+            names = names - {own} if pipelines.get(command.pipeline_id, {}).get(own) == 1 else set(names)
+            if host := programs.get(command.parent_statement_id):
+                names.add(host.name)
+        result.append(names)
+    return result
+
+
+def excuse(
+    exceptions: Sequence[RuleException], event: Event, commands: Sequence[Command], today: date
+) -> list[Command] | None:
+    """The commands that no exception excuses, or None if one excuses the event, which then has no command."""
+    in_force = [each for each in exceptions if each.applies(event, today)]
+    if any(each.excuses_event(event) for each in in_force):
+        return None
+    remaining, excused = [], set()
+    for command, beside in zip(commands, partners(commands), strict=True):
+        if command.statement_id in excused or any(each.excuses_command(command, beside) for each in in_force):
+            excused.add(command.statement_id)  # An excused `sudo x` takes the entry for `x` with it.
+        else:
+            remaining.append(command)
+    return remaining
+
+
+def _within(segments: list[str], pattern: list[str]) -> bool:
+    below = pattern[-1] == "**"
+    fixed = pattern[:-1] if below else pattern
+    if len(segments) < len(fixed) or (len(segments) > len(fixed) and not below):
+        return False
+    return all(each == wanted or fnmatchcase(each, wanted) for each, wanted in zip(segments, fixed, strict=False))

@@ -1,0 +1,73 @@
+"""Finds the rules in force: the catalog, the operator's folders over it, and their tests and exceptions."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from rules.documents import MAX_BYTES, RuleError, read_document
+from rules.exceptions import ExceptionsFile
+from rules.rule import CATALOG, Rule, TestsFile, parse_rule
+
+TESTS_SUFFIX = "_tests"
+EXCEPTIONS_SUFFIX = "_exceptions"
+
+
+def rule_files(directory: Path) -> list[Path]:
+    """Hidden names are passed over: editors, git and Kubernetes keep copies under them."""
+    if not directory.is_dir():
+        raise RuleError(f"{directory}: no such folder of rules")
+    paths = []
+    for entry in sorted(directory.iterdir()):
+        if not entry.name.startswith("."):
+            paths += rule_files(entry) if entry.is_dir() else [entry] * (entry.suffix.lower() in (".yaml", ".yml"))
+    return paths
+
+
+def load_rules(directories: Sequence[Path] = (), *, builtin: bool = True, tests: bool = True) -> list[Rule]:
+    """Load every file or raise RuleError. An operator's rule replaces the built-in one with its id, and its tests.
+
+    Disabled rules are in the list. Without `tests`, which only checks need, no rule has cases.
+    """
+    shipped = rule_files(CATALOG) if builtin else []
+    own = []
+    for directory in directories:
+        if not (paths := rule_files(directory)):
+            raise RuleError(f"{directory}: holds no .yaml or .yml file")
+        own += paths
+    rules = _rules(shipped) | _rules(own)
+    if not rules:
+        raise RuleError("there are no rules: give --rules-dir, or leave out --no-builtin-rules")
+    for path in shipped + own:
+        file: TestsFile | ExceptionsFile
+        if path.stem.endswith(EXCEPTIONS_SUFFIX):
+            file = read_document(ExceptionsFile, _text(path), str(path))
+        elif path.stem.endswith(TESTS_SUFFIX) and tests:
+            file = read_document(TestsFile, _text(path), str(path))
+        else:
+            continue
+        if not (rule := rules.get(file.rule_id)):
+            raise RuleError(f"{path}: there is no rule {file.rule_id}")
+        if isinstance(file, ExceptionsFile):
+            rules[rule.id] = rule.model_copy(update={"exceptions": rule.exceptions + file.exceptions})
+        elif rule.builtin or path not in shipped:
+            rules[rule.id] = rule.model_copy(update={"cases": rule.cases + file.all_cases()})
+    return list(rules.values())
+
+
+def _rules(paths: list[Path]) -> dict[str, Rule]:
+    rules: dict[str, Rule] = {}
+    for path in paths:
+        if not path.stem.endswith((TESTS_SUFFIX, EXCEPTIONS_SUFFIX)):
+            rule = parse_rule(_text(path), path)
+            if rule.id in rules:
+                raise RuleError(f"{path}: the id {rule.id} is also in {rules[rule.id].path}")
+            rules[rule.id] = rule
+    return rules
+
+
+def _text(path: Path) -> str:
+    if path.stat().st_size > MAX_BYTES:
+        raise RuleError(f"{path}: larger than {MAX_BYTES >> 20} MiB")
+    try:
+        return path.read_text("utf-8-sig")
+    except UnicodeDecodeError:
+        raise RuleError(f"{path}: not UTF-8 text") from None

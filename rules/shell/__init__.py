@@ -1,0 +1,1 @@
+"""The `shell_commands` view: what a command line would run, found without running it."""

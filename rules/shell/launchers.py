@@ -1,0 +1,168 @@
+"""Programs that run another command or a script given in their arguments."""
+
+import re
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from rules.shell.syntax import ASSIGNMENT
+from rules.shell.words import Word, unescape
+
+SHELLS = frozenset({"sh", "bash", "dash", "zsh", "ksh", "mksh", "ash", "fish", "csh", "tcsh"})
+
+
+class Launcher(NamedTuple):
+    """How to find the end of a program's own words. Options are written with spaces between them."""
+
+    valued: str = ""
+    """Options that take a value."""
+    inert: str = ""
+    """Options with which nothing is run."""
+    operands: int = 0
+    """Words between the options and the command, such as a duration."""
+    script: str = ""
+    """Options whose value is a script."""
+    joins: bool = False
+    """Whether the remaining words are joined and handed to a shell."""
+
+
+_SU = Launcher("-g -G -s -w --group --shell", operands=99, script="-c --command --session-command")
+LAUNCHERS = {
+    "sudo": Launcher(
+        "-C -D -g -h -p -R -r -T -t -u --chdir --chroot --close-from --group --host --prompt --role --type --user",
+        "-e -K -L -l -U -V -v --edit --list --other-user --remove-timestamp --validate",
+    ),
+    "doas": Launcher("-a -u", "-C -L -s"),
+    "pkexec": Launcher("-u --user"),
+    "su": _SU,
+    "runuser": _SU._replace(valued=f"{_SU.valued} -u --user"),
+    "env": Launcher("-a -C -P -u --argv0 --chdir --unset", script="-S --split-string"),
+    "exec": Launcher("-a"),
+    "command": Launcher(inert="-v -V"),
+    "builtin": Launcher(),
+    "nohup": Launcher(),
+    "setsid": Launcher(),
+    "busybox": Launcher(),
+    "time": Launcher("-f -o --format --output"),
+    "timeout": Launcher("-k -s --kill-after --signal", operands=1),
+    "nice": Launcher("-n --adjustment"),
+    "ionice": Launcher("-c -n --class --classdata", "-p -P -u"),
+    "taskset": Launcher(inert="-p", operands=1),
+    "stdbuf": Launcher("-e -i -o --error --input --output"),
+    "strace": Launcher("-a -e -E -o -p -P -s -u"),
+    "chroot": Launcher("--groups --userspec", operands=1),
+    "unshare": Launcher("-G -R -S -w --root --wd"),
+    "nsenter": Launcher("-G -S -t --target"),
+    "flock": Launcher("-E -w --timeout --wait", operands=1, script="-c --command"),
+    "script": Launcher(operands=99, script="-c --command"),
+    "sshpass": Launcher("-d -f -p -P"),
+    "xargs": Launcher("-a -d -E -I -J -L -n -P -s --arg-file --delimiter --max-args --max-chars --max-procs"),
+    "eval": Launcher(joins=True),
+    "trap": Launcher(inert="-l -p", joins=True),
+    "watch": Launcher("-n -q --interval", joins=True),
+    "parallel": Launcher("-a -I -j -n -N -S --jobs", joins=True),
+    "ssh": Launcher("-b -B -c -D -e -E -F -i -I -J -l -L -m -o -O -p -Q -R -S -w -W", "-G -V", 1, joins=True),
+}
+RUN_OTHERS = SHELLS | LAUNCHERS.keys() | {"find", "source", "."}
+
+
+class Launch(NamedTuple):
+    """What a program runs: `script`, or else a command of `words`. `own` are the words that are the program's."""
+
+    own: Sequence[Word]
+    words: Sequence[Word] = ()
+    script: str | None = None
+    reads_script: bool = False
+    """The script comes on standard input."""
+
+
+def launches(name: str, words: Sequence[Word]) -> Iterator[Launch]:
+    if name in SHELLS:
+        yield from _shell(words)
+    elif name == "find":
+        yield from _find(words)
+    elif name in LAUNCHERS:
+        yield from _launcher(name, LAUNCHERS[name], words)
+    elif len(words) > 1 and words[1].text == "/dev/stdin":
+        yield Launch(words, reads_script=True)
+
+
+def printed(name: str, words: Sequence[Word]) -> str | None:
+    """What `echo` or `printf` writes, near enough to be read as a script."""
+    texts = [unescape(word.text) for word in words[1:] if not re.fullmatch(r"-[neE]+|--", word.text)]
+    if name == "printf":
+        return "\n".join(texts[1:] if len(texts) > 1 and texts[0].strip() in ("%s", "%b") else texts)
+    return " ".join(texts) if name == "echo" else None
+
+
+def _launcher(name: str, launcher: Launcher, words: Sequence[Word]) -> Iterator[Launch]:
+    valued, scripts = launcher.valued.split(), launcher.script.split()
+    inert = [*launcher.inert.split(), "--help", "--version"]
+    operands, at = launcher.operands, 1
+    while at < len(words):
+        text = words[at].text
+        if text == "--":
+            at += 1 + (operands == 1)
+            break
+        if text.startswith("-"):
+            option, attached = _option(text, valued + scripts + inert)
+            if option in inert:
+                return
+            at += option in valued + scripts and not attached
+            if option in scripts and at < len(words):
+                rest = [word.source for word in words[at + 1 :]] if name == "env" else []
+                yield Launch(words[:at], script=" ".join([attached or words[at].text, *rest]))
+                return
+            if name == "runuser" and option in ("-u", "--user"):
+                operands = 0
+        elif operands:
+            operands -= 1
+        elif name not in ("env", "sudo") or not ASSIGNMENT.match(text):
+            break
+        at += 1
+    while name == "env" and at < len(words) and ASSIGNMENT.match(words[at].text):
+        at += 1
+    own, rest_words = words[:at], words[at : at + 1] if name == "trap" else words[at:]
+    if not rest_words:
+        if name in ("ssh", "su", "sudo", "chroot"):
+            yield Launch(own, reads_script=True)
+    elif launcher.joins:
+        yield Launch(own, script=" ".join(word.text for word in rest_words))
+    else:
+        yield Launch(own, rest_words)
+
+
+def _option(text: str, known: list[str]) -> tuple[str, str]:
+    """The option that matters in a word such as `-Euroot` or `--user=root`, and the value attached to it."""
+    if text.startswith("--"):
+        option, _, attached = text.partition("=")
+        return option, attached
+    return next(((f"-{letter}", text[i + 1 :]) for i, letter in enumerate(text) if f"-{letter}" in known), ("", ""))
+
+
+def _shell(words: Sequence[Word]) -> Iterator[Launch]:
+    letters, at = set(), 1
+    while at < len(words) and (text := words[at].text).startswith(("-", "+")):
+        at += 1
+        if text in ("-", "--"):
+            break
+        if not text.startswith("--"):
+            letters.update(text)
+        at += text in ("--rcfile", "--init-file") or (text[1:2] != "-" and text[-1] in "oO")
+    if "c" in letters:
+        if at < len(words):
+            yield Launch(words[:at], script=words[at].text)
+    elif "s" in letters or at >= len(words) or words[at].text == "/dev/stdin":
+        yield Launch(words, reads_script=True)
+
+
+def _find(words: Sequence[Word]) -> Iterator[Launch]:
+    own, start = None, 0
+    for at, word in enumerate(words):
+        if not start and word.text in ("-exec", "-execdir", "-ok", "-okdir"):
+            start = at + 1
+            own = own or words[:start]
+        elif own and start and (word.text == ";" or (word.text == "+" and words[at - 1].text == "{}")):
+            yield Launch(own, words[start:at])
+            start = 0
+    if own and start:
+        yield Launch(own, words[start:])

@@ -1,0 +1,267 @@
+"""The flat list of commands that rules see, with numbat's field names."""
+
+import re
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from rules.shell.launchers import RUN_OTHERS, launches, printed
+from rules.shell.syntax import (
+    ASSIGNMENT,
+    TOO_DEEP,
+    Compound,
+    Function,
+    Parser,
+    Pipeline,
+    Redirection,
+    Simple,
+    Statement,
+)
+from rules.shell.words import MAX_DEPTH, Word
+
+MAX_CHARACTERS = 1 << 18
+TOO_LONG = f"command longer than {MAX_CHARACTERS:,} characters"
+TOO_LARGE = "too many nested commands"
+DYNAMIC = "program name known only at run time"
+WINDOWS = "PowerShell or cmd syntax"
+
+_DIALECTS = {"powershell": "powershell", "pwsh": "powershell", "cmd": "cmd"}
+_CMDLET = re.compile(
+    r"(?:add|clear|convert(?:to|from)|copy|disable|enable|format|get|import|invoke|move|new|out|register|remove|set"
+    r"|start|stop|write)-[a-z]+|iex|iwr|irm|\$env:.*"
+)
+_POSIX_PROGRAMS = frozenset({"write-good", "import-linter", "get-pip", "start-server", "add-shell", "remove-shell"})
+_DECLARATIONS = frozenset({"export", "declare", "local", "readonly", "typeset"})
+_OPERATIONS = {"<": "read", "<>": "read_write", ">": "write", ">|": "write", "&>": "write", ">>": "append"}
+_OPERATIONS |= {"&>>": "append", "<&": "duplicate", ">&": "duplicate"}
+_VARIABLE = re.compile(r"\$\{?(\w+)\}?")
+_COMPUTED = re.compile(r"[$`*?{}()]|\[.")
+
+
+class Argument(NamedTuple):
+    value: str
+    source: str
+    quote: str
+    expands: bool
+    subcommands: tuple[int, ...]
+
+
+class Assignment(NamedTuple):
+    name: str
+    value: str
+    append: bool
+
+
+class Redirect(NamedTuple):
+    fd: int
+    op: str
+    target: str
+    target_source: str
+    target_quote: str
+    target_expands: bool
+    subcommands: tuple[int, ...]
+
+
+class Wrapper(NamedTuple):
+    name: str
+    executable: str
+    argv: tuple[str, ...]
+
+
+class Command(NamedTuple):
+    name: str
+    executable: str
+    argv: tuple[str, ...]
+    arguments: tuple[Argument, ...]
+    assignments: tuple[Assignment, ...]
+    redirects: tuple[Redirect, ...]
+    wrappers: tuple[Wrapper, ...]
+    dialect: str
+    statement_id: int
+    pipeline_id: int
+    parent_statement_id: int
+    preview: str
+    function_call: bool
+    recursive: bool
+
+
+class Shell(NamedTuple):
+    """The commands of a command line, and the reasons why there may be more."""
+
+    commands: tuple[Command, ...] = ()
+    gaps: tuple[str, ...] = ()
+
+
+class _Place(NamedTuple):
+    """What a statement inherits from those around it."""
+
+    wrappers: tuple[Wrapper, ...] = ()
+    pipeline_id: int = 0
+    parent_id: int = 0
+    depth: int = 0
+    calls: tuple[str, ...] = ()
+    upstream: Statement | None = None
+
+
+def analyse(source: str, tool_name: str = "") -> Shell:
+    """PowerShell and cmd are read as if they were POSIX, which finds their plainer commands, and marked."""
+    if len(source) > MAX_CHARACTERS:
+        return Shell(gaps=(TOO_LONG,))
+    view = _View(_DIALECTS.get(_program(tool_name), "posix"), room=4 * len(source) + 10_000)
+    view.walk(Parser(source, view.gaps).script(), _Place())
+    return Shell(tuple(view.commands), tuple(sorted(view.gaps)))
+
+
+def _program(executable: str) -> str:
+    name = executable.rpartition("/")[2].rpartition("\\")[2].lower()
+    return name[:-4] if name.endswith((".exe", ".cmd", ".bat", ".com")) and len(name) > 4 else name
+
+
+class _View:
+    def __init__(self, dialect: str, room: int) -> None:
+        self.commands: list[Command] = []
+        self.gaps = set() if dialect == "posix" else {WINDOWS}
+        self._dialect = dialect
+        self._room = room
+        self._functions: dict[str, Statement] = {}
+        self._variables: dict[str, str] = {}
+        self._statements = self._pipelines = 0
+
+    def walk(self, statements: Sequence[Statement], place: _Place) -> None:
+        for statement in statements:
+            if isinstance(statement, Simple):
+                self._simple(statement, place)
+            elif isinstance(statement, Function):
+                self._functions[statement.name] = statement.body
+            elif isinstance(statement, Pipeline):
+                self._pipelines += 1
+                member = place._replace(pipeline_id=place.pipeline_id or self._pipelines)
+                for each in statement.members:
+                    self.walk([each], member)
+                    member = member._replace(upstream=each)
+            elif self._fits(len(statement.body) + len(statement.words) if place.calls else 0, place):
+                self._compound(statement, place._replace(depth=place.depth + 1))
+
+    def _fits(self, size: int, place: _Place) -> bool:
+        """Launchers, scripts and functions repeat text. Their total is held to a multiple of the input."""
+        self._room -= size
+        if size and self._room < 0:
+            self.gaps.add(TOO_LARGE)
+            return False
+        if place.depth > MAX_DEPTH:
+            self.gaps.add(TOO_DEEP)
+        return place.depth <= MAX_DEPTH
+
+    def _compound(self, compound: Compound, place: _Place) -> None:
+        for word in compound.words:
+            self._substitute(word, self._statements + 1, place)
+            self._statements += bool(word.substitutions)
+        self.walk(compound.body, place)
+        if compound.redirections:
+            self._simple(Simple([], [], compound.redirections), place)
+
+    def _substitute(self, word: Word, host: int, place: _Place) -> tuple[int, ...]:
+        if not word.substitutions or not self._fits(0, place):
+            return ()
+        first = self._statements = max(self._statements, host)
+        self.walk(word.substitutions, _Place(place.wrappers, 0, host, place.depth + 1, place.calls))
+        return tuple(range(first + 1, self._statements + 1))
+
+    def _simple(self, simple: Simple, place: _Place) -> None:
+        self._statements = number = self._statements + 1
+        if place.calls and not self._fits(_size(simple), place):
+            return
+        # A host comes before the commands that it substitutes, but needs their ids.
+        before, self.commands = self.commands, []
+        arguments = {
+            id(word): Argument(*word[:4], self._substitute(word, number, place) if word.substitutions else ())
+            for word in simple.assignments + simple.words
+        }
+        redirects = tuple([self._redirect(each, number, place) for each in simple.redirections])
+        substituted, self.commands = self.commands, before
+        self._run(simple, simple.words, arguments, redirects, number, place)
+        self.commands += substituted
+
+    def _redirect(self, redirection: Redirection, host: int, place: _Place) -> Redirect:
+        operator, target, body = redirection.operator, redirection.target, redirection.body
+        fd = int(redirection.fd) if redirection.fd else {"<": 0, "&": -1}.get(operator[0], 1)
+        operation = _OPERATIONS.get(operator, "here_doc")
+        if operation == "duplicate" and target.value == "-":
+            operation = "close"
+        return Redirect(fd, operation, *target[:4], self._substitute(body or target, host, place))
+
+    def _run(
+        self,
+        simple: Simple,
+        words: Sequence[Word],
+        arguments: dict[int, Argument],
+        redirects: tuple[Redirect, ...],
+        number: int,
+        place: _Place,
+    ) -> None:
+        """List the command that `words` make, then what it runs in turn."""
+        argv = tuple([word.value for word in words])
+        executable = argv[0] if argv else ""
+        name = _program(executable)
+        assigned = simple.assignments + simple.words[1:] if name in _DECLARATIONS else simple.assignments
+        assignments = tuple(filter(None, map(_assignment, assigned)))
+        self._variables.update([(each.name, each.value) for each in assignments])
+        called = self._functions.get(executable)
+        recursive = executable in place.calls
+        own = tuple([arguments[id(word)] for word in words])
+        self.commands.append(
+            Command(
+                *(name, executable, argv, own, assignments, redirects, place.wrappers, self._dialect),
+                *(number, place.pipeline_id, place.parent_id, "normal", called is not None, recursive),
+            )
+        )
+        if name in _DIALECTS or (_CMDLET.fullmatch(name) and name not in _POSIX_PROGRAMS and "/" not in executable):
+            self.gaps.add(WINDOWS)
+        if words and words[0].expands and _COMPUTED.search(name):
+            self._guess(words, place)
+        if called and not recursive and self._fits(1, place):
+            self.walk([called], place._replace(depth=place.depth + 1, calls=(*place.calls, executable)))
+        if name not in RUN_OTHERS:
+            return
+        for launch in launches(name, words):
+            if not self._fits(len(launch.own) + len(launch.words) + len(redirects) + len(assigned), place):
+                return
+            wrapper = () if name == "eval" else (Wrapper(name, executable, argv[: len(launch.own)]),)
+            inner = place._replace(wrappers=place.wrappers + wrapper, depth=place.depth + 1)
+            if launch.words:
+                self._statements += name == "find"  # Each of its actions is a command of its own.
+                inner_number = self._statements if name == "find" else number
+                self._run(simple, launch.words, arguments, redirects, inner_number, inner)
+            elif script := _input(simple, place.upstream) if launch.reads_script else launch.script:
+                self._script(script, inner._replace(upstream=None) if launch.reads_script else inner)
+
+    def _script(self, script: str, place: _Place) -> None:
+        if self._fits(len(script), place):
+            self.walk(Parser(script, self.gaps, place.depth).script(), place)
+
+    def _guess(self, words: Sequence[Word], place: _Place) -> None:
+        """Follow `x=rm; $x`. The gap stays, since a branch may have given the variable another value."""
+        self.gaps.add(DYNAMIC)
+        if (variable := _VARIABLE.fullmatch(words[0].text)) and (value := self._variables.get(variable[1])):
+            script = " ".join([value, *(word.source for word in words[1:])])
+            self._script(script, place._replace(depth=place.depth + MAX_DEPTH // 4))
+
+
+def _size(simple: Simple) -> int:
+    targets = [each.target for each in simple.redirections]
+    return sum(len(word.source) + 1 for word in simple.assignments + simple.words + targets)
+
+
+def _assignment(word: Word) -> Assignment | None:
+    match = ASSIGNMENT.match(word.value)
+    return match and Assignment(match[1], word.value[match.end() :], bool(match[2]))
+
+
+def _input(simple: Simple, upstream: Statement | None) -> str | None:
+    """The text on a command's standard input, where the command line itself holds it."""
+    for redirection in reversed(simple.redirections):
+        if redirection.operator[0] == "<" and redirection.fd in (None, "0"):
+            return redirection.body.text if redirection.body else None
+    if isinstance(upstream, Simple) and upstream.words:
+        name = _program(upstream.words[0].value)
+        return _input(upstream, None) if name in ("cat", "tee") else printed(name, upstream.words)
+    return None
