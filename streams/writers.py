@@ -153,7 +153,7 @@ def check_outputs(outputs: Sequence[Path | None], inputs: Iterable[AnyPath]) -> 
 
 def _identity(file: AnyPath | int) -> tuple[int, int] | None:
     try:
-        found = os.stat(file)
+        found = os.fstat(file) if isinstance(file, int) else Path(file).stat()
     except OSError:
         return None
     return (found.st_dev, found.st_ino) if stat.S_ISREG(found.st_mode) else None

@@ -111,8 +111,8 @@ def sort_pages(
     from streams.spool import Spool
 
     results = Spool(Verdict)
-    job = PageFileSettings(**{"output": output or None, "report": report} | settings)
-    run_pages(inputs, job, observers=[results.add], quiet=True)
+    settings |= {"output": output, "report": report}
+    run_pages(inputs, PageFileSettings(**settings), observers=[results.add], quiet=True)
     return results if output else list(results)
 
 

@@ -142,7 +142,10 @@ def _map(record: dict[str, Any], page_format: PageFormat) -> Page:
     failed = _flag(found["success"]) is False or (status is not None and status < 100)
     if not (html or text):
         declared = any(_lookup(record, path) is not _ABSENT for name in _BODIES for path in mapping[name])
-        elsewhere = any(record.get(key) for key in ("body", "content", "raw_content"))
+        elsewhere = any(
+            value and (key in ("body", "content", "raw_content") or (type(value) is str and value.lstrip()[:1] == "<"))
+            for key, value in record.items()
+        )
         if elsewhere or not (declared or failed or (status or 200) != 200):
             raise BadRecord(_UNMAPPED)
     producer = {path: value for path in mapping["producer"] if (value := _first(record, (path,))) is not None}

@@ -31,7 +31,7 @@ _HTML_START = re.compile(rb"<(?:!doctype\s+html|html|head|body)\b", re.IGNORECAS
 
 def list_files(inputs: Iterable[AnyPath]) -> Iterator[str]:
     """The files among `inputs` and under its folders, in a fixed order. Hidden files in a folder are left out."""
-    for each in map(os.fspath, inputs):
+    for each in (os.fspath(path) for path in inputs):
         if each != STDIN and Path(each).is_dir():
             yield from _walk(each, frozenset())
         else:
@@ -60,7 +60,7 @@ def read_pages(
 
     A missing input raises OSError at once, before anything is read.
     """
-    named = list(map(os.fspath, inputs))
+    named = [os.fspath(path) for path in inputs]
     for path in named:
         if path != STDIN and not Path(path).exists():
             raise FileNotFoundError(f"{path_text(path)}: no such file or folder")

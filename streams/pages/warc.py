@@ -26,31 +26,34 @@ def read_warc(stream: Any, path: str, page_format: PageFormat, skipped: Counter[
     """Sources carry the record's offset in `stream`, which for a .warc.gz is the offset that CDX indexes hold."""
     rewinds = isinstance(stream, io.BufferedReader) and stream.seekable()
     seen = offset = 0
+    damaged = False
+
+    def damage(outcome: str) -> DeadLetter:
+        reason = f"the WARC file is damaged or cut short after this offset: {outcome}"
+        return DeadLetter(reasons=[reason], source={"path": path, "offset": offset})
+
     # The lenient parser steps over damage in silence, so the strict one goes first, to report it.
-    for lenient in (False, True):
+    for lenient in (False, True) if rewinds else (False,):
+        if lenient:
+            stream.seek(0)
         try:
             records = ArchiveIterator(stream, parse_http=False, quirks_mode=lenient, max_header_len=MAX_HEADER_BYTES)
             item = None
             for record in islice(records, seen, None):
-                if "Content-Length" not in record.headers:
-                    if lenient:
-                        continue
-                    raise OSError
-                seen, offset = seen + 1, record.stream_pos
-                item = _item(record, {"path": path, "offset": offset}, page_format, skipped)
-                if item:
+                if not (record.headers.get("Content-Length") or "").strip().isdecimal():
+                    raise OSError("a record has no length")
+                if damaged:
+                    yield damage("reading goes on at the next whole record")
+                seen, offset, damaged = seen + 1, record.stream_pos, False
+                if item := _item(record, {"path": path, "offset": offset}, page_format, skipped):
                     yield item
             if rewinds and not (isinstance(item, DeadLetter) and item.reasons == [_CUT]):
                 _check_end(stream, offset)
-            return
-        except (OSError, *READ_ERRORS) as error:
-            goes_on = rewinds and not lenient and not isinstance(error, READ_ERRORS)
-            outcome = "reading goes on at the next whole record" if goes_on else "the rest could not be read"
-            reason = f"the WARC file is damaged or cut short after this offset: {outcome}"
-            yield DeadLetter(reasons=[reason], source={"path": path, "offset": offset})
-            if not goes_on:
-                return
-            stream.seek(0)
+            break
+        except (OSError, *READ_ERRORS):
+            damaged = True
+    if damaged:
+        yield damage("the rest could not be read")
 
 
 def _check_end(stored: io.BufferedReader, last_offset: int) -> None:
@@ -91,7 +94,7 @@ def _page(record: WarcRecord, page_format: PageFormat) -> Page | str:
     if len(body) + record.reader.consume() < stored_size:
         raise BadRecord(_CUT)
     if kind not in (WarcRecordType.response, WarcRecordType.resource, WarcRecordType.conversion):
-        return record.headers.get("WARC-Type", "").lower() if kind != WarcRecordType.unknown else "unknown"
+        return "unknown" if kind == WarcRecordType.unknown else str(record.headers.get("WARC-Type")).lower()
 
     content_type = (record.http_headers if is_http else record.headers).get("Content-Type")
     types = [_media_type(content_type), _media_type(record.headers.get("WARC-Identified-Payload-Type"))]

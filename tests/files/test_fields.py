@@ -1,0 +1,140 @@
+import base64
+import json
+import random
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from streams.messages import BadRecord, DeadLetter, Message
+from streams.pages.crawlers import DEFAULT
+from streams.pages.fields import PageFormat, parse_page, record_id, to_value
+from streams.pages.records import Fetched, Page
+
+URL = "https://example.org/a"
+HTML = "<html><body><p>Привет, мир</p></body></html>"
+LEGACY = base64.b64encode(HTML.encode("cp1251")).decode()
+TYPE = "text/html; charset=windows-1251"
+
+
+def message(record):
+    return Message(json.dumps(record).encode(), {})
+
+
+def parse(record, **options):
+    return parse_page(message(record), PageFormat(**options))
+
+
+@pytest.mark.parametrize(
+    ("options", "record"),
+    [
+        ({}, {"url": URL, "status": 404, "html": HTML}),
+        ({"crawler": "scrapy-cluster"}, {"url": "x", "response_url": URL, "status_code": 404, "body": HTML}),
+        (
+            {"crawler": "scrapy-cluster", "base64": True},
+            {"url": URL, "status_code": 404, "body": LEGACY, "encoding": "cp1251"},
+        ),
+        (
+            {"crawler": "ache"},
+            {"url": URL, "status": 404, "content": LEGACY, "response_headers": {"Content-Type": [TYPE]}},
+        ),
+        (
+            {"crawler": "stormcrawler", "base64": True},
+            {"url": URL, "content": LEGACY, "metadata": {"fetch.statusCode": ["404"], "content-type": [TYPE]}},
+        ),
+        ({"crawler": "crawl4ai"}, {"url": URL, "redirected_url": None, "status_code": 404, "cleaned_html": HTML}),
+        (
+            {"crawler": "firecrawl"},
+            {"rawHtml": HTML, "html": "<p>less</p>", "metadata": {"sourceURL": URL, "statusCode": 404}},
+        ),
+        ({}, {"raw_html": HTML, "metadata": {"source_url": URL, "status_code": 404}}),
+        (
+            {"fields": {"html": "got.0.body", "status": "code", "url": "a.b"}},
+            {"a": {"b": URL}, "code": 404, "got": [{"body": HTML}], "html_base64": LEGACY},
+        ),
+    ],
+)
+def test_each_crawler_gives_the_same_page(options, record):
+    page = parse(record, **options)
+    assert (page.url, page.status, page.html) == (URL, 404, HTML)
+
+
+@pytest.mark.parametrize("status", [404, "404", " 404 ", 404.0, "404 Not Found", ["404"], "HTTP/1.1 404 Not Found"])
+def test_spellings_of_a_status(status):
+    assert parse({"html": HTML, "status": status}).status == 404
+
+
+def test_identifiers_headers_and_flags_pass_through():
+    record = {"id": 7, "body": HTML, "crawlid": "c1", "attrs": {"k": [1]}, "truncated": "true"}
+    page = parse(record | {"response_headers": {"X-Robots-Tag": ["noindex", "nofollow"]}}, crawler="scrapy-cluster")
+    assert (page.id, page.producer) == ("7", {"crawlid": "c1", "attrs": {"k": [1]}})
+    assert (page.robots, page.truncated) == ("noindex, nofollow", True)
+
+
+def test_pages_without_html():
+    assert parse({"text": "Words"}).text == "Words"
+    assert parse({"html": ""}).html is None
+    assert parse({"url": URL, "status": 503}).status == 503
+    assert parse({"url": URL, "success": False}).fetch_failed
+    assert parse({"url": URL, "status": 0}).fetch_failed
+
+
+@pytest.mark.parametrize(
+    ("record", "options", "cause"),
+    [
+        ({"url": URL, "page": HTML}, {}, "--field html=PATH"),
+        ({"url": URL, "status_code": 403, "body": HTML}, {}, "--crawler"),
+        ({"text": "", "content": HTML}, {}, "--crawler"),
+        ({"html": None, "page": HTML}, {}, "--crawler"),
+        ({"body": LEGACY}, {"crawler": "scrapy-cluster"}, "--base64"),
+        ({"html": HTML}, {"base64": True}, "not valid base64"),
+        ({"html": {"a": 1}}, {}, "html is not a string"),
+        ({"html": HTML, "status": "fetched"}, {}, "not an HTTP status"),
+        ({"html": "%PDF-1.7\n1 0 obj"}, {}, "PDF"),
+        ({"html": "<html><head></head><body><p>%PDF-1.4 1 0 obj"}, {}, "PDF"),
+        ({"html_base64": base64.b64encode(random.Random(0).randbytes(3000)).decode()}, {}, "binary"),
+        ({"html": "é" * 51}, {"max_page_bytes": 100}, "size limit of 100"),
+        ({"tamis_page": 2, "html": HTML}, {}, "newer Tamis"),
+    ],
+)
+def test_bad_records_name_their_cause_and_keep_their_id(record, options, cause):
+    with pytest.raises(BadRecord, match=cause):
+        parse(record | {"id": "p1"}, **options)
+    assert record_id(message(record | {"id": "p1"}), PageFormat(**options)) == "p1"
+
+
+def test_a_page_about_pdf_and_half_an_emoji_are_read():
+    assert parse({"html": "<h1>Headers</h1><pre>%PDF-1.7</pre>"}).html
+    assert parse({"html": "<p>cut \ud83d</p>"}).html == "<p>cut ?</p>"
+
+
+def test_the_default_id_follows_the_url_and_the_body():
+    records = [{"html": HTML}, {"html": HTML, "url": URL}, {"html": "<p>b", "url": URL}, {"html": HTML, "status": 200}]
+    first, second, third, fourth = (parse(record).id for record in records)
+    assert len({first, second, third}) == 3
+    assert first == fourth
+
+
+def test_a_submitted_item_is_the_same_under_any_mapping():
+    page_format = PageFormat("ache", {"id": "other"}, base64=True)
+    item = Fetched(Page(url=URL, status=200, html=HTML, robots="noindex", truncated=True), {})
+    assert parse_page(Message(to_value(item), {}), page_format) == parse_page(item, page_format)
+    refused = Message(to_value(DeadLetter(id="p1", reasons=["cut short"], source={})), {})
+    with pytest.raises(BadRecord, match=r"^cut short$"):
+        parse_page(refused, page_format)
+    assert record_id(refused, page_format) == "p1"
+
+
+KEYS = st.sampled_from([paths[0] for paths in DEFAULT.values()] + ["html", "metadata", "content-type", "tamis_page"])
+SCALARS = st.none() | st.booleans() | st.floats() | st.integers() | st.sampled_from(["", "x", "\ud800", HTML, LEGACY])
+
+
+@settings(max_examples=150)
+@given(st.dictionaries(KEYS, SCALARS | st.lists(SCALARS, max_size=2) | st.dictionaries(KEYS, SCALARS, max_size=2)))
+def test_any_record_is_a_page_or_a_bad_record(record):
+    try:
+        page = parse(record)
+    except BadRecord:
+        return
+    assert page.id
+    assert page.model_dump_json()

@@ -1,0 +1,91 @@
+import os
+import signal
+import subprocess
+import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import pytest
+
+from streams.messages import BadRecord
+from streams.pool import PoolError, ProcessPool
+
+# The pools here run `eval`, so that each item says what its process does.
+PID = "__import__('os').getpid()"
+
+
+def test_a_crash_a_hang_or_an_exception_fails_one_item_and_quotes_nothing():
+    bad = ["__import__('os').kill(" + PID + ", 9)", "sum(range(10**12))", "int('secret')", "lambda: 0"]
+    with ProcessPool(eval, 1, deadline_s=1.5) as pool:
+        results = pool.map([item for number, each in enumerate(bad) for item in (str(number), each)] + ["4"])
+    assert results[::2] == [0, 1, 2, 3, 4]
+    assert all(isinstance(result, BadRecord) for result in results[1::2])
+    crash, hang, exception, _ = map(str, results[1::2])
+    assert "crashed" in crash
+    assert "deadline of 1.5 s" in hang
+    assert exception == "processing failed with ValueError"
+
+
+def test_threads_get_their_own_results_in_order():
+    with ProcessPool(abs, 2) as pool, ThreadPoolExecutor(4) as threads:
+        batches = [list(range(start, start + 100)) for start in range(0, 800, 100)]
+        assert list(threads.map(pool.map, batches)) == batches
+
+
+def test_processes_are_recycled():
+    with ProcessPool(eval, 1, recycle_after=2) as pool:
+        first, second, third = (pool.map([PID])[0] for _ in range(3))
+    assert first == second != third
+
+
+def test_only_a_kill_ends_a_process_and_no_item_is_blamed_for_it():
+    with ProcessPool(eval, 1) as pool:
+        [pid] = pool.map([PID])
+        os.kill(pid, signal.SIGINT)
+        os.kill(pid, signal.SIGTERM)
+        assert pool.map([PID]) == [pid]
+        os.kill(pid, signal.SIGKILL)
+        assert pool.map(["1"]) == [1]
+
+
+class Unloadable:
+    def __reduce__(self):
+        return __import__, ("no_such_parser",)
+
+
+def test_an_outage_is_not_a_bad_record():
+    with pytest.raises(PoolError, match="no_such_parser"), ProcessPool(Unloadable(), 1):
+        pass
+    with ProcessPool(eval, 1) as pool, pytest.raises(PoolError, match="no_such_parser"):
+        pool.map(["__import__('no_such_parser')", "1", "2", "3"])
+    with pytest.raises(PoolError, match="not open"):
+        pool.map(["1"])
+
+
+def alive(pid):
+    try:
+        return ") Z " not in Path(f"/proc/{pid}/stat").read_text()
+    except OSError:
+        return False
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+def test_a_script_needs_no_main_guard_and_its_busy_children_die_with_it(tmp_path):
+    busy = tmp_path / "busy"
+    work = f"(open({str(busy)!r}, 'w'), sum(range(10**12)))"
+    (tmp_path / "script.py").write_text(
+        "from streams.pool import ProcessPool\n"
+        "with ProcessPool(eval, 1) as pool:\n"
+        f"    print(*pool.map([{PID!r}]), flush=True)\n"
+        f"    pool.map([{work!r}])\n"
+    )
+    with subprocess.Popen([sys.executable, tmp_path / "script.py"], stdout=subprocess.PIPE) as parent:
+        child = int(parent.stdout.readline())
+        while not busy.exists():
+            time.sleep(0.01)
+        parent.kill()
+    give_up = time.monotonic() + 20
+    while alive(child) and time.monotonic() < give_up:
+        time.sleep(0.01)
+    assert not alive(child)
