@@ -43,7 +43,7 @@ class Evidence(BaseModel):
     sha256: str = ""
 
     def record(self) -> dict[str, Any]:
-        return {key: value for key, value in self.__dict__.items() if value}
+        return {key: value for key, value in self.__dict__.items() if value or key == "artifact_type"}
 
 
 class Event(BaseModel):
@@ -153,7 +153,7 @@ def parse_event(value: bytes, source: Source) -> Event | None:
 
 def event_from(record: dict[str, Any], source: Source) -> Event:
     """Check an event record. Without an id it gets one from its content and position, and `source` as evidence."""
-    fields = {key: value for key, value in record.items() if value is not None}
+    fields = {key: value for key, value in record.items() if value not in (None, "", {})}
     for body in ("tool_input", "tool_result"):
         if not isinstance(fields.get(body, ""), str):
             fields[body] = encoded(fields[body])
