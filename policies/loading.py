@@ -150,10 +150,10 @@ def _mistakes(policy: Policy) -> Iterator[Mistake]:
 
 def _fact_mistakes(policy: Policy, test: Condition, key: Key) -> Iterator[Mistake]:
     facts = KINDS[policy.records].facts
-    if test.fact not in facts:
+    kind = facts.get(test.fact or "")
+    if kind is None:
         yield (*key, "fact"), _unknown("fact", test.fact, facts)
         return
-    kind = facts[test.fact]
     values = test.any_of or test.none_of
     if any(type(value) is not kind for value in values) if values else kind is not int:
         takes = {bool: "true or false", int: "whole numbers", str: "text"}[kind]

@@ -1,5 +1,6 @@
 """Replaces personal data and secrets with markers such as [EMAIL]."""
 
+import hashlib
 import re
 from bisect import bisect_left
 from collections.abc import Callable, Iterable, Iterator
@@ -8,7 +9,7 @@ from typing import Any, NamedTuple
 from policies.patterns import Found
 from policies.patterns.emails import find_emails
 from policies.patterns.numbers import find_numbers
-from policies.patterns.secrets import find_secrets
+from policies.patterns.secrets import find_secrets, is_secret_name
 
 Finder = Callable[[str], Iterable[Found]]
 
@@ -38,13 +39,23 @@ def mask_secrets(text: str) -> str:
     return apply_masks(text, (span for span in found if span.type == "secret")).text
 
 
-def mask_json(value: Any) -> Any:
-    """Mask each string in a JSON value, keys included."""
+def mask_id(identifier: str) -> str:
+    """An id that only looks like a card or phone number has to survive, and two ids must not become one."""
+    masked = mask(identifier) if re.search(r"://|[?@%\s]", identifier) else mask_secrets(identifier)
+    return identifier if masked == identifier else f"{masked}#{hashlib.sha256(identifier.encode()).hexdigest()[:16]}"
+
+
+def mask_json(value: Any, name: str = "") -> Any:
+    """Mask each string in a JSON value, keys included. A field's name can mark it as a secret, or as an id."""
     if isinstance(value, dict):
-        return {mask(key): mask_json(item) for key, item in value.items()}
+        return {mask_id(key): mask_json(item, key) for key, item in value.items()}
     if isinstance(value, list):
-        return [mask_json(item) for item in value]
-    return mask(value) if isinstance(value, str) else value
+        return [mask_json(item, name) for item in value]
+    if not isinstance(value, str):
+        return value
+    if is_secret_name(name):
+        return "[SECRET]"
+    return mask_id(value) if name.lower().endswith("id") else mask(value)
 
 
 def apply_masks(text: str, spans: Iterable[Found]) -> Masked:

@@ -51,7 +51,7 @@ class Policy(Strict):
     safety: tuple[str, ...] = ()
     reading: Reading = Reading()
     locate: Locating | None = None
-    rules: dict[Name, Rule] = {}
+    rules: dict[Name, Rule] = Field(default_factory=dict)
     otherwise: Name
 
     @cached_property
@@ -70,7 +70,7 @@ class Policy(Strict):
     @cached_property
     def locate_digest(self) -> str | None:
         """Stands for the locate questions in a verdict whose record they were run on."""
-        return self.locate and _digest(self.locate.model_dump(mode="json")["questions"])[:8]
+        return _digest(self.locate.model_dump(mode="json")["questions"])[:8] if self.locate else None
 
     @cached_property
     def clean_action(self) -> str:
@@ -102,6 +102,23 @@ class Policy(Strict):
         values = [(test, test.measure(answer)) for test in self.conditions_on(question)]
         nearest = max((value - test.threshold) * (1 if test.below is None else -1) for test, value in values)
         return [test.passes(value) for test, value in values], nearest
+
+    def margin(self, answers: Mapping[str, Stored], facts: Mapping[str, Fact], action: str) -> float | None:
+        """How far the answers are from a threshold that would change the action. None if only facts decided."""
+        margins = []
+        for rule in self.rules.values():
+            tests = [test for test in rule.when if test.question]
+            possible = all(test.holds_for(facts.get(test.fact)) for test in rule.when if test.fact)
+            if not possible or any(test.question not in answers for test in tests):
+                continue
+            values = [(test, test.measure(answers[str(test.question)])) for test in tests]
+            failing = [abs(value - test.threshold) for test, value in values if not test.passes(value)]
+            if not failing:
+                margins += [abs(value - test.threshold) for test, value in values]
+                break
+            if rule.action != action:
+                margins.append(max(failing))
+        return round(min(margins), 4) if margins else None
 
     def decide(
         self,
@@ -146,15 +163,15 @@ class Policy(Strict):
                 if test.fact:
                     if not test.holds_for(facts.get(test.fact)):
                         break
-                elif test.question not in answers:
+                elif (answer := answers.get(test.question or "")) is None:
                     lacking.append(str(test.question))
-                elif not test.passes(test.measure(answers[test.question])):
+                elif not test.passes(test.measure(answer)):
                     break
             else:
                 if lacking:
                     undecided += [(rule.action, question) for question in lacking if question not in self.safety]
                     continue
-                if not action or not rule.when[0].fact:
+                if not action or rule.when[0].fact != "status":  # One status is one reason.
                     reasons.append(_reason(name, rule.when[0], answers, facts))
                 action = rule.action
         action = action or self.otherwise

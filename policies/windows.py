@@ -21,20 +21,28 @@ def prefix(text: str, budget: int) -> str:
     return text
 
 
+def cuts(text: str, budget: int, overlap_chars: int, first_budget: int | None = None) -> Iterator[tuple[int, str]]:
+    """Overlapping parts that cover the text, each with its offset."""
+    start = 0
+    room = budget if first_budget is None else first_budget
+    while start < len(text):
+        part = prefix(text[start : start + room], room)
+        yield start, part
+        if start + len(part) == len(text):
+            return
+        start += len(part) - min(overlap_chars, len(part) // 2)
+        room = budget
+
+
 def windows(sections: Mapping[str, str], reading: Reading) -> Iterator[dict[str, str]]:
     """Pack named texts, in order, into at least one window. A text that is cut goes on with an overlap."""
     window: dict[str, str] = {}
-    room = reading.window_bytes
     for name, text in sections.items():
-        start = 0
-        while start < len(text):
-            part = prefix(text[start : start + room], room)
+        room = reading.window_bytes - sum(map(prompt_bytes, window.values())) if text else 0
+        for index, (_, part) in enumerate(cuts(text, reading.window_bytes, reading.overlap_chars, room)):
+            if index:
+                yield window
+                window = {}
             if part:
                 window[name] = part
-            if start + len(part) == len(text):
-                room -= prompt_bytes(part)
-                break
-            yield window
-            window, room = {}, reading.window_bytes
-            start += len(part) - min(reading.overlap_chars, len(part) // 2)
     yield window

@@ -3,6 +3,7 @@
 from itertools import islice
 from typing import Any
 
+from policies.masking import mask_secrets
 from policies.policy import Policy
 from policies.windows import prefix, windows
 from streams.pages.records import Extracted, Page
@@ -22,7 +23,7 @@ def page_states(page: Page, extracted: Extracted, policy: Policy) -> list[dict[s
     any, `visible_text` (all of it, if the main text is short: extraction hides walls) or `other_text` (what the main
     text leaves out), and `hidden_text`.
     """
-    url = page.url and prefix(page.url, HEADER_BYTES)
+    url = page.url and prefix(mask_secrets(page.url), HEADER_BYTES)
     title = prefix(extracted.title, HEADER_BYTES)
     sections = {"text": extracted.text}
     if len(extracted.text) >= SHORT_TEXT_CHARS:

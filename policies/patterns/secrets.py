@@ -61,6 +61,9 @@ _SIGN = r"""\\?["']?\]?(?P<sign>[ \t]{0,8}(?::=|=>|=(?!=)|:(?!:))[ \t]{0,8}| )""
 _ASSIGNMENTS = [re.compile(rf"(?P<name>{name}){_SIGN}") for name in _NAMES]
 _ASSIGNED = re.compile(_VALUE)
 _KIND_OF_KEY = re.compile(r"(?:api|access|account|private|secret|auth|app|signing|encryption|master|license)[ _-]?$")
+_SECRET_FIELD = re.compile(
+    rf"(?:password|passwd|secret|token|authorization|cookie|{_KIND_OF_KEY.pattern.removesuffix('$')}key)$"
+)
 _HEADERS = [
     re.compile(r"authorization\W{1,6}(?:basic|bearer|token) ([\w.~+/=-]{6,})"),
     re.compile(r"bearer ((?=[a-z.~+/_-]{0,64}\d)[\w.~+/=-]{16,})"),
@@ -107,6 +110,11 @@ def find_secrets(text: str) -> Iterator[Found]:
                 kind = next(name for name, value in match.groupdict().items() if value)
                 yield Found(*match.span("value"), kind)
     yield from _named(text.replace("İ", "I").lower())  # İ alone grows in lower case, which would shift the offsets.
+
+
+def is_secret_name(name: str) -> bool:
+    """Whether a field of this name holds a secret, whatever its value looks like."""
+    return bool(_SECRET_FIELD.search(name[-32:].lower()))
 
 
 def _is_key(candidate: str) -> bool:

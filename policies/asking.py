@@ -1,0 +1,89 @@
+"""Asks a policy's questions about records of one window or several, and keeps the worst answer of each."""
+
+from collections.abc import Sequence
+from itertools import islice
+from typing import Any, NamedTuple
+
+from model_runtime.answers import option_keys
+from model_runtime.protocol import Answer, Decision, Model, ModelError, Noul, Refusal, Request, Response
+from policies.conditions import Stored, usable
+from policies.policy import Policy
+
+
+class Answered(NamedTuple):
+    answers: dict[str, Answer]
+    gaps: list[str]
+    """Why the answers do not cover the record, if they do not."""
+    model: str
+
+    @property
+    def stored(self) -> dict[str, Stored]:
+        return {name: vars(answer) for name, answer in self.answers.items()}
+
+
+class Asker:
+    def __init__(self, policy: Policy, model: Model) -> None:
+        self._policy = policy
+        self._model = model
+        self._answerable = {name for name, question in policy.questions.items() if model.can_answer(question)}
+        self._safety = {name: policy.questions[name] for name in policy.safety if name in self._answerable}
+        self._options = {name: set(option_keys(question)) for name, question in policy.questions.items()}
+
+    @property
+    def reads_later_windows(self) -> bool:
+        return bool(self._safety)
+
+    def ask(self, records: Sequence[Sequence[Any]]) -> list[Answered]:
+        """Each record is the states of its windows: every question for the first, the safety questions for the rest.
+
+        A record with no state is not asked about.
+        """
+        if not self._safety:
+            records = [states[:1] for states in records]
+        # The questions were validated with the policy, and this thread shares the GIL with the model's.
+        requests = [
+            Request.model_construct(state=state, questions=self._questions(window))  # type: ignore[arg-type]
+            for states in records
+            for window, state in enumerate(states)
+        ]
+        replies = iter(decide(self._model, requests))
+        return [self._merge(list(islice(replies, len(states)))) for states in records]
+
+    def _questions(self, window: int) -> dict[str, Decision]:
+        return self._safety if window else self._policy.questions
+
+    def _merge(self, replies: list[Response | Refusal]) -> Answered:
+        answers: dict[str, Answer] = {}
+        gaps = []
+        for window, reply in enumerate(replies):
+            if isinstance(reply, Refusal):
+                gaps.append(f"refused:{reply.code}")
+                continue
+            for name in self._questions(window):
+                answer = reply.answers.get(name)
+                if answer is None:
+                    if name in self._safety:
+                        gaps.append(f"no_answer:{name}")
+                elif not self._fits(name, vars(answer)):
+                    gaps.append(f"invalid_answer:{name}")
+                elif name not in answers or self._is_worse(name, answer, answers[name]):
+                    answers[name] = answer
+        model = replies[0].model if replies and isinstance(replies[0], Response) else self._model.name
+        return Answered(answers, list(dict.fromkeys(gaps)), model)
+
+    def _fits(self, name: str, answer: Stored) -> bool:
+        question = self._policy.questions[name]
+        if answer["type"] != question.type or not usable(answer):
+            return False
+        return isinstance(question, Noul) or answer["probabilities"].keys() == self._options[name]
+
+    def _is_worse(self, name: str, answer: Answer, than: Answer) -> bool:
+        return self._policy.severity(name, vars(answer)) > self._policy.severity(name, vars(than))
+
+
+def decide(model: Model, requests: Sequence[Request]) -> list[Response | Refusal]:
+    """With one reply too few, every later record would get its neighbour's answers."""
+    replies = model.decide(requests) if requests else []
+    if len(replies) != len(requests):
+        raise ModelError(f"{model.name} gave {len(replies)} replies to {len(requests)} requests")
+    return replies

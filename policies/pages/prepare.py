@@ -1,0 +1,70 @@
+"""All the work on a page that needs no model. It runs in the extraction processes, which never import torch."""
+
+import hashlib
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from policies.conditions import Fact
+from policies.masking import Masked, apply_masks, find_personal, mask, mask_id, mask_json
+from policies.pages.state import page_states
+from policies.policy import Policy
+from streams.messages import Message
+from streams.pages.extract import Extractor, extract
+from streams.pages.fields import PageFormat, parse_page
+from streams.pages.records import Fetched
+
+TOO_LONG = "too_long"
+TRUNCATED = "truncated"
+
+
+class Prepared(NamedTuple):
+    states: list[dict[str, Any]]
+    """Empty if the facts alone settle the page."""
+    facts: dict[str, Fact]
+    gaps: list[str]
+    title: str
+    body: Masked
+    fields: dict[str, Any]
+    """The fields of the verdict that no answer changes."""
+
+
+@dataclass(frozen=True)
+class Preparer:
+    policy: Policy
+    page_format: PageFormat
+    extractor: Extractor
+    later_windows: bool
+
+    def __call__(self, item: Message | Fetched) -> Prepared:
+        page = parse_page(item, self.page_format)
+        extracted = extract(page, self.extractor)
+        facts: dict[str, Fact] = {
+            "status": page.status,
+            "fetch_failed": page.fetch_failed,
+            "has_text": bool(extracted.text.strip()),
+            "chars": len(extracted.text),
+            "language": extracted.language,
+            "noindex": extracted.noindex,
+        }
+        states = [] if self.policy.settled_by(facts) else page_states(page, extracted, self.policy)
+        limit = self.policy.reading.max_windows
+        gaps = {TOO_LONG: len(states) > limit, TRUNCATED: page.truncated or page.status == 206}
+        return Prepared(
+            states=states[: limit if self.later_windows else 1],
+            facts=facts,
+            gaps=[gap for gap, present in gaps.items() if present],
+            title=mask(extracted.title),
+            body=apply_masks(extracted.text, find_personal(extracted.text)),
+            fields={
+                "id": mask_id(page.id or ""),
+                "url": page.url and mask(page.url),
+                "url_sha256": page.url and sha256(page.url),
+                "language": extracted.language,
+                "noindex": extracted.noindex,
+                "producer": mask_json(page.producer),
+            },
+        )
+
+
+def sha256(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()

@@ -1,0 +1,21 @@
+"""The frame of every HTML report: one file, with no script and nothing to load."""
+
+from pathlib import Path
+from typing import Any
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+_TEMPLATES = Environment(
+    loader=PackageLoader("policies.report"),
+    autoescape=True,
+    undefined=StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+)
+_TEMPLATES.filters["count"] = "{:,}".format
+_TEMPLATES.filters["percent"] = "{:.1%}".format
+
+
+def write_report(path: Path, template: str, **values: Any) -> None:
+    """Render a template that extends `frame.html`. The macros in `charts.html` draw `policies.report.tallies`."""
+    path.write_text(_TEMPLATES.get_template(template).render(values), "utf-8")
