@@ -17,7 +17,6 @@ from tamis.settings import ModelSettings, Settings
 if TYPE_CHECKING:
     from policies.pages.sorter import PageSorter
     from policies.pages.verdict import Verdict
-
     from streams.files import Tally
     from streams.inputs import AnyPath
     from streams.messages import DeadLetter
@@ -80,8 +79,6 @@ class PageFileSettings(PageSettings):
 def open_sorter(settings: PageSettings, *, service: bool = False) -> Iterator[PageSorter]:
     """Loads the policy and the model and starts extraction. The sorter is the handler for files and for Kafka."""
     from policies.pages.sorter import PageSorter, load_page_policy
-
-    from streams.pool import usable_cores
     from tamis.models import load_model
 
     with PageSorter(
@@ -89,7 +86,7 @@ def open_sorter(settings: PageSettings, *, service: bool = False) -> Iterator[Pa
         load_model(settings, service=service),
         page_format=settings.page_format(),
         extractor=settings.extractor,
-        workers=settings.workers or usable_cores(),
+        workers=settings.workers,
         deadline_s=settings.deadline_s,
     ) as sorter:
         yield sorter
@@ -107,7 +104,6 @@ def sort_pages(
     as `model="starter"`. With `output`, the results stay on disk and are read as they are asked for.
     """
     from policies.pages.verdict import Verdict
-
     from streams.spool import Spool
 
     results = Spool(Verdict)
@@ -126,7 +122,6 @@ def run_pages(
     """A quiet run prints nothing: no progress and, without an output file, no results."""
     from policies.pages.report import PageReport
     from policies.pages.verdict import Verdict
-
     from streams import files
     from streams.messages import DeadLetter
     from streams.pages.readers import item_size, list_files, read_inputs, split_inputs

@@ -3,13 +3,15 @@
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from pydantic import BaseModel, JsonValue
+from pydantic import BaseModel, ConfigDict, JsonValue
 
 from streams.messages import Source
 
 
 class Page(BaseModel):
     """One fetch, decoded. It has `html`, or `text` alone, or neither if the fetch brought no body."""
+
+    model_config = ConfigDict(use_attribute_docstrings=True, hide_input_in_errors=True)
 
     id: str | None = None
     url: str | None = None
