@@ -22,6 +22,8 @@ Item = TypeVar("Item")
 Value = TypeVar("Value")
 
 START_TIMEOUT_S = 120
+WARM_UP_S = 10
+"""Added to the deadline of a process's first item, which pays for whatever the function loads on first use."""
 MAX_CHUNK = 8
 _PR_SET_PDEATHSIG = 1
 # A supervisor may signal every process of a service. Stopping is the parent's decision.
@@ -175,7 +177,7 @@ class _Worker:
     def _exchange(self, items: Sequence[Any], results: list[Any]) -> None:
         self._pipe.send(items[len(results) :])
         while len(results) < len(items):
-            if not self._pipe.poll(self._deadline_s):
+            if not self._pipe.poll(self._deadline_s + (0 if self._served else WARM_UP_S)):
                 raise TimeoutError
             try:
                 result = self._pipe.recv()

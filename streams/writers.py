@@ -94,6 +94,7 @@ def _journal(path: Path, suffix: str, key: str | None, records: Sequence[type[Ba
             shutil.copymode(path, journal)
         try:
             yield Journal(file)
+            file.flush()
             whole = converted if _convert(file, converted, suffix, records) else journal
             with whole.open("rb") as written:
                 os.fsync(written.fileno())

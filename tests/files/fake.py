@@ -24,7 +24,7 @@ class FakeModel:
 
     def respond(self, request):
         state = str(request.state)
-        while "STALL" in state and Path(os.environ["FAKE_STALL"]).exists():
+        while "STALL" in state and (flag := os.environ.get("FAKE_STALL")) and Path(flag).exists():
             time.sleep(0.02)
         if "TOO LONG" in state:
             return Refusal(code="too_long", message="the request is too long")

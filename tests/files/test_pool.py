@@ -27,6 +27,11 @@ def test_a_crash_a_hang_or_an_exception_fails_one_item_and_quotes_nothing():
     assert exception == "processing failed with ValueError"
 
 
+def test_loading_on_first_use_does_not_count_against_a_short_deadline():
+    with ProcessPool(time.sleep, 1, deadline_s=0.05) as pool:
+        assert pool.map([0.3]) == [None]
+
+
 def test_threads_get_their_own_results_in_order():
     with ProcessPool(abs, 2) as pool, ThreadPoolExecutor(4) as threads:
         batches = [list(range(start, start + 100)) for start in range(0, 800, 100)]
