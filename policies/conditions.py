@@ -1,9 +1,9 @@
 """A rule's conditions: tests of one answer or one fact."""
 
 from collections.abc import Mapping
-from typing import Any, Self
+from typing import Annotated, Any, Self
 
-from pydantic import FiniteFloat, StrictBool, StrictInt, StrictStr, model_validator
+from pydantic import Field, StrictBool, StrictInt, StrictStr, model_validator
 
 from model_runtime.protocol import Strict
 
@@ -12,9 +12,11 @@ Stored = Mapping[str, Any]
 
 Fact = bool | int | float | str | None
 Value = StrictBool | StrictInt | StrictStr
+Threshold = Annotated[float, Field(strict=True, allow_inf_nan=False)]
 
 # Hosted models round their probabilities, so sums are only near 1.
 SUM_TOLERANCE = 0.1
+_ROUNDING = 1e-12  # Or 0.1 + 0.6 would miss a threshold of 0.7.
 
 
 def usable(answer: Stored) -> bool:
@@ -33,8 +35,8 @@ class Condition(Strict):
     fact: str | None = None
     any_of: tuple[Value, ...] | None = None
     none_of: tuple[Value, ...] | None = None
-    at_least: FiniteFloat | None = None
-    below: FiniteFloat | None = None
+    at_least: Threshold | None = None
+    below: Threshold | None = None
 
     @model_validator(mode="after")
     def _check_shape(self) -> Self:
@@ -54,28 +56,56 @@ class Condition(Strict):
     def threshold(self) -> float:
         return (self.below if self.at_least is None else self.at_least) or 0.0
 
-    def passes(self, value: float) -> bool:
-        return (value >= self.threshold) == (self.below is None)
 
-    def holds_for(self, fact: Any) -> bool:
+class FactCheck:
+    """A condition on a fact, ready to run."""
+
+    __slots__ = ("fact", "rising", "threshold", "values")
+
+    def __init__(self, condition: Condition) -> None:
+        self.fact = condition.fact or ""
+        self.values = frozenset(condition.any_of or condition.none_of or ())
+        self.threshold = condition.threshold
+        self.rising = condition.none_of is None and condition.below is None
+
+    def holds(self, facts: Mapping[str, Any]) -> bool:
         """A fact that is not known, such as a missing status, passes no test."""
-        if fact is None:
-            return False
-        if self.any_of:
-            return fact in self.any_of
-        if self.none_of:
-            return fact not in self.none_of
-        return self.passes(fact)
+        fact = facts.get(self.fact)
+        return fact is not None and (fact in self.values if self.values else fact >= self.threshold) == self.rising
 
-    def options(self, answer: Stored) -> dict[str, float]:
-        """The probabilities of the options that this condition adds up."""
-        named = [str(option) for option in self.any_of or self.none_of or ()]
-        wanted = self.none_of is None
-        return {option: p for option, p in answer["probabilities"].items() if (option in named) == wanted}
 
-    def measure(self, answer: Stored) -> float:
-        """What the threshold is compared with: the options' total probability, else P(yes) or the expected score."""
-        if self.any_of or self.none_of:
-            # Rounded, since 0.1 + 0.6 would otherwise miss a threshold of 0.7.
-            return round(sum(self.options(answer).values()), 12)
-        return answer[answer["type"]]
+class AnswerCheck:
+    """A condition on an answer, ready to run."""
+
+    __slots__ = ("named", "others", "question", "rising", "threshold")
+
+    def __init__(self, condition: Condition) -> None:
+        self.question = condition.question or ""
+        self.named = [str(option) for option in condition.any_of or condition.none_of or ()]
+        self.others = condition.none_of is not None
+        self.threshold = condition.threshold
+        self.rising = condition.below is None
+
+    def excess(self, answer: Stored) -> float:
+        """How far the answer is past the threshold: the condition holds from 0 up.
+
+        It measures the options' total probability or, with none named, P(yes) or the expected score.
+        """
+        if self.named:
+            probabilities = answer["probabilities"]
+            value = 0.0
+            for option in self.named:
+                value += probabilities[option]
+            if self.others:
+                value = sum(probabilities.values()) - value
+        else:
+            value = answer[answer["type"]]
+        return value - self.threshold + _ROUNDING if self.rising else self.threshold - value - _ROUNDING
+
+    def likeliest(self, answer: Stored) -> str | None:
+        """The option that did most to meet the condition."""
+        if not (self.named and self.rising):
+            return None
+        probabilities = answer["probabilities"]
+        counted = [option for option in probabilities if (option in self.named) != self.others]
+        return max(counted, key=probabilities.__getitem__, default=None)

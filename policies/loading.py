@@ -83,7 +83,12 @@ class _Document:
         if isinstance(node, SequenceNode):
             self._lines.update({(*key, index): item.start_mark.line + 1 for index, item in enumerate(node.value)})
             return [self._read(item, (*key, index)) for index, item in enumerate(node.value)]
-        return node.value if str(node.tag).endswith(":timestamp") else self._yaml.constructor.construct_object(node)
+        if str(node.tag).endswith(":timestamp"):
+            return node.value
+        try:
+            return self._yaml.constructor.construct_object(node)
+        except (ValueError, KeyError):
+            raise self.error([(key, "is not a valid value of its tag")]) from None
 
     def error(self, mistakes: Iterable[Mistake]) -> PolicyError:
         messages: dict[Key, str] = {}
@@ -131,7 +136,7 @@ def _mistakes(policy: Policy) -> Iterator[Mistake]:
     for index, name in enumerate(policy.safety):
         if name not in policy.questions:
             yield ("safety", index), _unknown("question", name, policy.questions)
-        elif not any(policy.conditions_on(name)):
+        elif not policy.checks_on(name):
             yield ("safety", index), f"no rule tests {name}, so its answer could never stop a record"
     for name, rule in policy.rules.items():
         if actions and rule.action not in actions:
@@ -175,6 +180,8 @@ def _question_mistakes(policy: Policy, test: Condition, key: Key) -> Iterator[Mi
     for index, option in enumerate(options):
         if str(option) not in option_keys(question):
             yield (*key, listed, index), _unknown("option", option, option_keys(question))
+        elif str(option) in map(str, options[:index]):
+            yield (*key, listed, index), f"{option} appears twice"
     top = len(question.criteria) - 1 if isinstance(question, Score) and not options else 1
     if not 0 <= test.threshold <= top:
         yield (*key, "at_least" if test.below is None else "below"), f"must be between 0 and {top}"

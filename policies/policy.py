@@ -2,14 +2,15 @@
 
 import hashlib
 import json
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from functools import cached_property
-from typing import Annotated, Literal, NamedTuple
+from math import inf
+from typing import Annotated, Any, Literal, NamedTuple, Self
 
 from pydantic import Field
 
 from model_runtime.protocol import Decision, Locate, Strict
-from policies.conditions import Condition, Fact, Stored, usable
+from policies.conditions import AnswerCheck, Condition, Fact, FactCheck, Stored, usable
 from policies.kinds import KINDS, REVIEW
 
 FORMAT_VERSION = 1
@@ -39,6 +40,38 @@ class Locating(Strict):
 class Outcome(NamedTuple):
     action: str
     reasons: list[str]
+    margin: float | None
+    """How far the answers are from a threshold that would change the action. None if no threshold decided."""
+
+
+class _Step(NamedTuple):
+    """A rule, ready to run."""
+
+    name: str
+    action: str
+    facts: list[FactCheck]
+    answers: list[AnswerCheck]
+
+    def test(self, answers: Mapping[str, Stored], facts: Mapping[str, Fact]) -> tuple[float, Sequence[str]]:
+        """The excess of the weakest condition, which is negative if the rule fails, and the questions not answered."""
+        for fact in self.facts:
+            if not fact.holds(facts):
+                return -inf, ()
+        weakest, lacking = inf, []
+        for check in self.answers:
+            if check.question not in answers:
+                lacking.append(check.question)
+            elif (excess := check.excess(answers[check.question])) < weakest:
+                weakest = excess
+        return weakest, lacking
+
+    def reason(self, answers: Mapping[str, Stored], facts: Mapping[str, Fact]) -> str:
+        """The rule's name, with the likeliest option of its first question or else the status: `junk:parked`."""
+        if self.answers:
+            detail: Fact = self.answers[0].likeliest(answers[self.answers[0].question])
+        else:
+            detail = facts["status"] if self.facts[0].fact == "status" else None
+        return self.name if detail is None else f"{self.name}:{detail}"
 
 
 class Policy(Strict):
@@ -53,6 +86,10 @@ class Policy(Strict):
     locate: Locating | None = None
     rules: dict[Name, Rule] = Field(default_factory=dict)
     otherwise: Name
+
+    def model_copy(self, *, update: Mapping[str, Any] | None = None, deep: bool = False) -> Self:
+        """Pydantic's own copy would carry the cached id over to a policy with other thresholds."""
+        return type(self)(**{name: getattr(self, name) for name in type(self).model_fields} | dict(update or {}))
 
     @cached_property
     def id(self) -> str:
@@ -76,49 +113,42 @@ class Policy(Strict):
     def clean_action(self) -> str:
         return KINDS[self.records].clean or self.otherwise
 
-    def conditions_on(self, question: str) -> Iterator[Condition]:
-        """In the order of the rules, with the condition for locate last."""
-        for rule in self.rules.values():
-            yield from (condition for condition in rule.when if condition.question == question)
-        if self.locate and self.locate.when.question == question:
-            yield self.locate.when
+    @cached_property
+    def _steps(self) -> list[_Step]:
+        return [
+            _Step(
+                name,
+                rule.action,
+                [FactCheck(condition) for condition in rule.when if condition.fact],
+                [AnswerCheck(condition) for condition in rule.when if condition.question],
+            )
+            for name, rule in self.rules.items()
+        ]
+
+    @cached_property
+    def _locate_check(self) -> AnswerCheck | None:
+        return AnswerCheck(self.locate.when) if self.locate else None
+
+    def checks_on(self, question: str) -> list[AnswerCheck]:
+        """In the order of the rules, with the one for locate last."""
+        checks = [*(check for step in self._steps for check in step.answers), self._locate_check]
+        return [check for check in checks if check and check.question == question]
 
     def settled_by(self, facts: Mapping[str, Fact]) -> bool:
         """Whether no answer could change the action, so that the model need not be asked."""
-        for rule in self.rules.values():
-            if all(test.holds_for(facts.get(test.fact)) for test in rule.when if test.fact):
-                return rule.action != self.clean_action and all(test.fact for test in rule.when)
+        for step in self._steps:
+            if all(check.holds(facts) for check in step.facts):
+                return step.action != self.clean_action and not step.answers
         return False
 
     def wants_locate(self, answers: Mapping[str, Stored]) -> bool:
-        if self.locate is None:
-            return False
-        test = self.locate.when
-        answer = answers.get(test.question or "")
-        return answer is not None and usable(answer) and test.passes(test.measure(answer))
+        check = self._locate_check
+        return check is not None and check.question in answers and check.excess(answers[check.question]) >= 0
 
     def severity(self, question: str, answer: Stored) -> tuple[list[bool], float]:
         """Orders the answers of a record's windows: by the earliest condition met, then by nearness to one."""
-        values = [(test, test.measure(answer)) for test in self.conditions_on(question)]
-        nearest = max((value - test.threshold) * (1 if test.below is None else -1) for test, value in values)
-        return [test.passes(value) for test, value in values], nearest
-
-    def margin(self, answers: Mapping[str, Stored], facts: Mapping[str, Fact], action: str) -> float | None:
-        """How far the answers are from a threshold that would change the action. None if only facts decided."""
-        margins = []
-        for rule in self.rules.values():
-            tests = [test for test in rule.when if test.question]
-            possible = all(test.holds_for(facts.get(test.fact)) for test in rule.when if test.fact)
-            if not possible or any(test.question not in answers for test in tests):
-                continue
-            values = [(test, test.measure(answers[str(test.question)])) for test in tests]
-            failing = [abs(value - test.threshold) for test, value in values if not test.passes(value)]
-            if not failing:
-                margins += [abs(value - test.threshold) for test, value in values]
-                break
-            if rule.action != action:
-                margins.append(max(failing))
-        return round(min(margins), 4) if margins else None
+        excesses = [check.excess(answer) for check in self.checks_on(question)]
+        return [excess >= 0 for excess in excesses], max(excesses)
 
     def decide(
         self,
@@ -132,60 +162,44 @@ class Policy(Strict):
         `gaps` are the reasons why the record was not checked in full, and `located` is the `locate_digest` under
         which locate ran. No rule can call a record clean that has a gap, lacks an answer or still needs locate.
         """
-        good = {name: answer for name, answer in answers.items() if usable(answer)}
-        action, reasons, missing = self._apply_rules(good, facts)
-        gaps = [*gaps, *(f"invalid_answer:{name}" for name in answers if name not in good)]
-        clean = action == self.clean_action
-        if clean and self.locate and located != self.locate_digest and self.wants_locate(good):
-            return Outcome(REVIEW, [str(self.locate.when.question), NEEDS_MODEL, *gaps])
+        if invalid := [name for name, answer in answers.items() if not usable(answer)]:
+            answers = {name: answer for name, answer in answers.items() if name not in invalid}
+            gaps = [*gaps, *(f"invalid_answer:{name}" for name in invalid)]
+        (action, reasons, margin), missing = self._apply_rules(answers, facts)
         if missing:
-            return Outcome(REVIEW, [NEEDS_MODEL, *(f"unanswered:{name}" for name in missing), *gaps])
-        if not clean:
-            return Outcome(action, reasons + gaps)
+            return Outcome(REVIEW, [NEEDS_MODEL, *(f"unanswered:{name}" for name in missing), *gaps], None)
+        if action != self.clean_action:
+            return Outcome(action, [*reasons, *gaps], margin)
+        if self.locate and self.wants_locate(answers) and located != self.locate_digest:
+            return Outcome(REVIEW, [str(self.locate.when.question), NEEDS_MODEL, *gaps], None)
         if gaps:
-            return Outcome(REVIEW, gaps)
-        if unchecked := [f"unanswered:{name}" for name in self.safety if name not in good]:
-            return Outcome(KINDS[self.records].unchecked, reasons + unchecked)
-        return Outcome(action, reasons)
+            return Outcome(REVIEW, list(gaps), None)
+        if unchecked := [f"unanswered:{name}" for name in self.safety if name not in answers]:
+            return Outcome(KINDS[self.records].unchecked, reasons + unchecked, margin)
+        return Outcome(action, reasons, margin)
 
-    def _apply_rules(
-        self, answers: Mapping[str, Stored], facts: Mapping[str, Fact]
-    ) -> tuple[str, list[str], list[str]]:
-        """The action, its reasons, and the unanswered questions, safety aside, that could have given another."""
+    def _apply_rules(self, answers: Mapping[str, Stored], facts: Mapping[str, Fact]) -> tuple[Outcome, list[str]]:
+        """What the rules say, and the unanswered questions, safety aside, that could have given another action."""
         action = None
         reasons = []
         undecided: list[tuple[str, str]] = []
-        for name, rule in self.rules.items():
-            if action and rule.action != action:
+        distances: list[tuple[str | None, float]] = []
+        for step in self._steps:
+            if action and (step.action != action or not step.answers):
                 continue
-            lacking = []
-            for test in rule.when:
-                if test.fact:
-                    if not test.holds_for(facts.get(test.fact)):
-                        break
-                elif (answer := answers.get(test.question or "")) is None:
-                    lacking.append(str(test.question))
-                elif not test.passes(test.measure(answer)):
-                    break
+            excess, lacking = step.test(answers, facts)
+            if excess < 0:
+                distances.append((step.action, -excess))
+            elif lacking:
+                undecided += [(step.action, question) for question in lacking if question not in self.safety]
             else:
-                if lacking:
-                    undecided += [(rule.action, question) for question in lacking if question not in self.safety]
-                    continue
-                if not action or rule.when[0].fact != "status":  # One status is one reason.
-                    reasons.append(_reason(name, rule.when[0], answers, facts))
-                action = rule.action
+                distances += [] if action else [(None, excess)]
+                reasons.append(step.reason(answers, facts))
+                action = step.action
         action = action or self.otherwise
-        return action, reasons, list(dict.fromkeys(question for other, question in undecided if other != action))
-
-
-def _reason(rule: str, test: Condition, answers: Mapping[str, Stored], facts: Mapping[str, Fact]) -> str:
-    """The rule's name, with the status or the likeliest option that met its first condition: `junk:parked`."""
-    if test.fact == "status":
-        return f"{rule}:{facts['status']}"
-    if test.question and test.below is None and (test.any_of or test.none_of):
-        options = test.options(answers[test.question])
-        return f"{rule}:{max(options, key=options.__getitem__)}" if options else rule
-    return rule
+        margin = min([distance for other, distance in distances if other != action], default=inf)
+        missing = list(dict.fromkeys([question for other, question in undecided if other != action]))
+        return Outcome(action, reasons, None if margin == inf else round(margin, 4)), missing
 
 
 def _digest(value: object) -> str:

@@ -30,7 +30,8 @@ def cuts(text: str, budget: int, overlap_chars: int, first_budget: int | None = 
         yield start, part
         if start + len(part) == len(text):
             return
-        start += len(part) - min(overlap_chars, len(part) // 2)
+        # A full-size part must advance by half, however many bytes its characters take.
+        start += len(part) - min(overlap_chars, len(part) // 2 if room == budget else len(part))
         room = budget
 
 

@@ -87,12 +87,12 @@ class PageSorter:
             body = apply_masks(body.text, body.markers + _within(spans, shift, shift + len(body.text)))
         answers, gaps = answered.stored, page.gaps + answered.gaps
         located = None if spans is None else self.policy.locate_digest
-        action, reasons = self.policy.decide(answers, page.facts, gaps, located)
+        action, reasons, margin = self.policy.decide(answers, page.facts, gaps, located)
         verdict = Verdict(
             **page.fields,
             action=action,
             reasons=reasons,
-            margin=self.policy.margin(answers, page.facts, action),
+            margin=margin,
             answers=answered.answers,
             unanswered=[name for name in self.policy.questions if name not in answers],
             title=title,

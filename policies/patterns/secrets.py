@@ -43,7 +43,8 @@ _KEYS = {
 # A key that lacks its last line is masked as far as it looks like one.
 _PRIVATE_KEY = re.compile(
     r"-----BEGIN [A-Z ]{0,24}PRIVATE KEY[A-Z ]{0,8}-----"
-    r"(?:(?:[^-]|-(?!----))*+-----END [A-Z ]{0,48}-----|(?:(?:\s|\\[rn])*+(?:[\w+/=]{16,}|[\w-]+: \S+))*+)"
+    r"(?:(?:[^-]|-(?!----))*+-----END [A-Z ]{0,48}-----|(?:(?:\s|\\[rn])*+(?:[\w+/=]{16,}|[\w-]+: \S+))*+)",
+    re.ASCII,
 )
 _USERINFO = re.compile(r"://([^\s/?#\"<>]{1,2048})@")
 

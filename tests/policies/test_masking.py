@@ -1,0 +1,155 @@
+import time
+from urllib.parse import quote
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from policies.masking import apply_masks, find_personal, mask, mask_id, mask_json, mask_secrets
+from policies.patterns import Found
+
+BODY = "aB3dE5gH7jK9mN1pQ3sT5vW7yZ9bC2dF4hJ6"
+PEM = "-----BEGIN RSA PRIV" + f"ATE KEY-----\n{BODY}\n{BODY}=="
+VALUES = {
+    "email": [
+        "jo.b+news@mail.example.co.uk",
+        "josé@bücher.example",
+        "o'neil@example.ie",
+        "иван@пример.рф",
+        "jo [at] example [dot] org",
+        "jo(at)example.de",
+    ],
+    "phone": [
+        "+44 20 7946 0958",
+        "+14155552671",
+        "+49 (0)30 123456-78",
+        "0049 30 12345678",
+        "(415) 555-2671",
+        "415.555.2671 ext. 12",
+        "415 555 2671",
+        "415\u2011555\u20112671",
+        "020 7946 0958",
+        "07911123456",
+        "030 / 1234 5678",
+        "06 12 34 56 78",
+        "06.12.34.56.78",
+        "(02) 9876 5432",
+        "０３-１２３４-５６７８",
+        "138 0013 8000",
+        "8 (495) 123-45-67",
+        "(11) 91234-5678",
+    ],
+    "card": ["4111111111111111", "4111 1111 1111 1111", "5555-5555-5555-4444", "3782 822463 10005"],
+    "iban": ["DE89 3704 0044 0532 0130 00", "GB82WEST12345698765432", "fr1420041010050500013m02606"],
+    "ssn": ["536-90-4399"],
+    "secret": [
+        *(prefix + BODY for prefix in ("sk-", "sk-ant-api03-", "sk_live_", "ghp_", "hf_", "xoxb-", "AIza", "pplx-")),
+        "AKIA" + "Q3ST5VW7YZ2BC2DF",
+        "eyJ" + f"{BODY}.eyJ{BODY}.{BODY}",
+        PEM + "\n-----END RSA PRIVATE KEY-----",
+        PEM,
+    ],
+}
+CASES = [(kind, value) for kind, values in VALUES.items() for value in values]
+
+
+@pytest.mark.parametrize("frame", ["{}", "😀 İ see {}, then", "| {} |", "请看{}谢谢", '"{}".'])
+def test_each_value_is_masked_whole(frame):
+    masked = [mask(frame.format(value)) for _, value in CASES]
+    assert masked == [frame.format(f"[{kind.upper()}]") for kind, _ in CASES]
+
+
+@pytest.mark.parametrize(
+    ("text", "masked"),
+    [
+        ("Tel: 612 345 678", "Tel: [PHONE]"),
+        ("Call me on 5552671 today", "Call me on [PHONE] today"),
+        ("电话：021-56692669 13917985004", "电话：[PHONE] [PHONE]"),
+        ("415-555-2671 415-555-2672", "[PHONE] [PHONE]"),
+        ("2024-01-15 415-555-2671", "2024-01-15 [PHONE]"),
+        ("1 4111 1111 1111 1111 12/27", "1 [CARD] 12/27"),
+        ("SSN: 536904399", "SSN: [SSN]"),
+        ("postgres://app:p@ss@db/x", "postgres://[SECRET]@db/x"),
+        ("https://a.example/?q=1&access_token=abc&p=2", "https://a.example/?q=1&access_token=[SECRET]&p=2"),
+        ("https://a.example/?X-Amz-Signature=0f0f#top", "https://a.example/?X-Amz-Signature=[SECRET]#top"),
+        ("https://a.example/x;jsessionid=A1B2", "https://a.example/x;jsessionid=[SECRET]"),
+        ("https://a.example/%C3%A9/jo%40example.org?a=%20", "https://a.example/%C3%A9/[EMAIL]?a=%20"),
+        ("https://a.example/?to=%2B14155552671&last_name=Roe", "https://a.example/?to=[PHONE]&last_name=[NAME]"),
+        ("/?next=%2Fa%3Fe%3Djo%2540example.org", "/?next=%2Fa%3Fe%3D[EMAIL]"),
+    ],
+)
+def test_context_counts(text, masked):
+    assert mask(text) == masked
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "On 01.02.2024 at 09:30, 2024-01-15, 03/04/2021 10:15 and from 1998-2004.",
+        "Call between 08.00-17.30, or contact us by 01.02.2024.",
+        "It costs 1 234 567,89 € or $1,299,000.00, up +1 000 000; phone sales reached 12 500 000.",
+        "ISBN 978-3-16-148410-0, ISBN 0-306-40615-2, 9783161484100, EAN 4006381333931",
+        "Version 10.0.19041.1234, react@18.2.0, logo@2x.png, git@github.com:a/b.git",
+        "192.168.100.200, 3.14159265358979, +52.520008, 0.4111111111111111, 1700000000",
+        "123e4567-0123-4567-8901-426614174000, 01 02 03 04 05 06, 0000 0000 0000 0000",
+        "4111 1111 1111 1112, DE00 1234, 000-12-3456",
+        "https://a.example/2024/01/15/4155552671?id=4111111111111111&page=2&key=name",
+        "https://a.example/sk-hynix-profit-rises-in-2024 and risk-assessment-for-beginners-2",
+        "Password: forgotten? max_tokens=4096, token = lexer.next(), login(password=password)",
+        'api_key=os.environ["KEY"] TOKEN=$TOKEN secret: "${SECRET}" api_key="your-key" key: value123',
+    ],
+)
+def test_ordinary_text_is_left_alone(text):
+    assert mask(text) == text
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "export DB_PASSWORD={} && run",
+        "AWS_SECRET_ACCESS_KEY={} aws s3 ls",
+        '{{"apiKey": "{}"}}',
+        r'"{{\"client_secret\": \"{}\"}}"',
+        "password: {}",
+        "tool --auth-token {} go",
+        "curl -H 'Authorization: Bearer {}' x",
+        "curl -H 'X-Api-Key: {}' x",
+        "curl -s -u admin:{} x",
+        "mysql -u root -p{} db",
+        "sshpass -p '{}' ssh jo@host.example",
+    ],
+)
+def test_secrets_in_commands(command):
+    assert mask_secrets(command.format("hunter" + "2x9")) == command.format("[SECRET]")
+
+
+def test_ids_stay_distinct_and_plain_ones_stay_as_they_are():
+    first, second = (mask_id(f"https://a.example/?token={n}") for n in (1, 2))
+    assert first != second
+    assert first.startswith("https://a.example/?token=[SECRET]#")
+    assert mask_id("4111111111111111") == "4111111111111111"
+    producer = {"crawlid": "415-555-2671", "attrs": {"api_key": "abc", "by": ["jo@example.org", 7]}}
+    assert mask_json(producer) == {"crawlid": "415-555-2671", "attrs": {"api_key": "[SECRET]", "by": ["[EMAIL]", 7]}}
+
+
+@settings(derandomize=True, deadline=None)
+@given(st.lists(st.tuples(st.text(max_size=20), st.sampled_from(CASES), st.booleans()), max_size=4))
+def test_no_value_survives_and_markers_point_at_markers(parts):
+    values = [quote(value) if encode and value.isascii() else value for _, (_, value), encode in parts]
+    text = "".join(f"{noise}\n; {value} ;\n" for (noise, _, _), value in zip(parts, values, strict=True))
+    masked = apply_masks(text, find_personal(text))
+    assert not any(value in masked.text for value in values)
+    assert all(masked.text[start:end] == f"[{kind.upper()}]" for start, end, kind, _ in masked.markers)
+
+
+def test_overlapping_spans_leave_nothing_between_them():
+    spans = [Found(3, 7, "address"), Found(1, 4, "name", 0.7), Found(4, 5, "phone")]
+    assert apply_masks("abcdefgh", spans) == ("a[NAME]h", [Found(1, 7, "name", 0.7)])
+
+
+@pytest.mark.parametrize("unit", ["a", "1", "0 ", "a@", "@a.", "%25", "-eyJaaaaaaaa", "://a", "?a", 'pass="', PEM[:31]])
+def test_hostile_text_does_not_take_quadratic_time(unit):
+    text = unit * (100_000 // len(unit))
+    start = time.process_time()
+    mask(text)
+    assert time.process_time() - start < 5  # Far above linear time, so that load cannot fail it.
