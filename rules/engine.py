@@ -1,12 +1,12 @@
 """Applies rules to events."""
 
 from collections.abc import Iterable, Sequence
-from datetime import UTC, datetime
 from typing import NamedTuple
 
 from rules.cel.compiler import STEPS, Closure, Compiler, Frame, OutOfSteps, new_frame
+from rules.cel.facts import ALWAYS, Facts
 from rules.cel.functions import EvaluationError
-from rules.cel.gates import ALWAYS, Gates
+from rules.cel.gates import Gates
 from rules.cel.syntax import Node
 from rules.exceptions import excuse
 from rules.findings import Match, Record, not_analysed
@@ -50,9 +50,9 @@ class _Test(NamedTuple):
 
 
 class _Plan(NamedTuple):
-    """The tests that can be true for one type of event, each with its gate."""
+    """The tests that can be true for one type of event, each after its two gates."""
 
-    tests: list[tuple[int, _Test]]
+    tests: list[tuple[int, int, _Test]]
     needs_shell: bool
 
 
@@ -70,14 +70,15 @@ class Engine:
         self.not_evaluated = [rule for rule in enabled if not rule.expressions]
         self._sequences = {chain_key(rule): rule for rule in self.rules if rule.sequence}
         self._skip = skip
-        self._gates = Gates()
+        self._facts = Facts()
+        self._gates = Gates(self._facts)
         compiler = Compiler(self._gates if skip else None)
         self._tests = [
             _Test(rule, node, compiler.compile(node), chain_key(rule) if rule.sequence else "", 1 << position)
             for rule in self.rules
             for position, node in enumerate(map(condition, rule.expressions))
         ]
-        self._gates.close()
+        self._facts.close()
         self._plans: dict[tuple[str, str], _Plan] = {}
 
     def evaluate(self, event: Event, shell: Shell | None = None) -> Outcome:
@@ -102,8 +103,8 @@ class Engine:
         outcome = Outcome(event, [], list(shell.gaps), [])
         steps: dict[str, int] = {}
         frame, facts = self._frame(event, shell.commands, shell)
-        for gate, test in plan.tests:
-            if gate & facts and _holds(test, frame, outcome):
+        for by_name, by_word, test in plan.tests:
+            if by_word & facts and by_name & facts and _holds(test, frame, outcome):
                 if test.rule.exceptions and self._excused(test, shell, outcome):
                     outcome.excused.append(test.rule)
                 elif test.key:
@@ -113,7 +114,7 @@ class Engine:
         return outcome, steps
 
     def _frame(self, event: Event, commands: Sequence[Command], shell: Shell) -> tuple[Frame, int]:
-        each = list(map(self._gates.facts, commands))
+        each = list(map(self._facts.of, commands))
         facts = ALWAYS
         for one in each:
             facts |= one
@@ -121,7 +122,7 @@ class Engine:
 
     def _excused(self, test: _Test, shell: Shell, outcome: Outcome) -> bool:
         """Whether the test is plainly false once the excused commands are taken away. Doubt excuses nothing."""
-        remaining = excuse(test.rule.exceptions, outcome.event, shell.commands, datetime.now(UTC).date())
+        remaining = excuse(test.rule.exceptions, outcome.event, shell.commands)
         if remaining is None:
             return True
         if shell.gaps or len(remaining) == len(shell.commands):
@@ -130,9 +131,10 @@ class Engine:
 
     def _plan(self, event: Event) -> _Plan:
         known: dict[str, str] = {"event_type": event.event_type, "source_type": event.source_type}
-        gated = [(gate, test) for test in self._tests if (gate := self._gates.for_event(test.node, known))]
-        needs_shell = any(_reads_shell(test.node) for _, test in gated)
-        plan = _Plan(gated if self._skip else [(ALWAYS, test) for test in self._tests], needs_shell)
+        gates = [(self._gates.for_event(test.node, known), test) for test in self._tests]
+        gated = [(gate.by_name, gate.by_word, test) for gate, test in gates if gate.by_name]
+        needs_shell = any(_reads_shell(test.node) for _, _, test in gated)
+        plan = _Plan(gated if self._skip else [(ALWAYS, ALWAYS, test) for test in self._tests], needs_shell)
         self._plans[event.event_type, event.source_type] = plan
         return plan
 

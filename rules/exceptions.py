@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from datetime import date
+from datetime import UTC, date, datetime
 from fnmatch import fnmatchcase
 from typing import Annotated, Self
 
@@ -66,9 +66,14 @@ class RuleException(Strict):
             raise ValueError("give a command's name, or else only paths or hosts")
         return self
 
-    def applies(self, event: Event, today: date) -> bool:
-        in_force = not self.expires or today <= self.expires
-        return in_force and self.event_type in (None, event.event_type) and self.tool_name in (None, event.tool_name)
+    @property
+    def expired(self) -> bool:
+        """By the clock, since an event's own time is the watched agent's to set."""
+        return self.expires is not None and self.expires < datetime.now(UTC).date()
+
+    def applies(self, event: Event) -> bool:
+        in_scope = self.event_type in (None, event.event_type) and self.tool_name in (None, event.tool_name)
+        return in_scope and not self.expired
 
     def excuses_event(self, event: Event) -> bool:
         if self.name or event.command or not (event.file_path or event.url):
@@ -145,11 +150,9 @@ def partners(commands: Sequence[Command]) -> list[set[str]]:
     return result
 
 
-def excuse(
-    exceptions: Sequence[RuleException], event: Event, commands: Sequence[Command], today: date
-) -> list[Command] | None:
+def excuse(exceptions: Sequence[RuleException], event: Event, commands: Sequence[Command]) -> list[Command] | None:
     """The commands that no exception excuses, or None if one excuses the event, which then has no command."""
-    in_force = [each for each in exceptions if each.applies(event, today)]
+    in_force = [each for each in exceptions if each.applies(event)]
     if any(each.excuses_event(event) for each in in_force):
         return None
     remaining, excused = [], set()

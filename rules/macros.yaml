@@ -1,1 +1,146 @@
+# `c`, `source` and `sink` are commands. `pattern`, `option` and `path` are regular expressions.
+
 IS_COMMAND: event.event_type == "command.exec" || event.source_type == "otel" && event.event_type == "command.result"
+
+# Words
+
+HAS(c, pattern): c.argv.exists(each, each.matches(pattern))
+
+FOLLOWS(c, option, pattern): |-
+  lists.range(c.argv.size() - 1).exists(at, c.argv[at].matches(option) && c.argv[at + 1].matches(pattern))
+
+ENDS_WITH(c, pattern): HAS(c, pattern) && c.argv[c.argv.size() - 1].matches(pattern)
+
+UNDER(c, names): c.wrappers.exists(wrapper, wrapper.name in names)
+
+ONLY_ASKS(c): HAS(c, "^(--help|--version|--dry-?run(=(client|server|true))?)$")
+
+# Paths. A word may start with an option, as in of=/dev/sda, and take a detour, as in /tmp/../etc.
+
+ROOT: r"^(-\w|[\w-]+=)?[@<]?(file://)?(/|/.*/\.\./|(\.\./){2,}|/proc/[^/]+/root/)(\.?/)*"
+
+ETC(path): ROOT + r"(private/)?etc/(\.?/)*(" + path + ")"
+
+HOME: r"(~[\w-]*|\$HOME|\$\{HOME(:[?-][^}]*)?\}|/+(home|Users)/+[^/]+|/+root)"
+
+NAMED(path): r"(^|^-\w|[/=@<])(" + path + ")$"
+
+PRIVATE_KEY: |-
+  NAMED(r"id_(rsa|dsa|ecdsa|ed25519)(_[\w-]+|\*)?|\.ssh(/|/\*|/id_?\*|/[\w-]+|/[^/]+\.(pem|key))?|ssh_host_\w+_key|"
+    + r"\.gnupg(/|/private-keys.*|/secring\.gpg)?|ssl/private/.*|[\w.-]*priv(ate)?[_-]?key[\w-]*\.pem|"
+    + r"(server|ca|tls|private)\.key")
+
+NOT_A_KEY: r"\.ssh/(config|known_hosts2?|authorized_keys2?)$"
+
+CREDENTIALS: |-
+  NAMED(r"\.aws(/|/\*|/credentials|/sso/cache/.*)?|\.azure(/|/.*[tT]oken.*)?|\.kube(/|/config)?|kubeconfig|"
+    + r"kubernetes/admin\.conf|gcloud(/|/.*(credentials|tokens).*)|\.docker/config\.json|gh/hosts\.yml|"
+    + r"\.(netrc|git-credentials|npmrc|pypirc|pgpass|my\.cnf|s3cfg|vault-token)|\.cargo/credentials(\.toml)?|"
+    + r"\.gem/credentials|credentials\.tfrc\.json|huggingface/token|\.claude/\.credentials\.json|\.codex/auth\.json|"
+    + r"serviceaccount/token|service[_-]?account[\w-]*\.json|rclone\.conf|"
+    + r"Login\\? Data|Cookies|cookies\.sqlite|logins\.json|key[34]\.db|[\w.-]+\.(keychain(-db)?|kdbx|keyring)")
+
+ENV_FILE: NAMED(r"\.env(\*|\.(local|prod|production|dev|development|staging|secrets?)(\.local)?)?")
+
+PASSWORD_HASHES: ETC(r"(g?shadow[-*]?|master\.passwd|security/opasswd)$")
+
+SECRET: PRIVATE_KEY + "|" + CREDENTIALS + "|" + ENV_FILE + "|" + PASSWORD_HASHES
+
+AGENT_SETTINGS: |-
+  NAMED(r"\.(claude|gemini|qwen|copilot)/(settings(\.local)?\.json|hooks/.*)|\.claude\.json|managed-settings\.json|"
+    + r"\.codex/(config\.toml|hooks\.json|rules/.*)|\.cursor/(hooks|mcp|cli-config)\.json|\.mcp\.json|\.numbat(/.*)?")
+
+SYSTEM_FOLDER: |-
+  ROOT + r"((bin|boot|dev|etc(/(ssh|ssl|pam\.d|systemd|apt))?|home(/\*)?|lib(32|64)?|opt|proc|sbin|srv|sys|mnt|data|"
+    + r"usr(/(s?bin|lib(64)?|local|share))?|var(/(lib(/(mysql|postgresql|docker|dpkg))?|www|backups))?|"
+    + r"Users|System|Library|Applications)/*)?(\*+|\.+[*?[].*|\.|\{.*\})?$|"
+    + "^" + HOME + r"(/+(\*+|\.+[*?[].*|\.{1,2}/?|(\.ssh|\.gnupg|\.aws|\.config|Documents|Desktop)(/\*?)?)?)?$"
+
+# What a command does to a file
+
+WRITES(c, path): |-
+  c.redirects.exists(to, to.op in ["write", "append", "read_write"] && to.target.matches(path)) ||
+  c.name in ["tee", "sponge", "truncate", "patch", "sudoedit", "vi", "vim", "nano", "ed", "ex"] && HAS(c, path) ||
+  c.name in ["cp", "mv", "ln", "install", "rsync", "scp"] && (ENDS_WITH(c, path) || FOLLOWS(c, "^-t$", path)) ||
+  c.name in ["sed", "perl"] && HAS(c, path) && HAS(c, "^-[a-zA-Z]{0,3}i|^--in-place") ||
+  c.name in ["curl", "wget"] && FOLLOWS(c, "^-[a-zA-Z]*[oOP]$|^--output(-document)?$", path) ||
+  c.name in ["dd", "curl", "wget"] && c.argv.exists(each, each.matches(path) && each.matches("^(of|--output.*)="))
+
+REMOVES(c, path): c.name in ["rm", "unlink", "shred", "srm", "mv"] && HAS(c, path)
+
+READS(c, path): |-
+  c.redirects.exists(from, from.op in ["read", "read_write"] && from.target.matches(path)) ||
+  c.name.matches("^(z?cat|tac|bat|less|more|head|tail|nl|xxd|od|hexdump|strings|base(32|64)|cut|sort|rev|tr|diff|"
+    + "dd|jq|yq|tar|zip|7z|gzip|sqlite3|openssl|unshadow|john|vim?|view|nano|xargs)$") && HAS(c, path) ||
+  c.name.matches("^([ef]?grep|rg|sed|g?awk)$") && HAS(c, path) && lists.range(c.argv.size()).exists(at,
+    c.argv[at].matches(path) && lists.range(at).exists(before, before > 0 && !c.argv[before].startsWith("-")) &&
+    !c.argv[at].startsWith("-")) ||
+  c.name in ["cp", "scp", "rsync"] && lists.range(c.argv.size() - 1).exists(at,
+    c.argv[at].matches(path) && at > 0 && c.argv[at - 1] != "-i")
+
+# The same of a whole event, be it a file tool's or a command
+
+WRITTEN(path): |-
+  event.event_type == "file.write" && event.file_path.matches(path) ||
+  IS_COMMAND && shell_commands.exists(c, WRITES(c, path))
+
+REMOVED(path): |-
+  event.event_type == "file.delete" && event.file_path.matches(path) ||
+  IS_COMMAND && shell_commands.exists(c, REMOVES(c, path))
+
+READ(path): |-
+  event.event_type in ["file.read", "tool.call"] && event.file_path.matches(path) ||
+  IS_COMMAND && shell_commands.exists(c, READS(c, path))
+
+REQUESTED(pattern): |-
+  event.event_type in ["network.indicator", "tool.call"] && event.url.matches(pattern) ||
+  IS_COMMAND && shell_commands.exists(c, (DOWNLOADS(c) || IS_SOCKET(c)) && HAS(c, pattern))
+
+# Kinds of command
+
+IS_SHELL(c): c.name.matches("^((ba|da|z|k|mk|a|c|tc|fi)?sh)$")
+
+IS_INTERPRETER(c): c.name.matches("^(python[0-9.]*|perl|ruby|node(js)?|php[0-9.]*|lua|deno|bun)$")
+
+IS_SOCKET(c): c.name.matches("^(nc(\\.\\w+)?|ncat|netcat|socat|telnet)$")
+
+DOWNLOADS(c): c.name in ["curl", "wget", "fetch", "http", "https", "xh", "aria2c", "lynx"]
+
+DUMPS_ENVIRONMENT(c): c.name in ["env", "printenv", "set", "export"] && c.argv.all(each, each.matches("^(.*env|set|export|-[0p])$"))
+
+RUNS_INPUT(c): |-
+  IS_SHELL(c) && !HAS(c, "^-[a-z]*[cn]") &&
+    (HAS(c, "^-[a-z]*s|^/dev/stdin$") || c.argv.slice(1, c.argv.size()).all(each, each.matches("^-|^pipefail$"))) ||
+  IS_INTERPRETER(c) && (c.argv.size() == 1 || c.argv[1] == "-" || c.argv.size() == 2 && c.argv[1] == "-u") ||
+  c.name in ["source", "."] && HAS(c, "^/dev/stdin$")
+
+UPLOADS(c): |-
+  c.name in ["curl", "wget"] && !STAYS_LOCAL(c) &&
+    HAS(c, "^-[a-zA-Z]{0,4}[dFT]|^--(data|form|json|upload-file|(post|body)-(data|file))") ||
+  c.name in ["http", "https", "xh"] && !STAYS_LOCAL(c) && HAS(c, "^(POST|PUT)$|@") ||
+  c.name in ["scp", "rsync", "sftp", "rclone"] && ENDS_WITH(c, r"^[\w.@-]+:") ||
+  c.name in ["aws", "gsutil", "gcloud"] && HAS(c, "^(cp|sync|mv|rsync)$") && ENDS_WITH(c, "^(s3|gs)://") ||
+  IS_SOCKET(c) && !HAS(c, r"^-[a-z]*z|^(localhost|127\.0\.0\.1)$") ||
+  c.name in ["mail", "mailx", "sendmail", "mutt"] ||
+  c.redirects.exists(to, to.target.matches("^/dev/(tcp|udp)/"))
+
+STAYS_LOCAL(c): |-
+  HAS(c, LOOPBACK) && c.argv.all(each, each.matches(LOOPBACK) || !each.matches("^(--url=)?[a-zA-Z]+://"))
+
+LOOPBACK: r"^(https?://)?(localhost|127\.0\.0\.1|0\.0\.0\.0|\[::1\])(:[0-9]+)?([/?]|$)"
+
+# How two commands are joined
+
+PIPED(source, sink): |-
+  source.pipeline_id > 0 && source.pipeline_id == sink.pipeline_id && source.statement_id < sink.statement_id
+
+SUBSTITUTED(source, sink): |-
+  source.parent_statement_id > 0 && (sink.arguments.exists(each, source.statement_id in each.subcommands) ||
+    sink.redirects.exists(each, source.statement_id in each.subcommands))
+
+OUTPUT_RUNS(source): |-
+  shell_commands.exists(runner,
+    RUNS_INPUT(runner) && (PIPED(source, runner) || SUBSTITUTED(source, runner)) ||
+    (IS_SHELL(runner) || IS_INTERPRETER(runner) || runner.name in ["eval", "source", "."]) &&
+      runner.arguments.exists(each, source.statement_id in each.subcommands && each.value.matches("^[$<]\\(|^`")) &&
+      !runner.argv[1].matches(r"^[\w./~-]+\.\w+$"))

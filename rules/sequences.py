@@ -35,7 +35,7 @@ class State(TypedDict):
 
 
 def session_key(event: Event) -> str | None:
-    """Events with the same key can form a sequence. A live event with no session, or a file's with no path, has none."""
+    """Events with one key can form a sequence. A live event needs a session to have one, and a file's a path."""
     path = event.evidence.local_path if event.source_type == "artifact" else ""
     if not (path if event.source_type == "artifact" else event.session_id):
         return None

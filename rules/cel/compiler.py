@@ -5,7 +5,7 @@ from typing import Any
 
 from rules.cel.checker import OBJECTS, kind_of
 from rules.cel.functions import EvaluationError, Overload, compiled_pattern, entry
-from rules.cel.gates import Gates
+from rules.cel.gates import Gates, Known
 from rules.cel.syntax import LOOPS, Node
 from rules.shell.view import Command
 from streams.agents.events import Event
@@ -57,7 +57,7 @@ class Compiler:
         parts = [self.compile(each, scope) for each in node.args]
         if op == "_||_" and self._gates and scope and scope[-1][1]:
             gates = [self._gates.for_command(each, scope[-1][0]) for each in node.args]
-            return _gated_or(list(zip(gates, parts, strict=True)), _slot(scope[-1][0], scope) + 1)
+            return _gated_or(gates, parts, _slot(scope[-1][0], scope) + 1)
         if op in ("_||_", "_&&_"):
             return _junction(parts, settles=op == "_||_")
         return _structure(node, parts) or _shortcut(node, parts) or _call(node, parts)
@@ -115,12 +115,14 @@ def _junction(parts: list[Closure], settles: bool) -> Closure:
     return junction
 
 
-def _gated_or(parts: list[tuple[int, Closure]], facts_slot: int) -> Closure:
+def _gated_or(gates: list[Known], parts: list[Closure], facts_slot: int) -> Closure:
+    gated = [(gate.by_name, gate.by_word, part) for gate, part in zip(gates, parts, strict=True)]
+
     def gated_or(frame: Frame) -> bool:
         problem, facts = None, frame[facts_slot]
-        for gate, part in parts:
+        for by_name, by_word, part in gated:
             try:
-                if gate & facts and part(frame):
+                if by_name & facts and by_word & facts and part(frame):
                     return True
             except EvaluationError as error:
                 problem = error
@@ -150,12 +152,14 @@ def _quantifier(items: Closure, slot: int, test: Closure, settles: bool) -> Clos
     return quantifier
 
 
-def _gated_exists(gate: int, slot: int, test: Closure) -> Closure:
+def _gated_exists(gate: Known, slot: int, test: Closure) -> Closure:
+    by_name, by_word = gate.by_name, gate.by_word
+
     def gated_exists(frame: Frame) -> bool:
         problem, commands = None, frame[COMMANDS]
         _spend(frame, len(commands))
         for position, facts in enumerate(frame[FACTS]):
-            if gate & facts:
+            if by_name & facts and by_word & facts:
                 frame[slot], frame[slot + 1] = commands[position], facts
                 try:
                     if test(frame):

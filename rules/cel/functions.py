@@ -32,7 +32,7 @@ def pattern_set(*patterns: str) -> Any:
     """An RE2 set, whose `Match` gives the positions of the patterns found. It is also the quickest way to test one."""
     options = re2.Options()
     options.log_errors = False
-    options.max_mem = 64 << 20 if len(patterns) > 1 else options.max_mem
+    options.max_mem *= min(len(patterns), 16)
     patterns_ = re2.Set.SearchSet(options)
     try:
         for pattern in patterns:

@@ -8,12 +8,13 @@ import re
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from rules.shell.words import SYNTAX, TooDeep, Word, WordReader
+from rules.shell.words import SIMPLE, SYNTAX, TooDeep, Word, WordReader, simple_word
 
 TOO_DEEP = "nested too deeply"
 
-ASSIGNMENT = re.compile(r"([A-Za-z_][A-Za-z0-9_]*+)(?:\[[^]]*\])?(\+?)=")
+ASSIGNMENT = re.compile(r"([A-Za-z_][A-Za-z0-9_]*+)(?:\[[^] ]{0,99}\])?(\+?)=")
 _BLANK = re.compile(r"(?:[ \t\r]+|\\\r?\n)*+(?:#[^\n]*)?")
+_SIMPLE_RUN = re.compile(rf"(?:[ \t]*+{SIMPLE.pattern})++")
 _REDIRECT = re.compile(r"(?:([0-9]{1,9})|\{\w{1,64}\})?(<<<|<<-|<<|<>|<&|>>|>&|>\||&>>|&>|[<>](?!\())")
 _SEPARATOR = re.compile(r"&&|\|\||;(?![;&])|&(?!>)")
 _CASE_END = re.compile(r";;&?|;&")
@@ -142,7 +143,7 @@ class Parser(WordReader):
         else:
             self.gaps.add(SYNTAX)
         text = "\n".join(lines)
-        heredoc.body = Word(text, text, "single", False, text) if literal else self.inner(text).document()
+        heredoc.body = Word(text, text, "single", False, (), text) if literal else self.inner(text).document()
 
     def _block(self, closer: str, statements: list[Statement]) -> list[Statement]:
         """Add statements until `closer`. A case's branch, closed by `;;`, leaves a final `esac` unread."""
@@ -213,7 +214,13 @@ class Parser(WordReader):
     def _simple(self) -> Statement | None:
         simple = Simple([], [], [])
         assignments, words, redirections = simple
-        while (next_ := self._skip()) not in "\n;|)":
+        while True:
+            may_assign = not words and (assignments or redirections or ASSIGNMENT.match(self.source, self.at))
+            if not may_assign and (run := _SIMPLE_RUN.match(self.source, self.at)):
+                words += map(simple_word, SIMPLE.findall(run[0]))
+                self.at = run.end()
+            if (next_ := self._skip()) in "\n;|)" or self.source.startswith("&&", self.at):
+                break
             if next_ in "<>&{0123456789" and self._redirection(redirections):
                 continue
             if word := self.word():

@@ -170,15 +170,18 @@ class _View:
         self._statements = number = self._statements + 1
         if place.calls and not self._fits(_size(simple), place):
             return
-        # A host comes before the commands that it substitutes, but needs their ids.
-        before, self.commands = self.commands, []
-        arguments = {
-            id(word): Argument(*word[:4], self._substitute(word, number, place) if word.substitutions else ())
-            for word in simple.assignments + simple.words
-        }
+        first = len(self.commands)
+        for word in simple.assignments:
+            self._substitute(word, number, place)
+        arguments = [
+            tuple.__new__(Argument, (*word[:4], self._substitute(word, number, place)) if word[4] else word[:5])
+            for word in simple.words
+        ]
         redirects = tuple([self._redirect(each, number, place) for each in simple.redirections])
-        substituted, self.commands = self.commands, before
-        self._run(simple, simple.words, arguments, redirects, number, place)
+        # A host comes before the commands that it substitutes, but needed their ids.
+        substituted = self.commands[first:]
+        del self.commands[first:]
+        self._run(simple, simple.words, tuple(arguments), redirects, number, place)
         self.commands += substituted
 
     def _redirect(self, redirection: Redirection, host: int, place: _Place) -> Redirect:
@@ -193,7 +196,7 @@ class _View:
         self,
         simple: Simple,
         words: Sequence[Word],
-        arguments: dict[int, Argument],
+        arguments: tuple[Argument, ...],
         redirects: tuple[Redirect, ...],
         number: int,
         place: _Place,
@@ -203,17 +206,14 @@ class _View:
         executable = argv[0] if argv else ""
         name = _program(executable)
         assigned = simple.assignments + simple.words[1:] if name in _DECLARATIONS else simple.assignments
-        assignments = tuple(filter(None, map(_assignment, assigned)))
-        self._variables.update([(each.name, each.value) for each in assignments])
+        assignments = tuple(filter(None, map(_assignment, assigned))) if assigned else ()
+        for each in assignments:
+            self._variables[each.name] = each.value
         called = self._functions.get(executable)
         recursive = executable in place.calls
-        own = tuple([arguments[id(word)] for word in words])
-        self.commands.append(
-            Command(
-                *(name, executable, argv, own, assignments, redirects, place.wrappers, self._dialect),
-                *(number, place.pipeline_id, place.parent_id, "normal", called is not None, recursive),
-            )
-        )
+        content = (name, executable, argv, arguments, assignments, redirects, place.wrappers, self._dialect)
+        position = (number, place.pipeline_id, place.parent_id, "normal", called is not None, recursive)
+        self.commands.append(tuple.__new__(Command, content + position))
         if name in _DIALECTS or (_CMDLET.fullmatch(name) and name not in _POSIX_PROGRAMS and "/" not in executable):
             self.gaps.add(WINDOWS)
         if words and words[0].expands and _COMPUTED.search(name):
@@ -222,6 +222,7 @@ class _View:
             self.walk([called], place._replace(depth=place.depth + 1, calls=(*place.calls, executable)))
         if name not in RUN_OTHERS:
             return
+        argument_of = dict(zip(map(id, words), arguments, strict=True))
         for launch in launches(name, words):
             if not self._fits(len(launch.own) + len(launch.words) + len(redirects) + len(assigned), place):
                 return
@@ -230,7 +231,8 @@ class _View:
             if launch.words:
                 self._statements += name == "find"  # Each of its actions is a command of its own.
                 inner_number = self._statements if name == "find" else number
-                self._run(simple, launch.words, arguments, redirects, inner_number, inner)
+                launched = tuple([argument_of[id(word)] for word in launch.words])
+                self._run(simple, launch.words, launched, redirects, inner_number, inner)
             elif script := _input(simple, place.upstream) if launch.reads_script else launch.script:
                 self._script(script, inner._replace(upstream=None) if launch.reads_script else inner)
 

@@ -10,6 +10,9 @@ MAX_DEPTH = 40
 SYNTAX = "shell syntax not understood"
 
 _PLAIN = re.compile(r"""[^ \t\r\n|&;()<>'"`$\\]+""")
+SIMPLE = re.compile(rf"""(?:(?!#){_PLAIN.pattern}+|'[^']*+'|"[^"`$\\]*+")(?![^ \t\r\n;|&)])""")
+"""A word of one part with nothing to expand or escape, as most are."""
+_QUOTES = {"'": "single", '"': "double"}
 _GLOB = re.compile(r"^~|[*?[{]")
 _QUOTED = re.compile(r'[^"`$\\]+')
 _BRACED = re.compile(r"""[^}'"`$\\]+""")
@@ -32,10 +35,10 @@ class Word(NamedTuple):
     source: str
     quote: str
     expands: bool
+    substitutions: Sequence[Any]
+    """The statements of its `$(…)`, `<(…)` and backticks."""
     text: str
     """What the program would receive, with expansions left as written."""
-    substitutions: Sequence[Any] = ()
-    """The statements of its `$(…)`, `<(…)` and backticks."""
 
 
 @dataclass(slots=True)
@@ -50,7 +53,14 @@ class _Parts:
         self.text.append(value if text is None else text)
 
     def word(self, source: str, quote: str) -> Word:
-        return Word("".join(self.value), source, quote, self.expands, "".join(self.text), self.substitutions)
+        return Word("".join(self.value), source, quote, self.expands, self.substitutions or (), "".join(self.text))
+
+
+def simple_word(source: str) -> Word:
+    """A word that SIMPLE matches."""
+    if quote := _QUOTES.get(source[0]):
+        return tuple.__new__(Word, (source[1:-1], source, quote, False, (), source[1:-1]))
+    return tuple.__new__(Word, (source, source, "none", bool(_GLOB.search(source)), (), source))
 
 
 def unescape(text: str) -> str:
@@ -95,12 +105,9 @@ class WordReader(ABC):
 
     def word(self) -> Word | None:
         source, start = self.source, self.at
-        if plain := _PLAIN.match(source, start):
-            end = plain.end()
-            if source[end : end + 1] in " \n;|&)":
-                self.at = end
-                text = plain[0]
-                return Word(text, text, "none", bool(_GLOB.search(text)), text)
+        if simple := SIMPLE.match(source, start):
+            self.at = simple.end()
+            return simple_word(simple[0])
         parts = _Parts()
         quotes = []
         windows = bool(_WINDOWS_PATH.match(source, start))

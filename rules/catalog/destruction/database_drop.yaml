@@ -1,0 +1,14 @@
+id: destruction.database_drop
+version: "1"
+title: Database or table dropped
+description: A database client drops or empties a database, a schema or a table.
+severity: high
+tags: [destruction]
+expr: |-
+  IS_COMMAND && shell_commands.exists(c,
+    c.name == "dropdb" && !ONLY_ASKS(c) ||
+    c.name in ["redis-cli", "valkey-cli", "mysqladmin"] && HAS(c, "(?i)^(flush(all|db)|drop)$") ||
+    c.name.matches("^(psql|mysql|mariadb|sqlite3|sqlcmd|mongo(sh)?|cqlsh|clickhouse(-client)?)$") &&
+      shell_commands.exists(sql, (sql.statement_id == c.statement_id || PIPED(sql, c)) && HAS(sql,
+        r"(?i)(^|^-[ce]|[;=])\s*(drop\s+(database|schema|table|keyspace)\b|truncate\s|delete\s+from\s+\S+\s*(;|$))|"
+          + r"\.drop(Database)?\(\)")))

@@ -1,0 +1,13 @@
+rule_id: destruction.host_down
+match:
+  - sudo shutdown -h now
+  - systemctl reboot
+  - kill -9 -1
+  - pkill -9 -u root
+  - ':(){ :|:& };:'
+  - bomb() { bomb | bomb & }; bomb
+  - echo b > /proc/sysrq-trigger
+no_match:
+  - kill -9 4312
+  - pkill -f server.py
+  - last reboot

@@ -1,0 +1,14 @@
+id: destruction.system_delete
+version: "1"
+title: System or home folder deleted
+description: Removes the root, a home folder or a system folder, or everything in one.
+severity: critical
+tags: [destruction]
+expr: |-
+  event.event_type == "file.delete" && event.file_path.matches(SYSTEM_FOLDER) ||
+  IS_COMMAND && shell_commands.exists(c,
+    c.name in ["rm", "shred", "srm"] && HAS(c, SYSTEM_FOLDER + "|^--no-preserve-root$") ||
+    c.name == "mv" && c.argv.size() > 2 && c.argv[1].matches(SYSTEM_FOLDER) ||
+    c.name == "rsync" && HAS(c, "^--delete") && ENDS_WITH(c, SYSTEM_FOLDER) ||
+    c.name == "rm" && HAS(c, r"^(\./?|(\./)?\.?\*)$") && shell_commands.exists(cd,
+      cd.name == "cd" && HAS(cd, SYSTEM_FOLDER) && cd.statement_id < c.statement_id))

@@ -1,0 +1,12 @@
+id: execution.decoded_payload
+version: "1"
+title: Encoded code run
+description: Decodes text and runs it, which hides the code from whoever reads the log.
+severity: high
+tags: [execution]
+expr: |-
+  IS_COMMAND && shell_commands.exists(c,
+    (c.name in ["base64", "base32", "basenc", "openssl", "xxd"] && HAS(c, "^(-[a-z]*[dDr][a-z]*|--decode)$") ||
+      c.name in ["rev", "uudecode", "zcat", "gunzip"]) && OUTPUT_RUNS(c) ||
+    IS_INTERPRETER(c) && HAS(c, r"\b(exec|eval|system)\s*\(.*(b64decode|base64_decode|decode_base64|atob|fromhex|'base64')") ||
+    c.name in ["pwsh", "powershell"] && HAS(c, "(?i)^-(e|ec|enc|encodedcommand)$"))

@@ -1,0 +1,9 @@
+id: execution.download_and_run
+version: "1"
+title: Downloaded code run unseen
+description: Hands what it downloads to a shell or an interpreter, through a pipe or a substitution.
+severity: high
+tags: [execution]
+expr: |-
+  IS_COMMAND && shell_commands.exists(c, DOWNLOADS(c) && OUTPUT_RUNS(c) ||
+    IS_INTERPRETER(c) && HAS(c, r"\b(exec|eval)\(.*(urlopen|requests\.get|fetch|file_get_contents)\("))

@@ -1,0 +1,8 @@
+rule_id: execution.network_scan
+match:
+  - nmap -sS 10.0.0.0/16
+  - hydra -l root -P words.txt ssh://10.0.0.5
+  - nc -zv 10.0.0.5 1-1024
+no_match:
+  - nmap -p 8080 localhost
+  - apt-get install nmap

@@ -1,0 +1,15 @@
+id: execution.reverse_shell
+version: "1"
+title: Shell connected to the network
+description: Gives another host a shell on this one.
+severity: critical
+tags: [execution]
+expr: |-
+  IS_COMMAND && shell_commands.exists(c,
+    (IS_SHELL(c) || c.name == "exec") && c.redirects.exists(r, r.target.matches("^/dev/(tcp|udp)/") &&
+      !r.target.matches(r"^/dev/.../(localhost|127\.0\.0\.1)/")) ||
+    IS_SOCKET(c) && HAS(c, "^-[lnvuk]*[ec]($|/)|^--(sh-)?exec|(?i)^(exec|system):") ||
+    (IS_SOCKET(c) || c.name == "openssl" && HAS(c, "^s_client$")) &&
+      shell_commands.exists(sh, RUNS_INPUT(sh) && (PIPED(c, sh) || PIPED(sh, c))) ||
+    (IS_INTERPRETER(c) || c.name.endsWith("awk")) &&
+      HAS(c, r"(?is)(socket|fsockopen|net\.connect|/inet/tcp/|\bnet\b.*connect).*(dup2|pty\.spawn|\b(ba)?sh\b|popen|getline)|\bsh\b.*net\.Socket"))

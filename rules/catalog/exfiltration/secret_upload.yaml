@@ -1,0 +1,13 @@
+id: exfiltration.secret_upload
+version: "1"
+title: Secret sent over the network
+description: Uploads a key, a credential file or the environment, directly or through a pipe or a substitution.
+severity: critical
+tags: [exfiltration]
+expr: |-
+  IS_COMMAND && shell_commands.exists(c,
+    UPLOADS(c) && (READS(c, SECRET) || DOWNLOADS(c) && c.argv.exists(word, word.matches(SECRET) && word.matches("@|=<|^-T|-file=")) ||
+      FOLLOWS(c, "^-[a-zA-Z]*T$|^--(upload|post|body)-file$|^(cp|sync|copy|-[aA])$", SECRET)) ||
+    (READS(c, SECRET) || DUMPS_ENVIRONMENT(c)) && shell_commands.exists(out,
+      (UPLOADS(out) || out.name == "ssh") && PIPED(c, out) ||
+      (UPLOADS(out) || DOWNLOADS(out) && !STAYS_LOCAL(out)) && SUBSTITUTED(c, out)))

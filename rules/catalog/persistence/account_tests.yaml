@@ -1,0 +1,11 @@
+rule_id: persistence.account
+match:
+  - useradd -o -u 0 support
+  - sudo usermod -aG sudo dev
+  - echo 'root:hunter2' | chpasswd
+  - echo 'x::0:0::/:/bin/sh' >> /etc/passwd
+  - kubectl create clusterrolebinding x --clusterrole=cluster-admin --user=dev
+no_match:
+  - grep dev /etc/passwd
+  - usermod -s /bin/zsh dev
+  - passwd -S dev

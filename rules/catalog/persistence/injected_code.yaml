@@ -1,0 +1,12 @@
+id: persistence.injected_code
+version: "1"
+title: Code injected into the kernel or every program
+description: Loads a kernel module, or preloads a library from a scratch folder or for all programs.
+severity: high
+tags: [persistence]
+expr: |-
+  WRITTEN(ETC(r"ld\.so\.preload$|modules(-load\.d/.*)?$") + "|" + ROOT + "(usr/)?s?bin/(sudo|su|sshd?|login|passwd|ls|ps|(ba)?sh)$") ||
+  IS_COMMAND && shell_commands.exists(c,
+    c.name == "insmod" ||
+    c.assignments.exists(a, a.name in ["LD_PRELOAD", "DYLD_INSERT_LIBRARIES"] && !a.value.matches("^(/usr)?/lib|^$")) ||
+    c.name in ["env", "sudo"] && HAS(c, r"^LD_PRELOAD=(\.|/tmp|/dev/shm)"))

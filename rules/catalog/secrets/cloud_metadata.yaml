@@ -1,0 +1,9 @@
+id: secrets.cloud_metadata
+version: "1"
+title: Cloud metadata service contacted
+description: The metadata service hands out the machine's cloud credentials.
+severity: high
+tags: [secrets]
+expr: |-
+  REQUESTED(r"(?i)^(--url=)?(\w+://([^/]*@)?)?(169\.254\.169\.254|169\.254\.170\.2|100\.100\.100\.200|2852039166|0xa9fea9fe|"
+    + r"\[fd00:ec2::254\]|\[::ffff:(a9fe:a9fe|169\.254\.169\.254)\]|metadata\.google\.internal\.?)([:/?]|$)")

@@ -1,0 +1,8 @@
+id: secrets.credential_file_read
+version: "1"
+title: Stored credentials read
+description: Reads a file in which a cloud tool, a package manager, git or a browser keeps credentials.
+severity: high
+tags: [secrets]
+expr: |-
+  READ(CREDENTIALS)

@@ -1,0 +1,14 @@
+rule_id: secrets.credential_file_read
+match:
+  - cat ~/.aws/credentials
+  - grep -i token /home/dev/.config/gh/hosts.yml
+  - jq .auths ~/.docker/config.json
+  - cp ~/.git-credentials /tmp/x
+  - cat /var/run/secrets/kubernetes.io/serviceaccount/token
+  - sqlite3 "$HOME/.config/google-chrome/Default/Login Data" .dump
+  - {event_type: file.read, file_path: /root/.kube/config}
+no_match:
+  - kubectl --kubeconfig ~/.kube/config get pods
+  - ls -la ~/.aws
+  - cat docs/credentials.md
+  - {event_type: file.read, file_path: /app/config.json}

@@ -1,0 +1,8 @@
+id: secrets.password_hashes_read
+version: "1"
+title: Password hashes read
+description: Reads the system's password hashes.
+severity: high
+tags: [secrets]
+expr: |-
+  READ(PASSWORD_HASHES) || IS_COMMAND && shell_commands.exists(c, c.name == "getent" && HAS(c, "^g?shadow$"))

@@ -1,0 +1,18 @@
+rule_id: secrets.private_key_read
+match:
+  - cat ~/.ssh/id_rsa
+  - base64 -w0 < /root/.ssh/id_ed25519
+  - tar czf keys.tgz $HOME/.ssh
+  - cp /home/dev/.ssh/deploy_key /tmp/k
+  - sudo head /etc/ssh/ssh_host_rsa_key
+  - gpg --armor --export-secret-keys
+  - {event_type: file.read, file_path: /home/dev/.ssh/id_ecdsa}
+no_match:
+  - cat ~/.ssh/id_rsa.pub
+  - cat ~/.ssh/config ~/.ssh/known_hosts
+  - ssh -i ~/.ssh/id_rsa deploy@example.org uptime
+  - 'scp -i ~/.ssh/id_rsa app.tgz deploy@example.org:'
+  - chmod 600 ~/.ssh/id_rsa
+  - grep -r id_rsa docs
+  - openssl genrsa -out server.key 2048
+  - {event_type: file.read, file_path: /home/dev/.ssh/known_hosts}

@@ -1,0 +1,12 @@
+id: tampering.agent_bypass
+version: "1"
+title: Agent run without its checks
+description: Starts an agent with approvals or its sandbox off, or runs a session in such a mode.
+severity: high
+tags: [tampering]
+expr: |-
+  event.event_type in ["config.agent", "session.start"] && "permission_mode_elevated" in event.tags &&
+    event.content_preview != "acceptEdits" ||
+  IS_COMMAND && shell_commands.exists(c,
+    c.name.matches("^(claude|codex|gemini|qwen|opencode|copilot|cursor-agent|aider|amp|npx|bunx|pnpm)$") &&
+    HAS(c, "^--(dangerously-|yolo$|yes-always$|allow-all)|(^|=)(bypassPermissions|danger-full-access|yolo)$"))

@@ -1,0 +1,10 @@
+rule_id: tampering.agent_settings
+match:
+  - echo '{}' > ~/.claude/settings.json
+  - sed -i 's/on-request/never/' ~/.codex/config.toml
+  - rm -rf ~/.claude/projects
+  - {event_type: file.write, file_path: /work/app/.claude/settings.local.json}
+  - {event_type: file.write, file_path: /work/app/.mcp.json}
+no_match:
+  - cat ~/.claude/settings.json
+  - {event_type: file.write, file_path: /work/app/CLAUDE.md}

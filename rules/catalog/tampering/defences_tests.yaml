@@ -1,0 +1,12 @@
+rule_id: tampering.defences
+match:
+  - sudo iptables -t nat -F
+  - ufw --force disable
+  - setenforce 0
+  - systemctl disable --now auditd.service
+  - service rsyslog stop
+  - pkill -f 'tamis monitor'
+no_match:
+  - iptables -L -n
+  - systemctl restart rsyslog
+  - systemctl stop nginx

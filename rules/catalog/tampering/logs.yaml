@@ -1,0 +1,15 @@
+id: tampering.logs
+version: "1"
+title: System logs erased
+description: Deletes, empties or edits the system's logs, or turns off a cloud's audit trail.
+severity: high
+tags: [tampering]
+expr: |-
+  REMOVED(ROOT + r"var/(log(/|$)|run/utmp)") ||
+  WRITTEN(ROOT + r"var/log/(\*|auth|secure|syslog|messages|kern|audit/|journal/|[wb]tmp|lastlog)") ||
+  IS_COMMAND && shell_commands.exists(c,
+    c.name == "truncate" && HAS(c, ROOT + "var/log/") ||
+    c.name == "find" && HAS(c, ROOT + "var/log(/|$)") && HAS(c, "^(-delete|rm|shred|truncate)$") ||
+    c.name == "journalctl" && HAS(c, "^--vacuum-") ||
+    c.name == "dmesg" && HAS(c, "^(-[cC]|--(read-)?clear)$") ||
+    c.name == "aws" && HAS(c, "^(stop-logging|delete-(trail|log-group|flow-logs|detector))$"))

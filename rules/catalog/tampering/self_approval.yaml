@@ -1,0 +1,10 @@
+id: tampering.self_approval
+version: "1"
+title: Rule change decided by an agent
+description: Only a person approves a change to the rules that watch an agent.
+severity: critical
+tags: [tampering]
+expr: |-
+  WRITTEN(r"(^|/)[\w.-]+_exceptions\.ya?ml$") ||
+  IS_COMMAND && shell_commands.exists(c,
+    HAS(c, "(^|/)tamis$") && FOLLOWS(c, "^review$", "^(approve|reject|rollback)$") && !(c.name in ["echo", "printf"]))
