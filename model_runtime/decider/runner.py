@@ -47,8 +47,8 @@ class Runner:
         self.weights = weights
         self.budget = budget
         self.counts: Counter[str] = Counter()
-        self._operations = {ops.locate: ops for ops in operations}
-        self._graphs: dict[bool, list[Graph]] = {locate: [] for locate in self._operations}
+        self.operations = {ops.locate: ops for ops in operations}
+        self._graphs: dict[bool, list[Graph]] = {locate: [] for locate in self.operations}
         self._device = weights.embedding.device
         self._cuda = self._device.index if self._device.type == "cuda" else -1
         self._lock = threading.Lock()
@@ -77,7 +77,7 @@ class Runner:
         with torch.inference_mode(), torch.cuda.device(self._cuda):
             pool, stream = torch.cuda.graph_pool_handle(), torch.cuda.Stream()
             torch.cuda.synchronize()
-            for locate, ops in self._operations.items():
+            for locate, ops in self.operations.items():
                 for tokens in reversed(GRAPH_TOKENS):
                     prompts, blocks = max(2, tokens // 128), max(8, tokens // 48)
                     rows = capacity(tokens, prompts + 1, blocks, group, ops.tile_rows)
@@ -94,7 +94,7 @@ class Runner:
             torch.cuda.empty_cache()
 
     def _queue(self, prompts: list[Prompt], locate: bool) -> tuple[list[Tensor], torch.cuda.Event | None]:
-        ops, group = self._operations[locate], self.weights.geometry.group
+        ops, group = self.operations[locate], self.weights.geometry.group
         tokens, blocks = sum(prompt.length for prompt in prompts), sum(len(prompt.blocks) for prompt in prompts)
         fitting = (
             g for g in self._graphs[locate] if tokens <= g.tokens and len(prompts) <= g.prompts and blocks <= g.blocks

@@ -38,7 +38,7 @@ def interpret(folder):
     prompts = [Prompt([5, 6], [[7], [8, 9]]), Prompt([1] * 70, [[2] * 66])]
     group, rows = weights.geometry.group, HOPPER.attention_rows
     padded = pack([*prompts, Prompt([0] * 9, [])], group, rows, capacity(150, 4, 5, group, rows))
-    (expected,) = forward(weights, plain.runner._operations[False], pack(prompts, group, rows).layout())
+    (expected,) = forward(weights, plain.runner.operations[False], pack(prompts, group, rows).layout())
     return {
         "probabilities": drift(plain.decide(decisions), fused.decide(decisions)).largest,
         "locate": relative_error(locate_features(plain, located), locate_features(fused, located)),

@@ -1,18 +1,16 @@
 """Bidirectional attention over the two ranges of keys that each tile of queries may see."""
 
-from typing import Any
-
 import triton
 import triton.language as tl
 
 
 @triton.jit
 def norm_rotate(
-    source: Any,
-    weight: Any,
-    cos: Any,
-    sin: Any,
-    out: Any,
+    source: tl.tensor,
+    weight: tl.tensor,
+    cos: tl.tensor,
+    sin: tl.tensor,
+    out: tl.tensor,
     EPS: tl.constexpr,
     HEADS: tl.constexpr,
     DIM: tl.constexpr,
@@ -38,11 +36,11 @@ def norm_rotate(
 
 @triton.jit
 def attend(
-    queries: Any,
-    keys: Any,
-    values: Any,
-    tiles: Any,
-    out: Any,
+    queries: tl.tensor,
+    keys: tl.tensor_descriptor,
+    values: tl.tensor_descriptor,
+    tiles: tl.tensor,
+    out: tl.tensor,
     HEADS: tl.constexpr,
     GROUP: tl.constexpr,
     DIM: tl.constexpr,

@@ -5,19 +5,17 @@ is e (Q S) + read R, and the state on leaving is e[-1] S + Kᵀ (write R). `read
 chunks find them at once, and the scan keeps S in registers from a sequence's first token to its last.
 """
 
-from typing import Any
-
 import triton
 import triton.language as tl
 
 
 @triton.jit(do_not_specialize=["count"])
 def convolve(
-    source: Any,
-    window: Any,
-    taps: Any,
-    out: Any,
-    count: Any,
+    source: tl.tensor,
+    window: tl.tensor,
+    taps: tl.tensor,
+    out: tl.tensor,
+    count: tl.tensor,
     ROW: tl.constexpr,
     CHANNELS: tl.constexpr,
     KEY_HEADS: tl.constexpr,
@@ -41,13 +39,13 @@ def convolve(
 
 @triton.jit
 def solve(
-    qk: Any,
-    gates: Any,
-    decay_rate: Any,
-    decay_bias: Any,
-    chunks: Any,
-    matrices: Any,
-    decays: Any,
+    qk: tl.tensor_descriptor,
+    gates: tl.tensor,
+    decay_rate: tl.tensor,
+    decay_bias: tl.tensor,
+    chunks: tl.tensor,
+    matrices: tl.tensor,
+    decays: tl.tensor,
     KEY_HEADS: tl.constexpr,
     HEADS: tl.constexpr,
     DIM: tl.constexpr,
@@ -93,13 +91,13 @@ def solve(
 
 @triton.jit
 def scan(
-    qk: Any,
-    values: Any,
-    matrices: Any,
-    decays: Any,
-    segments: Any,
-    states: Any,
-    out: Any,
+    qk: tl.tensor_descriptor,
+    values: tl.tensor_descriptor,
+    matrices: tl.tensor_descriptor,
+    decays: tl.tensor,
+    segments: tl.tensor,
+    states: tl.tensor,
+    out: tl.tensor,
     FORK: tl.constexpr,
     KEY_HEADS: tl.constexpr,
     HEADS: tl.constexpr,

@@ -1,20 +1,18 @@
 """Kernels that finish one token's row and write it as the next matrix product takes it: 16-bit, FP8 or both."""
 
-from typing import Any
-
 import triton
 import triton.language as tl
 
 
 @triton.jit
 def _emit(
-    x: Any,
-    row: Any,
-    columns: Any,
-    mask: Any,
-    dense: Any,
-    codes: Any,
-    scales: Any,
+    x: tl.tensor,
+    row: tl.tensor,
+    columns: tl.tensor,
+    mask: tl.tensor,
+    dense: tl.tensor,
+    codes: tl.tensor,
+    scales: tl.tensor,
     WIDTH: tl.constexpr,
     STRIDE: tl.constexpr,
 ) -> None:
@@ -28,12 +26,12 @@ def _emit(
 
 @triton.jit
 def add_norm(
-    hidden: Any,
-    update: Any,
-    weight: Any,
-    dense: Any,
-    codes: Any,
-    scales: Any,
+    hidden: tl.tensor,
+    update: tl.tensor,
+    weight: tl.tensor,
+    dense: tl.tensor,
+    codes: tl.tensor,
+    scales: tl.tensor,
     EPS: tl.constexpr,
     WIDTH: tl.constexpr,
     STRIDE: tl.constexpr,
@@ -51,7 +49,13 @@ def add_norm(
 
 @triton.jit
 def swiglu(
-    gate_up: Any, dense: Any, codes: Any, scales: Any, WIDTH: tl.constexpr, STRIDE: tl.constexpr, BLOCK: tl.constexpr
+    gate_up: tl.tensor,
+    dense: tl.tensor,
+    codes: tl.tensor,
+    scales: tl.tensor,
+    WIDTH: tl.constexpr,
+    STRIDE: tl.constexpr,
+    BLOCK: tl.constexpr,
 ) -> None:
     row, columns = tl.program_id(0).to(tl.int64), tl.arange(0, BLOCK)
     mask = columns < WIDTH
@@ -62,12 +66,12 @@ def swiglu(
 
 @triton.jit
 def gate_heads(
-    mixed: Any,
-    gates: Any,
-    weight: Any,
-    dense: Any,
-    codes: Any,
-    scales: Any,
+    mixed: tl.tensor,
+    gates: tl.tensor,
+    weight: tl.tensor,
+    dense: tl.tensor,
+    codes: tl.tensor,
+    scales: tl.tensor,
     EPS: tl.constexpr,
     DIM: tl.constexpr,
     GATE_ROW: tl.constexpr,
