@@ -1,0 +1,200 @@
+"""How to reach Kafka: the clients' settings, what a user may not change in them, and the checks made at start."""
+
+import logging
+import re
+import time
+from collections.abc import Callable, Collection, Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any, TypeVar
+
+import structlog
+from confluent_kafka import Consumer, KafkaError, KafkaException, Producer
+from confluent_kafka.admin import AdminClient, ConfigResource
+from confluent_kafka.cimpl import NewTopic
+
+T = TypeVar("T")
+log = structlog.get_logger(__name__)
+
+CONNECT_SECONDS = 6
+PATIENCE_SECONDS = 120
+"""How long a call is repeated while a broker restarts or a leader moves."""
+KAFKA_DEFAULT_LIMIT = 1 << 20
+
+# The settings that the promise rests on, and the values that keep it.
+_GUARDED: dict[str, tuple[str, ...]] = {
+    "enable.auto.commit": ("false",),
+    "auto.commit.enable": ("false",),
+    "isolation.level": ("read_committed",),
+    "auto.offset.reset": ("earliest", "smallest", "beginning", "error"),
+    "enable.idempotence": ("true",),
+    "acks": ("all", "-1"),
+    "request.required.acks": ("all", "-1"),
+    "test.mock.num.brokers": (),
+}
+_FLAGS = {
+    "bootstrap.servers": "--brokers",
+    "metadata.broker.list": "--brokers",
+    "group.id": "--group",
+    "transactional.id": "--worker-id",
+}
+_SECRET = re.compile(r"password|passphrase|secret|jaas|token|\.pem$|oauthbearer\.config|^ssl_key$")
+_PASSING = {
+    KafkaError._TIMED_OUT,
+    KafkaError._TRANSPORT,
+    KafkaError._WAIT_COORD,
+    KafkaError.NOT_COORDINATOR,
+    KafkaError.COORDINATOR_LOAD_IN_PROGRESS,
+    KafkaError.COORDINATOR_NOT_AVAILABLE,
+    KafkaError.NOT_LEADER_FOR_PARTITION,
+    KafkaError.LEADER_NOT_AVAILABLE,
+}
+
+
+class KafkaFailure(OSError):
+    """Kafka cannot be used. The message is one line and holds no secret."""
+
+
+def patiently(call: Callable[[], T]) -> T:
+    """Repeat a call for as long as its errors say that it may be repeated, up to PATIENCE_SECONDS."""
+    deadline = time.monotonic() + PATIENCE_SECONDS
+    while True:
+        try:
+            return call()
+        except KafkaException as failure:
+            error = failure.args[0]
+            passing = error.retriable() or error.code() in _PASSING
+            if not passing or error.fatal() or error.txn_requires_abort() or time.monotonic() > deadline:
+                raise
+            time.sleep(0.1)
+
+
+class Cluster:
+    """Makes clients. `options` are librdkafka settings, and `max_record_bytes` is the largest record to send."""
+
+    def __init__(self, brokers: str, options: Mapping[str, str], max_record_bytes: int) -> None:
+        if "@" in brokers:
+            raise ValueError("--brokers takes HOST:PORT; give credentials as sasl.username and sasl.password")
+        for key, value in options.items():
+            name = key.removeprefix("topic.")  # librdkafka accepts both spellings.
+            if name in _FLAGS:
+                raise ValueError(f"the Kafka setting {name} comes from {_FLAGS[name]}")
+            if name in _GUARDED and value.lower() not in _GUARDED[name]:
+                raise ValueError(f"this value of the Kafka setting {name} could lose or repeat records: remove it")
+        self.brokers = brokers
+        self.max_record_bytes = int(options.get("message.max.bytes", max_record_bytes))
+        self._options = dict(options)
+        self._secrets = [value for key, value in options.items() if value and _SECRET.search(key)]
+
+    @property
+    def poll_interval_seconds(self) -> float:
+        return int(self._options.get("max.poll.interval.ms", 300_000)) / 1000
+
+    def consumer(self, group: str, **own: Any) -> Consumer:
+        config = {
+            "group.id": group,
+            "group.protocol": "classic",
+            "enable.auto.commit": False,
+            "isolation.level": "read_committed",
+            "auto.offset.reset": "earliest",
+            # A fetch is measured compressed and unpacked whole, so its size bounds memory on a backlog.
+            "fetch.max.bytes": max(4 << 20, int(self._options.get("message.max.bytes", 0))),
+            "queued.max.messages.kbytes": 32 << 10,
+            "fetch.queue.backoff.ms": 10,
+            "fetch.wait.max.ms": 100,  # After a seek, the fetch in flight has to return first.
+            "receive.message.max.bytes": max(100_000_000, 2 * self.max_record_bytes),
+        }
+        if self._options.get("group.protocol", "classic") == "classic":
+            config |= {"partition.assignment.strategy": "cooperative-sticky"}
+            config |= {"session.timeout.ms": min(15_000, int(self.poll_interval_seconds * 1000))}
+        return Consumer(self._config(config, own))
+
+    def producer(self, limits: Mapping[str, int], transactional_id: str | None = None) -> Producer:
+        """`limits` are those of the topics that it will write."""
+        config = {
+            "enable.idempotence": True,
+            "message.max.bytes": self.max_record_bytes,
+            "batch.size": min(1_000_000, *limits.values()),  # A topic's limit applies to a whole batch.
+            "queue.buffering.max.kbytes": max(64 << 20, 2 * self.max_record_bytes) >> 10,
+            # Snappy shrinks at most 21-fold. With zstd, one fetch of repetitive pages can unpack to gigabytes.
+            "compression.type": "snappy",
+            "partitioner": "murmur2_random",  # As Java and aiokafka, so that a key has one partition.
+            "sticky.partitioning.linger.ms": 0,
+            "retry.backoff.ms": 10,
+        }
+        if transactional_id:
+            config |= {"transactional.id": transactional_id, "transaction.timeout.ms": 30_000}
+        else:
+            config |= {"message.timeout.ms": 60_000}
+        return Producer(self._config(config, {}))
+
+    def check(self, topics: Collection[str], *, create_partitions: int | None = None) -> dict[str, int]:
+        """Return the largest record that each topic takes, or say in one line why it cannot be used."""
+        errors: list[KafkaError] = []
+        admin = AdminClient(self._config({}, {"error_cb": errors.append, "log_level": 0}))
+        deadline = time.monotonic() + CONNECT_SECONDS
+        while True:
+            try:
+                present = admin.list_topics(timeout=CONNECT_SECONDS / 2).topics
+                break
+            except KafkaException as failure:
+                admin.poll(0)
+                causes = [error for error in errors if error.code() != KafkaError._ALL_BROKERS_DOWN]
+                if time.monotonic() > deadline - 1:
+                    cause = (causes or failure.args)[-1].str()
+                    raise KafkaFailure(self._redact(f"cannot reach Kafka at {self.brokers}: {cause}")) from None
+        if missing := [topic for topic in dict.fromkeys(topics) if topic not in present]:
+            if not create_partitions:
+                names = ", ".join(missing)
+                raise KafkaFailure(f"no topic {names} at {self.brokers}, or no right to see it: see --create-topics")
+            self._create(admin, missing, create_partitions)
+        return {topic: min(self.max_record_bytes, _limit(admin, topic)) for topic in topics}
+
+    def _create(self, admin: AdminClient, topics: list[str], partitions: int) -> None:
+        config = {"max.message.bytes": str(self.max_record_bytes)}
+        for topic, created in admin.create_topics([NewTopic(t, partitions, config=config) for t in topics]).items():
+            error = created.exception()
+            if error and error.args[0].code() != KafkaError.TOPIC_ALREADY_EXISTS:  # Workers start together.
+                raise KafkaFailure(f"cannot create the topic {topic}: {error.args[0].str()}")
+        deadline = time.monotonic() + CONNECT_SECONDS
+        while not admin.list_topics(timeout=CONNECT_SECONDS).topics.keys() >= {*topics} and time.monotonic() < deadline:
+            time.sleep(0.1)
+
+    @contextmanager
+    def explained(self) -> Iterator[None]:
+        """Turn the library's exceptions into KafkaFailure."""
+        try:
+            yield
+        except KafkaException as failure:
+            raise KafkaFailure(self._redact(f"Kafka: {failure.args[0].str()}")) from None
+
+    def _config(self, defaults: Mapping[str, Any], own: Mapping[str, Any]) -> dict[str, Any]:
+        shared = {"bootstrap.servers": self.brokers, "client.id": "tamis", "logger": _LibraryLog(self._redact)}
+        return {**shared, "reconnect.backoff.max.ms": 1000, **defaults, **self._options, **own}
+
+    def _redact(self, text: str) -> str:
+        for secret in self._secrets:
+            text = text.replace(secret, "[SECRET]")
+        return " ".join(text.split())
+
+
+def _limit(admin: AdminClient, topic: str) -> int:
+    resource = ConfigResource("topic", topic)
+    try:
+        return int(admin.describe_configs([resource], request_timeout=30)[resource].result()["max.message.bytes"].value)
+    except KafkaException as failure:
+        if failure.args[0].code() != KafkaError.TOPIC_AUTHORIZATION_FAILED:
+            raise
+        log.warning("no right to DescribeConfigs: assuming Kafka's default size limit", topic=topic)
+        return KAFKA_DEFAULT_LIMIT
+
+
+class _LibraryLog:
+    """Takes librdkafka's log lines."""
+
+    def __init__(self, redact: Callable[[str], str]) -> None:
+        self._redact = redact
+
+    def log(self, level: int, _format: str, facility: str, _client: str, text: str) -> None:
+        # All clients get the same options, and each would warn of those meant for the others.
+        if facility != "CONFWARN":
+            log.log(min(level, logging.ERROR), "librdkafka", facility=facility, text=self._redact(text))

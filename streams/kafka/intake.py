@@ -1,0 +1,246 @@
+"""The worker's side of the consumer group: which records come next, and what is committed in each partition."""
+
+import time
+from collections import deque
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import cast
+
+import structlog
+from confluent_kafka import KafkaError, KafkaException, TopicPartition
+
+from streams import metrics
+from streams.kafka.batching import Batching
+from streams.kafka.cluster import Cluster, patiently
+from streams.kafka.outputs import Output
+from streams.kafka.records import Record
+from streams.kafka.suspicion import Suspicion
+from streams.kafka.transactions import Transactions
+
+log = structlog.get_logger(__name__)
+
+POLL_SECONDS = 0.05
+_SLICE = 16  # `consume` has no limit in bytes.
+_FATAL = {
+    KafkaError.TOPIC_AUTHORIZATION_FAILED,
+    KafkaError.GROUP_AUTHORIZATION_FAILED,
+    KafkaError.INCONSISTENT_GROUP_PROTOCOL,
+    KafkaError.INVALID_SESSION_TIMEOUT,
+    KafkaError.UNKNOWN_TOPIC_OR_PART,
+    KafkaError._UNKNOWN_TOPIC,
+    KafkaError._AUTO_OFFSET_RESET,
+    KafkaError._BAD_COMPRESSION,
+    KafkaError._NOT_IMPLEMENTED,
+    KafkaError._FATAL,
+}
+
+
+@dataclass
+class _Partition:
+    committed: int
+    fetched: int
+    """The offset after the last record that was received."""
+    suspicion: Suspicion
+    announced: bool = False
+    """The broker holds what to believe if this worker dies."""
+
+    def finished(self, position: int) -> int:
+        """With nothing in hand, the consumer's position counts: it has passed the markers that end transactions."""
+        return self.committed if self.committed < self.fetched else max(self.committed, position)
+
+
+class Intake:
+    """A rebalance or an abort voids all uncommitted work: `epoch` goes up, and reading restarts at the last commit."""
+
+    def __init__(self, cluster: Cluster, group: str, topic: str, transactions: Transactions, batching: Batching):
+        self._topic, self._transactions, self._batching = topic, transactions, batching
+        self._partitions: dict[int, _Partition] = {}
+        self._waiting: deque[Record] = deque()
+        self._paused = self._rebalanced = False
+        self._membership: object = None
+        self.epoch = 0
+        self.polled_at = time.monotonic()
+        self._consumer = cluster.consumer(group)
+        self._consumer.subscribe([topic], on_assign=self._assigned, on_revoke=self._revoked, on_lost=self._lost)
+
+    def take(self) -> list[Record]:
+        """The next batch, which is empty if nothing comes in a moment."""
+        if self._paused:
+            self._resume()
+            self._seek(lambda partition: partition.fetched)
+        return self._batching.fill(self._waiting, self._poll, self.deaths_near)
+
+    def hold(self) -> None:
+        """Stay in the group, and follow its rebalances, without reading."""
+        self._consumer.pause(self._consumer.assignment())
+        self._paused = True
+        self._poll(0)
+
+    def deaths_near(self, record: Record) -> int:
+        return self._partitions[record.partition()].suspicion.deaths_near(record.offset())
+
+    def condemned(self, record: Record) -> bool:
+        """Only for a record that runs alone, and so is the first uncommitted one."""
+        return self._partitions[record.partition()].suspicion.condemns
+
+    def announce(self, records: list[Record], *, alone: bool) -> bool:
+        """Before the records run, make sure that a death would be counted. False means that they are void."""
+        firsts = {record.partition(): record.offset() for record in reversed(records)}
+        offsets = [
+            self._offset(number, offset, self._partitions[number].suspicion, alone)
+            for number, offset in firsts.items()
+            if alone or not self._partitions[number].announced
+        ]
+        if offsets and not self._commit([], offsets):
+            return False
+        for number in firsts:
+            self._partitions[number].announced = True
+        return True
+
+    def commit(self, records: Iterable[Record], outputs: list[Output]) -> bool:
+        """Offsets come from the finished records. The consumer's position is ahead of them."""
+        ends = {record.partition(): record.offset() + 1 for record in records}
+        after = {number: self._partitions[number].suspicion.after_progress(end) for number, end in ends.items()}
+        if not self._commit(outputs, [self._offset(number, end, after[number]) for number, end in ends.items()]):
+            return False
+        for number, suspicion in after.items():
+            self._partitions[number].suspicion = suspicion
+        return True
+
+    def report_lag(self) -> int:
+        """From what the last fetches said, with no request."""
+        total = 0
+        for place in self._consumer.position(self._consumer.assignment()):
+            end = self._consumer.get_watermark_offsets(place, cached=True)[1]
+            known = self._partitions.get(place.partition)
+            lag = max(0, end - known.finished(place.offset)) if known else 0
+            metrics.LAG.labels(self._topic, place.partition).set(lag)
+            total += lag
+        return total
+
+    def connected(self) -> bool:
+        try:
+            return bool(self._membership and self._consumer.list_topics(self._topic, 1))
+        except KafkaException:
+            return False
+
+    def release(self, numbers: Iterable[int] | None = None) -> None:
+        """Take back the announcement for these partitions, or for all: this worker did not die of their records."""
+        known = self._partitions
+        announced = [n for n in (known if numbers is None else numbers) if n in known and known[n].announced]
+        if not announced:
+            return
+        membership = self._consumer.consumer_group_metadata()
+        # An evicted member's metadata can be blank, which brokers do not check. So never move an offset here.
+        offsets = [
+            TopicPartition(self._topic, place.partition, place.offset, str(known[place.partition].suspicion))
+            for place in self._stored(announced)
+            if place.offset == known[place.partition].committed
+        ]
+        if offsets:
+            self._transactions.commit([], offsets, membership)
+
+    def close(self) -> None:
+        self._partitions.clear()
+        self._consumer.close()
+
+    def _commit(self, outputs: list[Output], offsets: list[TopicPartition]) -> bool:
+        if not self._transactions.commit(outputs, offsets, self._membership):
+            self._rewind()  # An abort does not move the consumer, and the next commit would skip the batch.
+            return False
+        for place in offsets:
+            self._partitions[place.partition].committed = place.offset
+        return True
+
+    def _offset(self, number: int, offset: int, now: Suspicion, alone: bool = False) -> TopicPartition:
+        until = offset + self._batching.reach(now.deaths)
+        return TopicPartition(self._topic, number, offset, str(now.after_death(until, alone=alone)))
+
+    def _poll(self, seconds: float = POLL_SECONDS) -> bool:
+        """Add to the waiting records. False means that all earlier ones are void."""
+        records = []
+        for record in self._consumer.consume(_SLICE, seconds):
+            if not (error := record.error()):
+                records.append(cast(Record, record))
+            elif error.fatal() or error.code() in _FATAL:
+                raise KafkaException(error)
+            elif error.code() != KafkaError._PARTITION_EOF:
+                log.warning("the consumer had an error", cause=error.name())
+        self.polled_at = time.monotonic()
+        if self._rebalanced:
+            owned = {place.partition for place in self._consumer.assignment()}
+            records = [record for record in records if record.partition() in owned]
+        for record in records:
+            partition = self._partitions.get(record.partition()) or self._adopt(record)
+            if record.offset() != partition.fetched:
+                self._check_gap(record, partition)
+            partition.fetched = record.offset() + 1
+        self._waiting.extend(records)
+        if self._rebalanced:
+            self._rewind()
+            return False
+        return True
+
+    def _adopt(self, first: Record) -> _Partition:
+        (stored,) = self._stored([first.partition()])
+        offset = stored.offset if stored.offset >= 0 else first.offset()
+        partition = self._partitions[first.partition()] = _Partition(offset, offset, Suspicion.parse(stored.metadata))
+        if first.offset() >= partition.suspicion.until or first.offset() < offset:
+            partition.suspicion = Suspicion()
+        elif deaths := partition.suspicion.deaths:
+            log.warning("an earlier worker died here", partition=first.partition(), offset=offset, deaths=deaths)
+        return partition
+
+    def _check_gap(self, record: Record, partition: _Partition) -> None:
+        """Transaction markers and compaction leave harmless gaps. Retention leaves one before the log's start."""
+        place = TopicPartition(self._topic, record.partition())
+        start = self._consumer.get_watermark_offsets(place, cached=True)[0]
+        if (expired := min(start, record.offset()) - partition.fetched) > 0:
+            if partition.committed == partition.fetched:
+                partition.committed += expired  # Or a rewind would count them again.
+            metrics.EXPIRED.inc(expired)
+            log.error("records expired before they were read", partition=place.partition, offsets=expired)
+
+    def _stored(self, numbers: list[int]) -> list[TopicPartition]:
+        def ask() -> list[TopicPartition]:
+            places = self._consumer.committed([TopicPartition(self._topic, number) for number in numbers], 10)
+            if errors := [place.error for place in places if place.error]:
+                raise KafkaException(errors[0])
+            return places
+
+        return patiently(ask)
+
+    def _rewind(self) -> None:
+        self.epoch += 1
+        self._rebalanced = False
+        self._waiting.clear()
+        self._resume()
+        # Taken before the records that it will vouch for: a later one could hide that we lost them and rejoined.
+        self._membership = self._consumer.consumer_group_metadata()
+        self._seek(lambda partition: partition.committed)
+
+    def _seek(self, offset_of: Callable[[_Partition], int]) -> None:
+        for number, partition in self._partitions.items():
+            partition.fetched = offset_of(partition)
+            self._consumer.seek(TopicPartition(self._topic, number, partition.fetched))
+
+    def _resume(self) -> None:
+        if self._paused:
+            self._consumer.resume(self._consumer.assignment())
+            self._paused = False
+
+    def _assigned(self, _consumer: object, places: list[TopicPartition]) -> None:
+        self._rebalanced = True
+        log.info("assigned", partitions=[place.partition for place in places])
+
+    def _revoked(self, consumer: object, places: list[TopicPartition]) -> None:
+        self.release(place.partition for place in places)
+        self._lost(consumer, places)
+
+    def _lost(self, _consumer: object, places: list[TopicPartition]) -> None:
+        self._rebalanced = True
+        self._resume()  # A partition would still be paused if it came back.
+        for place in places:
+            self._partitions.pop(place.partition, None)
+            metrics.LAG.remove(self._topic, place.partition)
+        log.info("unassigned", partitions=[place.partition for place in places])

@@ -1,0 +1,105 @@
+"""Sends dead letters back to the topic that they came from, each once."""
+
+import hashlib
+import time
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import cast
+
+from confluent_kafka import OFFSET_BEGINNING, Consumer, KafkaError, KafkaException, TopicPartition
+from pydantic import ValidationError
+
+from streams.kafka.cluster import PATIENCE_SECONDS, Cluster, KafkaFailure, patiently
+from streams.kafka.outputs import ERROR_HEADER, OMITTED_HEADER, Output
+from streams.kafka.records import Record, headers_of, source_of
+from streams.kafka.transactions import Transactions
+from streams.messages import BadRecord, DeadLetter
+
+BATCH_RECORDS = 500
+BATCH_BYTES = 16 << 20
+
+
+def redrive(cluster: Cluster, topic: str, destination: str | None, unsent: Callable[[DeadLetter], object]) -> int:
+    """Return how many letters went back. `unsent` gets those that cannot go, and no later run tries them again.
+
+    A run starts where the last one ended and stops at the end that it saw first, so a record that fails again waits.
+    """
+    group = f"tamis-redrive-{topic}"
+    limits = cluster.check([topic, *filter(None, [destination])])
+    # Before reading offsets: this settles an interrupted run's transaction, and fences a concurrent run.
+    transactions = Transactions(cluster.producer(dict.fromkeys(limits, 64 << 10), group))
+    sent = 0
+    with cluster.consumer(group, **_TO_THE_END) as letters, cluster.consumer(group, **_TO_THE_END) as originals:
+        places = [TopicPartition(topic, number) for number in letters.list_topics(topic, 30).topics[topic].partitions]
+        ends = {place.partition: patiently(partial(letters.get_watermark_offsets, place, 10))[1] for place in places}
+        for place in patiently(lambda: letters.committed(places, 10)):
+            for batch in _batches(_read(letters, place, ends[place.partition])):
+                outputs = []
+                for letter in batch:
+                    try:
+                        outputs.append(_original(letter, originals, destination, cluster, limits))
+                    except BadRecord as error:
+                        unsent(DeadLetter(reasons=[str(error)], source=source_of(letter)))
+                done = [TopicPartition(topic, place.partition, batch[-1].offset() + 1)]
+                while not transactions.commit(outputs, done, letters.consumer_group_metadata()):
+                    pass  # It raises after a few tries.
+                sent += len(outputs)
+    return sent
+
+
+_TO_THE_END = {"enable.partition.eof": True, "auto.offset.reset": "earliest"}
+
+
+def _original(
+    letter: Record, originals: Consumer, destination: str | None, cluster: Cluster, limits: dict[str, int]
+) -> Output:
+    headers = headers_of(letter)
+    try:
+        source = DeadLetter.model_validate_json(dict(headers)[ERROR_HEADER]).source
+        place = TopicPartition(str(source["topic"]), int(source["partition"]), int(source["offset"]))
+    except (KeyError, ValidationError):
+        raise BadRecord(f"the record has no {ERROR_HEADER} header that this version of Tamis can read") from None
+    topic = destination or place.topic
+    if topic not in limits:
+        limits |= cluster.check([topic])
+    if headers[-1][0] == OMITTED_HEADER:
+        found = next(_read(originals, place, place.offset + 1), None)
+        if found is None or hashlib.sha256(found.value() or b"").hexdigest().encode() != headers[-1][1]:
+            raise BadRecord(f"the original did not fit in its dead letter, and is no longer in {place.topic}")
+        output = Output(topic, found.key(), found.value(), headers_of(found))
+    else:
+        output = Output(topic, letter.key(), letter.value(), headers[:-1])
+    if not output.fits(limits[topic]):
+        # Stop rather than pass over it: the limit can be raised.
+        raise KafkaFailure(f"the letter at offset {letter.offset()} is too large for {topic}: raise max.message.bytes")
+    return output
+
+
+def _read(consumer: Consumer, start: TopicPartition, end: int) -> Iterator[Record]:
+    offset = start.offset if start.offset >= 0 else OFFSET_BEGINNING
+    consumer.assign([TopicPartition(start.topic, start.partition, offset)])
+    heard = time.monotonic()
+    while time.monotonic() - heard < PATIENCE_SECONDS:
+        if (record := consumer.poll(1)) is None:
+            continue
+        if error := record.error():
+            if error.code() == KafkaError._PARTITION_EOF:
+                return
+            raise KafkaException(error)
+        if (record.offset() or 0) >= end:
+            return
+        yield cast(Record, record)
+        heard = time.monotonic()
+    raise KafkaFailure(f"no answer from Kafka for {PATIENCE_SECONDS} seconds")
+
+
+def _batches(records: Iterator[Record]) -> Iterator[list[Record]]:
+    batch, size = [], 0
+    for record in records:
+        batch.append(record)
+        size += len(record)
+        if len(batch) >= BATCH_RECORDS or size >= BATCH_BYTES:
+            yield batch
+            batch, size = [], 0
+    if batch:
+        yield batch

@@ -1,0 +1,76 @@
+"""The one place where outputs are written and offsets committed."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import structlog
+from confluent_kafka import KafkaError, KafkaException, Producer, TopicPartition
+
+from streams import metrics
+from streams.kafka.cluster import KafkaFailure, patiently
+from streams.kafka.outputs import Output
+
+log = structlog.get_logger(__name__)
+
+_REBALANCED = {
+    KafkaError.ILLEGAL_GENERATION,
+    KafkaError.UNKNOWN_MEMBER_ID,
+    KafkaError.STALE_MEMBER_EPOCH,
+    KafkaError.REBALANCE_IN_PROGRESS,
+}
+_MAX_FAILURES = 3
+
+
+class Refused(KafkaFailure):
+    """Several transactions in a row were aborted for a cause that is no rebalance, such as a missing right."""
+
+
+def produce(producer: Producer, topic: str, **record: Any) -> None:
+    """Waits for room in the producer's queue."""
+    while True:
+        try:
+            return producer.produce(topic, **record)
+        except BufferError:
+            producer.poll(0.05)
+
+
+class Transactions:
+    def __init__(self, producer: Producer) -> None:
+        self._producer = producer
+        self._failures = 0
+        patiently(lambda: producer.init_transactions(10))
+
+    def commit(self, outputs: Iterable[Output], offsets: list[TopicPartition], membership: object) -> bool:
+        """Write all of it or none. After False, the caller must read again from its last commit.
+
+        `membership` is the consumer's group metadata from before it read the records. The broker refuses it if the
+        partitions may have had another owner since. An exception leaves the outcome unknown: the process has to end.
+        """
+        producer = self._producer
+        producer.begin_transaction()
+        try:
+            self._write(outputs)
+            patiently(lambda: producer.send_offsets_to_transaction(offsets, membership, 10))
+            producer.commit_transaction()  # Bounded by the transaction's timeout. A repeat could land on the next one.
+        except KafkaException as failure:
+            error = failure.args[0]
+            if not error.txn_requires_abort():
+                raise
+            patiently(lambda: producer.abort_transaction(10))
+            metrics.ABORTS.inc()
+            log.info("aborted a transaction", cause=error.name())
+            self._failures += error.code() not in _REBALANCED
+            if self._failures >= _MAX_FAILURES:
+                raise Refused(f"Kafka keeps refusing the transaction: {error.str()}") from None
+            return False
+        self._failures = 0
+        return True
+
+    def _write(self, outputs: Iterable[Output]) -> None:
+        try:
+            for output in outputs:
+                produce(self._producer, output.topic, key=output.key, value=output.value, headers=output.headers)
+        except KafkaException as failure:
+            # _STATE says only that the transaction has already failed. The next call says why.
+            if failure.args[0].code() != KafkaError._STATE:
+                raise

@@ -1,0 +1,158 @@
+"""The exactly-once loop. One thread owns both clients; batches run on others and are committed in intake order."""
+
+import threading
+import time
+from collections import Counter, deque
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import structlog
+from confluent_kafka import KafkaException
+
+from streams import metrics
+from streams.batches import IN_FLIGHT
+from streams.kafka.batching import Batching
+from streams.kafka.cluster import Cluster
+from streams.kafka.intake import Intake
+from streams.kafka.job import Job, Outage
+from streams.kafka.outputs import Output, Outputs
+from streams.kafka.records import Record, source_of
+from streams.kafka.transactions import Refused, Transactions
+
+log = structlog.get_logger(__name__)
+
+REPORT_SECONDS = 1
+
+
+@dataclass(frozen=True)
+class Plan:
+    group: str
+    topic: str
+    transactional_id: str
+    batch_records: int
+    batch_bytes: int
+    deadline_seconds: float
+
+
+class Stalled(OSError):
+    """A batch did not come back. It counts as a death, since one of its records may be the cause."""
+
+
+class _Batch(NamedTuple):
+    records: list[Record]
+    epoch: int
+    started: float
+    outputs: Future[list[Output]]
+
+
+class Worker:
+    def __init__(self, cluster: Cluster, plan: Plan, job: Job, outputs: Outputs, health: metrics.Health) -> None:
+        self._plan, self._job, self._outputs, self._health = plan, job, outputs, health
+        self._threads = ThreadPoolExecutor(IN_FLIGHT, "batch")
+        self._flight: deque[_Batch] = deque()
+        self._batching = Batching(plan.batch_records, plan.batch_bytes)
+        self._hold_seconds = min(5, cluster.poll_interval_seconds / 3)
+        self._reported = 0.0
+        # A worker whose model does not work must not join the group: its deaths would be held against records.
+        if not wait([checked := self._threads.submit(job.check)], plan.deadline_seconds).done:
+            raise Stalled(f"a record known to be good took over {plan.deadline_seconds:g} seconds")
+        checked.result()
+        transactions = Transactions(cluster.producer(outputs.limits, plan.transactional_id))
+        self._intake = Intake(cluster, plan.group, plan.topic, transactions, self._batching)
+
+    def run(self, stop: threading.Event) -> None:
+        """Work until `stop` is set, then finish what is in hand. After an exception the process has to end."""
+        try:
+            while not stop.is_set():
+                if len(self._flight) < IN_FLIGHT:
+                    self._start(self._intake.take())
+                else:
+                    self._wait()
+                self._commit_finished()
+            self._drain()
+            self._intake.release()
+        except Exception as error:
+            self._health.failed = True
+            if isinstance(error, Outage | Refused):
+                with suppress(KafkaException, Refused):
+                    self._intake.release()
+            raise
+        finally:
+            self._threads.shutdown(wait=False)
+            self._intake.close()
+
+    def _start(self, records: list[Record]) -> None:
+        if not records:
+            return
+        epoch = self._intake.epoch
+        if alone := self._intake.deaths_near(records[0]) > 1:
+            self._drain()
+            if epoch != self._intake.epoch:
+                return
+            if self._intake.condemned(records[0]):
+                reason = "the record killed or hung the worker twice, with no other record in it"
+                self._commit(records, [self._outputs.dead_letter(records[0], "crash", reason)])
+                return
+        if self._intake.announce(records, alone=alone):
+            self._flight.append(_Batch(records, epoch, time.monotonic(), self._threads.submit(self._handle, records)))
+            if alone:
+                self._drain()
+
+    def _handle(self, records: list[Record]) -> list[Output]:
+        started = time.monotonic()
+        with metrics.timed("batch"):
+            outputs = self._job.run(records, self._outputs)
+        self._batching.observe(len(records), time.monotonic() - started)
+        return outputs
+
+    def _drain(self) -> None:
+        while self._flight:
+            self._wait()
+            self._commit_finished()
+
+    def _wait(self) -> None:
+        wait([self._flight[0].outputs], 0.25)
+        # Pausing throws prefetched records away, so it is kept for long waits.
+        if time.monotonic() - self._intake.polled_at > self._hold_seconds:
+            self._intake.hold()
+
+    def _commit_finished(self) -> None:
+        """A void batch stays in flight until it ends: its thread cannot be stopped."""
+        records, outputs = [], []
+        while self._flight and self._flight[0].outputs.done():
+            batch = self._flight.popleft()
+            finished = batch.outputs.result()
+            if batch.epoch == self._intake.epoch:
+                records += batch.records
+                outputs += finished
+                metrics.BATCH_RECORDS.observe(len(finished))
+        if records:
+            self._commit(records, outputs)
+        self._watch()
+
+    def _commit(self, records: list[Record], outputs: list[Output]) -> None:
+        with metrics.timed("commit"):
+            if not self._intake.commit(records, outputs):
+                return
+        self._health.progress()
+        for (action, reasons), count in Counter((output.action, tuple(output.reasons)) for output in outputs).items():
+            metrics.RECORDS.labels(action).inc(count)
+            for reason in reasons:
+                if action == "error":
+                    metrics.DEAD_LETTERS.labels(reason).inc(count)
+                else:
+                    metrics.REASONS.labels(action, reason).inc(count)
+        for record, output in zip(records, outputs, strict=True):
+            if output.action == "error":
+                log.warning("dead letter", cause=output.reasons[0], **source_of(record))
+
+    def _watch(self) -> None:
+        now = time.monotonic()
+        if self._flight and now - self._flight[0].started > self._plan.deadline_seconds:
+            raise Stalled(f"a batch took over {self._plan.deadline_seconds:g} seconds (--batch-deadline-seconds)")
+        if now - self._reported > REPORT_SECONDS:
+            if not self._intake.report_lag() and not self._flight and self._intake.connected():
+                self._health.progress()
+            self._reported = time.monotonic()

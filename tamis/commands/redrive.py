@@ -1,0 +1,26 @@
+from pydantic import Field
+
+from tamis.cli import command
+from tamis.kafka import KafkaSettings, Unsent
+
+MAX_VALUE_BYTES = 256 << 20  # Each topic's own limit is the one that counts.
+
+
+class RedriveSettings(KafkaSettings):
+    dead_letters: str = Field(description="The topic of dead letters.")
+    input: str | None = Field(None, description="The topic to send them to. Default: the one that each came from.")
+
+
+@command("redrive")
+def redrive(settings: RedriveSettings) -> int:
+    """Send dead letters back to the workers, each once. Those that cannot go are listed on standard output."""
+    from streams import logs
+    from streams.kafka import redrive
+
+    if settings.input == settings.dead_letters:
+        raise ValueError("--input and --dead-letters must be different topics")
+    logs.configure("warning")
+    cluster, unsent = settings.cluster(MAX_VALUE_BYTES), Unsent()
+    with cluster.explained():
+        sent = redrive.redrive(cluster, settings.dead_letters, settings.input, unsent)
+    return unsent.finish(f"Sent back {sent:,} dead letters")

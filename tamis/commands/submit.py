@@ -1,0 +1,49 @@
+import sys
+from collections import Counter
+from typing import Annotated
+
+import typer
+
+from tamis.cli import command, group
+from tamis.kafka import SubmitSettings, Unsent, run_submit
+from tamis.pages import PageFormatSettings
+
+group("submit", "Put the records in files on a Kafka topic.")
+
+
+class PageSubmitSettings(PageFormatSettings, SubmitSettings):
+    pass
+
+
+@command("submit pages")
+def pages(
+    settings: PageSubmitSettings,
+    inputs: Annotated[list[str], typer.Argument(metavar="INPUT...", help="Anything that `tamis pages` reads.")],
+) -> int:
+    """Put crawled pages on a topic. What cannot be read or sent is listed on standard output."""
+    from streams.kafka.submit import Submission
+    from streams.messages import BadRecord, DeadLetter, Message
+    from streams.pages.fields import PageFormat, parse_page, to_value
+    from streams.pages.readers import PageItem, read_pages
+    from streams.pages.records import Fetched
+
+    page_format = settings.page_format()
+    mapped = page_format != PageFormat(max_page_bytes=settings.max_page_bytes)
+    skipped: Counter[str] = Counter()
+    unsent = Unsent()
+
+    def submission(item: PageItem) -> Submission:
+        if mapped and isinstance(item, Message):  # The worker may not have this mapping.
+            try:
+                item = Fetched(parse_page(item, page_format), item.source)
+            except BadRecord as error:
+                item = DeadLetter(reasons=[str(error)], source=item.source)
+        if isinstance(item, DeadLetter):
+            unsent(item)  # Its cause goes on the topic too, for the worker's dead letters.
+        return Submission(to_value(item), item.source)
+
+    records = map(submission, read_pages(inputs, page_format, skipped))
+    status = run_submit(settings, records, unsent, page_format.max_record_bytes)
+    for reason, count in skipped.most_common():
+        print(f"Skipped {count:,} {reason}", file=sys.stderr)
+    return status

@@ -1,0 +1,255 @@
+"""Kafka's settings, and the wiring that makes a worker or a submitter of any kind of record."""
+
+from __future__ import annotations
+
+import os
+import re
+import signal
+import sys
+import threading
+import uuid
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from contextlib import AbstractContextManager, contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
+
+from pydantic import Field, SecretStr, field_validator, model_validator
+from pydantic_settings import NoDecode
+
+from model_runtime.protocol import ModelError
+from tamis.settings import Settings
+
+if TYPE_CHECKING:
+    from streams.kafka.cluster import Cluster
+    from streams.kafka.submit import Submission
+    from streams.messages import DeadLetter
+    from streams.metrics import Health
+
+METRICS_PORT = 9464
+ENVELOPE_BYTES = 1 << 20
+"""Room beside the largest value, for its key, its headers and a dead letter's cause."""
+EXIT_SECONDS = 10
+_TOPIC = re.compile(r"[A-Za-z0-9._-]{1,249}")
+
+
+def _pairs(value: Any, split: Callable[[str], list[str]]) -> Any:
+    """A repeatable NAME=VALUE flag is one string in a variable, and may be a table in TOML."""
+    if not isinstance(value, Mapping):
+        return split(value) if isinstance(value, str) else value
+    pairs = []
+    for name, inner in value.items():
+        if isinstance(inner, Mapping):  # TOML reads a dotted name as a nested table.
+            pairs += [f"{name}.{pair}" for pair in _pairs(inner, split)]
+        else:
+            pairs.append(f"{name}={inner}")
+    return pairs
+
+
+class KafkaSettings(Settings):
+    brokers: str = Field(min_length=1, description="Kafka's address: HOST:PORT, or several with commas between.")
+    kafka_option: Annotated[list[SecretStr], NoDecode] = Field(
+        [], description="NAME=VALUE: a librdkafka setting, such as group.protocol=consumer. Repeatable."
+    )
+    kafka_config: Path | None = Field(
+        None, description="A file of librdkafka settings, NAME=VALUE on each line. The place for passwords."
+    )
+
+    @field_validator("kafka_option", mode="before")
+    @classmethod
+    def _option_lines(cls, value: Any) -> Any:
+        return _pairs(value, str.splitlines)
+
+    @field_validator("topic", "input", "output", "dead_letters", check_fields=False)
+    @classmethod
+    def _topic_name(cls, name: str | None) -> str | None:
+        if name is not None and not _TOPIC.fullmatch(name):
+            raise ValueError("a topic's name has only letters, digits, dots, hyphens and underscores")
+        return name
+
+    def options(self) -> dict[str, str]:
+        stored = self.kafka_config.read_text("utf-8-sig").splitlines() if self.kafka_config else []
+        lines = [(f"{self.kafka_config}, line {number}", line) for number, line in enumerate(stored, 1)]
+        options = {}
+        for place, line in [*lines, *(("--kafka-option", each.get_secret_value()) for each in self.kafka_option)]:
+            if line.strip() and not line.lstrip().startswith("#"):
+                # Quote nothing that fails: it may be a password.
+                if not (pair := re.fullmatch(r"\s*([a-z][a-z0-9._]*)\s*=(.*)", line, re.DOTALL)):
+                    raise ValueError(f"{place}: write NAME=VALUE")
+                options[pair[1]] = pair[2].strip()
+        return options
+
+    def cluster(self, max_value_bytes: int) -> Cluster:
+        from streams.kafka.cluster import Cluster
+
+        return Cluster(self.brokers, self.options(), max_value_bytes + ENVELOPE_BYTES)
+
+
+class TopicSettings(KafkaSettings):
+    create_topics: bool = Field(False, description="Create missing topics, with room for the largest record.")
+    partitions: int = Field(12, gt=0, description="Partitions in a created topic: the most workers that can share it.")
+
+    def check(self, cluster: Cluster, topics: Collection[str]) -> dict[str, int]:
+        return cluster.check(topics, create_partitions=self.partitions if self.create_topics else None)
+
+
+class SubmitSettings(TopicSettings):
+    topic: str = Field(description="The topic to write.")
+
+
+class WorkerSettings(TopicSettings):
+    group: str = Field(min_length=1, description="The consumer group. Its workers share the input.")
+    input: str = Field(description="The topic to read.")
+    output: str = Field(description="The topic for verdicts.")
+    dead_letters: str = Field(description="The topic for records that cannot be processed. It holds raw data.")
+    route: Annotated[list[str], NoDecode] = Field(
+        [], description="ACTION=TOPIC: write that action's verdicts there, in place of --output. Repeatable."
+    )
+    worker_id: str | None = Field(
+        None, description="A name that no other live worker in the group has, kept over restarts. Default: random."
+    )
+    batch_records: int = Field(512, gt=0, description="The most records in a batch. A slow model gets fewer.")
+    batch_bytes: int = Field(16 << 20, gt=0, description="A batch closes when it has this many bytes.")
+    batch_deadline_seconds: float = Field(600, gt=0, description="The worker exits if a batch takes longer.")
+    stall_seconds: float = Field(600, gt=0, description="The health checks fail after this long without progress.")
+    metrics_host: str = Field("127.0.0.1", description="Where /metrics, /healthz and /readyz listen.")
+    metrics_port: int | None = Field(
+        None, ge=0, lt=65_536, description=f"Their port. Default: {METRICS_PORT} or, if that is taken, any free one."
+    )
+    log_level: Literal["debug", "info", "warning", "error"] = Field("info", description="The least level to log.")
+
+    @field_validator("route", mode="before")
+    @classmethod
+    def _route_words(cls, value: Any) -> Any:
+        return _pairs(value, str.split)
+
+    @model_validator(mode="after")
+    def _check_topics(self) -> Self:
+        verdicts = {self.output, *self.routes().values()}
+        if self.input == self.dead_letters or verdicts & {self.input, self.dead_letters}:
+            raise ValueError("--input, --dead-letters and the topics for verdicts must be different topics")
+        return self
+
+    def routes(self) -> dict[str, str]:
+        routes = {action: topic for action, _, topic in (pair.partition("=") for pair in self.route)}
+        if len(routes) < len(self.route) or not all(map(_TOPIC.fullmatch, routes.values())):
+            raise ValueError("--route: write ACTION=TOPIC, once for an action")
+        return routes
+
+
+def run_worker(
+    settings: WorkerSettings,
+    opening: AbstractContextManager[Any],
+    *,
+    canary: Callable[[], bytes],
+    actions: Collection[str],
+    max_value_bytes: int,
+) -> None:
+    """Run until SIGTERM or SIGINT. `opening` gives a Handler with a `model`, and is entered once Kafka has answered.
+
+    `canary` makes a good record, new each time, and `actions` are those that the handler can give.
+    """
+    import structlog
+    from prometheus_client import REGISTRY
+
+    from policies.masking import mask_id
+    from streams import logs, metrics
+    from streams.kafka.job import Job
+    from streams.kafka.outputs import Outputs
+    from streams.kafka.worker import Plan, Worker
+    from streams.pool import PoolError
+    from tamis.models import model_stats
+
+    def safe_key(key: bytes) -> bytes:
+        """Crawlers often key by URL, credentials and all."""
+        return mask_id(key.decode("latin-1")).encode("latin-1")
+
+    routes = settings.routes()
+    if unknown := routes.keys() - set(actions):
+        raise ValueError(f"--route: {', '.join(sorted(unknown))} is not one of the actions {', '.join(actions)}")
+    logs.configure(settings.log_level)
+    log = structlog.get_logger(__name__)
+    _on_stop(lambda: sys.exit(0))  # Nothing is in hand yet.
+    cluster = settings.cluster(max_value_bytes)
+    with cluster.explained():
+        limits = settings.check(cluster, [settings.input, settings.output, settings.dead_letters, *routes.values()])
+        for topic, limit in limits.items():
+            if limit < cluster.max_record_bytes:
+                log.warning(
+                    "the largest records will not fit", topic=topic, limit=limit, needed=cluster.max_record_bytes
+                )
+        health = metrics.Health(settings.stall_seconds)
+        log.info("starting", metrics=_serve_metrics(settings, health))
+        plan = Plan(
+            settings.group,
+            settings.input,
+            f"{settings.group}-{settings.worker_id or uuid.uuid4()}",
+            settings.batch_records,
+            settings.batch_bytes,
+            settings.batch_deadline_seconds,
+        )
+        with opening as handler, _ending_on_failure(health):
+            REGISTRY.register(metrics.ModelCollector(lambda: model_stats(handler.model)))
+            job = Job(handler, canary, (ModelError, PoolError))
+            outputs = Outputs(settings.output, settings.dead_letters, limits, routes, safe_key)
+            worker = Worker(cluster, plan, job, outputs, health)
+            _on_stop((stop := threading.Event()).set)
+            log.info("started", model=handler.model.name, transactional_id=plan.transactional_id)
+            worker.run(stop)
+    log.info("stopped")
+
+
+def _on_stop(act: Callable[[], object]) -> None:
+    for each in (signal.SIGTERM, signal.SIGINT):
+        signal.signal(each, lambda *_: act())
+
+
+def _serve_metrics(settings: WorkerSettings, health: Health) -> str:
+    from streams.metrics import serve
+
+    for port in (METRICS_PORT, 0) if settings.metrics_port is None else (settings.metrics_port,):
+        try:
+            return f"http://{settings.metrics_host}:{serve(health, settings.metrics_host, port).server_port}/metrics"
+        except OSError as error:
+            cause = error.strerror
+    raise OSError(f"cannot serve metrics on {settings.metrics_host}:{port}: {cause}")
+
+
+@contextmanager
+def _ending_on_failure(health: Health) -> Iterator[None]:
+    """Python waits at exit for its threads, and one that is stuck in a driver never ends."""
+    try:
+        yield
+    except Exception:
+        health.failed = True
+        timer = threading.Timer(EXIT_SECONDS, os._exit, [2])
+        timer.daemon = True
+        timer.start()
+        raise
+
+
+class Unsent:
+    """Prints a dead letter for each record that did not reach its topic, and counts them."""
+
+    def __init__(self) -> None:
+        self.count = 0
+
+    def __call__(self, letter: DeadLetter) -> None:
+        self.count += 1
+        print(letter.model_dump_json(), flush=True)
+
+    def finish(self, sent: str) -> int:
+        """Print the summary, and return the exit status."""
+        print(f"{sent}; {self.count:,} failed, as listed." if self.count else f"{sent}.", file=sys.stderr)
+        return 1 if self.count else 0
+
+
+def run_submit(settings: SubmitSettings, records: Iterable[Submission], unsent: Unsent, max_value_bytes: int) -> int:
+    from streams import logs
+    from streams.kafka.submit import submit
+
+    logs.configure("warning")
+    cluster = settings.cluster(max_value_bytes)
+    with cluster.explained():
+        limit = settings.check(cluster, [settings.topic])[settings.topic]
+        sent = submit(cluster, settings.topic, limit, records, unsent)
+    return unsent.finish(f"Sent {sent:,} records to {settings.topic}")
