@@ -5,7 +5,7 @@ from typing import Any, Literal, get_args
 import orjson
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
-from streams.agents.values import decoded, digest, encoded, loads, text_of
+from streams.agents.values import decoded, digest, encoded, loads, text_of, timestamp
 from streams.messages import BadRecord, Source
 
 SCHEMA_VERSION = "0.6.0"
@@ -168,6 +168,7 @@ def event_from(record: dict[str, Any], source: Source) -> Event:
         abs(value) >= 2**63 for value in [*vars(event).values(), *vars(event.evidence).values()] if type(value) is int
     ):
         raise BadRecord("not an event: a number does not fit in 64 bits")
+    event.timestamp = event.timestamp and (timestamp(event.timestamp) or event.timestamp)
     if not event.event_id:
         event.event_id = "evt-" + digest(record, [value for key, value in source.items() if key != "path"])
     if "evidence" not in fields and "path" in source:

@@ -1,5 +1,6 @@
 """One message of OpenAI's Chat or Responses API or of Anthropic's. Several log formats are wrappers around these."""
 
+import re
 from typing import Any
 
 from streams.agents.transcript import Transcript
@@ -14,6 +15,9 @@ ROLES = {
 _TEXT = ("text", "input_text", "output_text", "refusal")
 _MEDIA = ("image", "image_url", "input_image", "input_audio", "audio", "document", "file", "input_file", "blob", "uri")
 _OPAQUE = ("redacted_thinking", "compaction", "compaction_summary", "context_compaction", "ghost_snapshot")
+_CALL_LISTS = {"tool_calls", "toolCalls", "function_call"}
+_PLAIN_FIELDS = {"role", "content", "parts", "tool_call_id", "usage", "id", "type", "model", "stop_reason"}
+_CALL_LIKE = re.compile(r'^(?:\w*tool|\w*call|action|command)|"(?:tool_calls|function_call)":[\[{]\W*\w', re.IGNORECASE)
 _KEYS_OF_A_CALL = ("arguments", "args", "input", "parameters", "action")
 
 
@@ -41,7 +45,10 @@ def read_message(transcript: Transcript, message: dict[str, Any], **result: Any)
             _read_part(transcript, role, part, speaker, result)
         else:
             _say(transcript, role, part, speaker)
-    calls = listed(message.get("tool_calls")) + listed(message.get("function_call"))
+    for key in message.keys() - _CALL_LISTS - _PLAIN_FIELDS:
+        if message[key] and _CALL_LIKE.search(key if type(message[key]) is str else f"{key} {text_of(message[key])}"):
+            transcript.reader.gap("message fields that may hold tool calls", key)
+    calls = [call for key in message if key in _CALL_LISTS for call in listed(message[key])]
     for _, call in transcript.reader.objects(calls, "tool_calls"):
         inner = mapping(pick(call, "function", "custom"))
         _call(transcript, string(inner or call, "name", "function"), inner or call, string(call, "id"))
@@ -91,4 +98,5 @@ def _call(transcript: Transcript, name: str, call: dict[str, Any], call_id: str)
     server = namespace[5:].removesuffix("__") if namespace.startswith("mcp__") else ""
     server = server or string(call, "server_name", "server_label")
     arguments = {"operation": call["operation"]} if "operation" in call else pick(call, *_KEYS_OF_A_CALL)
-    transcript.call(f"mcp__{server}__{name}" if server else name, arguments, call_id)
+    mcp = {"mcp_server": server, "mcp_tool": name} if server else {}
+    transcript.call(f"mcp__{server}__{name}" if server else name, arguments, call_id, **mcp)

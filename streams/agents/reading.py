@@ -1,6 +1,7 @@
 """Reads log files and folders as events or sessions, recognising the format record by record."""
 
 import os
+import re
 from collections import Counter, deque
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -31,7 +32,7 @@ READERS: dict[str, type[Reader]] = {
     for reader in (OpenTelemetry, Atif, OpenHands, Dialogue, ClaudeCode, Chat, Numbat, Codex, Commands)
 }
 MAX_LOG_RECORD_BYTES = 64 << 20
-_SUFFIXES = {".json", ".jsonl", ".ndjson", ".eval"}
+_LOG_NAME = re.compile(r"\.(json|jsonl|ndjson|eval)([.-][\d-]+)?(\.gz|\.zstd?)?$", re.IGNORECASE)
 _INSPECT = 'Inspect logs are not read: write each sample\'s messages as one line of {"id": …, "messages": […]}'
 
 
@@ -103,7 +104,10 @@ class Logs:
         except OSError as error:
             coverage.problem(error.strerror or type(error).__name__)
         for reader in readers.values():
-            reader.finish()
+            try:
+                reader.finish()
+            except BadRecord as error:
+                coverage.problem(str(error))
             yield from _drained(log)
         if not readers and coverage.lost > 1:
             coverage.lost, coverage.problems = 1, [f"no record is of a known log format; {coverage.problems[0]}"]
@@ -139,7 +143,7 @@ def _drained(log: LogFile) -> list[tuple[Session, Event]]:
 def _files(path: AnyPath) -> list[str]:
     """A file, or the logs under a folder. A missing one stops the run before anything is read."""
     if os.fspath(path) != STDIN and Path(path).is_dir():
-        found = sorted(str(file) for file in Path(path).rglob("*") if _SUFFIXES & {*file.suffixes} and file.is_file())
+        found = sorted(str(file) for file in Path(path).rglob("*") if _LOG_NAME.search(file.name) and file.is_file())
         if not found:
             raise ValueError(f"{path_text(path)}: no .json, .jsonl or .ndjson file in this folder")
         return found

@@ -94,14 +94,15 @@ def outcome(output: Any) -> tuple[int | None, bool]:
     text = text_of(output)
     if match := _EXIT_CODE.match(text):
         return int(match[1]), False
-    body = mapping(text)
+    if not (body := mapping(text)):
+        return None, bool(_ERROR.match(text))
     code = pick(mapping(body.get("metadata")) | body, "exit_code", "exitCode", "returncode")
     failed = (
         pick(body, "error", "is_error", "isError")
         or flag(body.get("success")) is False
         or body.get("status") == "error"
     )
-    return integer(code), bool(failed or _ERROR.match(text))
+    return integer(code), bool(failed)
 
 
 def _salvaged(text: str) -> Any:

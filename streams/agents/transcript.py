@@ -1,6 +1,6 @@
 """What every format's reader writes to: it says what happened, and the events are made here."""
 
-from collections import Counter
+from collections import Counter, OrderedDict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, NamedTuple
@@ -9,10 +9,11 @@ from streams.agents.coverage import Coverage
 from streams.agents.events import Event
 from streams.agents.sessions import Session
 from streams.agents.tools import Tool, classify, outcome
-from streams.agents.values import decoded, digest, encoded, mapping, text_of
+from streams.agents.values import decoded, digest, encoded, mapping, text_of, timestamp
 from streams.messages import Source
 
 PREVIEW_CHARS = 200
+UNREAD_TIMES = "timestamps that are neither ISO 8601 nor a Unix time"
 _SPEAKERS = {
     "user": ("prompt.user", "user"),
     "assistant": ("message.assistant", "assistant"),
@@ -37,7 +38,7 @@ class LogFile:
 
     def key(self, record: dict[str, Any], scope: str = "") -> str:
         """A record's identity: its content, not its place or its labels. Exact repeats are numbered."""
-        key = digest(scope, {name: value for name, value in record.items() if name != "labels"})
+        key = digest(scope, {"labels": None} | record | {"labels": None})
         repeats = self.seen[key]
         self.seen[key] += 1
         return digest(key, repeats) if repeats else key
@@ -109,7 +110,7 @@ class Transcript:
         self.context: dict[str, Any] = {"source_agent": reader.agent, "session_id": session.id}
         """Fields of every event from now on."""
         self.calls: dict[str, _Call] = {}
-        self._waiting: dict[str, None] = {}
+        self._waiting: OrderedDict[str, None] = OrderedDict()
         self._waiting_index: int | None = None
         self._key, self._count, self._pointer = "", 0, ""
 
@@ -119,16 +120,18 @@ class Transcript:
         opt_out = self.session.fields.get("opt_out")
         self.session.fields |= fields | ({"opt_out": opt_out} if opt_out else {})
 
-    def at(self, index: int | None, pointer: str = "", timestamp: str = "") -> None:
+    def at(self, index: int | None, pointer: str = "", time: Any = None) -> None:
         """The next events come from this message."""
-        self.context.update(message_index=index, timestamp=timestamp)
+        self.context.update(message_index=index, timestamp=timestamp(time))
+        if time and not self.context["timestamp"]:
+            self.log.coverage.gap(UNREAD_TIMES)
         self._pointer = pointer
 
     def know(self, **fields: str) -> None:
         """Remember facts about the session, such as its model. An empty one changes nothing."""
-        self.context.update((name, value) for name, value in fields.items() if value)
-        if fields.get("project_path"):
-            self.context["project_path"] = fields["project_path"].replace("\\", "/")
+        for name, value in fields.items():
+            if value:
+                self.context[name] = value.replace("\\", "/") if name == "project_path" else value
 
     def say(self, speaker: str, content: Any, **fields: Any) -> None:
         """`speaker` is user, assistant, reasoning or system."""
@@ -145,13 +148,13 @@ class Transcript:
         call_id = call_id or f"call-{self._key}-{self._count}"
         self.calls[call_id] = _Call(name, actions[0]["event_type"] == "command.exec")
         if self._waiting_index != self.context.get("message_index"):
-            self._waiting, self._waiting_index = {}, self.context.get("message_index")
+            self._waiting, self._waiting_index = OrderedDict(), self.context.get("message_index")
         self._waiting[call_id] = None
 
         fields |= {"tool_name": name, "tool_call_id": call_id}
         server, _, tool = name.removeprefix("mcp__").partition("__")
         if name.startswith("mcp__") and server and tool:
-            fields |= {"mcp_server": server, "mcp_tool": tool}
+            fields = {"mcp_server": server, "mcp_tool": tool} | fields
         tags = ["arguments_unread"] if gap.startswith("calls") else []
         body = _body("tool_input", arguments)
         for action in actions:

@@ -66,26 +66,28 @@ def _is_part(part: Any) -> bool:
 
 
 def mapping(value: Any) -> dict[str, Any]:
-    value = decoded(value)
+    value = decoded(value) if isinstance(value, str) else value
     return value if isinstance(value, dict) else {}
 
 
 def listed(value: Any) -> list[Any]:
     """A list, where a writer may have put its JSON text, its one item or null."""
-    value = decoded(value)
+    value = decoded(value) if isinstance(value, str) else value
     return value if isinstance(value, list) else [] if value in (None, "") else [value]
 
 
 def pick(record: dict[str, Any], *keys: str) -> Any:
     """The value of the first key that has one."""
-    return next((record[key] for key in keys if record.get(key) is not None), None)
+    for key in keys:
+        if (value := record.get(key)) is not None:
+            return value
+    return None
 
 
 def string(record: dict[str, Any], *keys: str) -> str:
     """The first of these keys that holds a name or an id, as text."""
     for key in keys:
-        value = record.get(key)
-        if type(value) in (str, int) and value != "":
+        if key in record and type(value := record[key]) in (str, int) and value != "":
             return str(value)
     return ""
 

@@ -240,3 +240,30 @@ def test_bare_commands_share_a_session_only_if_they_name_it(tmp_path):
     events, _ = read(tmp_path, {"command": "ls"}, {"command": "ls"}, named, named | {"event_id": "e", "exit_code": 1})
     assert len({event.session_id for event in events}) == 3
     assert (events[3].event_id, events[4].failed) == ("e", True)
+
+
+def test_a_command_with_a_role_or_a_type_is_still_a_command(tmp_path):
+    events, _ = read(tmp_path, {"command": "a", "role": "admin"}, {"command": "b", "type": "shell", "uuid": "u"})
+    assert commands(events) == ["a", "b"]
+
+
+def test_calls_in_unfamiliar_places_are_read_or_counted(tmp_path):
+    hidden = {"role": "assistant", "content": "<tool_call>", "extra": {"tool_calls": [{"name": "a"}]}, "toolUse": "b"}
+    events, coverage = read(tmp_path, {"messages": [USER, hidden], "choices": [{"message": LS}]})
+    assert commands(events) == ["ls"]
+    assert coverage.gaps["message fields that may hold tool calls"] == {"extra": 1, "toolUse": 1}
+    assert coverage.gaps["messages with a tool call written as text"].total() == 1
+
+
+def test_files_of_loose_messages_that_start_alike_share_no_id(tmp_path):
+    first, second = (read(tmp_path, USER, call)[0] for call in (LS, RM))
+    assert first[0].event_id != second[0].event_id and first[0].session_id != second[0].session_id
+    assert [event.evidence.line for event in first] == [1, 2]
+
+
+@pytest.mark.parametrize("record", [{"command": "ls"}, {"event_type": "prompt.user"}])
+def test_times_are_normalised_or_counted(tmp_path, record):
+    times = ["2026-09-01 10:00:00", 1788256800, 1788256800000, "01/09/2026"]
+    events, coverage = read(tmp_path, *(record | {"timestamp": time} for time in times))
+    assert [event.timestamp for event in events[:3]] == ["2026-09-01T10:00:00Z"] * 3
+    assert [names.total() for names in coverage.gaps.values()] == [1]

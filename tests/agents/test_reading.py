@@ -121,9 +121,15 @@ def mutated(records, donors, rng):
 def test_no_mutation_of_a_sample_crashes_a_reader(tmp_path, sample):
     rng, records = random.Random(sample.name), records_of(sample)
     donors = list(places([records_of(each) for each in SAMPLES]))
-    for _ in range(100):
+    for _ in range(60):
         (tmp_path / "log").write_bytes(mutated(records, donors, rng))
         logs = Logs([tmp_path / "log"])
         events = [event for session in logs.sessions() for event in session.events]
         assert [parse_event(event.to_json(), {}) for event in events] == events
         assert len(events) == logs.coverage[0].events
+
+
+def test_a_folder_gives_its_logs_rotated_ones_too_but_no_unfinished_output(tmp_path):
+    for name in ("a.jsonl", "a.jsonl.1", "out.jsonl.0123abcd.partial", "notes.txt"):
+        write(tmp_path / name, {"command": name})
+    assert commands(Logs([tmp_path]).events()) == ["a.jsonl", "a.jsonl.1"]

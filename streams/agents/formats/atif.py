@@ -5,7 +5,7 @@ from typing import Any
 
 from streams.agents.messages import ROLES
 from streams.agents.transcript import Reader, Transcript
-from streams.agents.values import listed, mapping, string, text_of, timestamp
+from streams.agents.values import listed, mapping, string, text_of
 
 _XML_KEYSTROKES = re.compile(r"<keystrokes[^<>]*+>((?:(?!</?keystrokes).)*+)</keystrokes>", re.DOTALL)
 
@@ -34,7 +34,7 @@ class Atif(Reader):
             if step.get("is_copied_context") is True:
                 self.gap("steps copied from an earlier trajectory, skipped")
                 continue
-            transcript.at(index, f"{pointer}/steps/{index}", timestamp(step.get("timestamp")))
+            transcript.at(index, f"{pointer}/steps/{index}", step.get("timestamp"))
             self._read_step(transcript, step, string(agent, "name").startswith("terminus"))
         self._follow(string(record, "continued_trajectory_ref"))
         children = listed(record.get("subagent_trajectories"))

@@ -1,16 +1,18 @@
 """OpenAI and Anthropic chat messages: one session a record, or a file that is one list of messages."""
 
-from collections import OrderedDict
+from collections import OrderedDict, defaultdict
 from itertools import accumulate
 from typing import Any, NamedTuple
 
 from streams.agents.messages import read_message
 from streams.agents.transcript import LogFile, Reader, Transcript
-from streams.agents.values import digest, listed, mapping, pick, string, text_of, timestamp
+from streams.agents.values import digest, listed, mapping, pick, string, text_of
+from streams.messages import Source
 
 OPEN_REQUESTS = 1024
 """How many logged requests are kept, in case a later one repeats and continues them."""
-_BODIES = ("messages", "input", "request", "response")
+_BODIES = ("messages", "input", "request", "response", "choices")
+_MESSAGE_FIELDS = {"content", "parts", "tool_calls", "function_call"}
 
 
 class _Request(NamedTuple):
@@ -24,20 +26,20 @@ class Chat(Reader):
     def __init__(self, log: LogFile) -> None:
         super().__init__(log)
         self.requests: OrderedDict[str, _Request] = OrderedDict()
+        self.loose: defaultdict[str, list[tuple[Source, dict[str, Any]]]] = defaultdict(list)
+        """Messages that are records of their own. Only all of them together tell one session from another."""
 
     @staticmethod
     def recognises(record: dict[str, Any]) -> bool:
-        return "role" in record or _messages(record) is not None
+        return ("role" in record and bool(record.keys() & _MESSAGE_FIELDS)) or _messages(record) is not None
 
     def read(self, record: dict[str, Any]) -> None:
         if (messages := _messages(record)) is None:
-            transcript = self.resume(string(record, "session_id", "conversation_id"), record)
-            transcript.session.messages.append(record)
-            self._read(transcript, len(transcript.session.messages) - 1, "", record)
+            self.loose[string(record, "session_id", "conversation_id")].append((self.log.source, record))
             return
         body = mapping(record.get("request")) | record
         named = string(body, "session_id", "conversation_id")
-        reply = _reply(body.get("response"))
+        reply = _reply(body if "choices" in body or ("output" in body and "input" in body) else body.get("response"))
         # A gateway logs each request with the whole history. Rollouts share a start too, and are never merged.
         last = mapping(messages[-1]) if messages else {}
         awaits_reply = "model" in body and last.get("role") != "assistant"
@@ -63,8 +65,19 @@ class Chat(Reader):
         if is_request:
             self._keep(prefixes[-1], _Request(transcript, bool(reply)))
 
+    def finish(self) -> None:
+        for session_id, lines in self.loose.items():
+            messages = [message for _, message in lines]
+            opt_out = next(({"opt_out": each["opt_out"]} for each in messages if each.get("opt_out")), {})
+            self.log.source = lines[0][0]
+            transcript = self.whole(session_id, {"messages": messages} | opt_out, "messages")
+            transcript.session.messages = messages
+            for index, (source, message) in enumerate(lines):
+                self.log.source = source
+                self._read(transcript, index, "", message)
+
     def _read(self, transcript: Transcript, index: int, pointer: str, message: dict[str, Any]) -> None:
-        transcript.at(index, pointer, timestamp(message.get("timestamp")))
+        transcript.at(index, pointer, message.get("timestamp"))
         read_message(transcript, message)
 
     def _keep(self, prefix: str, request: _Request) -> None:
@@ -88,7 +101,7 @@ def _reply(response: Any) -> list[Any]:
     """The messages in a logged response of any of the three APIs."""
     body = mapping(response)
     if choices := listed(body.get("choices")):
-        return [mapping(choice).get("message") for choice in choices]
+        return [choice["message"] for choice in map(mapping, choices) if "message" in choice]
     if body and "role" not in body and "output" in body:
         return listed(body["output"])
     return [body if "role" in body else {"role": "assistant", "content": text_of(response)}] if response else []

@@ -5,7 +5,7 @@ from typing import Any
 
 from streams.agents.messages import read_message
 from streams.agents.transcript import LogFile, Reader, Transcript
-from streams.agents.values import digest, integer, listed, mapping, pick, string, timestamp
+from streams.agents.values import digest, integer, listed, mapping, pick, string
 
 _ELEVATED = ("acceptEdits", "auto", "bypassPermissions")
 _BOOKKEEPING = (
@@ -19,6 +19,8 @@ class ClaudeCode(Reader):
 
     def __init__(self, log: LogFile) -> None:
         super().__init__(log)
+        name = PurePath(log.coverage.path).name
+        self.sub_agent = name.removeprefix("agent-").partition(".")[0] if name.startswith("agent-") else ""
         self.session_id = ""
         self.modes: dict[tuple[str, str], str] = {}
         self.turns: dict[str, tuple[int, str]] = {}
@@ -31,7 +33,7 @@ class ClaudeCode(Reader):
         if kind in ("user", "assistant"):
             return isinstance(record.get("message"), dict)
         marks = ("sessionId", "uuid", "leafUuid", "messageId")
-        return bool(kind) and "role" not in record and any(mark in record for mark in marks)
+        return bool(kind) and not record.keys() & {"role", "command"} and any(mark in record for mark in marks)
 
     def read(self, record: dict[str, Any]) -> None:
         kind = string(record, "type")
@@ -48,8 +50,8 @@ class ClaudeCode(Reader):
             entrypoint=string(record, "entrypoint"),
             model=string(message, "model"),
         )
-        transcript.context["sub_agent"] = string(record, "agentId") or self._sub_agent()
-        moment = timestamp(record.get("timestamp")) or transcript.context.get("timestamp", "")
+        transcript.context["sub_agent"] = string(record, "agentId") or self.sub_agent
+        moment = record.get("timestamp") or transcript.context.get("timestamp", "")
         transcript.at(None, "", moment)
         if is_new:
             transcript.emit("session.start", "system")
@@ -93,7 +95,3 @@ class ClaudeCode(Reader):
         index += not latest or string(message, "id") != latest
         self.turns[self.session_id] = index, string(message, "id")
         return index
-
-    def _sub_agent(self) -> str:
-        name = PurePath(self.log.coverage.path).name
-        return name.removeprefix("agent-").partition(".")[0] if name.startswith("agent-") else ""

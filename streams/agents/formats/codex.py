@@ -6,7 +6,7 @@ from typing import Any
 
 from streams.agents.messages import read_message
 from streams.agents.transcript import LogFile, Reader, Transcript
-from streams.agents.values import decoded, integer, listed, mapping, pick, string, text_of, timestamp
+from streams.agents.values import decoded, integer, listed, mapping, pick, string, text_of
 
 _INJECTED = ("<environment_context>", "<user_instructions>", "# AGENTS.md instructions", "<turn_aborted>")
 _REPEATED = re.compile(
@@ -61,7 +61,7 @@ class Codex(Reader):
             return
 
         transcript = self.resume(self.session_id, record)
-        transcript.at(self.index, "/payload" if payload else "", timestamp(record.get("timestamp")))
+        transcript.at(self.index, "/payload" if payload else "", record.get("timestamp"))
         if kind in ("session_meta", "thread.started", "turn_context"):
             transcript.know(project_path=string(payload, "cwd"), parent_session_id=string(payload, "forked_from_id"))
             transcript.know(**{key: string(payload, key) for key in ("model", "model_provider", "cli_version")})
@@ -85,7 +85,7 @@ class Codex(Reader):
         kind, call_id = string(item, "type"), string(item, "call_id")
         if item.get("role") == "user":
             self._read_prompt(transcript, "response_item", item.get("content"))
-        elif kind == "custom_tool_call" and item.get("name") == "exec":
+        elif kind == "custom_tool_call" and item.get("name") == "exec" and not item.get("namespace"):
             self._read_script(transcript, text_of(item.get("input")), call_id)
         elif kind.endswith("_call"):
             self.direct[call_id] = {}

@@ -3,7 +3,7 @@
 from typing import Any
 
 from streams.agents.transcript import Reader
-from streams.agents.values import integer, pick, string, timestamp
+from streams.agents.values import integer, pick, string
 
 
 class Commands(Reader):
@@ -18,7 +18,7 @@ class Commands(Reader):
             transcript = self.resume(session_id, record)
         else:
             transcript = self.whole(string(record, "id"), record, "command")
-        transcript.at(None, "", timestamp(record.get("timestamp")))
+        transcript.at(None, "", record.get("timestamp"))
         transcript.know(model=string(record, "model"), project_path=string(record, "project_path", "cwd"))
         transcript.call("shell", {"command": record["command"]})
         code, output = integer(record.get("exit_code")), pick(record, "output", "stdout")

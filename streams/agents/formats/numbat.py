@@ -3,8 +3,8 @@
 from typing import Any
 
 from streams.agents.events import OTHER_RECORD_TYPES, event_from
-from streams.agents.transcript import Reader
-from streams.agents.values import string
+from streams.agents.transcript import UNREAD_TIMES, Reader
+from streams.agents.values import string, timestamp
 
 _KNOWN_SCHEMAS = ("0.2.", "0.3.", "0.4.", "0.5.", "0.6.")
 
@@ -17,16 +17,18 @@ class Numbat(Reader):
         return "record_type" in record or "event_type" in record
 
     def read(self, record: dict[str, Any]) -> None:
-        kind = string(record, "record_type") or "event"
-        if kind != "event":
-            return self.gap(
-                "records that are not events" if kind in OTHER_RECORD_TYPES else "unknown record types", kind
-            )
+        kind = string(record, "record_type")
+        if kind in OTHER_RECORD_TYPES:
+            return self.gap("records that are not events", kind)
+        if kind != "event" and "event_type" not in record:
+            return self.gap("unknown record types", kind)
         if not record.get("event_id"):
             record = record | {"event_id": f"evt-{self.log.key(record)}"}
         event = event_from(record, self.log.source)
         if not event.schema_version.startswith(_KNOWN_SCHEMAS):
             self.gap("events of an unknown schema, read as 0.6", event.schema_version)
+        if event.timestamp and not timestamp(event.timestamp):
+            self.gap(UNREAD_TIMES)
         if event.is_call:
             self.log.coverage.calls += 1
             if event.event_type == "command.exec" and not event.command:

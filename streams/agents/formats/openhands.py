@@ -4,8 +4,9 @@ from typing import Any
 
 from streams.agents.messages import read_message
 from streams.agents.transcript import LogFile, Reader, Transcript
-from streams.agents.values import flag, integer, listed, mapping, pick, string, timestamp
+from streams.agents.values import flag, integer, listed, mapping, pick, string
 
+_KEYS = frozenset(("action", "observation", "kind", "events", "history"))
 _BOOKKEEPING = ("null", "recall", "change_agent_state", "agent_state_changed", "condensation", "condensation_request")
 
 
@@ -18,6 +19,8 @@ class OpenHands(Reader):
 
     @staticmethod
     def recognises(record: dict[str, Any]) -> bool:
+        if _KEYS.isdisjoint(record):
+            return False
         return _is_event(record) or any(_is_event(mapping(event)) for event in _events(record)[1])
 
     def read(self, record: dict[str, Any]) -> None:
@@ -26,7 +29,7 @@ class OpenHands(Reader):
                 self.transcripts.popitem()[1].session.complete = True
                 self.index = 0
             transcript = self.resume("", record)
-            transcript.at(self.index, "", timestamp(record.get("timestamp")))
+            transcript.at(self.index, "", record.get("timestamp"))
             self.index += 1
             return self._read_event(transcript, record)
         key, events = _events(record)
@@ -34,7 +37,7 @@ class OpenHands(Reader):
         transcript = self.whole(session_id, record, key, "action", "observation")
         transcript.know(model=string(record, "model"))
         for index, event in self.objects(events, f"/{key}"):
-            transcript.at(index, f"/{key}/{index}" if key else "", timestamp(event.get("timestamp")))
+            transcript.at(index, f"/{key}/{index}" if key else "", event.get("timestamp"))
             self._read_event(transcript, event)
         return None
 

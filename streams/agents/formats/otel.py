@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from streams.agents.messages import read_message
 from streams.agents.transcript import LogFile, Reader, Transcript
-from streams.agents.values import digest, flag, integer, listed, mapping, pick, string, timestamp
+from streams.agents.values import digest, flag, integer, listed, mapping, pick, string
 from streams.messages import BadRecord, Source
 
 _SIGNALS = (("resourceSpans", "scopeSpans", "spans"), ("resourceLogs", "scopeLogs", "logRecords"))
@@ -96,7 +96,7 @@ class _Timeline:
         for entry in self.entries:
             self.transcript.log.source = entry.source
             self.transcript.start(entry.key, {})
-            self.transcript.at(self.index, entry.pointer, timestamp(entry.nanoseconds / 1e9 or None))
+            self.transcript.at(self.index, entry.pointer, entry.nanoseconds / 1e9 or None)
             self.transcript.know(
                 model=string(entry.attributes, "gen_ai.response.model", "gen_ai.request.model", "model"),
                 model_provider=string(entry.attributes, "gen_ai.provider.name", "gen_ai.system"),
