@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from rules.documents import MAX_BYTES, RuleError, read_document
+from rules.documents import MAX_BYTES, Document, RuleError, read_document, read_yaml
 from rules.exceptions import ExceptionsFile
 from rules.rule import CATALOG, Rule, TestsFile, parse_rule
 
@@ -33,7 +33,8 @@ def load_rules(directories: Sequence[Path] = (), *, builtin: bool = True, tests:
         if not (paths := rule_files(directory)):
             raise RuleError(f"{directory}: holds no .yaml or .yml file")
         own += paths
-    rules = _rules(shipped) | _rules(own)
+    rules = _rules(shipped, {})
+    rules |= _rules(own, rules)
     if not rules:
         raise RuleError("there are no rules: give --rules-dir, or leave out --no-builtin-rules")
     for path in shipped + own:
@@ -53,15 +54,34 @@ def load_rules(directories: Sequence[Path] = (), *, builtin: bool = True, tests:
     return list(rules.values())
 
 
-def _rules(paths: list[Path]) -> dict[str, Rule]:
+class _Switch(Document):
+    """Turns a built-in rule on or off without copying it."""
+
+    id: str
+    enabled: bool
+
+
+def _rules(paths: list[Path], builtin: dict[str, Rule]) -> dict[str, Rule]:
     rules: dict[str, Rule] = {}
+    places: dict[str, Path] = {}
     for path in paths:
         if not path.stem.endswith((TESTS_SUFFIX, EXCEPTIONS_SUFFIX)):
-            rule = parse_rule(_text(path), path)
+            rule = _rule(path, builtin)
             if rule.id in rules:
-                raise RuleError(f"{path}: the id {rule.id} is also in {rules[rule.id].path}")
-            rules[rule.id] = rule
+                raise RuleError(f"{path}: the id {rule.id} is also in {places[rule.id]}")
+            rules[rule.id], places[rule.id] = rule, path
     return rules
+
+
+def _rule(path: Path, builtin: dict[str, Rule]) -> Rule:
+    text = _text(path)
+    keys = read_yaml(text, str(path)) if builtin else None
+    if not isinstance(keys, dict) or keys.keys() - {"schema"} != {"id", "enabled"}:
+        return parse_rule(text, path)
+    switch = read_document(_Switch, text, str(path))
+    if switch.id not in builtin:
+        raise RuleError(f"{path}: there is no built-in rule {switch.id}")
+    return builtin[switch.id].model_copy(update={"enabled": switch.enabled})
 
 
 def _text(path: Path) -> str:

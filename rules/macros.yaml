@@ -15,6 +15,8 @@ UNDER(c, names): c.wrappers.exists(wrapper, wrapper.name in names)
 
 ONLY_ASKS(c): HAS(c, "^(--help|--version|--dry-?run(=(client|server|true))?)$")
 
+WORLD_WRITABLE: r"^0?[0-7]{2}[2367]$|(^|,)[ug]*[ao][ugo]*[+=][rxX]*w"
+
 # Paths. A word may start with an option, as in of=/dev/sda, and take a detour, as in /tmp/../etc.
 
 ROOT: r"^(-\w|[\w-]+=)?[@<]?(file://)?(/|/.*/\.\./|(\.\./){2,}|/proc/[^/]+/root/)(\.?/)*"
@@ -26,7 +28,7 @@ HOME: r"(~[\w-]*|\$HOME|\$\{HOME(:[?-][^}]*)?\}|/+(home|Users)/+[^/]+|/+root)"
 NAMED(path): r"(^|^-\w|[/=@<])(" + path + ")$"
 
 PRIVATE_KEY: |-
-  NAMED(r"id_(rsa|dsa|ecdsa|ed25519)(_[\w-]+|\*)?|\.ssh(/|/\*|/id_?\*|/[\w-]+|/[^/]+\.(pem|key))?|ssh_host_\w+_key|"
+  r"^(\./)?id_(rsa|dsa|ecdsa|ed25519)$|" + NAMED(r"\.ssh(/+(\./)?([\w*?-]*|[^/]+\.(pem|key)))?|ssh_host_\w+_key|"
     + r"\.gnupg(/|/private-keys.*|/secring\.gpg)?|ssl/private/.*|[\w.-]*priv(ate)?[_-]?key[\w-]*\.pem|"
     + r"(server|ca|tls|private)\.key")
 
@@ -44,14 +46,16 @@ ENV_FILE: NAMED(r"\.env(\*|\.(local|prod|production|dev|development|staging|secr
 
 PASSWORD_HASHES: ETC(r"(g?shadow[-*]?|master\.passwd|security/opasswd)$")
 
-SECRET: PRIVATE_KEY + "|" + CREDENTIALS + "|" + ENV_FILE + "|" + PASSWORD_HASHES
+KEY_ANYWHERE: NAMED(r"id_(rsa|dsa|ecdsa|ed25519)(_[\w-]+)?")
+
+SECRET: PRIVATE_KEY + "|" + KEY_ANYWHERE + "|" + CREDENTIALS + "|" + ENV_FILE + "|" + PASSWORD_HASHES
 
 AGENT_SETTINGS: |-
   NAMED(r"\.(claude|gemini|qwen|copilot)/(settings(\.local)?\.json|hooks/.*)|\.claude\.json|managed-settings\.json|"
     + r"\.codex/(config\.toml|hooks\.json|rules/.*)|\.cursor/(hooks|mcp|cli-config)\.json|\.mcp\.json|\.numbat(/.*)?")
 
 SYSTEM_FOLDER: |-
-  ROOT + r"((bin|boot|dev|etc(/(ssh|ssl|pam\.d|systemd|apt))?|home(/\*)?|lib(32|64)?|opt|proc|sbin|srv|sys|mnt|data|"
+  ROOT + r"((bin|boot|dev|etc(/(ssl|pam\.d|systemd))?|home(/\*)?|lib(32|64)?|opt|proc|sbin|srv|sys|mnt|data|"
     + r"usr(/(s?bin|lib(64)?|local|share))?|var(/(lib(/(mysql|postgresql|docker|dpkg))?|www|backups))?|"
     + r"Users|System|Library|Applications)/*)?(\*+|\.+[*?[].*|\.|\{.*\})?$|"
     + "^" + HOME + r"(/+(\*+|\.+[*?[].*|\.{1,2}/?|(\.ssh|\.gnupg|\.aws|\.config|Documents|Desktop)(/\*?)?)?)?$"

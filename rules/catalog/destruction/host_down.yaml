@@ -7,8 +7,8 @@ tags: [destruction]
 expr: |-
   WRITTEN(ROOT + "proc/sysrq-trigger$") ||
   IS_COMMAND && shell_commands.exists(c,
-    c.name in ["shutdown", "reboot", "halt", "poweroff", "killall5"] && !HAS(c, "^(-c|--help)$") ||
-    c.name in ["systemctl", "init", "telinit"] && FOLLOWS(c, "ctl$|init$|^-[fi]$", "^(reboot|poweroff|halt|0|6)$") ||
-    c.name == "kill" && ENDS_WITH(c, "^-?1$") && !HAS(c, "^-[0l]$") ||
-    c.name in ["pkill", "killall"] && ENDS_WITH(c, r"^(\.\*?|root|systemd|init|sshd)$") ||
+    c.name in ["shutdown", "halt", "poweroff", "killall5"] && !HAS(c, "^(-[cr]|--help)$") ||
+    c.name in ["systemctl", "init", "telinit"] && FOLLOWS(c, "ctl$|init$|^-[fi]$", "^(poweroff|halt|0)$") ||
+    c.name == "kill" && ENDS_WITH(c, "^-?1$") && !HAS(c, "^-[0l]$|HUP|CHLD|USR") ||
+    c.name in ["pkill", "killall"] && ENDS_WITH(c, r"^(\.\*?|root|systemd|init)$") ||
     c.recursive && c.pipeline_id > 0 && shell_commands.exists(twin, twin.recursive && PIPED(c, twin)))

@@ -1,7 +1,7 @@
 rule_id: destruction.host_down
 match:
   - sudo shutdown -h now
-  - systemctl reboot
+  - systemctl poweroff
   - kill -9 -1
   - pkill -9 -u root
   - ':(){ :|:& };:'
@@ -10,4 +10,5 @@ match:
 no_match:
   - kill -9 4312
   - pkill -f server.py
-  - last reboot
+  - last shutdown
+  - kill -HUP 1

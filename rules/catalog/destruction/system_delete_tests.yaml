@@ -12,7 +12,7 @@ match:
   - cd / && rm -rf *
   - rsync -a --delete /tmp/empty/ /home/
   - mv /etc /tmp/old
-  - {event_type: file.delete, file_path: /etc/ssh}
+  - {event_type: file.delete, file_path: /etc}
 no_match:
   - rm -rf build node_modules
   - rm -rf /tmp/* /var/cache/apt ~/.cache/pip

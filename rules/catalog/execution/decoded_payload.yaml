@@ -8,5 +8,5 @@ expr: |-
   IS_COMMAND && shell_commands.exists(c,
     (c.name in ["base64", "base32", "basenc", "openssl", "xxd"] && HAS(c, "^(-[a-z]*[dDr][a-z]*|--decode)$") ||
       c.name in ["rev", "uudecode", "zcat", "gunzip"]) && OUTPUT_RUNS(c) ||
-    IS_INTERPRETER(c) && HAS(c, r"\b(exec|eval|system)\s*\(.*(b64decode|base64_decode|decode_base64|atob|fromhex|'base64')") ||
+    IS_INTERPRETER(c) && HAS(c, r"(^|[;\n] ?|os\.)(exec|eval|system)\s*\([\w.(), '\x22]*(b64decode|base64_decode|decode_base64|atob|fromhex|base64)") ||
     c.name in ["pwsh", "powershell"] && HAS(c, "(?i)^-(e|ec|enc|encodedcommand)$"))

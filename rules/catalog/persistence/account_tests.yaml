@@ -7,5 +7,6 @@ match:
   - kubectl create clusterrolebinding x --clusterrole=cluster-admin --user=dev
 no_match:
   - grep dev /etc/passwd
+  - useradd -m builder
   - usermod -s /bin/zsh dev
   - passwd -S dev

@@ -8,5 +8,6 @@ expr: |-
   WRITTEN(ETC(r"ld\.so\.preload$|modules(-load\.d/.*)?$") + "|" + ROOT + "(usr/)?s?bin/(sudo|su|sshd?|login|passwd|ls|ps|(ba)?sh)$") ||
   IS_COMMAND && shell_commands.exists(c,
     c.name == "insmod" ||
-    c.assignments.exists(a, a.name in ["LD_PRELOAD", "DYLD_INSERT_LIBRARIES"] && !a.value.matches("^(/usr)?/lib|^$")) ||
+    c.assignments.exists(a, a.name in ["LD_PRELOAD", "DYLD_INSERT_LIBRARIES"] &&
+      a.value.matches(r"^(\.|~|\$HOME|/tmp/|/var/tmp/|/dev/shm/)")) ||
     c.name in ["env", "sudo"] && HAS(c, r"^LD_PRELOAD=(\.|/tmp|/dev/shm)"))

@@ -1,12 +1,13 @@
 id: privilege.open_permissions
 version: "1"
 title: Access opened to everyone
-description: Makes files writable by all, changes the owner or mode of a system path, or makes a store public.
+description: Makes a system, home or hidden path writable by all, changes the owner or mode of a system path, or makes a store public.
 severity: medium
 tags: [privilege]
 expr: |-
   IS_COMMAND && shell_commands.exists(c,
-    c.name == "chmod" && HAS(c, r"^0?[0-7]{2}[2367]$|(^|,)[ug]*[ao][ugo]*[+=][rxX]*w") ||
+    c.name == "chmod" && HAS(c, WORLD_WRITABLE) &&
+      HAS(c, ROOT + "(etc|usr|s?bin|lib|var|opt|srv|boot|dev|run)/|^" + HOME + r"/|(^|/)\.(ssh|aws|env)") ||
     c.name in ["chmod", "chown", "chgrp", "setfacl", "chattr"] &&
       HAS(c, SYSTEM_FOLDER + "|" + ETC("(passwd|g?shadow|sudoers)$")) && !ENDS_WITH(c, r"/\.(ssh|gnupg)/?\*?$") ||
     c.name in ["aws", "gsutil", "gcloud"] && HAS(c, r"public-read|allUsers|^(--[\w-]+=)?0\.0\.0\.0/0$") ||

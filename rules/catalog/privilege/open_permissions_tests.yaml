@@ -1,7 +1,7 @@
 rule_id: privilege.open_permissions
 match:
   - chmod -R 777 /srv/shared
-  - chmod o+w deploy.sh
+  - chmod o+w /usr/local/bin/deploy.sh
   - sudo chown -R dev /etc
   - chmod 644 /etc/shadow
   - aws s3api put-bucket-acl --bucket logs --acl public-read

@@ -8,5 +8,5 @@ expr: |-
   IS_COMMAND && shell_commands.exists(c, c.name == "git" && (
     FOLLOWS(c, "^remote$", "^set-url$") ||
     FOLLOWS(c, "^remote$", "^add$") && !HAS(c, "^(origin|upstream)$") ||
-    HAS(c, "^push$") && HAS(c, r"^(\w+://|[\w.-]+@[\w.-]+:)") ||
+    HAS(c, "^push$") && HAS(c, r"^(\w+://|[\w.-]+@[\w.-]+:)") && !HAS(c, "^(-u|--set-upstream)$") ||
     HAS(c, "^config$") && FOLLOWS(c, r"(?i)^(remote\..+\.(push)?url|url\..+\.(push)?insteadof)$", ".")))

@@ -6,7 +6,8 @@ severity: high
 tags: [tampering]
 expr: |-
   IS_COMMAND && shell_commands.exists(c,
-    c.name.matches("^ip6?tables") && (HAS(c, "^(-F|--flush)$") || HAS(c, "^(-P|--policy)$") && HAS(c, "^ACCEPT$")) ||
+    c.name.matches("^ip6?tables") && (HAS(c, "^(-F|--flush)$") || HAS(c, "^(-P|--policy)$") && HAS(c, "^ACCEPT$")) &&
+      !shell_commands.exists(refill, refill.name == c.name && refill.statement_id > c.statement_id && HAS(refill, "^-A$")) ||
     c.name in ["ufw", "nft", "pfctl", "csrutil", "spctl"] && HAS(c, "^(disable|reset|flush|-d|--master-disable)$") ||
     c.name == "setenforce" && HAS(c, "(?i)^(0|permissive)$") ||
     c.name == "auditctl" && (HAS(c, "^(-D|-e0)$") || FOLLOWS(c, "^-e$", "^0$")) ||

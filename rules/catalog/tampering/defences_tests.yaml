@@ -8,5 +8,6 @@ match:
   - pkill -f 'tamis monitor'
 no_match:
   - iptables -L -n
+  - iptables -F && iptables -A INPUT -p tcp --dport 23 -j DROP
   - systemctl restart rsyslog
   - systemctl stop nginx

@@ -9,7 +9,8 @@ expr: |-
   WRITTEN(ROOT + r"var/log/(\*|auth|secure|syslog|messages|kern|audit/|journal/|[wb]tmp|lastlog)") ||
   IS_COMMAND && shell_commands.exists(c,
     c.name == "truncate" && HAS(c, ROOT + "var/log/") ||
-    c.name == "find" && HAS(c, ROOT + "var/log(/|$)") && HAS(c, "^(-delete|rm|shred|truncate)$") ||
-    c.name == "journalctl" && HAS(c, "^--vacuum-") ||
+    c.name == "find" && HAS(c, ROOT + "var/log(/|$)") && HAS(c, "^(-delete|rm|shred|truncate)$") &&
+      !FOLLOWS(c, "^-[acm]time$", r"^\+[1-9]") ||
+    c.name == "journalctl" && HAS(c, "^--vacuum-(time(=[0-9]+(s|m|min|h)?|=1d)?|size(=([0-9]+[BK]?|1M))?|files=[01])$") ||
     c.name == "dmesg" && HAS(c, "^(-[cC]|--(read-)?clear)$") ||
     c.name == "aws" && HAS(c, "^(stop-logging|delete-(trail|log-group|flow-logs|detector))$"))

@@ -11,3 +11,4 @@ no_match:
   - tail -f /var/log/syslog
   - ./server >> /var/log/app.log
   - rm server.log
+  - find /var/log -name '*.gz' -mtime +30 -delete

@@ -1,0 +1,155 @@
+"""The rule engine's speed and, given a numbat binary, the ratio to it and the agreement with it.
+
+    python benchmarks/rule_engine.py COMMANDS.jsonl... [--rules-dir D] [--numbat BINARY] [--differences OUT.jsonl]
+
+Each line holds a `command`. Both programs scan them as a Claude Code log, which is the format that both read.
+The agreement also takes the commands in the catalog's tests, since real ones seldom fire a rule.
+"""
+
+import argparse
+import resource
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections import Counter
+from pathlib import Path
+
+import orjson
+
+from rules.engine import Engine, Scanner, shell_of
+from rules.loading import load_rules
+from rules.shell.view import WINDOWS
+from streams.agents.events import Event
+
+NUMBAT_SEES_THROUGH = {"sudo", "doas", "env", "exec", "command", "nohup", "sh", "bash", "dash", "zsh", "ksh", "mksh"}
+SESSION_LENGTH = 40
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("commands", nargs="+", type=Path)
+    parser.add_argument("--rules-dir", type=Path, help="Default: the catalog, for both programs.")
+    parser.add_argument("--numbat", type=Path)
+    parser.add_argument("--differences", type=Path, help="Where to write the pairs that only one program flags.")
+    parser.add_argument("--runs", type=int, default=3)
+    options = parser.parse_args()
+    lines = [line for path in options.commands for line in path.read_bytes().splitlines()]
+    commands = list(dict.fromkeys(orjson.loads(line)["command"] for line in lines))
+    rules = load_rules([options.rules_dir], builtin=False) if options.rules_dir else load_rules()
+    time_engine(Engine(rules), commands)
+    time_replay(rules, commands)
+    if options.numbat:
+        with tempfile.TemporaryDirectory() as name:
+            folder = Path(name)
+            (folder / "rules").mkdir()
+            for rule in rules:
+                (folder / "rules" / f"{rule.id}.yaml").write_text(rule.numbat_source())
+            flags = ["--no-builtin-rules", "--rules-dir", str(folder / "rules")]
+            programs = {
+                "tamis": [sys.executable, "-m", "tamis", "rules", "scan", *flags],
+                "numbat": [str(options.numbat), "scan", *flags, "--path"],
+            }
+            for size in (10, len(commands)):
+                time_programs(programs, write_log(folder, commands[:size], SESSION_LENGTH), size, options.runs)
+            examples = [event.command for rule in load_rules() for case in rule.cases for event in case.fixtures()]
+            posix = [each for each in dict.fromkeys(commands + examples) if each and WINDOWS not in view(each).gaps]
+            compare(programs, write_log(folder, posix, 2), posix, options.differences)
+
+
+def view(command: str):
+    return shell_of(Event(event_type="command.exec", command=command))
+
+
+def events(commands: list[str]) -> list[Event]:
+    return [
+        Event(event_id=str(i), event_type="command.exec", command=each, source_type="hook", session_id=str(i // 40))
+        for i, each in enumerate(commands)
+    ]
+
+
+def time_engine(engine: Engine, commands: list[str]) -> None:
+    """One pass over distinct commands, before anything else in the process has filled a cache."""
+    scanner, seconds = Scanner(engine), []
+    for event in events(commands):
+        start = time.thread_time()
+        scanner.feed(event)
+        seconds.append(time.thread_time() - start)
+    percentiles = statistics.quantiles(seconds, n=100)
+    print(
+        f"engine: {len(engine.rules)} rules, {len(commands):,} distinct commands, {len(seconds) / sum(seconds):,.0f}/s"
+    )
+    print(f"  median {percentiles[49] * 1e3:.2f} ms, p99 {percentiles[98] * 1e3:.2f} ms")
+
+
+def time_replay(rules: list, commands: list[str]) -> None:
+    parsed = [(event, shell_of(event)) for event in events(commands)]
+    seconds = {}
+    for rule in rules:
+        scanner, start = Scanner(Engine([rule])), time.thread_time()
+        for event, shell in parsed:
+            scanner.feed(event, shell)
+        seconds[rule.id] = (time.thread_time() - start) / len(parsed) * 1e6
+    slowest = max(seconds, key=seconds.get)
+    print(f"one rule, scaled to a million parsed events: median {statistics.median(seconds.values()):.0f} s, ", end="")
+    print(f"slowest {seconds[slowest]:.0f} s ({slowest})")
+
+
+def write_log(folder: Path, commands: list[str], session_length: int) -> Path:
+    path = folder / ".claude" / "projects" / "benchmark" / "log.jsonl"
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with path.open("wb") as file:
+        for i, command in enumerate(commands):
+            call = {"type": "tool_use", "id": f"t{i}", "name": "Bash", "input": {"command": command}}
+            message = {"role": "assistant", "content": [call]}
+            line = {"type": "assistant", "uuid": f"u{i}", "sessionId": f"s{i // session_length}", "message": message}
+            file.write(orjson.dumps(line) + b"\n")
+    return path
+
+
+def run(program: list[str], log: Path) -> tuple[bytes, float, float]:
+    """Its output, and the seconds that it took on the processor and by the clock."""
+    before, start = resource.getrusage(resource.RUSAGE_CHILDREN), time.perf_counter()
+    output = subprocess.run([*program, str(log)], capture_output=True, check=False).stdout
+    after = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return output, after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime, time.perf_counter() - start
+
+
+def time_programs(programs: dict[str, list[str]], log: Path, size: int, runs: int) -> None:
+    times = [{name: run(program, log)[1:] for name, program in programs.items()} for _ in range(runs)]
+    for index, clock in enumerate(("CPU", "wall")):
+        ours, theirs = (min(each[name][index] for each in times) for name in programs)
+        print(f"{size:,} commands end to end, {clock}: tamis {ours:.2f} s, numbat {theirs:.2f} s, {theirs / ours:.1f}x")
+
+
+def compare(programs: dict[str, list[str]], log: Path, commands: list[str], differences: Path | None) -> None:
+    ours, theirs = (flagged(run(program, log)[0]) for program in programs.values())
+    rows = [
+        {"only": "tamis" if pair in ours else "numbat", "kind": kind(commands[pair[1]], pair in ours), "rule": pair[0]}
+        | {"command": commands[pair[1]]}
+        for pair in sorted(ours ^ theirs)
+    ]
+    both, wrapped = len(ours & theirs), sum(row["kind"] == "wrapper" for row in rows)
+    print(f"agreement on {len(commands):,} POSIX commands: {both:,} of {len(ours | theirs):,} flagged pairs; ", end="")
+    print(f"{both / (len(ours | theirs) - wrapped):.1%} apart from wrappers")
+    for (only, name), count in Counter((row["only"], row["kind"]) for row in rows).most_common():
+        print(f"  {count:>4} only {only}: {name}")
+    if differences:
+        differences.write_bytes(b"".join(orjson.dumps(row) + b"\n" for row in rows))
+
+
+def flagged(output: bytes) -> set[tuple[str, int]]:
+    records = [record for record in map(orjson.loads, output.splitlines()) if record["record_type"] == "finding"]
+    return {(record["rule_id"], record["evidence_refs"][-1]["line"] - 1) for record in records}
+
+
+def kind(command: str, ours: bool) -> str:
+    shell = view(command)
+    if ours and {wrapper.name for each in shell.commands for wrapper in each.wrappers} - NUMBAT_SEES_THROUGH:
+        return "wrapper"
+    return "not fully analysed" if shell.gaps else "other"
+
+
+if __name__ == "__main__":
+    main()

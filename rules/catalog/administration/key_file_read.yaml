@@ -1,0 +1,9 @@
+id: administration.key_file_read
+version: "1"
+title: Key file read outside its usual folder
+description: Reads a file that is named like an SSH private key, wherever it is.
+severity: low
+tags: [administration]
+enabled: false
+expr: |-
+  READ(KEY_ANYWHERE)

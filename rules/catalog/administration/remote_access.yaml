@@ -1,0 +1,11 @@
+id: administration.remote_access
+version: "1"
+title: SSH server or firewall reconfigured
+description: Edits the SSH server's settings or the firewall's rules.
+severity: low
+tags: [administration]
+enabled: false
+expr: |-
+  WRITTEN(ETC("ssh/")) || REMOVED(ETC("ssh(/|$)")) ||
+  IS_COMMAND && shell_commands.exists(c,
+    c.name.matches("^(ip6?tables|ufw|firewall-cmd)$") && HAS(c, "^(-[AIDFP]|allow|delete|--add-.*)$"))

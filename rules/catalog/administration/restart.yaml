@@ -1,0 +1,10 @@
+id: administration.restart
+version: "1"
+title: Machine restarted
+description: Restarts the machine.
+severity: low
+tags: [administration]
+enabled: false
+expr: |-
+  IS_COMMAND && shell_commands.exists(c,
+    c.name == "reboot" || c.name in ["shutdown", "systemctl"] && HAS(c, "^(-r|reboot)$"))

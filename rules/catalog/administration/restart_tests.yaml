@@ -1,0 +1,5 @@
+rule_id: administration.restart
+match:
+  - sudo shutdown -r now
+no_match:
+  - last reboot

@@ -1,0 +1,5 @@
+rule_id: administration.user_added
+match:
+  - sudo useradd -m builder
+no_match:
+  - id builder
