@@ -66,10 +66,10 @@ class PageReport:
 
     def write(self, path: Path) -> None:
         counts = {
-            **self._choices,
             "reason": self._reasons,
+            **self._choices,
             "language": self._languages,
-            "masked data": self._masked,
+            "kind of masked data": self._masked,
         }
         write_report(
             Path(path),

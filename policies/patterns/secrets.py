@@ -62,6 +62,7 @@ _SIGN = r"""\\?["']?\]?(?P<sign>[ \t]{0,8}(?::=|=>|=(?!=)|:(?!:))[ \t]{0,8}| )""
 _ASSIGNMENTS = [re.compile(rf"(?P<name>{name}){_SIGN}") for name in _NAMES]
 _ASSIGNED = re.compile(_VALUE)
 _KIND_OF_KEY = re.compile(r"(?:api|access|account|private|secret|auth|app|signing|encryption|master|license)[ _-]?$")
+_RANDOM = re.compile(r"""["']?(?=[a-z]{0,19}\d)[a-z0-9]{20}""")
 _SECRET_FIELD = re.compile(
     rf"(?:password|passwd|secret|token|authorization|cookie|{_KIND_OF_KEY.pattern.removesuffix('$')}key)$"
 )
@@ -144,7 +145,9 @@ def _names_a_secret(text: str, match: re.Match[str]) -> bool:
         return False  # Only a flag takes its value after a space.
     if match["name"] in ("pass", "auth"):
         return not before[-1:].isalpha()  # bypass, oauth
-    return not match["name"].startswith("key") or bool(_KIND_OF_KEY.search(before))
+    if not match["name"].startswith("key") or _KIND_OF_KEY.search(before):
+        return True
+    return before.endswith("_") and match["sign"] == "=" and bool(_RANDOM.match(text, match.end()))  # MAPS_KEY=
 
 
 def _is_secret(name: str, sign: str, match: re.Match[str]) -> bool:

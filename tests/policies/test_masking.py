@@ -123,6 +123,10 @@ def test_secrets_in_commands(command):
     assert mask_secrets(command.format("hunter" + "2x9")) == command.format("[SECRET]")
 
 
+def test_a_key_of_an_unknown_kind_is_masked_if_it_looks_random():
+    assert mask_secrets(f"MAPS_KEY={BODY} SORT_KEY=created_at") == "MAPS_KEY=[SECRET] SORT_KEY=created_at"
+
+
 def test_ids_stay_distinct_and_plain_ones_stay_as_they_are():
     first, second = (mask_id(f"https://a.example/?token={n}") for n in (1, 2))
     assert first != second
