@@ -16,6 +16,7 @@ from policies.policy import FORMAT_VERSION, Policy
 
 BUILTIN = Path(__file__).parent / "builtin"
 MAX_NODES = 100_000
+_RESERVED = "error is the action of a dead letter: choose another name"
 
 Key = tuple[str | int, ...]
 Mistake = tuple[Key, str]
@@ -127,7 +128,12 @@ def _mistakes(policy: Policy) -> Iterator[Mistake]:
     if policy.records not in KINDS:
         yield ("records",), _unknown("kind of record", policy.records, KINDS)
         return
-    actions = KINDS[policy.records].actions
+    for key in ("fields", "locate"):
+        if getattr(policy, key) and key not in policy.kind.keys:
+            yield (key,), f"has no meaning for {policy.records} records"
+    actions = policy.kind.actions
+    if policy.otherwise == "error":
+        yield ("otherwise",), _RESERVED
     if actions and policy.otherwise not in actions:
         yield ("otherwise",), _unknown("action", policy.otherwise, actions)
     for name, question in policy.questions.items():
@@ -141,6 +147,8 @@ def _mistakes(policy: Policy) -> Iterator[Mistake]:
     for name, rule in policy.rules.items():
         if actions and rule.action not in actions:
             yield ("rules", name, "action"), _unknown("action", rule.action, actions)
+        elif rule.action == "error":
+            yield ("rules", name, "action"), _RESERVED
         for index, test in enumerate(rule.when):
             check = _fact_mistakes if test.fact is not None else _question_mistakes
             yield from check(policy, test, ("rules", name, "when", index))
@@ -154,14 +162,14 @@ def _mistakes(policy: Policy) -> Iterator[Mistake]:
 
 
 def _fact_mistakes(policy: Policy, test: Condition, key: Key) -> Iterator[Mistake]:
-    facts = KINDS[policy.records].facts
+    facts = policy.kind.facts
     kind = facts.get(test.fact or "")
     if kind is None:
         yield (*key, "fact"), _unknown("fact", test.fact, facts)
         return
     values = test.any_of or test.none_of
-    if any(type(value) is not kind for value in values) if values else kind is not int:
-        takes = {bool: "true or false", int: "whole numbers", str: "text"}[kind]
+    if any(type(value) is not kind for value in values) if values else kind not in (int, float):
+        takes = {bool: "true or false", int: "whole numbers", float: "at_least or below", str: "text"}[kind]
         yield key, f"{test.fact} takes {takes}" + ("" if values else ", under any_of or none_of")
 
 

@@ -11,7 +11,7 @@ from pydantic import Field
 
 from model_runtime.protocol import Decision, Locate, Strict
 from policies.conditions import AnswerCheck, Condition, Fact, FactCheck, Stored, usable
-from policies.kinds import KINDS, REVIEW
+from policies.kinds import KINDS, REVIEW, RecordKind
 
 FORMAT_VERSION = 1
 NEEDS_MODEL = "needs_model"
@@ -80,6 +80,7 @@ class Policy(Strict):
     version: Literal[1]
     name: Name
     records: str = "json"
+    fields: tuple[str, ...] = ()
     questions: dict[Name, Annotated[Decision, Field(discriminator="type")]] = Field(min_length=1)
     safety: tuple[str, ...] = ()
     reading: Reading = Reading()
@@ -98,9 +99,9 @@ class Policy(Strict):
 
     @cached_property
     def digests(self) -> dict[str, str]:
-        """For each question, a digest of its wording and of whether it is asked of the whole record."""
+        """For each question, a digest of its wording and of which parts of the record it is asked of."""
         return {
-            name: _digest([question.model_dump(mode="json"), name in self.safety])[:8]
+            name: _digest([question.model_dump(mode="json"), name in self.safety, *self.fields])[:8]
             for name, question in self.questions.items()
         }
 
@@ -110,8 +111,12 @@ class Policy(Strict):
         return _digest(self.locate.model_dump(mode="json")["questions"])[:8] if self.locate else None
 
     @cached_property
+    def kind(self) -> RecordKind:
+        return KINDS[self.records]
+
+    @cached_property
     def clean_action(self) -> str:
-        return KINDS[self.records].clean or self.otherwise
+        return self.kind.clean or self.otherwise
 
     @cached_property
     def _steps(self) -> list[_Step]:
@@ -175,7 +180,7 @@ class Policy(Strict):
         if gaps:
             return Outcome(REVIEW, list(gaps), None)
         if unchecked := [f"unanswered:{name}" for name in self.safety if name not in answers]:
-            return Outcome(KINDS[self.records].unchecked, reasons + unchecked, margin)
+            return Outcome(self.kind.unchecked, reasons + unchecked, margin)
         return Outcome(action, reasons, margin)
 
     def _apply_rules(self, answers: Mapping[str, Stored], facts: Mapping[str, Fact]) -> tuple[Outcome, list[str]]:

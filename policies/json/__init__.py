@@ -1,0 +1,1 @@
+"""Any policy over any JSON records."""

@@ -1,0 +1,3 @@
+from policies.kinds import RecordKind
+
+KIND = RecordKind(facts={}, keys=("fields",))

@@ -1,0 +1,124 @@
+"""Any kind of record to its verdict. A kind supplies each record's id, states and facts, as a `Subject`."""
+
+from collections.abc import Mapping, Sequence
+from itertools import islice
+from typing import Any, Generic, Literal, NamedTuple, TypeVar
+
+import orjson
+from pydantic import BaseModel, ConfigDict, Field
+
+from model_runtime.protocol import Answer, Model
+from policies.asking import Asker
+from policies.conditions import Fact
+from policies.policy import Policy
+from policies.windows import prompt_bytes, windows
+from streams.messages import DeadLetter, Result, Source
+
+TOO_LONG = "too_long"
+READ_IN_PART = "read_in_part"
+
+
+class Subject(NamedTuple):
+    """One record, ready to be asked about."""
+
+    id: str
+    states: Sequence[Any]
+    """One for each window, as from `fit_state`. The first gets every question, the others the safety questions."""
+    source: Source
+    facts: Mapping[str, Fact] = {}
+    gaps: Sequence[str] = ()
+    """Why the states do not hold the whole record. A record with a gap never gets the clean action."""
+    extra: Mapping[str, Any] = {}
+    """The values of the fields that the kind's verdict adds to RecordVerdict."""
+
+
+class RecordVerdict(BaseModel):
+    """All that `tamis eval`, `calibrate` and `redecide` need. A kind adds its own fields in a subclass."""
+
+    model_config = ConfigDict(serialize_by_alias=True, validate_by_name=True, hide_input_in_errors=True, extra="forbid")
+
+    schema_version: Literal[1] = Field(default=1, alias="schema")
+    id: str
+    action: str
+    reasons: list[str] = Field(description="The rules that gave the action, then whatever was left unchecked.")
+    margin: float | None = Field(description="Distance to the nearest threshold that would change the action.")
+    answers: dict[str, Answer] = Field(description="For a safety question, the answer of the worst window.")
+    unanswered: list[str] = Field(description="The policy's questions that have no answer.")
+    facts: dict[str, Fact] = Field(description="What the rules were told besides the answers.")
+    gaps: list[str] = Field(description="Why the record was not checked in full, if it was not.")
+    asked: dict[str, str] = Field(description="A digest of each question that was put to the model.")
+    model: str
+    policy: str
+    source: Source
+
+    def result(self) -> Result:
+        return Result(self.action, self.reasons, self.model_dump_json().encode())
+
+
+Verdict = TypeVar("Verdict", bound=RecordVerdict)
+
+
+class Judge(Generic[Verdict]):
+    """Safe to call from several threads. ModelError passes through: an outage is no record's verdict."""
+
+    def __init__(self, policy: Policy, model: Model, verdict: type[Verdict]) -> None:
+        self.policy = policy
+        self._asker = Asker(policy, model)
+        self._verdict = verdict
+
+    def __call__(self, subjects: Sequence[Subject]) -> list[Verdict]:
+        """One verdict for each subject, in order. The model is not asked about one that its facts settle."""
+        policy = self.policy
+        states = [() if policy.settled_by(subject.facts) else subject.states for subject in subjects]
+        verdicts = []
+        for subject, read, answered in zip(subjects, states, self._asker.ask(states), strict=True):
+            gaps = list(dict.fromkeys([*subject.gaps, *answered.gaps]))
+            verdicts.append(
+                self._verdict(
+                    **subject.extra,
+                    **policy.decide(answered.stored, subject.facts, gaps)._asdict(),
+                    id=subject.id,
+                    answers=answered.answers,
+                    unanswered=[name for name in policy.questions if name not in answered.answers],
+                    facts=dict(subject.facts),
+                    gaps=gaps,
+                    asked=policy.digests if read else {},
+                    model=answered.model,
+                    policy=policy.id,
+                    source=subject.source,
+                )
+            )
+        return verdicts
+
+    def results(self, items: Sequence[Subject | DeadLetter]) -> list[Result]:
+        """What a handler returns. Dead letters keep their places."""
+        verdicts = iter(self([item for item in items if isinstance(item, Subject)]))
+        return [(next(verdicts) if isinstance(item, Subject) else item).result() for item in items]
+
+
+def fit_state(state: Mapping[str, Any], policy: Policy) -> tuple[list[dict[str, Any]], list[str]]:
+    """The windows of a state, and the gaps that cutting it leaves.
+
+    A state that fits is left as it is. Otherwise the shortest fields, up to half a window, are in every window, and
+    the others are cut as text. Only safety questions are asked of later windows, so any other question leaves a gap.
+    """
+    reading = policy.reading
+    texts = {name: value if isinstance(value, str) else orjson.dumps(value).decode() for name, value in state.items()}
+    sizes = {name: prompt_bytes(name) + prompt_bytes(text) + 8 for name, text in texts.items()}
+    if sum(sizes.values()) <= reading.window_bytes:
+        return [dict(state)], []
+    room, head = reading.window_bytes, {}
+    for name in sorted(sizes, key=sizes.__getitem__):
+        if room - sizes[name] >= reading.window_bytes // 2:
+            room -= sizes[name]
+            head[name] = state[name]
+    long = {name: text for name, text in texts.items() if name not in head}
+    if len(long) > 8:  # The windows' budget leaves out names, which would now add up.
+        long = {"other_fields": orjson.dumps({name: state[name] for name in long}).decode()}
+    cut = list(islice(windows(long, reading.model_copy(update={"window_bytes": room})), reading.max_windows + 1))
+    gaps = {
+        TOO_LONG: len(cut) > reading.max_windows,
+        READ_IN_PART: len(cut) > 1 and policy.questions.keys() - policy.safety,
+    }
+    head = {name: state[name] for name in state if name in head}
+    return [head | window for window in cut[: reading.max_windows]], [gap for gap, found in gaps.items() if found]
