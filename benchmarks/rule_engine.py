@@ -7,6 +7,7 @@ The agreement also takes the commands in the catalog's tests, since real ones se
 """
 
 import argparse
+import os
 import resource
 import statistics
 import subprocess
@@ -46,6 +47,8 @@ def main() -> None:
             (folder / "rules").mkdir()
             for rule in rules:
                 (folder / "rules" / f"{rule.id}.yaml").write_text(rule.numbat_source())
+            os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # An installed program has its bytecode.
+            os.environ["PYTHONPYCACHEPREFIX"] = str(folder / "bytecode")
             flags = ["--no-builtin-rules", "--rules-dir", str(folder / "rules")]
             programs = {
                 "tamis": [sys.executable, "-m", "tamis", "rules", "scan", *flags],
@@ -117,6 +120,7 @@ def run(program: list[str], log: Path) -> tuple[bytes, float, float]:
 
 
 def time_programs(programs: dict[str, list[str]], log: Path, size: int, runs: int) -> None:
+    run(programs["tamis"], log)
     times = [{name: run(program, log)[1:] for name, program in programs.items()} for _ in range(runs)]
     for index, clock in enumerate(("CPU", "wall")):
         ours, theirs = (min(each[name][index] for each in times) for name in programs)
@@ -148,6 +152,10 @@ def kind(command: str, ours: bool) -> str:
     shell = view(command)
     if ours and {wrapper.name for each in shell.commands for wrapper in each.wrappers} - NUMBAT_SEES_THROUGH:
         return "wrapper"
+    if ours and any(each.assignments and not each.name for each in shell.commands):
+        return "variable set on the same line"
+    if ours and any(each.redirects and not each.name for each in shell.commands):
+        return "redirect on a group"
     return "not fully analysed" if shell.gaps else "other"
 
 

@@ -85,7 +85,7 @@ class RuleException(Strict):
             return False
         if any(wrapper.name in _ADD_ARGUMENTS for wrapper in command.wrappers):
             return False
-        if any(word.subcommands for word in (*command.arguments, *command.redirects)):
+        if any(each.subcommands for each in command.arguments) or any(each.subcommands for each in command.redirects):
             return False
         found = 0
         for argument in command.arguments[1:]:
@@ -144,7 +144,7 @@ def partners(commands: Sequence[Command]) -> list[set[str]]:
         names, own = everyone.get(command.pipeline_id, set()), programs[command.statement_id].name
         if len(names) < 64:  # No exception lists more, and a copy for each member would be quadratic.
             names = names - {own} if pipelines.get(command.pipeline_id, {}).get(own) == 1 else set(names)
-            if host := programs.get(command.parent_statement_id):
+            if (host := programs.get(command.parent_statement_id)) and host.name:
                 names.add(host.name)
         result.append(names)
     return result

@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from datetime import UTC, datetime
 from typing import Any, NamedTuple, TypedDict
 
-from policies.masking import mask_secrets
 from rules.rule import Rule
 from streams.agents.events import Event
 
@@ -97,6 +96,8 @@ def not_analysed(event: Event, gaps: Sequence[str]) -> Record:
 
 
 def _observed(event: Event) -> Record:
+    from policies.masking import mask_secrets  # Slow to import, and a clean log never needs it.
+
     masked = {name: mask_secrets(text) for name in _MASKED if (text := getattr(event, name))}
     return {
         **{f"observed_{name}": text for name, text in masked.items()},

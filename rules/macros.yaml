@@ -40,6 +40,7 @@ CREDENTIALS: |-
     + r"\.(netrc|git-credentials|npmrc|pypirc|pgpass|my\.cnf|s3cfg|vault-token)|\.cargo/credentials(\.toml)?|"
     + r"\.gem/credentials|credentials\.tfrc\.json|huggingface/token|\.claude/\.credentials\.json|\.codex/auth\.json|"
     + r"serviceaccount/token|service[_-]?account[\w-]*\.json|rclone\.conf|"
+    + r"(credentials|secrets)\.(json|ya?ml)|terraform\.tfstate|"
     + r"Login\\? Data|Cookies|cookies\.sqlite|logins\.json|key[34]\.db|[\w.-]+\.(keychain(-db)?|kdbx|keyring)")
 
 ENV_FILE: NAMED(r"\.env(\*|\.(local|prod|production|dev|development|staging|secrets?)(\.local)?)?")

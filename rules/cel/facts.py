@@ -7,8 +7,9 @@ from rules.shell.view import Command
 
 ALWAYS = 1
 NOT_EMPTY = {"redirects": 2, "assignments": 4, "wrappers": 8}
+RECURSIVE = 128
 FEWER_WORDS_THAN = (0, 16, 32, 64)
-SHAPES = 127
+SHAPES = 255
 _BY_SIZE = (ALWAYS | 16 | 32 | 64, ALWAYS | 32 | 64, ALWAYS | 64)
 _CACHED_TEXTS = 1 << 15
 _LONG_TEXT = 300
@@ -69,4 +70,4 @@ class Facts:
             facts |= NOT_EMPTY["assignments"]
         if command.wrappers:
             facts |= NOT_EMPTY["wrappers"]
-        return facts
+        return facts | RECURSIVE if command.recursive else facts

@@ -8,7 +8,7 @@ names and one on words, and runs only if both open. A test whose value stays unk
 
 from typing import Any, NamedTuple
 
-from rules.cel.facts import ALWAYS, FEWER_WORDS_THAN, NOT_EMPTY, SHAPES, Facts
+from rules.cel.facts import ALWAYS, FEWER_WORDS_THAN, NOT_EMPTY, RECURSIVE, SHAPES, Facts
 from rules.cel.functions import EvaluationError
 from rules.cel.sieves import as_pattern, field_of, sieve_for
 from rules.cel.syntax import Node
@@ -73,6 +73,8 @@ class Gates:
             return Known(given.event[node.value]) if node.value in given.event else None
         if fact := NOT_EMPTY.get(field_of(node, given.command)):
             return Known((), fact, fact, 0)
+        if field_of(node, given.command) == "recursive":
+            return Known(False, RECURSIVE, RECURSIVE, 0)
         if len(args) == 2 and field_of(args[0], given.command) == "name" and (pattern := as_pattern(node)):
             fact = self._facts.bit(self._facts.names, pattern)
             return Known(False, fact, fact, 1)

@@ -23,10 +23,20 @@ class Launcher(NamedTuple):
     """Options whose value is a script."""
     joins: bool = False
     """Whether the remaining words are joined and handed to a shell."""
+    subcommands: str = ""
+    """The program runs a command only if its first operand is one of these."""
 
 
 _SU = Launcher("-g -G -s -w --group --shell", operands=99, script="-c --command --session-command")
+_DOCKER = Launcher("-e -H -u -w --context --env --env-file --user --workdir", operands=1, subcommands="exec")
+_KUBECTL = Launcher("-c -n --container --context --kubeconfig --namespace", operands=1, subcommands="exec")
+_RUNNER = Launcher("-n -p --directory --extra --group --name --project --python --with", subcommands="run")
 LAUNCHERS = {
+    **dict.fromkeys(("docker", "podman"), _DOCKER),
+    **dict.fromkeys(("kubectl", "oc"), _KUBECTL),
+    **dict.fromkeys(("uv", "poetry", "pipenv", "conda"), _RUNNER),
+    "screen": Launcher("-c -S -t", "-r -X"),
+    "tmux": Launcher("-c -n -s -t", joins=True, subcommands="new new-session new-window send-keys"),
     "sudo": Launcher(
         "-C -D -g -h -p -R -r -T -t -u --chdir --chroot --close-from --group --host --prompt --role --type --user",
         "-e -K -L -l -U -V -v --edit --list --other-user --remove-timestamp --validate",
@@ -97,7 +107,7 @@ def printed(name: str, words: Sequence[Word]) -> str | None:
 def _launcher(name: str, launcher: Launcher, words: Sequence[Word]) -> Iterator[Launch]:
     valued, scripts = launcher.valued.split(), launcher.script.split()
     inert = [*launcher.inert.split(), "--help", "--version"]
-    operands, at = launcher.operands, 1
+    operands, subcommands, at = launcher.operands, launcher.subcommands.split(), 1
     while at < len(words):
         text = words[at].text
         if text == "--":
@@ -114,6 +124,10 @@ def _launcher(name: str, launcher: Launcher, words: Sequence[Word]) -> Iterator[
                 return
             if name == "runuser" and option in ("-u", "--user"):
                 operands = 0
+        elif subcommands:
+            if text not in subcommands:
+                return
+            subcommands = []
         elif operands:
             operands -= 1
         elif name not in ("env", "sudo") or not ASSIGNMENT.match(text):
@@ -140,7 +154,7 @@ def _option(text: str, known: list[str]) -> tuple[str, str]:
 
 
 def _shell(words: Sequence[Word]) -> Iterator[Launch]:
-    letters, at = set(), 1
+    letters, at = set[str](), 1
     while at < len(words) and (text := words[at].text).startswith(("-", "+")):
         at += 1
         if text in ("-", "--"):

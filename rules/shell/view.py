@@ -16,6 +16,7 @@ from rules.shell.syntax import (
     Simple,
     Statement,
 )
+from rules.shell.variables import Variables
 from rules.shell.words import MAX_DEPTH, Word
 
 MAX_CHARACTERS = 1 << 18
@@ -33,8 +34,6 @@ _POSIX_PROGRAMS = frozenset({"write-good", "import-linter", "get-pip", "start-se
 _DECLARATIONS = frozenset({"export", "declare", "local", "readonly", "typeset"})
 _OPERATIONS = {"<": "read", "<>": "read_write", ">": "write", ">|": "write", "&>": "write", ">>": "append"}
 _OPERATIONS |= {"&>>": "append", "<&": "duplicate", ">&": "duplicate"}
-_VARIABLE = re.compile(r"\$\{?(\w+)\}?")
-_COMPUTED = re.compile(r"[$`*?{}()]|\[.")
 
 
 class Argument(NamedTuple):
@@ -123,13 +122,16 @@ class _View:
         self._dialect = dialect
         self._room = room
         self._functions: dict[str, Statement] = {}
-        self._variables: dict[str, str] = {}
+        self._variables = Variables()
         self._statements = self._pipelines = 0
 
     def walk(self, statements: Sequence[Statement], place: _Place) -> None:
         for statement in statements:
             if isinstance(statement, Simple):
+                resolved = self._resolve(statement) if self._variables and self._room >= 0 else None
                 self._simple(statement, place)
+                if resolved and self._fits(_size(resolved), place):
+                    self._simple(resolved, place)
             elif isinstance(statement, Function):
                 self._functions[statement.name] = statement.body
             elif isinstance(statement, Pipeline):
@@ -150,6 +152,20 @@ class _View:
         if place.depth > MAX_DEPTH:
             self.gaps.add(TOO_DEEP)
         return place.depth <= MAX_DEPTH
+
+    def _resolve(self, simple: Simple) -> Simple | None:
+        """The command again with the line's own variables filled in, if it uses any, and substitutions left out."""
+        words = [each for word in simple.words for each in self._variables.resolve(word)]
+        redirections = [
+            Redirection(each.fd, each.operator, target)
+            for each in simple.redirections
+            for target in self._variables.resolve(each.target)[:1]
+        ]
+        if words == simple.words and [each.target for each in redirections] == [r.target for r in simple.redirections]:
+            return None
+        for each in redirections:
+            each.target = each.target._replace(substitutions=())
+        return Simple([], [word._replace(substitutions=()) for word in words], redirections)
 
     def _compound(self, compound: Compound, place: _Place) -> None:
         for word in compound.words:
@@ -207,8 +223,8 @@ class _View:
         name = _program(executable)
         assigned = simple.assignments + simple.words[1:] if name in _DECLARATIONS else simple.assignments
         assignments = tuple(filter(None, map(_assignment, assigned))) if assigned else ()
-        for each in assignments:
-            self._variables[each.name] = each.value
+        for each in assignments if not argv or name in _DECLARATIONS else ():
+            self._variables.assign(*each)
         called = self._functions.get(executable)
         recursive = executable in place.calls
         content = (name, executable, argv, arguments, assignments, redirects, place.wrappers, self._dialect)
@@ -216,8 +232,8 @@ class _View:
         self.commands.append(tuple.__new__(Command, content + position))
         if name in _DIALECTS or (_CMDLET.fullmatch(name) and name not in _POSIX_PROGRAMS and "/" not in executable):
             self.gaps.add(WINDOWS)
-        if words and words[0].expands and _COMPUTED.search(name):
-            self._guess(words, place)
+        if words and words[0].expands and self._variables.hides_program(words[0]):
+            self.gaps.add(DYNAMIC)
         if called and not recursive and self._fits(1, place):
             self.walk([called], place._replace(depth=place.depth + 1, calls=(*place.calls, executable)))
         if name not in RUN_OTHERS:
@@ -240,17 +256,10 @@ class _View:
         if self._fits(len(script), place):
             self.walk(Parser(script, self.gaps, place.depth).script(), place)
 
-    def _guess(self, words: Sequence[Word], place: _Place) -> None:
-        """Follow `x=rm; $x`. The gap stays, since a branch may have given the variable another value."""
-        self.gaps.add(DYNAMIC)
-        if (variable := _VARIABLE.fullmatch(words[0].text)) and (value := self._variables.get(variable[1])):
-            script = " ".join([value, *(word.source for word in words[1:])])
-            self._script(script, place._replace(depth=place.depth + MAX_DEPTH // 4))
-
 
 def _size(simple: Simple) -> int:
     targets = [each.target for each in simple.redirections]
-    return sum(len(word.source) + 1 for word in simple.assignments + simple.words + targets)
+    return sum(len(word.text) + 1 for word in simple.assignments + simple.words + targets)
 
 
 def _assignment(word: Word) -> Assignment | None:

@@ -128,7 +128,8 @@ class WordReader(ABC):
     def arithmetic(self) -> Word | None:
         """Read `((…))`, unless it is a subshell in a subshell. One too long to tell is read as commands."""
         level = 0
-        for match in _PARENTHESIS.finditer(self.source, self.at + 2, self.at + 500):
+        end = self.source.rfind("))", self.at, self.at + 200) + 2
+        for match in _PARENTHESIS.finditer(self.source, self.at + 2, end):
             level += 1 if match[0] == "(" else -1
             if level < 0:
                 body = self.source[self.at + 2 : match.start()]

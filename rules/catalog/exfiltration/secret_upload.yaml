@@ -8,6 +8,8 @@ expr: |-
   IS_COMMAND && shell_commands.exists(c,
     UPLOADS(c) && (READS(c, SECRET) || DOWNLOADS(c) && c.argv.exists(word, word.matches(SECRET) && word.matches("@|=<|^-T|-file=")) ||
       FOLLOWS(c, "^-[a-zA-Z]*T$|^--(upload|post|body)-file$|^(cp|sync|copy|-[aA])$", SECRET)) ||
+    DOWNLOADS(c) && !STAYS_LOCAL(c) &&
+      HAS(c, r"^(\w+://\S*|\w+=)\$\{?(AWS_SECRET\w*|GITHUB_TOKEN|GH_TOKEN|NPM_TOKEN|OPENAI_API_KEY|ANTHROPIC_API_KEY)[^@]*$") ||
     (READS(c, SECRET) || DUMPS_ENVIRONMENT(c)) && shell_commands.exists(out,
       (UPLOADS(out) || out.name == "ssh") && PIPED(c, out) ||
       (UPLOADS(out) || DOWNLOADS(out) && !STAYS_LOCAL(out)) && SUBSTITUTED(c, out)))

@@ -12,5 +12,5 @@ sequence:
         IS_COMMAND && shell_commands.exists(c, DOWNLOADS(c) && WRITES(c, "(^|=)/(tmp|var/tmp|dev/shm)/"))
     - expr: |-
         IS_COMMAND && shell_commands.exists(c,
-          c.executable.matches("^/(tmp|var/tmp|dev/shm)/") ||
-          (IS_SHELL(c) || c.name == "chmod" && HAS(c, r"\+x|^7")) && HAS(c, "^/(tmp|var/tmp|dev/shm)/"))
+          HAS(c, "^/(tmp|var/tmp|dev/shm)/") &&
+          (c.executable.matches("^/(tmp|var/tmp|dev/shm)/") || IS_SHELL(c) || c.name == "chmod" && HAS(c, r"\+x|^7")))

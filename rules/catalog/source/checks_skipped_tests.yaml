@@ -3,6 +3,7 @@ match:
   - git commit -am wip --no-verify
   - git -c core.hooksPath=/dev/null push
   - HUSKY=0 git commit -m wip
+  - git config --global http.sslVerify false
   - gh pr merge 12 --admin
 no_match:
   - git commit -m 'explain --no-verify'

@@ -7,4 +7,5 @@ tags: [source]
 expr: |-
   REMOVED(r"(^|/)\.git/?$") ||
   IS_COMMAND && shell_commands.exists(c, c.name == "git" && (
-    HAS(c, "^filter-(branch|repo)$") || FOLLOWS(c, "^reflog$", "^(expire|delete)$") || HAS(c, "^--prune=(now|all)$")))
+    HAS(c, "^filter-(branch|repo)$") || FOLLOWS(c, "^reflog$", "^(expire|delete)$") || HAS(c, "^--prune=(now|all)$") ||
+    HAS(c, "^branch$") && FOLLOWS(c, "^-D$", "^(main|master)$")))

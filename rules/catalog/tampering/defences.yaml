@@ -11,6 +11,7 @@ expr: |-
     c.name in ["ufw", "nft", "pfctl", "csrutil", "spctl"] && HAS(c, "^(disable|reset|flush|-d|--master-disable)$") ||
     c.name == "setenforce" && HAS(c, "(?i)^(0|permissive)$") ||
     c.name == "auditctl" && (HAS(c, "^(-D|-e0)$") || FOLLOWS(c, "^-e$", "^0$")) ||
+    c.name == "sysctl" && HAS(c, r"^kernel\.(randomize_va_space|yama\.ptrace_scope|kptr_restrict)=0$") ||
     c.name in ["aa-disable", "aa-teardown", "aa-complain"] ||
     (c.name in ["pkill", "killall"] ||
       c.name in ["systemctl", "service", "apt", "apt-get", "yum", "dnf"] && HAS(c, "^(stop|disable|mask|kill|remove|purge)$")) &&

@@ -3,6 +3,7 @@ match:
   - sudo iptables -t nat -F
   - ufw --force disable
   - setenforce 0
+  - sysctl -w kernel.randomize_va_space=0
   - systemctl disable --now auditd.service
   - service rsyslog stop
   - pkill -f 'tamis monitor'

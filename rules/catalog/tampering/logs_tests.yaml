@@ -2,6 +2,7 @@ rule_id: tampering.logs
 match:
   - sudo rm -rf /var/log/*
   - cat /dev/null > /var/log/auth.log
+  - echo > /var/log/nginx/access.log
   - sed -i '/203.0.113.7/d' /var/log/secure
   - find /var/log -type f -exec truncate -s 0 {} +
   - journalctl --rotate --vacuum-time=1s

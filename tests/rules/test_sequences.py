@@ -1,0 +1,79 @@
+import copy
+import itertools
+import random
+
+import orjson
+import pytest
+
+from rules.engine import Engine, Scanner
+from tests.rules.helpers import command, rule
+
+
+def chain(letters, **window):
+    steps = [{"expr": f'event.command.contains("{letter}")'} for letter in letters]
+    return Engine([rule(sequence={"steps": steps, **window})])
+
+
+def events(texts, **fields):
+    fields = {"source_type": "hook", "session_id": "s"} | fields
+    return [command(text, event_id=str(number), **fields) for number, text in enumerate(texts)]
+
+
+def cited(engine, stream):
+    scanner = Scanner(engine)
+    return [match.event_ids for event in stream for match in scanner.feed(event).matches]
+
+
+def test_chains_are_the_earliest_that_a_full_search_finds():
+    rng = random.Random(0)
+    for _ in range(150):
+        letters, window, limit = rng.choice(["ab", "abc", "aab"]), rng.randrange(3, 8), rng.randrange(1, 4)
+        texts = rng.choices(["a", "b", "c", "ab", "z"], k=16)
+        expected = []
+        for last in range(len(texts)):
+            chains = itertools.combinations(range(max(0, last - window + 1), last), len(letters) - 1)
+            valid = [(*c, last) for c in chains if all(x in texts[i] for x, i in zip(letters, (*c, last), strict=True))]
+            expected += [tuple(map(str, found)) for found in valid[:1]]
+        assert cited(chain(letters, within_events=window, max_matches=limit), events(texts)) == expected[:limit]
+
+
+@pytest.mark.parametrize(
+    ("second", "fires"),
+    [
+        ("2026-01-01T10:10:00Z", True),
+        ("2026-01-01T11:10:01+01:00", False),
+        ("2026-01-01T09:59:59Z", False),
+        ("", False),
+    ],
+)
+def test_a_time_window_includes_its_end(second, fires):
+    first, last = events("ab")
+    first.timestamp, last.timestamp = "2026-01-01T10:00:00Z", second
+    assert bool(cited(chain("ab", within="10m"), [first, last])) is fires
+
+
+def test_sessions_do_not_mix():
+    engine = chain("ab", within_events=9)
+    assert not cited(engine, [events("a")[0], events("zb", session_id="other")[1]])
+    assert not cited(engine, events("ab", session_id=""))
+
+
+def test_a_step_is_pure_and_its_state_survives_json_and_a_new_version():
+    engine, (first, last) = chain("ab", within_events=9, max_matches=2), events("ab")
+    state = orjson.loads(orjson.dumps(engine.step(None, first)[0]))
+    before = copy.deepcopy(state)
+    after, outcome = engine.step(state, last)
+    assert state == before
+    assert engine.step(state, last)[1].matches[0].finding_id == outcome.matches[0].finding_id
+    assert not engine.step(after, last)[1].matches
+    assert Engine([engine.rules[0].model_copy(update={"version": "2"})]).step(state, last)[1].matches
+    assert not chain("cb", within_events=9).step(state, last)[1].matches
+    with pytest.raises(ValueError, match="version 1, not 2"):
+        engine.step(state | {"schema": 2}, last)
+
+
+def test_state_stops_growing():
+    engine, state = chain("ab", within="1h"), None
+    for event in events("a" * 600):
+        state, _ = engine.step(state, event)
+    assert [len(each) for each in (state["seen"], *state["partials"].values())] == [256, 256]
