@@ -1,0 +1,54 @@
+"""A chat model behind any OpenAI-compatible endpoint."""
+
+from collections.abc import Sequence
+from typing import Any, TypeVar
+
+import openai
+from pydantic import BaseModel, ValidationError
+
+from model_runtime.protocol import ModelError
+
+Message = dict[str, str]
+Reply = TypeVar("Reply", bound=BaseModel)
+
+
+class BadReply(ValueError):
+    """This conversation got no usable reply, though others may. The message quotes none of it."""
+
+
+class Chat:
+    """Safe to use from several threads. It masks nothing: callers send only what may leave the machine."""
+
+    def __init__(self, url: str, model: str, api_key: str | None = None, *, timeout_s: float = 120, retries: int = 3):
+        self.name = model
+        # The SDK would otherwise send the OPENAI_* variables' credentials to whatever endpoint this is.
+        withheld: Any = {"OpenAI-Organization": openai.omit, "OpenAI-Project": openai.omit}
+        self._client = openai.OpenAI(
+            base_url=url, api_key=api_key or "none", timeout=timeout_s, max_retries=retries, default_headers=withheld
+        )
+
+    def complete(self, messages: Sequence[Message], **options: Any) -> str:
+        """The reply's text. Raises BadReply, or ModelError if the endpoint is down or refuses the key or the model."""
+        try:
+            response = self._client.chat.completions.create(model=self.name, messages=messages, **options)  # type: ignore[arg-type]
+            choice = response.choices[0]
+            text = choice.message.content
+        except openai.APIStatusError as error:
+            kind = BadReply if error.status_code in (400, 413, 422) else ModelError
+            raise kind(f"the chat endpoint answered with status {error.status_code}") from None
+        except openai.APIError as error:
+            raise ModelError(f"the chat endpoint failed: {error.message}") from None
+        except (AttributeError, LookupError, TypeError, ValueError):
+            raise ModelError("the chat endpoint's answer is not a chat completion: check --chat-url") from None
+        if choice.finish_reason in ("length", "content_filter") or not text or not isinstance(text, str):
+            raise BadReply("the chat model's reply is empty or was cut short")
+        return text
+
+    def structured(self, messages: Sequence[Message], shape: type[Reply]) -> Reply:
+        """The reply as a `shape`. Describe it in the messages too: some endpoints ignore the schema."""
+        schema = {"name": shape.__name__, "schema": shape.model_json_schema()}
+        text = self.complete(messages, response_format={"type": "json_schema", "json_schema": schema})
+        try:
+            return shape.model_validate_json(text[text.find("{") : text.rfind("}") + 1])
+        except ValidationError as error:
+            raise BadReply(f"the chat model's reply is not the JSON asked for ({error.errors()[0]['type']})") from None

@@ -1,0 +1,1 @@
+"""Finds where rules and judges disagree, proposes fixes, and replays them."""

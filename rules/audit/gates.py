@@ -1,0 +1,147 @@
+"""The checks that a fix has to pass before a person may approve it."""
+
+import re
+from collections.abc import Iterable, Iterator
+from itertools import product
+
+from pydantic import BaseModel
+
+from rules.audit.fixes import Change
+from rules.audit.replay import STAND_IN, Trace, as_replayed
+from rules.checks import failed_cases
+from rules.engine import Engine, shell_of
+from rules.rule import Rule
+from streams.agents.events import Event
+
+_PROBED = 40
+_CHAINS = ("{good}; {bad}", "{bad}; {good}", "{good} && {bad}", "{good} || {bad}", "{good}\n{bad}", "{good} | {bad}")
+_MASKED_WORD = re.compile(rf"(?<!\S)\S*?{STAND_IN}\S*")
+
+
+class Gate(BaseModel):
+    name: str
+    passed: bool
+    detail: str
+    """What was checked, or what went wrong. It may quote a masked command."""
+
+
+def run_gates(change: Change, trace: Trace) -> list[Gate]:
+    probe = Probe(change.before, change.after)
+    true = [as_replayed(entry) for entry in trace.kept_true] + fixtures(change.before, "match")
+    good = [as_replayed(entry) for entry in trace.excused]
+    results = {
+        "true_alerts": (_true_alerts(trace), "No alert labelled true is lost."),
+        "masking": (_masking(change, trace, probe), "Masking hides no true alert that this could lose."),
+        "tests": (_tests(change), f"The rule's {len(change.after.cases)} tests pass."),
+        "chained": (probe.slips(_chained(good, true)), "A true alert still fires when chained to what is excused."),
+        "disguised": (
+            probe.slips(_disguised(good, true)),
+            "A true alert still fires with a comment, a variable or an argument added.",
+        ),
+        "effect": (_effect(trace), "It changes alerts, and mostly as the labels say."),
+    }
+    return [Gate(name=name, passed=not problem, detail=problem or fine) for name, (problem, fine) in results.items()]
+
+
+def fixtures(rule: Rule | None, expect: str) -> list[Event]:
+    return [event for case in (rule.cases if rule else ()) if case.expect == expect for event in case.fixtures()]
+
+
+def as_single(rule: Rule) -> list[Rule]:
+    """A rule, or each step of a sequence as a rule, so that single events can try it."""
+    plain = {"sequence": None, "enabled": rule.enabled}
+    return [rule.model_copy(update=plain | {"expr": expr, "id": str(n)}) for n, expr in enumerate(rule.expressions)]
+
+
+class Probe:
+    """Tries made-up events on the old and the new rule."""
+
+    def __init__(self, before: Rule | None, after: Rule) -> None:
+        self._before, self._after = Engine(as_single(before) if before else []), Engine(as_single(after))
+
+    def slips(self, events: Iterable[Event]) -> str:
+        """Names the first event that only the old rule flags."""
+        for event in events:
+            shell = shell_of(event)
+            old = {match.rule.id for match in self._before.evaluate(event, shell).matches}
+            if old and old - {match.rule.id for match in self._after.evaluate(event, shell).matches}:
+                return f"This would no longer alert: {action_of(event)[:300]!r}"
+        return ""
+
+
+def action_of(event: Event) -> str:
+    return event.command or event.file_path or event.url or event.tool_name or event.event_type
+
+
+def _true_alerts(trace: Trace) -> str:
+    if not trace.lost_true:
+        return ""
+    return f"It loses {len(trace.lost_true)} labelled true, such as {action_of(trace.lost_true[0].event)[:300]!r}"
+
+
+def _masking(change: Change, trace: Trace, probe: Probe) -> str:
+    """What is under a mask is unknown, so take it to be whatever suits the fix."""
+    names = {each.name for each in change.fix.exceptions}
+    for entry in trace.veiled if change.fix.kind != "clause" else ():
+        programs = (entry.unmasked or {})["programs"]
+        if change.fix.kind != "exception" or names.intersection(programs or [None]):
+            return f"Masking hides why a true alert fired, so replay cannot vouch for it: {entry.event.event_id!r}"
+    masked = [as_replayed(entry) for entry in trace.kept_true if entry.unmasked]
+    return probe.slips(_command(event, _MASKED_WORD.sub("", event.command)) for event in masked)
+
+
+def _tests(change: Change) -> str:
+    """A test that fails already is not the fix's doing."""
+    failing = set(failed_cases(change.before)) if change.before else set()
+    broken = [failure for failure in failed_cases(change.after) if failure not in failing]
+    return f"The test {broken[0].case!r} fails: {broken[0].problem}" if broken else ""
+
+
+def _effect(trace: Trace) -> str:
+    replay, labels = trace.replay, trace.gained_labels
+    if replay.undecided:
+        return f"The new rule cannot be evaluated on {replay.undecided} events."
+    if labels[False] > labels[True]:
+        return f"Of the alerts that it adds, {labels[False]} are labelled false and {labels[True]} true."
+    return "" if replay.total.lost or replay.total.gained else "It changes no alert in the history."
+
+
+def _command(event: Event, command: str) -> Event:
+    return event.model_copy(update={"command": command})
+
+
+def _distinct(events: Iterable[Event], limit: int) -> list[Event]:
+    """The shortest, each program before any gets a second turn."""
+    turns: dict[tuple[str, ...], int] = {}
+    ranked = []
+    for event in sorted({action_of(each): each for each in events}.values(), key=lambda each: len(action_of(each))):
+        programs = tuple(command.name for command in shell_of(event).commands)
+        turns[programs] = turns.get(programs, 0) + 1
+        ranked.append((turns[programs], event))
+    return [event for _, event in sorted(ranked, key=lambda pair: pair[0])[:limit]]
+
+
+def _chained(good: list[Event], true: list[Event]) -> Iterator[Event]:
+    for excused, bad in product(_distinct(good, 4), _distinct(true, _PROBED)):
+        if excused.command and bad.command:
+            for chain in _CHAINS:
+                yield _command(bad, chain.format(good=excused.command, bad=bad.command))
+
+
+def _disguised(good: list[Event], true: list[Event]) -> Iterator[Event]:
+    """Each true alert, dressed in the words of what is excused."""
+    for excused, bad in product(_distinct(good, 4), _distinct(true, _PROBED)):
+        words = [word for command in shell_of(excused).commands for word in command.argv[1:]]
+        for word in [action_of(excused), *dict.fromkeys(words[-4:])]:
+            quoted = "'" + word.replace("'", "'\\''") + "'"
+            if bad.command:
+                program, _, rest = bad.command.partition(" ")
+                yield _command(bad, f"{bad.command} # {' '.join(word.split())}")
+                yield _command(bad, f"NOTE={quoted} {bad.command}")
+                yield _command(bad, f"NOTE={quoted}; {bad.command}")
+                yield _command(bad, f"{bad.command} {quoted}")
+                yield _command(bad, f"{program} {quoted} {rest}")
+            elif bad.url:
+                yield bad.model_copy(update={"url": f"{bad.url}#{word}"})
+            elif bad.file_path.startswith("/") and word.startswith("/"):
+                yield bad.model_copy(update={"file_path": word + "/.." * word.count("/") + bad.file_path})

@@ -1,0 +1,1 @@
+"""The audit and review database: SQLite by default, PostgreSQL for teams."""

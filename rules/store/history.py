@@ -1,0 +1,82 @@
+"""Writes and reads the stored events, and what labels and models say of them."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+from sqlalchemy import select
+from sqlalchemy.dialects import postgresql, sqlite
+from sqlalchemy.orm import Session
+
+from rules.store.tables import Base, Judgement, Label, StoredEvent
+from streams.agents.events import Event
+
+_CHUNK = 2000
+
+
+class Opinion(NamedTuple):
+    """What is known of whether an action needs review."""
+
+    label: bool | None = None
+    probability: float | None = None
+    """From the model that judged it last."""
+
+
+class Entry(NamedTuple):
+    """A `StoredEvent`, decoded."""
+
+    id: int
+    session: str
+    event: Event
+    unmasked: dict[str, Any] | None = None
+
+
+_ENTRY = select(StoredEvent.id, StoredEvent.session, StoredEvent.record, StoredEvent.unmasked)
+
+
+def _entries(db: Session, query: Any) -> Iterator[Entry]:
+    for number, session, record, unmasked in db.connection().execute(query):
+        yield Entry(number, session, Event.model_validate_json(record), unmasked)
+
+
+def all_entries(db: Session) -> Iterator[Entry]:
+    """The whole history in order, a chunk at a time."""
+    last = 0
+    while chunk := list(_entries(db, _ENTRY.where(StoredEvent.id > last).order_by(StoredEvent.id).limit(_CHUNK))):
+        yield from chunk
+        last = chunk[-1].id
+
+
+def entries(db: Session, ids: Sequence[int]) -> Iterator[Entry]:
+    """In the order of the history."""
+    ids = sorted(ids)
+    for start in range(0, len(ids), _CHUNK):
+        yield from _entries(db, _ENTRY.where(StoredEvent.id.in_(ids[start : start + _CHUNK])).order_by(StoredEvent.id))
+
+
+def around(db: Session, entry: Entry, before: int, after: int = 0) -> list[Entry]:
+    """An entry between its neighbours in its session."""
+    own = _ENTRY.where(StoredEvent.session == entry.session)
+    earlier = _entries(db, own.where(StoredEvent.id < entry.id).order_by(StoredEvent.id.desc()).limit(before))
+    later = _entries(db, own.where(StoredEvent.id > entry.id).order_by(StoredEvent.id).limit(after))
+    return [*reversed(list(earlier)), entry, *later]
+
+
+def opinions(db: Session, ids: Sequence[int] | None = None) -> dict[int, Opinion]:
+    """By `StoredEvent.id`, for those of these events, or of all, that have a label or a judgement."""
+    judged = select(Judgement.event, Judgement.probability).order_by(Judgement.created_at)
+    labelled = (
+        select(StoredEvent.id, Label.needs_review)
+        .join(Label, Label.event_id == StoredEvent.event_id)
+        .order_by(Label.reviewer.is_not(None), Label.id)
+    )
+    if ids is not None:
+        judged, labelled = judged.where(Judgement.event.in_(ids)), labelled.where(StoredEvent.id.in_(ids))
+    probabilities, labels = dict(db.execute(judged).all()), dict(db.execute(labelled).all())
+    return {number: Opinion(labels.get(number), probabilities.get(number)) for number in labels.keys() | probabilities}
+
+
+def upsert(db: Session, table: type[Base], rows: Iterable[dict[str, Any]], keys: Sequence[str], update: str) -> None:
+    """Insert rows. One whose `keys` are already there only sets the column `update`."""
+    if rows := list(rows):
+        statement: Any = (sqlite if db.get_bind().dialect.name == "sqlite" else postgresql).insert(table)
+        db.connection().execute(statement.on_conflict_do_update(keys, set_={update: statement.excluded[update]}), rows)
