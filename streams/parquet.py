@@ -1,6 +1,7 @@
 """JSON Lines to Parquet. The columns come from the records' models, so every file of a job has the same schema."""
 
 from collections.abc import Iterable, Sequence
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +10,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from pydantic import BaseModel
 
-ROW_GROUP_BYTES = 16 << 20
+ROW_GROUP_BYTES = 8 << 20
+CHUNK_ROWS = 32
+"""Few rows at a time are Python objects, which take many times the room of Arrow's."""
 
 _SCALARS = {"string": pa.string(), "integer": pa.int64(), "number": pa.float64(), "boolean": pa.bool_()}
 _JSON_TEXT = pa.large_string()
@@ -23,15 +26,16 @@ def write_parquet(lines: Iterable[bytes], path: Path, records: Sequence[type[Bas
     row = pa.struct({f.name: _SOURCE if f.name == "source" else f.type for f in _column(schemas, definitions)})
     schema = pa.schema(row)
     with pq.ParquetWriter(path, schema, compression="zstd") as writer:
-        rows, size = [], 0
-        for line in lines:
-            rows.append(_cell(orjson.loads(line), row))
-            size += len(line)
+        rest = iter(lines)
+        group, size = [], 0
+        while chunk := list(islice(rest, CHUNK_ROWS)):
+            group.append(pa.RecordBatch.from_pylist([_cell(orjson.loads(line), row) for line in chunk], schema))
+            size += group[-1].nbytes
             if size >= ROW_GROUP_BYTES:
-                writer.write_table(pa.Table.from_pylist(rows, schema))
-                rows, size = [], 0
-        if rows:
-            writer.write_table(pa.Table.from_pylist(rows, schema))
+                writer.write_table(pa.Table.from_batches(group))
+                group, size = [], 0
+        if group:
+            writer.write_table(pa.Table.from_batches(group))
 
 
 def _column(schemas: list[Any], definitions: dict[str, Any]) -> pa.DataType:
