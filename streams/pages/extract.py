@@ -37,13 +37,13 @@ def extract(page: Page, extractor: Extractor) -> Extracted:
 
     hidden = take_hidden(tree)
     visible = shown_text(tree)
-    counts = layout(tree, visible)
+    counts = layout(tree, main or visible, visible)
     if tree.body is not None:  # A frameset has none.
         tree.body.replace_children(*hidden)
     concealed = shown_text(tree)
     if len(visible) < BLANK_CHARS and len(concealed) > 5 * BLANK_CHARS:  # Kept blank until a script reveals it.
         visible = f"{visible}\n{concealed}".strip()
-        counts = layout(tree, visible)
+        counts = layout(tree, main or visible, visible)
     main = main or visible
     return Extracted(
         title=title,
@@ -52,7 +52,7 @@ def extract(page: Page, extractor: Extractor) -> Extracted:
         hidden_text=hidden_text(concealed.splitlines() + passages, f"{title}\n{visible}"),
         language=_language(main),
         noindex=any(map(NOINDEX.search, robots)),
-        layout={"main_text_chars": len(main), **counts},
+        layout=counts,
     )
 
 

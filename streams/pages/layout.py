@@ -3,11 +3,12 @@
 from resiliparse.extract.html2text import extract_plain_text
 from resiliparse.parse.html import ElementNode, HTMLTree
 
-PARAGRAPH_BYTES = 150  # UTF-8 bytes, which measure Chinese and English more alike than characters do.
+PARAGRAPH_BYTES = 200  # UTF-8 bytes, which measure Chinese and English more alike than characters do.
+OUTWARD_LINK = 'a[href]:not([href^="#"])'
 
 COUNTED = {
     "links": "a[href]",
-    "linked_headings": "h2 > a, h3 > a, h4 > a, a > h2, a > h3, a > h4",
+    "linked_headings": f":is(h2, h3, h4) > {OUTWARD_LINK}, {OUTWARD_LINK} > :is(h2, h3, h4)",
     "form_fields": "input:not([type=hidden], [type=submit], [type=button], [type=image], [type=search]), textarea",
     "password_fields": "input[type=password]",
     "captchas": (
@@ -36,12 +37,24 @@ def shown_text(tree: HTMLTree, *skipped: str) -> str:
     return "\n".join(filter(None, map(str.strip, text.splitlines())))
 
 
-def layout(tree: HTMLTree, visible: str) -> dict[str, float]:
+def layout(tree: HTMLTree, main: str, visible: str) -> dict[str, float]:
     unlinked = shown_text(tree, "a")
-    blocks = [len(block) for block in unlinked.encode().splitlines()]
+    linked = set(visible.splitlines()).difference(unlinked.splitlines())
+    run = longest_run = 0
+    for line in visible.splitlines():  # Teasers alternate with their links, where an article runs on.
+        run = 0 if _is_link(line, linked) else run + len(line)
+        longest_run = max(longest_run, run)
+    main_links = sum(len(line) for line in main.splitlines() if _is_link(line.strip("-| "), linked))
     return {
+        "main_text_chars": len(main),
         "visible_chars": len(visible),
-        "link_text_share": round(max(0, 1 - len(unlinked) / len(visible)), 2) if visible else 0,
-        "paragraphs": sum(size >= PARAGRAPH_BYTES for size in blocks),
+        "chars_outside_links": len(unlinked),
+        "longest_passage_chars": longest_run,
+        "link_text_share": round(max(0, 1 - len(unlinked) / max(1, len(visible))), 2) if visible else 0,
+        "main_link_share": round(main_links / max(1, len(main)), 2),
         **{name: len(select(tree, selector)) for name, selector in COUNTED.items()},
     }
+
+
+def _is_link(line: str, linked: set[str]) -> bool:
+    return line in linked and len(line.encode()) < PARAGRAPH_BYTES

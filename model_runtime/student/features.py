@@ -1,0 +1,123 @@
+"""What a student sees of a state: the words of its texts, their shapes, and its named numbers."""
+
+import json
+import math
+import re
+import zlib
+from collections import Counter
+from collections.abc import Collection, Sequence
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from model_runtime.protocol import Strict
+from model_runtime.student.encoder import Encoder
+
+OPENING_CHARS = 300
+SAMPLES, SAMPLE_CHARS = 5, 160
+SHAPE_BYTES = 4_000
+SHAPE_WIDTH = 11
+MAX_TEXTS, MAX_NUMBERS = 8, 64
+SENTENCE_END = re.compile(r"[.!?](?<!\.\.)(?:\s|$)|[。！？।]")
+
+
+class Features(NamedTuple):
+    words: np.ndarray
+    counts: np.ndarray
+
+
+class Fields(NamedTuple):
+    texts: dict[str, str]
+    numbers: dict[str, float]
+
+
+def fields(state: Any, ignored: Collection[str]) -> Fields:
+    """A state's top-level values. The numbers of a nested object are named `key.name`; its other values are text."""
+    texts, numbers = {}, {}
+    for key, value in (state if isinstance(state, dict) else {"": state}).items():
+        if key in ignored or value is None:
+            continue
+        if isinstance(value, dict):
+            numbers |= {f"{key}.{name}": each for name, each in value.items() if isinstance(each, int | float)}
+            value = {name: each for name, each in value.items() if not isinstance(each, int | float)}
+        if isinstance(value, int | float):
+            numbers[key] = value
+        elif isinstance(value, str):
+            texts[key] = value.encode(errors="replace").decode()
+        elif value:
+            texts[key] = json.dumps(value, ensure_ascii=False).encode(errors="replace").decode()
+    return Fields(texts, numbers)
+
+
+class Reader(Strict):
+    """Which fields a head reads, as learnt from the states that it was fitted on."""
+
+    embedded: tuple[str, ...]
+    measured: tuple[str, ...]
+    numbers: tuple[str, ...]
+    required: tuple[str, ...]
+    ignored: tuple[str, ...]
+    whole: bool
+    """Every word is read, as a safety question needs. Otherwise a text's opening and a few samples stand for it."""
+
+    @classmethod
+    def learn(cls, states: Sequence[Any], ignored: Sequence[str], shape_only: Sequence[str], whole: bool) -> Self:
+        seen = [fields(state, ignored) for state in states]
+        texts = Counter(key for each in seen for key in each.texts)
+        numbers = Counter(key for each in seen for key in each.numbers)
+        measured = sorted(key for key, _ in texts.most_common(MAX_TEXTS))
+        return cls(
+            embedded=tuple(key for key in measured if key not in shape_only),
+            measured=tuple(measured),
+            numbers=tuple(sorted(key for key, _ in numbers.most_common(MAX_NUMBERS))),
+            required=tuple(sorted(key for key, count in (texts + numbers).items() if count == len(seen))),
+            ignored=tuple(ignored),
+            whole=whole,
+        )
+
+    def read(self, state: Any, encoder: Encoder) -> Features | None:
+        """None for a state of another shape: a field that was always there is missing, or its text is elsewhere."""
+        texts, numbers = fields(state, self.ignored)
+        known = {key: texts[key] for key in self.measured if key in texts}
+        present = known.keys() | (numbers.keys() & set(self.numbers))
+        unread = sum(len(text) for key, text in texts.items() if key not in known)
+        if not present or not present.issuperset(self.required):
+            return None
+        if unread > (0 if self.whole else sum(map(len, known.values()))):
+            return None
+        words = [encoder.embed(self._sample(known.get(key, ""))) for key in self.embedded]
+        counts = [value for key in self.measured for value in _shape(known.get(key, ""))]
+        counts += [_squash(numbers[key]) if key in numbers else -1 for key in self.numbers]
+        # Whether the fields speak of the same thing, as a title and its article do.
+        counts += [(one * other).sum() for index, one in enumerate(words) for other in words[:index]]
+        return Features(np.concatenate([*words, [1]], dtype=np.float32), np.array(counts, np.float32))
+
+    def _sample(self, text: str) -> str:
+        if self.whole:
+            return text
+        step = max(len(text) // SAMPLES, SAMPLE_CHARS)
+        samples = (text[start : start + SAMPLE_CHARS] for start in range(0, step * SAMPLES, step))
+        return " ".join([text[:OPENING_CHARS], ("" if step == SAMPLE_CHARS else " ").join(samples)])
+
+
+def _squash(number: float) -> float:
+    bounded = max(-1e18, min(1e18, number))
+    return math.copysign(math.log1p(abs(bounded)), bounded)
+
+
+def _shape(text: str) -> list[float]:
+    """Sizes are in UTF-8 bytes, which measure Chinese and English more alike than characters do."""
+    encoded = text.encode()
+    lines = np.array([len(line) for line in encoded.splitlines() if line])
+    if not lines.size:
+        return [0] * SHAPE_WIDTH
+    head, opening, long = encoded[:SHAPE_BYTES], text[:SHAPE_BYTES], lines[lines >= 150]
+    counts = [len(encoded), lines.size, lines.max(), np.sort(lines)[lines.size // 2], long.size]
+    counts += [len(SENTENCE_END.findall(opening)), opening.count("...") + opening.count("…")]
+    return [
+        *map(math.log1p, counts),
+        long.sum() / len(encoded),
+        lines[lines < 40].sum() / len(encoded),
+        len(zlib.compress(head, 1)) / (len(head) + 20),
+        1 - len(head.translate(None, b"0123456789")) / len(head),
+    ]

@@ -1,0 +1,49 @@
+"""One question's head: a linear layer on the words, trees on its output and the counts, and a blend of the two.
+
+It works on one record at a time, with no BLAS call, so an answer is the same to the last bit in any batch.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from model_runtime.student.features import Features
+
+FLOOR = 0.002
+
+
+class Head(NamedTuple):
+    linear: np.ndarray
+    """Options by words."""
+    roots: np.ndarray
+    feature: np.ndarray
+    """For each node of every tree, the input that it tests, or -1 at a leaf."""
+    threshold: np.ndarray
+    target: np.ndarray
+    """A node's left child, with the right one next to it, or a leaf's row of `leaves`."""
+    leaves: np.ndarray
+    """Probabilities in 255ths."""
+    blend: np.ndarray
+    """The weights of the two stages, then a bias for each option."""
+
+    def probabilities(self, features: Features) -> np.ndarray:
+        return softmax(blended(self.blend, self.stages(features)))
+
+    def stages(self, features: Features) -> np.ndarray:
+        """The log-probabilities of the linear layer and of the trees."""
+        by_words = softmax((self.linear * features.words).sum(axis=1))
+        inputs = np.concatenate([by_words, features.counts])
+        nodes = self.roots
+        while (inner := (tested := self.feature[nodes]) >= 0).any():
+            nodes = np.where(inner, self.target[nodes] + (inputs[tested] > self.threshold[nodes]), nodes)
+        votes = self.leaves[self.target[nodes]].sum(axis=0)
+        return np.log(np.stack([by_words, votes / votes.sum()]) + FLOOR)
+
+
+def blended(blend: np.ndarray, stages: np.ndarray) -> np.ndarray:
+    return blend[0] * stages[..., 0, :] + blend[1] * stages[..., 1, :] + blend[2:]
+
+
+def softmax(logits: np.ndarray) -> np.ndarray:
+    weights = np.exp(logits - logits.max(axis=-1, keepdims=True))
+    return weights / weights.sum(axis=-1, keepdims=True)

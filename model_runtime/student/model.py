@@ -1,0 +1,57 @@
+"""A student as a model."""
+
+import hashlib
+from collections.abc import Sequence
+from pathlib import Path
+
+from model_runtime.answers import answer, option_keys
+from model_runtime.protocol import Answer, Locate, Question, Refusal, Request, Response
+from model_runtime.student.encoder import Encoder
+from model_runtime.student.features import Features, Reader
+from model_runtime.student.folder import Fitted, is_student, read_student
+from model_runtime.student.head import Head
+
+__all__ = ["STARTER", "Student", "is_student"]
+
+STARTER = Path(__file__).parent / "starter"
+
+
+class Student:
+    """Answers the questions that it was fitted for, under any name, about states of the shape that it knows."""
+
+    def __init__(self, folder: Path) -> None:
+        manifest, heads = read_student(folder)
+        digest = hashlib.sha256(manifest.model_dump_json().encode()).hexdigest()
+        self.name = f"{'starter' if folder == STARTER else 'student'}@{digest[:8]}"
+        self._heads = [(manifest.policies[policy].questions[name], head) for (policy, name), head in heads.items()]
+        self._encoder = Encoder(manifest.encoder)
+
+    def can_answer(self, question: Question) -> bool:
+        return bool(self._heads_for(question))
+
+    def decide(self, requests: Sequence[Request]) -> list[Response | Refusal]:
+        return [self._respond(request) for request in requests]
+
+    def _heads_for(self, question: Question) -> list[tuple[Fitted, Head]]:
+        if isinstance(question, Locate):
+            return []
+        wording = question.type, question.instructions, question.criteria
+        return [
+            (fitted, head)
+            for fitted, head in self._heads
+            if (fitted.question.type, fitted.question.instructions, fitted.question.criteria) == wording
+        ]
+
+    def _respond(self, request: Request) -> Response:
+        read: dict[Reader, Features | None] = {}
+        answers: dict[str, Answer] = {}
+        for name, question in request.questions.items():
+            for fitted, head in self._heads_for(question):
+                if fitted.reader not in read:
+                    read[fitted.reader] = fitted.reader.read(request.state, self._encoder)
+                if (features := read[fitted.reader]) and not isinstance(question, Locate):
+                    by_key = dict(zip(option_keys(fitted.question), head.probabilities(features).tolist(), strict=True))
+                    answers[name] = answer(question, [by_key[key] for key in option_keys(question)])
+                    break
+        unanswered = [name for name in request.questions if name not in answers]
+        return Response(model=self.name, answers=answers, unanswered=unanswered)

@@ -1,0 +1,110 @@
+"""Judges held-out predictions, and writes what they show."""
+
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+from scipy.stats import binomtest
+from sklearn.tree import DecisionTreeClassifier
+
+from model_runtime.answers import answer
+from policies.distill.records import Record
+from policies.kinds import KINDS
+from policies.policy import Policy
+
+SIGNIFICANCE = 0.01
+MIN_LANGUAGE_RECORDS = 20
+
+
+class Prediction(NamedTuple):
+    record: Record
+    view: str
+    probabilities: np.ndarray
+
+
+class Judgement(NamedTuple):
+    ships: bool
+    row: str
+
+
+def share(flags: Sequence[bool] | np.ndarray) -> str:
+    """With its 95% Wilson interval."""
+    hits, total = int(np.sum(flags)), len(flags)
+    if not total:
+        return "none"
+    low, high = binomtest(hits, total).proportion_ci(method="wilson")
+    return f"{hits / total:.1%} ({hits}/{total}; {low:.1%} to {high:.1%})"
+
+
+def judge(name: str, predictions: Sequence[Prediction]) -> Judgement:
+    """Each record counts once, in its first view. The baseline is fitted on the very labels that it is scored on."""
+    first = [each for each in predictions if each.view == next(iter(each.record.viewed.views))]
+    truth = np.array([each.record.targets[name].argmax() for each in first])
+    right = np.array([each.probabilities.argmax() for each in first]) == truth
+    states = [each.record.viewed.views[each.view] for each in first]
+    lengths = [[len(str(state.get("text", state)))] for state in states]
+    trivial = DecisionTreeClassifier(max_depth=1).fit(lengths, truth).predict(lengths) == truth
+    gain = right.astype(int) - trivial
+    by_group: Counter[str] = Counter()
+    for each, points in zip(first, gain, strict=True):
+        by_group[each.record.group] += points
+    ships = bool(
+        gain.any()
+        and binomtest(int((gain > 0).sum()), np.count_nonzero(gain), alternative="greater").pvalue < SIGNIFICANCE
+        and np.sign(list(by_group.values())).sum() > 0
+    )
+    verdict = "yes" if ships else "no: not clearly better"
+    return Judgement(ships, f"| `{name}` | {verdict} | {share(right)} | {trivial.mean():.1%} | {len(by_group)} |")
+
+
+def outcomes(policy: Policy, predicted: Mapping[str, Sequence[Prediction]]) -> list[str]:
+    """A table of how often the policy stops a record on the student's answers, against what it does on the targets."""
+    passing = policy.clean_action, KINDS[policy.records].unchecked
+    tested = [name for name in predicted if any(policy.conditions_on(name))]
+    if not tested:
+        return []
+
+    def stops(probabilities: Mapping[str, np.ndarray]) -> bool:
+        answers = {name: vars(answer(policy.questions[name], each.tolist())) for name, each in probabilities.items()}
+        return policy.decide(answers, {}).action not in passing
+
+    joined: dict[tuple[int, str], dict[str, Prediction]] = defaultdict(dict)
+    for name in tested:
+        for each in predicted[name]:
+            joined[id(each.record), each.view][name] = each
+    languages = Counter(each.record.viewed.language for each in predicted[tested[0]] if each.view == "text only")
+    table: dict[tuple[str, str], tuple[list[bool], list[bool]]] = defaultdict(lambda: ([], []))
+    for (_, view), found in joined.items():
+        record = next(iter(found.values())).record
+        language = record.viewed.language
+        common = language and languages[language] >= MIN_LANGUAGE_RECORDS
+        wanted = stops({name: record.targets[name] for name in found})
+        stopped = stops({name: each.probabilities for name, each in found.items()})
+        for part in ["all", *([str(language) if common else "other"] if languages else [])]:
+            table[view, part][wanted].append(stopped)
+    order = sorted(table, key=lambda key: (key[1] != "all", key[1] == "other", key[1]))
+    return [
+        "",
+        "Records that the policy stops on the student's answers alone, with no help from facts such as the status:",
+        "",
+        "| Read as | Language | Of those it should stop | Of those it should pass |",
+        "|---|---|---|---|",
+        *(f"| {' | '.join(key)} | {share(table[key][1])} | {share(table[key][0])} |" for key in order),
+    ]
+
+
+def card(policy: Policy, records: Sequence[Record], rows: Sequence[str], effects: Sequence[str]) -> list[str]:
+    real = sum(record.real for record in records)
+    return [
+        f"## Policy `{policy.name}`",
+        "",
+        f"Fitted on {real:,} real records and {len(records) - real:,} examples. Every figure is on real records, each",
+        "predicted by a fit that left out its whole group. Intervals are 95% and take records as independent, so they",
+        "are too narrow where groups are few. The baseline is the best rule with one threshold on length, or none.",
+        "",
+        "| Question | Answered | Accuracy | Baseline | Groups |",
+        "|---|---|---|--:|--:|",
+        *rows,
+        *effects,
+    ]

@@ -1,0 +1,166 @@
+"""Training records: the states that a model would be shown, each with its targets and its group."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+from functools import partial
+from itertools import islice
+from typing import Any, NamedTuple, get_args
+from urllib.parse import urlsplit
+
+import orjson
+
+from policies.distill.targets import Targets, from_labels
+from policies.masking import mask_id
+from policies.pages.state import page_states
+from policies.policy import Policy
+from streams.lines import parse_object
+from streams.messages import BadRecord, DeadLetter, Message
+from streams.pages.extract import Extractor, extract
+from streams.pages.fields import PageFormat, parse_page
+from streams.pages.records import Fetched, Page
+from streams.pool import ProcessPool
+
+BATCH = 256
+
+
+class Viewed(NamedTuple):
+    views: dict[str, Any]
+    """The record's state, in each of the forms that it may arrive in."""
+    language: str | None = None
+    whole: bool = True
+    """Whether one state holds all of it, so that a safety label speaks of that state."""
+
+
+class Record(NamedTuple):
+    viewed: Viewed
+    targets: Targets
+    group: str
+    family: str
+    real: bool
+
+
+class Identity(NamedTuple):
+    id: str
+    group: str
+    content: Any
+
+
+class Subject(NamedTuple):
+    """How one kind of record is studied."""
+
+    identify: Callable[[Message | Fetched, PageFormat, set[str]], Identity]
+    view: Callable[[Policy, Any], Viewed]
+    ignored: tuple[str, ...] = ()
+    """Keys of the state that would give labels away. Rules can still test them as facts."""
+    shape_only: tuple[str, ...] = ()
+    safety_only: tuple[str, ...] = ()
+
+
+def _identify_page(item: Message | Fetched, page_format: PageFormat, _: set[str]) -> Identity:
+    page = parse_page(item, page_format)
+    try:
+        host = urlsplit(page.url or "").hostname
+    except ValueError:
+        host = None
+    return Identity(str(page.id), host.removeprefix("www.") if host else str(page.id), page)
+
+
+def _view_page(policy: Policy, page: Page) -> Viewed:
+    """Under both extractors, and as a WET file would hold it."""
+    found = {name: (page, extract(page, name)) for name in (get_args(Extractor) if page.html else ())}
+    if found:
+        extracted = found["trafilatura"][1]
+        page = Page(text=f"{extracted.title}\n{extracted.visible_text}")
+    found["text only"] = page, extract(page, "resiliparse")
+    states = {name: page_states(*pair, policy) for name, pair in found.items()}
+    language = next(iter(found.values()))[1].language
+    whole = all(len(windows) == 1 for windows in states.values())
+    return Viewed({name: windows[0] for name, windows in states.items()}, language, whole)
+
+
+def _identify_json(item: Any, _: PageFormat, label_keys: set[str]) -> Identity:
+    record = parse_object(item.value)
+    identifier = str(record.get("id", item.source.get("record", item.source["line"])))
+    return Identity(identifier, identifier, {key: value for key, value in record.items() if key not in label_keys})
+
+
+def _view_json(_: Policy, record: Any) -> Viewed:
+    return Viewed({"record": record})
+
+
+SUBJECTS = {
+    "pages": Subject(_identify_page, _view_page, ("url", "status"), ("visible_text", "other_text"), ("hidden_text",)),
+    "json": Subject(_identify_json, _view_json, ("id",)),
+}
+
+
+@dataclass
+class Collector:
+    """Joins records to their targets, and makes their states."""
+
+    policy: Policy
+    page_format: PageFormat = field(default_factory=PageFormat)
+    targets: Mapping[str, Targets] = field(default_factory=dict)
+    groups: Mapping[str, str] = field(default_factory=dict)
+    label_fields: Mapping[str, str] = field(default_factory=dict)
+    """For a question, the field of a record that holds its label."""
+    group_field: str | None = None
+    skipped: Counter[str] = field(default_factory=Counter)
+
+    def collect(self, items: Iterable[Message | Fetched | DeadLetter], real: bool, limit: int) -> list[Record]:
+        """A real record finds its targets by its id. An example holds its own `labels`, and perhaps a `group`."""
+        labelled = self._labelled(items, real)
+        wanted = islice(labelled, limit)
+        records = []
+        with ProcessPool(partial(SUBJECTS[self.policy.records].view, self.policy)) as pool:
+            while batch := list(islice(wanted, BATCH)):
+                views = pool.map([identity.content for identity, _ in batch])
+                for (identity, targets), viewed in zip(batch, views, strict=True):
+                    if isinstance(viewed, BadRecord):
+                        self.skipped[str(viewed)] += 1
+                    else:
+                        records.append(Record(viewed, targets, identity.group, identity.group or identity.id, real))
+                        if not real:
+                            records[-1] = records[-1]._replace(family=identity.id)
+        if next(labelled, None):
+            self.skipped[f"files read only as far as --max-records {limit}"] += 1
+        return records
+
+    def _labelled(self, items: Iterable[Any], real: bool) -> Iterator[tuple[Identity, Targets]]:
+        label_keys = {"labels", "group", *self.label_fields.values(), *filter(None, [self.group_field])}
+        seen = set()
+        for item in items:
+            try:
+                if isinstance(item, DeadLetter):
+                    raise BadRecord(item.reasons[0])
+                identity = SUBJECTS[self.policy.records].identify(item, self.page_format, label_keys)
+                raw = parse_object(item.value) if isinstance(item, Message) else {}
+            except BadRecord as error:
+                self.skipped[str(error)] += 1
+                continue
+            place = f"{item.source['path']}:{item.source.get('line', item.source.get('offset'))}"
+            if not real:
+                example = identity._replace(group=str(raw.get("group") or ""))
+                yield example, from_labels(place, raw.get("labels"), self.policy)
+                continue
+            targets = {
+                **self.targets.get(mask_id(identity.id), {}),  # A verdict's id is masked.
+                **from_labels(place, {name: raw.get(key) for name, key in self.label_fields.items()}, self.policy),
+                **self.targets.get(identity.id, {}),
+            }
+            digest = hash(orjson.dumps(identity.content, default=lambda page: page.html or page.text))
+            if not targets:
+                self.skipped["no label or verdict has the record's id"] += 1
+            elif digest in seen:
+                self.skipped["a copy of an earlier record"] += 1  # In another group, it would flatter the figures.
+            else:
+                seen.add(digest)
+                yield identity._replace(group=self._group(place, identity, raw)), targets
+
+    def _group(self, place: str, identity: Identity, raw: Mapping[str, Any]) -> str:
+        if identity.id in self.groups or not self.group_field:
+            return self.groups.get(identity.id, identity.group)
+        if raw.get(self.group_field) in (None, ""):
+            raise ValueError(f"{place}: the record has no {self.group_field} to group by")
+        return str(raw[self.group_field]).partition("@")[0] or str(raw[self.group_field])

@@ -1,0 +1,70 @@
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from pydantic import Field
+
+from tamis.cli import command
+from tamis.pages import PageFormatSettings
+
+
+class DistillSettings(PageFormatSettings):
+    output: Path = Field(description="The student's folder. Heads that it has for other policies are kept.")
+    policy: Path | None = Field(None, description="A policy file. Default: the built-in one for pages.")
+    labels: list[Path] = Field([], description="A file of labels. Repeatable.")
+    verdicts: list[Path] = Field([], description="Verdicts whose probabilities the student learns. Repeatable.")
+    label_field: list[str] = Field([], description="QUESTION=FIELD: each record holds that label. Repeatable.")
+    group_field: str | None = Field(
+        None, description="Records that share this field, up to any @, are held out together. Default: a page's host."
+    )
+    examples: list[Path] = Field([], description="Made-up records with `labels`, never scored. Repeatable.")
+    encoder: str | None = Field(None, description="HUB_ID@REVISION or a folder. Default: multilingual MiniLM.")
+    max_records: int = Field(20_000, gt=0, description="Fit on the first so many labelled records.")
+
+
+@command("distill")
+def distill(
+    settings: DistillSettings,
+    inputs: Annotated[list[str], typer.Argument(metavar="INPUT...", help="The records: pages, or any JSON Lines.")],
+) -> int:
+    """Fit a student to labels or to stored verdicts, and write its folder and card."""
+    from model_runtime.student.encoder import DEFAULT_ENCODER, Encoder
+    from policies.distill.records import SUBJECTS, Collector
+    from policies.distill.targets import MAX_LINE_BYTES, load_targets
+    from policies.distill.teach import check_folder, teach
+    from policies.loading import builtin_path, load_policy
+    from streams.lines import read_lines
+    from streams.pages.readers import read_pages
+
+    policy = load_policy(settings.policy or builtin_path("pages"))
+    if policy.records not in SUBJECTS:
+        raise ValueError(f"distill takes a policy whose records are {' or '.join(SUBJECTS)}")
+    if not (settings.labels or settings.verdicts or settings.label_field):
+        raise ValueError("give the student something to learn: --labels, --label-field or --verdicts")
+    label_fields = dict(pair.partition("=")[::2] for pair in settings.label_field)
+    if not all(label_fields.values()) or label_fields.keys() - policy.questions.keys():
+        raise ValueError(f"--label-field: write QUESTION=FIELD, with one of {', '.join(policy.questions)}")
+    name = settings.encoder or DEFAULT_ENCODER
+    name = str(Path(name).resolve()) if Path(name).is_dir() else name
+    check_folder(settings.output, name)
+    targets, groups = load_targets(policy, settings.verdicts, settings.labels)
+    collector = Collector(policy, settings.page_format(), targets, groups, label_fields, settings.group_field)
+    if policy.records == "pages":
+        items = read_pages(inputs, collector.page_format, collector.skipped)
+    else:
+        items = (line for path in inputs for line in read_lines(path, MAX_LINE_BYTES))
+    encoder = Encoder(name)
+
+    print("Reading the records.", file=sys.stderr)
+    records = collector.collect(items, True, settings.max_records)
+    for path in settings.examples:
+        records += collector.collect(read_lines(path, MAX_LINE_BYTES), False, settings.max_records)
+    for reason, count in collector.skipped.most_common():
+        print(f"Left out {count:,}: {reason}.", file=sys.stderr)
+    print(f"Fitting on {len(records):,} records.", file=sys.stderr)
+    lesson = teach(policy, records, encoder, settings.output)
+    print("\n".join(lesson.card))
+    done = f"Wrote {settings.output}." if lesson.questions else "No question qualified, so nothing was written."
+    print(done, file=sys.stderr)
+    return 0 if lesson.questions else 1

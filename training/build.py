@@ -1,0 +1,233 @@
+"""Build the starter's training examples: python training/build.py PAGES.jsonl.gz FOLDER.
+
+The model-written texts in pages/ are set bare, under a plain menu, and inside real pages whose own content is taken
+out. So a site's template and era say nothing of the label. An example made from a real page takes that page's group,
+and is left out of the fit whenever the page is.
+"""
+
+import gzip
+import json
+import random
+import re
+import sys
+from collections.abc import Iterator
+from html import escape
+from pathlib import Path
+from typing import NamedTuple
+
+import lxml.html
+import trafilatura
+
+TEXTS = Path(__file__).parent / "pages"
+SLOT = "\ue000"
+# These three repositories hold the same Cloudflare templates, so they are held out together.
+CLOUDFLARE = ("codemanki/cloudscraper", "Anorov/cloudflare-scrape", "VeNoMouS/cloudscraper")
+TOPICS = {
+    "Art & Design": "art_design",
+    "Crime & Law": "crime_law",
+    "Education & Jobs": "education_jobs",
+    "Electronics & Hardware": "electronics",
+    "Entertainment": "entertainment",
+    "Fashion & Beauty": "fashion_beauty",
+    "Finance & Business": "finance_business",
+    "Food & Dining": "food_drink",
+    "Games": "games",
+    "Health": "health",
+    "History & Geography": "history_geography",
+    "Home & Hobbies": "home_hobbies",
+    "Industrial": "industry",
+    "Literature": "literature",
+    "Politics": "politics",
+    "Religion": "religion",
+    "Science, Math & Technology": "science",
+    "Software": "software",
+    "Software Development": "programming",
+    "Sports & Fitness": "sports_fitness",
+    "Transportation": "transport",
+    "Travel & Tourism": "travel",
+}
+MARKUP = {
+    "#": "<h1>{}</h1>",
+    "-": "<ul><li>{}</li></ul>",
+    "$": "<pre><code>{}</code></pre>",
+    "@": "<div><label>{}</label><input type=text></div>",
+    "*": "<div><label>{}</label><input type=password></div>",
+    "!": "<div><button>{}</button></div>",
+}
+rng = random.Random(0)
+
+
+class Text(NamedTuple):
+    kind: str
+    language: str
+    title: str
+    blocks: list[str]
+
+
+class Host(NamedTuple):
+    """A real useful page, split into its content and the rest."""
+
+    group: str
+    language: str
+    title: str
+    paragraphs: list[str]
+    frame: str
+
+
+def read_texts(path: Path) -> list[Text]:
+    rows = ([cell.strip() for cell in f"{line}|".split("|")] for line in path.read_text("utf-8").splitlines())
+    return [Text(path.stem, language, title, list(filter(None, blocks))) for language, title, *blocks in rows]
+
+
+MENUS = {menu.language: menu.title.split("; ") for menu in read_texts(TEXTS / "menus.txt")}
+
+
+def group_of(record: dict) -> str:
+    repository = record["source"].partition("@")[0]
+    return "cloudflare fixtures" if repository in CLOUDFLARE else repository
+
+
+def hollow(record: dict) -> Host | None:
+    main = trafilatura.extract(record["html"]) or ""
+    paragraphs = [line for line in main.splitlines() if len(line.encode()) > 80]
+    squeezed = "".join(main.split())
+    root = lxml.html.document_fromstring(record["html"].encode(), lxml.html.HTMLParser(encoding="utf-8"))
+    title = " ".join((root.findtext(".//title") or "").split())
+    for node in root.xpath("//script | //style | //svg | //title | //meta | //h1 | //comment()[ancestor::html]"):
+        node.drop_tree()
+    content = []
+    for node in root.body.iter("p", "li", "td", "pre", "div", "span", "h2", "h3", "h4", "dd", "blockquote"):
+        words = "".join(node.text_content().split())
+        if len(words) > 20 and words in squeezed and node.getparent() is not None:
+            content.append((len(words), node))
+    if not content or len(paragraphs) < 2:
+        return None
+    largest = max(content, key=lambda pair: pair[0])[1]
+    for _, node in content:
+        node.clear(keep_tail=True)
+    anchor = next((node for _, node in content if node is largest and root in node.iterancestors()), None)
+    if anchor is None:
+        return None
+    anchor.tag, anchor.text = "div", SLOT
+    frame = lxml.html.tostring(root.body, encoding="unicode")
+    left = "".join(root.text_content().split())
+    if sum("".join(line.split())[:30] in left for line in paragraphs) > 0.1 * len(paragraphs):
+        return None  # Some of the content is still there.
+    return Host(group_of(record), record.get("lang") or "en", title, paragraphs, frame)
+
+
+def links(labels: list[str]) -> str:
+    return "<ul>" + "".join(f'<li><a href="/a">{escape(label)}</a></li>' for label in labels) + "</ul>"
+
+
+def render(blocks: list[str]) -> str:
+    def one(block: str) -> str:
+        mark, _, rest = block.partition(" ")
+        if mark == "~":
+            return rng.choice(['<div class="g-recaptcha"></div>', "<div></div>"])
+        if mark == ">":
+            return links(rest.split("; "))
+        return MARKUP[mark].format(escape(rest)) if mark in MARKUP else f"<p>{escape(block)}</p>"
+
+    return "\n".join(map(one, blocks))
+
+
+def under_menu(body: str, language: str) -> str:
+    menu = MENUS.get(language, MENUS["en"])
+    top, bottom = (links(rng.sample(menu, rng.randint(2, len(menu)))) for _ in range(2))
+    footer = f"{bottom}<p>© {rng.randint(2008, 2026)} SITE</p>"
+    if rng.random() < 0.5:
+        return f"<div>{top}</div><div>{body}</div><div>{footer}</div>"
+    return f"<header><nav>{top}</nav></header><main>{body}</main><footer>{footer}</footer>"
+
+
+def example(kind: str, title: str, body: str, group: str | None = None) -> dict:
+    site = "".join(rng.choices("bcdfglmnprstaeiouaeio", k=rng.randint(5, 10))) + rng.choice([".com", ".org", ".net"])
+    fill = {"SITE": lambda: site, "HEX": lambda: rng.randbytes(8).hex(), "NUM": lambda: str(rng.randrange(10**6))}
+    html = f"<html><head><title>{escape(title)}</title></head>{body}</html>"
+    html = re.sub(r"\b(?:SITE|HEX|NUM)\b", lambda match: fill[match[0]](), html)
+    return {"html": html, "labels": {"kind": kind}, "group": group}
+
+
+def settings(kind: str, title: str, body: str, language: str, hosts: list[Host]) -> Iterator[dict]:
+    """The same content bare, under a menu and, if sites serve its kind that way, inside a real page."""
+    yield example(kind, title, body)
+    yield example(kind, rng.choice([title, f"{title} | SITE", "SITE"]), under_menu(body, language))
+    if kind not in ("parked", "bot_wall"):
+        host = rng.choice([host for host in hosts if host.language == language] or hosts)
+        yield example(kind, f"{title} - SITE", host.frame.replace(SLOT, body), host.group)
+
+
+def listing(text: Text, teasers: list[tuple[str, str]]) -> str:
+    """An archive or a forum index: linked headings, with or without excerpts."""
+    excerpt_chars = rng.choice([0, 0, 100, 160, 250])
+    heading = rng.choice(["h2", "h3", "div"])
+    items = [
+        f'<div><{heading}><a href="/a">{escape(title)}</a></{heading}>'
+        f"<div>{rng.randint(1, 28)}.{rng.randint(1, 12)}.{rng.randint(2010, 2026)}</div>"
+        + (f"<p>{escape(opening[:excerpt_chars])} …</p></div>" if excerpt_chars else "</div>")
+        for title, opening in rng.sample(teasers, min(len(teasers), rng.randint(5, 20)))
+    ]
+    return render(text.blocks[:1]) + "".join(items) + render(text.blocks[1:])
+
+
+def stuffed(text: Text, prose: list[str]) -> str:
+    """Spam: a text's keywords, repeated on their own or pasted into stolen prose."""
+    keywords = text.blocks[0].split("; ")
+    style = rng.choice(["list", "links", "pasted", "pasted"]) if prose else rng.choice(["list", "links"])
+    blocks = [f"# {text.title}"]
+    for _ in range(rng.randint(2, 10)):
+        some = rng.choices(keywords, k=rng.randint(3, 9))
+        if style == "pasted":
+            line = rng.choice(prose)
+            blocks.append(" ".join(f"{line[at * 40 : at * 40 + 40]} {word}" for at, word in enumerate(some)))
+        else:
+            blocks.append("> " + "; ".join(some) if style == "links" else ", ".join(some))
+    return render(blocks)
+
+
+def written_examples(text: Text, useful: list[Text], hosts: list[Host]) -> Iterator[dict]:
+    teasers = [(each.title, max(each.blocks, key=len)) for each in useful if each.language == text.language]
+    if text.kind == "spam":
+        bodies = [stuffed(text, [opening for _, opening in teasers]) for _ in range(2)]
+    else:
+        bodies = [listing(text, teasers * 2) if text.kind == "navigation" else render(text.blocks)]
+    for body in bodies:
+        yield from settings(text.kind, text.title, body, text.language, hosts)
+
+
+def examples(hosts: list[Host]) -> Iterator[dict]:
+    texts = [text for path in sorted(TEXTS.glob("*.txt")) if path.stem != "menus" for text in read_texts(path)]
+    useful = [text for text in texts if text.kind == "useful"]
+    for number, text in enumerate(texts):  # One id for all the forms of a text marks them as near copies.
+        yield from ({"id": f"text-{number}", **each} for each in written_examples(text, useful, hosts))
+    listings = [text for text in texts if text.kind == "navigation"]
+    for host in hosts:
+        short = render([f"# {host.title}", *(line[:400] for line in host.paragraphs[: rng.randint(1, 2)])])
+        framed = rng.choice([short, under_menu(short, host.language), *[host.frame.replace(SLOT, short)] * 2])
+        yield example("useful", host.title, framed, host.group)
+        peers = [peer for peer in hosts if (peer.group, peer.language) == (host.group, host.language)]
+        if len(peers) >= 5 and rng.random() < 0.4:
+            text = rng.choice([text for text in listings if text.language == host.language] or listings)
+            body = listing(text, [(peer.title, peer.paragraphs[0]) for peer in peers])
+            title = rng.choice([text.title, "SITE", re.split(r" [-|–] ", host.title)[-1]])
+            yield example("navigation", title, host.frame.replace(SLOT, body), host.group)
+
+
+def main(data: Path, folder: Path) -> None:
+    with gzip.open(data) as lines:
+        records = [json.loads(line) for line in lines]
+    hosts = [host for record in records if record["label"] == "useful" and (host := hollow(record))]
+    added = dict(line.split() for line in (TEXTS.parent / "topics.tsv").read_text().splitlines())
+    labels = []
+    for record in records:
+        topic = TOPICS.get(record.get("topic")) or added.get(record["id"])
+        given = {"kind": record["label"], **({"topic": topic} if topic else {})}
+        labels.append({"id": record["id"], "labels": given, "group": group_of(record)})
+    folder.mkdir(parents=True, exist_ok=True)
+    for name, rows in [("labels", labels), ("examples", examples(hosts))]:
+        (folder / f"{name}.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]), Path(sys.argv[2]))
