@@ -62,7 +62,7 @@ def _extracted(given: Any, state: str) -> list[dict[str, Any]]:
     if not isinstance(texts, list):
         raise ValueError("not a list")
     places, scores = given.get("spans") or [None] * len(texts), given.get("confidences") or [1.0] * len(texts)
-    spans = {}
+    spans: dict[tuple[int, int], dict[str, Any]] = {}
     for text, place, score in zip(texts, places, scores, strict=True):
         if not (found := [place] if place else [match.span() for match in re.finditer(re.escape(text), state)]):
             raise ValueError("a value that is not in the state")

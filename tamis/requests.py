@@ -1,0 +1,41 @@
+"""A Decisions API request from its JSON, and the API's form of an error."""
+
+import orjson
+from pydantic import ValidationError
+
+from model_runtime.protocol import Request
+from streams.lines import parse_object
+from streams.messages import BadRecord
+
+
+class ApiError(Exception):
+    """The message may name a field of the request, and quotes none of its values."""
+
+    def __init__(
+        self, message: str, status: int = 400, code: str = "invalid_request", param: str | None = None
+    ) -> None:
+        super().__init__(message)
+        self.status, self.code, self.param = status, code, param
+
+    def json(self) -> bytes:
+        kinds = {401: "authentication_error", 429: "rate_limit_error"}
+        kind = "server_error" if self.status >= 500 else kinds.get(self.status, "invalid_request_error")
+        return orjson.dumps({"error": {"message": str(self), "type": kind, "code": self.code, "param": self.param}})
+
+
+def parse_request(value: bytes) -> Request:
+    try:
+        body = parse_object(value)
+        orjson.loads(value.removeprefix(b"\xef\xbb\xbf"))
+        return Request.model_validate(body)
+    except BadRecord as error:
+        raise ApiError(str(error)) from None
+    except orjson.JSONDecodeError:
+        raise ApiError("broken JSON: it holds NaN, an infinity or half of a surrogate pair") from None
+    except ValidationError as error:
+        problem = error.errors(include_input=False)[0]
+        param = ".".join(map(str, problem["loc"][:6]))[:200] or None
+        message = problem["msg"].removeprefix("Value error, ")
+        if problem["type"] == "union_tag_invalid":  # Pydantic's message quotes the value.
+            message = "type must be noul, choice, score or locate"
+        raise ApiError(f"{param}: {message}" if param else message, param=param) from None
