@@ -7,6 +7,7 @@ import re
 import signal
 import sys
 import threading
+import time
 import uuid
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager
@@ -28,7 +29,7 @@ if TYPE_CHECKING:
 METRICS_PORT = 9464
 ENVELOPE_BYTES = 1 << 20
 """Room beside the largest value, for its key, its headers and a dead letter's cause."""
-EXIT_SECONDS = 10
+EXIT_SECONDS = 5
 _TOPIC = re.compile(r"[A-Za-z0-9._-]{1,249}")
 
 
@@ -187,7 +188,7 @@ def run_worker(
             settings.batch_bytes,
             settings.batch_deadline_seconds,
         )
-        with opening as handler, _ending_on_failure(health):
+        with opening as handler, _watchdog(health, settings.batch_deadline_seconds):
             REGISTRY.register(metrics.ModelCollector(lambda: model_stats(handler.model)))
             job = Job(handler, canary, (ModelError, PoolError))
             outputs = Outputs(settings.output, settings.dead_letters, limits, routes, safe_key)
@@ -215,15 +216,23 @@ def _serve_metrics(settings: WorkerSettings, health: Health) -> str:
 
 
 @contextmanager
-def _ending_on_failure(health: Health) -> Iterator[None]:
-    """Python waits at exit for its threads, and one that is stuck in a driver never ends."""
+def _watchdog(health: Health, stalled_seconds: float) -> Iterator[None]:
+    """End an unhealthy process by force. A thread may be stuck in a driver or a client, and Python would wait."""
+
+    def watch() -> None:
+        seconds = 0
+        while (state := health.state()) not in grace or seconds < grace[state]:
+            seconds = seconds + 1 if state in grace else 0
+            time.sleep(1)
+        print(f"tamis: the worker has {state}, and did not stop by itself", file=sys.stderr, flush=True)
+        os._exit(2)
+
+    grace = {"failed": EXIT_SECONDS, "stalled": stalled_seconds}
+    threading.Thread(target=watch, name="watchdog", daemon=True).start()
     try:
         yield
     except Exception:
         health.failed = True
-        timer = threading.Timer(EXIT_SECONDS, os._exit, [2])
-        timer.daemon = True
-        timer.start()
         raise
 
 

@@ -123,6 +123,8 @@ class Cluster:
         }
         if transactional_id:
             config |= {"transactional.id": transactional_id, "transaction.timeout.ms": 30_000}
+            # Once librdkafka 2.16 has bootstrapped again, it sends offsets to a broker handle that it has closed.
+            config |= {"metadata.recovery.strategy": "none"}
         else:
             config |= {"message.timeout.ms": 60_000}
         return Producer(self._config(config, {}))

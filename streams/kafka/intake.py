@@ -120,7 +120,7 @@ class Intake:
 
     def connected(self) -> bool:
         try:
-            return bool(self._membership and self._consumer.list_topics(self._topic, 1))
+            return bool(self._consumer.memberid() and self._consumer.list_topics(self._topic, 1))
         except KafkaException:
             return False
 
@@ -159,9 +159,9 @@ class Intake:
     def _poll(self, seconds: float = POLL_SECONDS) -> bool:
         """Add to the waiting records. False means that all earlier ones are void."""
         records = []
-        for record in self._consumer.consume(_SLICE, seconds):
-            if not (error := record.error()):
-                records.append(cast(Record, record))
+        for received in self._consumer.consume(_SLICE, seconds):
+            if not (error := received.error()):
+                records.append(cast(Record, received))
             elif error.fatal() or error.code() in _FATAL:
                 raise KafkaException(error)
             elif error.code() != KafkaError._PARTITION_EOF:

@@ -66,6 +66,10 @@ class Transactions:
         self._failures = 0
         return True
 
+    def serve_logs(self) -> None:
+        """The library queues its log lines until asked, and an idle producer would pile them up."""
+        self._producer.poll(0)
+
     def _write(self, outputs: Iterable[Output]) -> None:
         try:
             for output in outputs:

@@ -59,8 +59,8 @@ class Worker:
         if not wait([checked := self._threads.submit(job.check)], plan.deadline_seconds).done:
             raise Stalled(f"a record known to be good took over {plan.deadline_seconds:g} seconds")
         checked.result()
-        transactions = Transactions(cluster.producer(outputs.limits, plan.transactional_id))
-        self._intake = Intake(cluster, plan.group, plan.topic, transactions, self._batching)
+        self._transactions = Transactions(cluster.producer(outputs.limits, plan.transactional_id))
+        self._intake = Intake(cluster, plan.group, plan.topic, self._transactions, self._batching)
 
     def run(self, stop: threading.Event) -> None:
         """Work until `stop` is set, then finish what is in hand. After an exception the process has to end."""
@@ -75,6 +75,7 @@ class Worker:
             self._intake.release()
         except Exception as error:
             self._health.failed = True
+            log.error("failed", cause=str(error) if isinstance(error, Outage | Stalled) else type(error).__name__)
             if isinstance(error, Outage | Refused):
                 with suppress(KafkaException, Refused):
                     self._intake.release()
@@ -153,6 +154,7 @@ class Worker:
         if self._flight and now - self._flight[0].started > self._plan.deadline_seconds:
             raise Stalled(f"a batch took over {self._plan.deadline_seconds:g} seconds (--batch-deadline-seconds)")
         if now - self._reported > REPORT_SECONDS:
+            self._transactions.serve_logs()
             if not self._intake.report_lag() and not self._flight and self._intake.connected():
                 self._health.progress()
             self._reported = time.monotonic()

@@ -1,0 +1,45 @@
+"""Numbered records through seeded faults, on a broker of its own: python -m benchmarks.kafka_chaos"""
+
+import argparse
+import json
+import resource
+import sys
+import tempfile
+import time
+from contextlib import suppress
+from pathlib import Path
+
+from tests.broker import Broker, wait_until
+from tests.kafka.chaos import Chaos
+from tests.kafka.rig import Rig, letter_of
+
+parser = argparse.ArgumentParser(description=__doc__)
+parser.add_argument("--records", type=int, default=100_000)
+parser.add_argument("--faults", type=int, default=54)
+parser.add_argument("--protocol", choices=["classic", "consumer"], default="classic")
+parser.add_argument("--seed", type=int, default=1)
+arguments = parser.parse_args()
+
+broker, started = Broker(), time.monotonic()
+rig = Rig(broker.address, Path(tempfile.mkdtemp(prefix="tamis-chaos-")), arguments.protocol, partitions=6)
+print(f"The workers' logs are in {rig.folder}", file=sys.stderr)
+chaos = Chaos(rig, arguments.seed, broker, ["--batch-records", 64])
+try:
+    chaos.run(arguments.records, arguments.faults)
+    with suppress(TimeoutError):
+        wait_until(lambda: not rig.audit()["lost"], 60)
+    audit = rig.audit()
+    report = {
+        "records": rig.sent,
+        "faults": chaos.faults,
+        **audit,
+        "wrongly_dead_lettered": sum(letter_of(letter)["reasons"] != ["refused"] for letter in rig.letters()),
+        "duplicated_if_read_uncommitted": rig.audit("read_uncommitted")["duplicated"],
+        "workers_started": len(rig.workers),
+        "wall_seconds": round(time.monotonic() - started),
+    }
+finally:
+    rig.close()
+    broker.close()
+print(json.dumps(report | {"cpu_seconds": round(sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]))}, indent=2))
+sys.exit(any(audit.values()))
