@@ -12,6 +12,7 @@ import re
 import sys
 from collections.abc import Iterator
 from html import escape
+from itertools import cycle, islice
 from pathlib import Path
 from typing import NamedTuple
 
@@ -155,6 +156,7 @@ def settings(kind: str, title: str, body: str, language: str, hosts: list[Host])
     yield example(kind, rng.choice([title, f"{title} | SITE", "SITE"]), under_menu(body, language))
     if kind not in ("parked", "bot_wall"):
         host = rng.choice([host for host in hosts if host.language == language] or hosts)
+        body = rng.choice([body, *[f"<article>{body}</article>"] * 2])
         yield example(kind, f"{title} - SITE", host.frame.replace(SLOT, body), host.group)
 
 
@@ -186,6 +188,44 @@ def stuffed(text: Text, prose: list[str]) -> str:
     return render(blocks)
 
 
+def recast(host: Host) -> str:
+    """A real page's sentences, laid out as a manual, a thread, a product or a firm's front page."""
+    sentences = [each for line in host.paragraphs for each in re.split(r"(?<=[.!?。])\s*", line) if len(each) > 15]
+    supply = cycle(sentences or host.paragraphs)
+
+    def prose(most: int) -> str:
+        return " ".join(islice(supply, rng.randint(1, most)))
+
+    def label(most: int = 4) -> str:
+        return " ".join(next(supply).split()[: rng.randint(1, most)]).strip(".,;")[:50]
+
+    def menu(least: int, most: int) -> str:
+        return "> " + "; ".join(label() for _ in range(rng.randint(least, most)))
+
+    def manual() -> list[str]:
+        code = "\n".join(f"{label(1)}({rng.randrange(99)})" for _ in range(rng.randint(1, 8)))
+        return [f"# {label()}", prose(3), *rng.choice([[f"$ {code}"], [f"- {label(9)}" for _ in range(4)], []])]
+
+    def post() -> list[str]:
+        stamp = f"{rng.randint(1, 28)}/{rng.randint(1, 12)}/{rng.randint(2005, 2026)} {rng.randint(10, 23)}:15"
+        return [menu(1, 3), *(f"- {label(1)} NUM" for _ in range(rng.randint(0, 4))), stamp, prose(3), menu(1, 3)]
+
+    def product() -> list[str]:
+        return [prose(2), *(f"- {label(2)}: {rng.randrange(500)}" for _ in range(rng.randint(2, 7)))]
+
+    def service() -> list[str]:
+        return [f"# {label(6)}", prose(2), menu(1, 1)]
+
+    section, most = rng.choice([(manual, 15), (post, 15), (product, 4), (service, 9)])
+    blocks = [f"# {host.title}", *(block for _ in range(rng.randint(2, most)) for block in section())]
+    if section is product:
+        blocks[1:1] = [f"${rng.randrange(300)}.99", f"@ {label(1)}", f"! {label(2)}"]
+    body = f"<article>{render(blocks)}</article>"
+    if rng.random() < 0.5:
+        return host.frame.replace(SLOT, body)
+    return under_menu(f"<nav>{render([menu(3, 60)])}</nav>{body}", host.language)
+
+
 def written_examples(text: Text, useful: list[Text], hosts: list[Host]) -> Iterator[dict]:
     teasers = [(each.title, max(each.blocks, key=len)) for each in useful if each.language == text.language]
     if text.kind == "spam":
@@ -204,8 +244,10 @@ def examples(hosts: list[Host]) -> Iterator[dict]:
     listings = [text for text in texts if text.kind == "navigation"]
     for host in hosts:
         short = render([f"# {host.title}", *(line[:400] for line in host.paragraphs[: rng.randint(1, 2)])])
+        short = rng.choice([short, *[f"<article>{short}</article>"] * 2])
         framed = rng.choice([short, under_menu(short, host.language), *[host.frame.replace(SLOT, short)] * 2])
         yield example("useful", host.title, framed, host.group)
+        yield example("useful", host.title, recast(host), host.group)
         peers = [peer for peer in hosts if (peer.group, peer.language) == (host.group, host.language)]
         if len(peers) >= 5 and rng.random() < 0.4:
             text = rng.choice([text for text in listings if text.language == host.language] or listings)

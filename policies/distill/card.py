@@ -61,7 +61,8 @@ def judge(name: str, predictions: Sequence[Prediction]) -> Judgement:
 def outcomes(policy: Policy, predicted: Mapping[str, Sequence[Prediction]]) -> list[str]:
     """A table of how often the policy stops a record on the student's answers, against what it does on the targets."""
     passing = policy.clean_action, KINDS[policy.records].unchecked
-    tested = [name for name in predicted if any(policy.conditions_on(name))]
+    in_rules = {test.question for rule in policy.rules.values() for test in rule.when}
+    tested = [name for name in predicted if name in in_rules]
     if not tested:
         return []
 

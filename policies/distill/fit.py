@@ -36,7 +36,7 @@ class Rows(NamedTuple):
         return Rows(*(column[chosen] for column in self))
 
 
-def fit_head(rows: Rows) -> tuple[Head, np.ndarray]:
+def fit_head(rows: Rows, balance: float) -> tuple[Head, np.ndarray]:
     """The head, and for each real row what it predicts when both stages are fitted without the row's group."""
     real = rows.where(rows.real)
     stages = np.zeros((len(real.targets), 2, real.targets.shape[1]))
@@ -45,7 +45,8 @@ def fit_head(rows: Rows) -> tuple[Head, np.ndarray]:
     for _, held in GroupKFold(min(FOLDS, len(set(real.group)))).split(stages, groups=real.group):
         head = _fit_stages(rows, ~np.isin(rows.group, real.group[held]), written)
         stages[held] = [head.stages(Features(real.words[row], real.counts[row])) for row in held]
-    blend = _fit_blend(stages, real.targets)
+    weighted = real.targets * (real.targets.sum(axis=0) + 1) ** -balance
+    blend = _fit_blend(stages, weighted / weighted.sum(axis=1).mean())
     head = _fit_stages(rows, np.ones(len(rows.real), bool), written)
     return head._replace(blend=blend), softmax(blended(blend, stages))
 
@@ -126,6 +127,7 @@ def _minimise_kl(
     def loss(parameters: np.ndarray) -> tuple[float, np.ndarray]:
         predicted = softmax(forward(parameters).astype(float))
         value = -(targets * np.log(predicted + 1e-300)).sum() + (penalty * parameters**2).sum() / 2
-        return value, backward(predicted - targets) + penalty * parameters
+        slope = predicted * targets.sum(axis=1, keepdims=True) - targets
+        return value, backward(slope) + penalty * parameters
 
     return minimize(loss, np.zeros(len(penalty)), jac=True, bounds=bounds, method="L-BFGS-B", options={"maxiter": 60}).x

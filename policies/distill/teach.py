@@ -28,7 +28,7 @@ def check_folder(folder: Path, encoder: str) -> tuple[dict[str, Lesson], Heads]:
     return manifest.policies, heads
 
 
-def teach(policy: Policy, records: Sequence[Record], encoder: Encoder, folder: Path) -> Lesson:
+def teach(policy: Policy, records: Sequence[Record], encoder: Encoder, folder: Path, balance: float = 0) -> Lesson:
     """Replaces the folder's heads for this policy and keeps the others. Writes nothing if no question qualifies."""
     policies, heads = check_folder(folder, encoder.name)
     heads = {key: head for key, head in heads.items() if key[0] != policy.name}
@@ -43,7 +43,7 @@ def teach(policy: Policy, records: Sequence[Record], encoder: Encoder, folder: P
             continue
         reader = _reader(policy, records, safety)
         rows, origins = _rows(name, labelled, reader, encoder)
-        head, held_out = fit_head(rows)
+        head, held_out = fit_head(rows, balance)
         real = [origin for origin in origins if origin[0].real]
         predictions = [Prediction(*origin, each) for origin, each in zip(real, held_out, strict=True)]
         judgement = judge(name, predictions)

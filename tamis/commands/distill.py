@@ -20,6 +20,7 @@ class DistillSettings(PageFormatSettings):
     )
     examples: list[Path] = Field([], description="Made-up records with `labels`, never scored. Repeatable.")
     encoder: str | None = Field(None, description="HUB_ID@REVISION or a folder. Default: multilingual MiniLM.")
+    balance: float = Field(0, ge=0, le=1, description="Favour rare answers: 0 keeps their shares, 1 levels them.")
     max_records: int = Field(20_000, gt=0, description="Fit on the first so many labelled records.")
 
 
@@ -63,7 +64,7 @@ def distill(
     for reason, count in collector.skipped.most_common():
         print(f"Left out {count:,}: {reason}.", file=sys.stderr)
     print(f"Fitting on {len(records):,} records.", file=sys.stderr)
-    lesson = teach(policy, records, encoder, settings.output)
+    lesson = teach(policy, records, encoder, settings.output, settings.balance)
     print("\n".join(lesson.card))
     done = f"Wrote {settings.output}." if lesson.questions else "No question qualified, so nothing was written."
     print(done, file=sys.stderr)
