@@ -2,8 +2,6 @@
 
 from pathlib import Path
 
-from huggingface_hub import snapshot_download
-
 from model_runtime.protocol import ModelError
 
 RELEASES = {
@@ -28,6 +26,8 @@ def find_model(name: str) -> tuple[Path, str | None]:
 
 
 def _download(repository: str, revision: str | None, patterns: list[str]) -> Path:
+    from huggingface_hub import snapshot_download
+
     try:
         return Path(snapshot_download(repository, revision=revision, allow_patterns=patterns))
     except Exception as error:  # The hub's client, its HTTP library and the disk each raise their own.

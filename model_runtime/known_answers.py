@@ -20,6 +20,12 @@ from model_runtime.protocol import (
 )
 
 
+class Check(NamedTuple):
+    name: str
+    passed: bool
+    details: dict[str, object]
+
+
 class Known(NamedTuple):
     state: JsonValue
     questions: dict[str, tuple[Question, bool | int | str]]
@@ -63,15 +69,17 @@ KNOWN = [
 ]
 
 
-def wrong_answers(model: Model) -> dict[str, bool]:
-    """For each known question that the model takes, whether it failed it."""
+def check_known_answers(model: Model) -> Check:
+    """A model that takes none of the questions has not passed."""
     responses = model.decide([known.request() for known in KNOWN])
-    return {
-        f"{number}.{name}": not (isinstance(response, Response) and _agrees(response.answers.get(name), expected))
+    right = {
+        f"{number}.{name}": isinstance(response, Response) and _agrees(response.answers.get(name), expected)
         for number, (known, response) in enumerate(zip(KNOWN, responses, strict=True), 1)
         for name, (question, expected) in known.questions.items()
         if model.can_answer(question)
     }
+    wrong = [name for name, agrees in right.items() if not agrees]
+    return Check("known_answers", bool(right) and not wrong, {"asked": len(right), "wrong": wrong})
 
 
 def sample_requests(longest: int) -> list[Request]:

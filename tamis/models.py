@@ -4,6 +4,7 @@ import ctypes
 import sys
 
 from model_runtime.cache import Cached
+from model_runtime.hub import ALIASES, find_model
 from model_runtime.protocol import Model, ModelError
 from tamis.settings import ModelSettings
 
@@ -12,31 +13,28 @@ FLASH_BYTES = 13.5 * 2**30
 
 
 def load_model(settings: ModelSettings, *, service: bool = False) -> Model:
+    model = open_model(choose_model(settings, service=service), settings)
+    return Cached(model, settings.cache_size) if settings.cache_size else model
+
+
+def choose_model(settings: ModelSettings, *, service: bool = False) -> str:
     """A `service` never falls back to the starter or a CPU: a lost driver must not quietly downgrade an index."""
-    name = settings.model
-    if service and name in (None, "flash", "decider") and settings.device != "cpu" and not _gpu_bytes(settings.device):
+    if service and settings.model in (None, *ALIASES) and settings.device != "cpu" and not _gpu_bytes(settings.device):
         raise ModelError(
             "no CUDA GPU from Ampere on is available for Decider: fix the driver, or choose --model starter, "
             "a hosted model or --device cpu"
         )
-    if name is None:
-        name = "flash" if service or _gpu_bytes(settings.device) >= FLASH_BYTES else "starter"
-        if not service:
-            why = "a CUDA GPU can hold it" if name == "flash" else "no CUDA GPU here can hold Decider Flash"
-            print(f"Using --model {name}: {why}.", file=sys.stderr)
-    model = _open(name, settings)
-    return Cached(model, settings.cache_size) if settings.cache_size else model
+    if settings.model or service:
+        return settings.model or "flash"
+    if _gpu_bytes(settings.device) >= FLASH_BYTES:
+        print("Using --model flash: a CUDA GPU can hold it.", file=sys.stderr)
+        return "flash"
+    print("Using --model starter: no CUDA GPU here can hold Decider Flash.", file=sys.stderr)
+    return "starter"
 
 
-def model_stats(model: Model) -> dict[str, float]:
-    """Running totals and gauges for the metrics, as far as the model has them."""
-    if isinstance(model, Cached):
-        return model_stats(model.model) | {"cache_hits": model.hits}
-    return getattr(model, "stats", dict)()
-
-
-def _open(name: str, settings: ModelSettings) -> Model:
-    from model_runtime.hub import find_model
+def open_model(name: str, settings: ModelSettings, *, check: bool = True) -> Model:
+    """`check` compares Decider's fast path with its plain one before the first request."""
     from model_runtime.student.model import STARTER, Student, is_student
 
     folder, hub_name = (STARTER, None) if name == "starter" else find_model(name)
@@ -53,7 +51,15 @@ def _open(name: str, settings: ModelSettings) -> Model:
         mode=settings.mode,
         max_tokens=settings.max_tokens,
         batch_tokens=settings.batch_tokens,
+        check=check,
     )
+
+
+def model_stats(model: Model) -> dict[str, float]:
+    """Running totals and gauges for the metrics, as far as the model has them."""
+    if isinstance(model, Cached):
+        return model_stats(model.model) | {"cache_hits": model.hits}
+    return getattr(model, "stats", dict)()
 
 
 def _gpu_bytes(device: str | None) -> int:

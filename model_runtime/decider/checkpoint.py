@@ -84,7 +84,7 @@ class LocateConfig(BaseModel):
     width: int = Field(validation_alias=AliasPath("head", "width"))
     max_span: int = Field(validation_alias=AliasPath("head", "max_span"))
     proposals: int = Field(validation_alias=AliasPath("head", "proposals"))
-    threshold: float = Field(validation_alias=AliasPath("thresholds", "default"))
+    threshold: float = Field(gt=0, lt=1, validation_alias=AliasPath("thresholds", "default"))
     base_digests: dict[str, str] = Field({}, validation_alias=AliasPath("base", "sha256"))
 
 

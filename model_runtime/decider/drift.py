@@ -51,9 +51,9 @@ def relative_error(expected: np.ndarray, actual: np.ndarray) -> float:
     return float(np.linalg.norm(actual - expected) / max(float(np.linalg.norm(expected)), 1e-9))
 
 
-def check_fast_path(decider: Decider, precision: Precision) -> None:
+def check_fast_path(decider: Decider) -> None:
     """Refuse to run on kernels that this GPU, driver or compiler gets wrong."""
-    decider = replace(decider, mode="isolated", max_tokens=32_768)
+    decider, precision = replace(decider, mode="isolated", max_tokens=32_768), decider.precision
     plain, requests = plain_twin(decider), sample_requests(longest=2)
     expected = plain.decide(requests)
     # Together the requests make an eager pass, and alone they make CUDA graphs.

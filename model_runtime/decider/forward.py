@@ -21,9 +21,12 @@ Feed = TypeVar("Feed")
 class Operations(Protocol[Feed]):
     """A `Feed` is the input of the linear layers named by `into`, in whichever form they take it."""
 
-    locate: bool
-    """Whether `project` applies the locate adapter."""
-    tile_rows: int
+    @property
+    def locate(self) -> bool:
+        """Whether `project` applies the locate adapter."""
+
+    @property
+    def tile_rows(self) -> int: ...
 
     def project(self, x: Feed, linear: Linear) -> Tensor: ...
 
@@ -74,6 +77,7 @@ def forward(weights: Weights, ops: Operations[Feed], layout: Layout) -> tuple[Te
         x = ops.norm(hidden, update, layer.mlp_norm, layer.gate_up)
         update = ops.project(ops.swiglu(ops.project(x, layer.gate_up), layer.down), layer.down)
 
+    assert update is not None
     hidden = functional.rms_norm(hidden + update, weights.norm.shape, weights.norm, weights.geometry.rms_norm_eps)
     if head:
         return functional.linear(hidden[layout.markers], *head.question), functional.linear(hidden, *head.token)

@@ -23,10 +23,11 @@ class Tuning(NamedTuple):
     scan_part: int
     scan_warps: int
     scan_stages: int
+    descriptors: bool
 
 
-HOPPER = Tuning(128, 64, 8, 2, 64, 4, 2)
-PORTABLE = Tuning(64, 32, 8, 2, 64, 4, 2)
+HOPPER = Tuning(128, 64, 8, 2, 64, 4, 2, descriptors=True)
+PORTABLE = Tuning(64, 32, 8, 2, 64, 8, 2, descriptors=False)
 """Fits the 99 KiB of shared memory of the smallest cards from Ampere on."""
 
 
@@ -81,14 +82,14 @@ class Fused:
     def delta_rule(self, qkv: Tensor, gates: Tensor, mixer: DeltaNet, layout: Layout) -> Tensor:
         g, tuning = self.geometry, self.tuning
         (count, channels), heads, dim = qkv.shape, g.linear_num_value_heads, g.linear_key_head_dim
-        shape = {"KEY_HEADS": g.linear_num_key_heads, "DIM": dim}
+        shape = {"CHANNELS": channels, "KEY_HEADS": g.linear_num_key_heads, "DIM": dim}
         convolved = qkv.new_empty(qkv.shape)
         delta.convolve[channels // dim, triton.cdiv(count, 32)](
-            qkv, layout.window, mixer.taps, convolved, count, ROW=qkv.stride(0), CHANNELS=channels, TOKENS=32, **shape
+            qkv, layout.window, mixer.taps, convolved, count, ROW=qkv.stride(0), TOKENS=32, num_warps=8, **shape
         )
 
         shape |= {"HEADS": heads, "CHUNK": CHUNK}
-        qk = TensorDescriptor.from_tensor(convolved, [CHUNK, dim])
+        qk = self._tiles(convolved, CHUNK, dim)
         matrices = qkv.new_empty(len(layout.chunks) * heads * 2 * CHUNK, CHUNK)
         decays = qkv.new_empty(len(layout.chunks), heads, CHUNK, dtype=torch.float32)
         solve_in = tl.float32 if self.dtype == torch.float32 else tl.float16
@@ -97,8 +98,8 @@ class Fused:
         )
 
         part = min(tuning.scan_part, dim)
-        values = TensorDescriptor.from_tensor(convolved, [CHUNK, part])
-        solved = TensorDescriptor.from_tensor(matrices, [CHUNK, CHUNK])
+        values = self._tiles(convolved, CHUNK, part)
+        solved = self._tiles(matrices, CHUNK, CHUNK)
         states = qkv.new_empty(len(layout.contexts), heads, dim, dim, dtype=torch.float32)
         out = qkv.new_empty(count, heads, dim)
         shape |= {"PART": part, "STAGES": tuning.scan_stages, "num_warps": tuning.scan_warps}
@@ -123,7 +124,7 @@ class Fused:
 
     def attend(self, query: Tensor, key: Tensor, value: Tensor, tiles: Tensor) -> Tensor:
         tuning, (_, heads, dim) = self.tuning, query.shape
-        keys, values = (TensorDescriptor.from_tensor(x.flatten(1), [tuning.attention_keys, dim]) for x in (key, value))
+        keys, values = (self._tiles(x.flatten(1), tuning.attention_keys, dim) for x in (key, value))
         out = torch.empty_like(query)
         attention.attend[key.shape[1], len(tiles)](
             *(query, keys, values, tiles, out),
@@ -132,10 +133,15 @@ class Fused:
             DIM=dim,
             ROWS=tuning.attention_rows,
             KEYS=tuning.attention_keys,
+            KEY_ROW=key.stride(0),
+            VALUE_ROW=value.stride(0),
             num_warps=tuning.attention_warps,
             num_stages=tuning.attention_stages,
         )
         return out
+
+    def _tiles(self, matrix: Tensor, *block: int) -> Tensor | TensorDescriptor:
+        return TensorDescriptor.from_tensor(matrix, list(block)) if self.tuning.descriptors else matrix
 
     def _feed(self, kernel: Any, into: tuple[Linear, ...], source: Tensor, *more: Tensor | None, **shape: Any) -> Feed:
         count, width = len(source), into[0].weight.shape[1]
@@ -147,6 +153,7 @@ class Fused:
             codes = source.new_empty(count, width, dtype=torch.float8_e4m3fn)
             scales = source.new_empty(count, 1, dtype=torch.float32)
         block = triton.next_power_of_2(width)
-        shape |= {"WIDTH": width, "STRIDE": width + spare, "BLOCK": block, "num_warps": min(32, max(4, block // 1024))}
+        # With under eight warps, Triton shuffles whole tiles to suit the layout of one head's weights.
+        shape |= {"WIDTH": width, "STRIDE": width + spare, "BLOCK": block, "num_warps": max(8, block // 1024)}
         kernel[(count,)](source, *more, dense, codes, scales, **shape)
         return Feed(dense, codes, scales)

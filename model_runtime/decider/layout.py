@@ -58,9 +58,10 @@ def pack(prompts: Sequence[Prompt], group: int, tile_rows: int, rows: tuple[int,
     tokens = np.fromiter(chain.from_iterable(part for p in prompts for part in (p.context, *p.blocks)), np.int32)
     positions = np.arange(len(tokens), dtype=np.int32)
     window = positions[:, None] + np.arange(-3, 0, dtype=np.int32)
-    chunks, contexts, blocks, tiles, markers, marker_tiles = tables = [[] for _ in range(6)]  # type: list[list]
+    tables: list[list] = [[] for _ in range(6)]
+    chunks, contexts, blocks, tiles, markers, marker_tiles = tables
 
-    def add(segments: list, start: int, end: int, keys: tuple[int, int, int, int]) -> None:
+    def add(segments: list, number: int, start: int, end: int, keys: tuple[int, int, int, int]) -> None:
         segments.append((start, end, len(chunks), number))
         chunks.extend((at, min(at + CHUNK, end)) for at in range(start, end, CHUNK))
         tiles.extend(
@@ -68,9 +69,9 @@ def pack(prompts: Sequence[Prompt], group: int, tile_rows: int, rows: tuple[int,
         )
 
     end = 0
-    for number, prompt in enumerate(prompts):  # noqa: B007
+    for number, prompt in enumerate(prompts):
         first, fork = end, end + len(prompt.context)
-        add(contexts, first, fork, (first, first + prompt.length, 0, 0))
+        add(contexts, number, first, fork, (first, first + prompt.length, 0, 0))
         positions[first:fork] -= first
         opening = window[first : min(first + 3, fork)]
         opening[opening < first] = -1
@@ -78,7 +79,7 @@ def pack(prompts: Sequence[Prompt], group: int, tile_rows: int, rows: tuple[int,
         for block in prompt.blocks:
             start, end = end, end + len(block)
             keys = (first, fork, start, end)
-            add(blocks, start, end, keys)
+            add(blocks, number, start, end, keys)
             positions[start:end] -= first + start - fork
             opening = window[start : min(start + 3, end)]
             opening[opening < start] -= start - fork

@@ -32,7 +32,7 @@ def load_decider(
     cuda = place.type == "cuda"
     precision = precision or ("bfloat16" if cuda else "float32")
     fused = cuda and precision != "float32"
-    if precision == "fp8" and not (cuda and torch.cuda.get_device_capability(place) >= (8, 9)):
+    if precision == "fp8" and not has_fp8(place):
         raise ModelError("fp8 needs a CUDA GPU of compute capability 8.9 or later (Ada, Hopper)")
     if fused and torch.cuda.get_device_capability(place) < (8, 0):
         raise ModelError("bfloat16 needs a CUDA GPU of compute capability 8.0 or later (Ampere)")
@@ -51,14 +51,14 @@ def load_decider(
         room = _free_bytes(place) // _bytes_per_token(weights.geometry, fused)
         if room < max_tokens:
             raise ModelError(
-                f"beside the weights, the GPU's free memory holds only {room:,} tokens: free some, or lower --max-tokens"
+                f"the GPU's memory left by the weights holds {room:,} tokens: free some, or lower --max-tokens"
             )
         runner.budget = batch_tokens or min(GPU_BATCH_TOKENS, room // 2)
 
     name = checkpoint.name + ("+fp8" if precision == "fp8" else "")
-    decider = Decider(name, checkpoint, prompter, runner, mode, max_tokens)
+    decider = Decider(name, checkpoint, prompter, runner, precision, mode, max_tokens)
     if fused and check:
-        check_fast_path(decider, precision)
+        check_fast_path(decider)
         runner.counts.clear()
     return decider
 
@@ -72,6 +72,10 @@ def find_device(name: str | None) -> torch.device:
     if int(number or 0) >= torch.cuda.device_count():
         raise ModelError(f"there is no device {name}: torch sees {torch.cuda.device_count()} CUDA GPUs")
     return torch.device("cuda", int(number or 0))
+
+
+def has_fp8(device: torch.device) -> bool:
+    return device.type == "cuda" and torch.cuda.get_device_capability(device) >= (8, 9)
 
 
 def _operations(weights: Weights, locate: bool, fused: bool) -> Operations[Any]:

@@ -1,39 +1,48 @@
 """The span head's features to spans of the state."""
 
+import math
+from collections.abc import Iterator
+
 import numpy as np
 
 from model_runtime.decider.checkpoint import LocateConfig
 from model_runtime.protocol import Span
 
 
-def find_spans(
-    state: str,
-    offsets: np.ndarray,
-    tokens: np.ndarray,
-    question: np.ndarray,
-    width_bias: np.ndarray,
-    config: LocateConfig,
-) -> list[Span]:
-    """`offsets` and `tokens` have a row for each token of the context; offsets count from the start of the state."""
-    inside = (offsets[:, 1] > offsets[:, 0]) & (offsets[:, 1] > 0)
-    offsets = offsets[inside].clip(0, len(state))
-    as_start, as_end = np.split(tokens[inside], 2, axis=1)
-    start_query, end_query, pair_query, thresholds = np.split(question, config.width * np.arange(1, 4))
+class SpanFinder:
+    def __init__(self, config: LocateConfig, width_bias: list[float]) -> None:
+        """`width_bias` includes the start and end biases, which move no ranking."""
+        self._config = config
+        self._cutoff = math.log(config.threshold / (1 - config.threshold))
+        allowed = [width_bias[width.bit_length() - 1] for width in range(1, config.max_span + 1)]
+        self._bias_by_width = np.array([-np.inf, *allowed, -np.inf], np.float32)
 
-    start_scores, end_scores = as_start @ start_query, as_end @ end_query
-    starts, ends = (np.argsort(-scores, kind="stable")[: config.proposals] for scores in (start_scores, end_scores))
-    pairs = (as_start[starts] * np.tanh(pair_query)) @ as_end[ends].T + start_scores[starts, None] + end_scores[ends]
-    widths = ends - starts[:, None] + 1
-    i, j = np.nonzero((widths >= 1) & (widths <= config.max_span))
-    logits = pairs[i, j] / config.width**0.5 + width_bias[np.log2(widths[i, j]).astype(int)] - thresholds[2]
-    scores = np.exp(-np.logaddexp(0, -logits))
-    kept = scores >= config.threshold
+    def find(self, state: str, offsets: np.ndarray, tokens: np.ndarray, questions: np.ndarray) -> Iterator[list[Span]]:
+        """Spans for each question. `offsets` count from the start of the state, and `tokens` has a row for each."""
+        inside = (offsets[:, 1] > offsets[:, 0]) & (offsets[:, 1] > 0)
+        offsets = offsets[inside].clip(0, len(state))
+        as_start, as_end = np.split(tokens[inside], 2, axis=1)
+        for question in questions:
+            starts, ends, scores = self._candidates(as_start, as_end, question)
+            best: dict[tuple[int, int], float] = {}
+            for start, end, score in zip(offsets[starts, 0].tolist(), offsets[ends, 1].tolist(), scores, strict=True):
+                text = state[start:end]
+                if text.strip():
+                    place = end - len(text.lstrip()), start + len(text.rstrip())
+                    best[place] = max(score, best.get(place, 0.0))
+            yield [Span(start=a, end=b, text=state[a:b], score=best[a, b]) for a, b in sorted(best)]
 
-    best: dict[tuple[int, int], float] = {}
-    candidates = offsets[starts[i[kept]], 0], offsets[ends[j[kept]], 1], scores[kept]
-    for start, end, score in zip(*(column.tolist() for column in candidates), strict=True):
-        text = state[start:end]
-        if text.strip():
-            place = end - len(text.lstrip()), start + len(text.rstrip())
-            best[place] = max(score, best.get(place, 0.0))
-    return [Span(start=start, end=end, text=state[start:end], score=best[start, end]) for start, end in sorted(best)]
+    def _candidates(
+        self, as_start: np.ndarray, as_end: np.ndarray, question: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray, list[float]]:
+        """Cross the best first tokens with the best last ones, and keep the pairs that reach the threshold."""
+        width = self._config.width
+        start_query, end_query, pair_query = question[: 3 * width].reshape(3, width)
+        start_scores, end_scores = as_start @ start_query, as_end @ end_query
+        starts, ends = (np.argsort(-scores)[: self._config.proposals] for scores in (start_scores, end_scores))
+        pairs = (
+            (as_start[starts] * np.tanh(pair_query)) @ as_end[ends].T + start_scores[starts, None] + end_scores[ends]
+        )
+        logits = pairs / width**0.5 + self._bias_by_width.take(ends - starts[:, None] + 1, mode="clip") - question[-1]
+        i, j = np.nonzero(logits >= self._cutoff)
+        return starts[i], ends[j], (1 / (1 + np.exp(-logits[i, j]))).tolist()

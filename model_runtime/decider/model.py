@@ -1,7 +1,8 @@
 """Decider behind the Model interface."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from itertools import chain
 from typing import Literal
 
 import numpy as np
@@ -10,9 +11,9 @@ from tokenizers import Encoding
 from model_runtime.answers import answer, option_keys
 from model_runtime.decider.batching import Prompt, split
 from model_runtime.decider.checkpoint import Checkpoint
-from model_runtime.decider.locate import find_spans
 from model_runtime.decider.prompt import STATE_HEADING, Prompter
 from model_runtime.decider.runner import Features, Runner
+from model_runtime.decider.weights import Precision
 from model_runtime.protocol import (
     Answer,
     Locate,
@@ -47,6 +48,7 @@ class Decider:
     checkpoint: Checkpoint
     prompter: Prompter
     runner: Runner
+    precision: Precision
     mode: Mode
     max_tokens: int
 
@@ -120,21 +122,23 @@ class Decider:
                 owners.append((each, [next(names) for _ in prompt.blocks]))
         for index, features in self.runner.run(prompts, locate):
             each, asked = owners[index]
-            for name, marker in zip(asked, features.markers, strict=True):
-                question = each.request.questions[name]
-                if isinstance(question, Locate):
-                    each.answers[name] = self._locate(each, features, marker)
-                else:
-                    logits = marker[: len(option_keys(question))].astype(float) / self.checkpoint.decision.temperature
-                    weights = np.exp(logits - logits.max())
-                    each.answers[name] = answer(question, (weights / weights.sum()).tolist())
+            found = self._spans(each, features) if locate else self._decisions(each, asked, features)
+            each.answers.update(zip(asked, found, strict=True))
 
-    def _locate(self, each: Pass, features: Features, marker: np.ndarray) -> LocateAnswer:
-        state, config, head = each.request.state, self.checkpoint.locate, self.runner.weights.span_head
-        assert isinstance(state, str) and config and head and features.tokens is not None
-        offsets = np.array(each.encoding.offsets) - len(STATE_HEADING)
+    def _decisions(self, each: Pass, names: list[str], features: Features) -> Iterator[Answer]:
+        for name, logits in zip(names, features.markers.astype(float), strict=True):
+            question = each.request.questions[name]
+            assert not isinstance(question, Locate)
+            scaled = logits[: len(option_keys(question))] / self.checkpoint.decision.temperature
+            weights = np.exp(scaled - scaled.max())
+            yield answer(question, (weights / weights.sum()).tolist())
+
+    def _spans(self, each: Pass, features: Features) -> Iterator[Answer]:
+        state, head = each.request.state, self.runner.weights.span_head
+        assert isinstance(state, str) and head and features.tokens is not None
+        offsets = np.fromiter(chain.from_iterable(each.encoding.offsets), int).reshape(-1, 2) - len(STATE_HEADING)
         tokens = features.tokens[len(self.prompter.preamble) :][: len(offsets)]
-        return LocateAnswer(spans=find_spans(state, offsets, tokens, marker, head.width_bias.numpy(), config))
+        return (LocateAnswer(spans=spans) for spans in head.finder.find(state, offsets, tokens, features.markers))
 
     def _respond(self, request: Request, passes: list[Pass]) -> Response:
         answers = {name: found for each in passes for name, found in each.answers.items()}

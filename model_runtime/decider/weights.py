@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from model_runtime.decider.checkpoint import ADAPTER, READOUT, SPAN_HEAD, Checkpoint, Geometry, LocateConfig
+from model_runtime.decider.locate import SpanFinder
 
 Precision = Literal["float32", "bfloat16", "fp8"]
 FP8_MAX = 448.0
@@ -65,8 +66,7 @@ class SpanHead:
     """Weight and bias of ts and te, stacked."""
     question: tuple[Tensor, Tensor]
     """Weight and bias of qs, qe, qp and the thresholds, stacked."""
-    width_bias: Tensor
-    """On the CPU, with the start and end biases added."""
+    finder: SpanFinder
 
 
 @dataclass(frozen=True, slots=True)
@@ -168,10 +168,11 @@ class _Reader:
             return torch.cat(weights), torch.cat(biases)
 
         bias = sum(self.checkpoint.tensor(name, (), SPAN_HEAD).float() for name in ("start_bias", "end_bias"))
+        width_bias = self.checkpoint.tensor("width_bias.weight", (32, 1), SPAN_HEAD)[:, 0].float()
         return SpanHead(
             marker_id=locate.marker_id,
             marker=self.read("language_model.embed_tokens.locate", hidden, file=ADAPTER),
             token=stack(ts=width, te=width),
             question=stack(qs=width, qe=width, qp=width, thresholds=3),
-            width_bias=self.checkpoint.tensor("width_bias.weight", (32, 1), SPAN_HEAD)[:, 0].float() + bias,
+            finder=SpanFinder(locate, (width_bias + bias).tolist()),
         )

@@ -17,9 +17,9 @@ class RandomCheckpoint(Checkpoint):
 
     def tensor(self, name, shape, file=None):
         self.read[name] = shape
-        if self.device == "meta":
+        if self.device == "meta" and "bias" not in name:
             return torch.empty(shape, device="meta")
         if name == "start_bias":
             return torch.tensor(-7.0)  # A few spans a window, as with a trained head, and not thousands.
-        generator = torch.Generator("cpu" if "bias" in name and file else self.device)
+        generator = torch.Generator("cpu" if "bias" in name else self.device)
         return random_tensor(name, shape, generator.manual_seed(zlib.crc32(name.encode()))).bfloat16()

@@ -3,6 +3,8 @@
 import triton
 import triton.language as tl
 
+from model_runtime.decider.kernels.tiles import load_tile
+
 
 @triton.jit
 def norm_rotate(
@@ -37,8 +39,8 @@ def norm_rotate(
 @triton.jit
 def attend(
     queries: tl.tensor,
-    keys: tl.tensor_descriptor,
-    values: tl.tensor_descriptor,
+    keys: tl.tensor,
+    values: tl.tensor,
     tiles: tl.tensor,
     out: tl.tensor,
     HEADS: tl.constexpr,
@@ -46,6 +48,8 @@ def attend(
     DIM: tl.constexpr,
     ROWS: tl.constexpr,
     KEYS: tl.constexpr,
+    KEY_ROW: tl.constexpr,
+    VALUE_ROW: tl.constexpr,
 ) -> None:
     """The heads that share a key head are rows of one tile, so that a short question still fills it."""
     key_head, tile = tl.program_id(0), tiles + tl.program_id(1) * 6
@@ -65,13 +69,14 @@ def attend(
     a_steps = tl.cdiv(a_end - a_start, KEYS)
     for step in range(a_steps + tl.cdiv(b_end - b_start, KEYS)):
         at = tl.where(step < a_steps, a_start + step * KEYS, b_start + (step - a_steps) * KEYS)
-        left = tl.where(step < a_steps, a_end, b_end) - at
-        scores = tl.dot(query, keys.load([at, key_head * DIM]).T)
-        scores = tl.where(tl.arange(0, KEYS)[None, :] < left, scores, float("-inf"))
+        end = tl.where(step < a_steps, a_end, b_end)
+        scores = tl.dot(query, load_tile(keys, at, end, key_head * DIM, KEYS, DIM, KEY_ROW).T)
+        scores = tl.where(tl.arange(0, KEYS)[None, :] < end - at, scores, float("-inf"))
         new_peak = tl.maximum(peak, tl.max(scores, 1) * scale)
         shares = tl.exp2(scores * scale - new_peak[:, None])
         fade = tl.exp2(peak - new_peak)
         total = total * fade + tl.sum(shares, 1)
-        mixed = tl.dot(shares.to(query.dtype), values.load([at, key_head * DIM]), mixed * fade[:, None])
+        value = load_tile(values, at, end, key_head * DIM, KEYS, DIM, VALUE_ROW)
+        mixed = tl.dot(shares.to(query.dtype), value, mixed * fade[:, None])
         peak = new_peak
     tl.store(out + places, mixed * (1 / total)[:, None], (rows < end_row)[:, None])

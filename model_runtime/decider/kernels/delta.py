@@ -8,6 +8,8 @@ chunks find them at once, and the scan keeps S in registers from a sequence's fi
 import triton
 import triton.language as tl
 
+from model_runtime.decider.kernels.tiles import load_tile
+
 
 @triton.jit(do_not_specialize=["count"])
 def convolve(
@@ -39,20 +41,21 @@ def convolve(
 
 @triton.jit
 def solve(
-    qk: tl.tensor_descriptor,
+    qk: tl.tensor,
     gates: tl.tensor,
     decay_rate: tl.tensor,
     decay_bias: tl.tensor,
     chunks: tl.tensor,
     matrices: tl.tensor,
     decays: tl.tensor,
+    CHANNELS: tl.constexpr,
     KEY_HEADS: tl.constexpr,
     HEADS: tl.constexpr,
     DIM: tl.constexpr,
     CHUNK: tl.constexpr,
     SOLVE_IN: tl.constexpr,
 ) -> None:
-    """Tokens past a chunk's end get no decay and no strength, which makes whatever is loaded there count for nothing."""
+    """Tokens past a chunk's end get no decay and no strength, so whatever is loaded there counts for nothing."""
     head, chunk = tl.program_id(0), tl.program_id(1)
     start, end = tl.load(chunks + 2 * chunk), tl.load(chunks + 2 * chunk + 1)
     if start == end:
@@ -69,7 +72,8 @@ def solve(
     between = tl.where(i >= j, tl.exp(tl.minimum(total[:, None] - total[None, :], 0.0)), 0.0)
 
     key_head = head // (HEADS // KEY_HEADS)
-    query, key = qk.load([start, key_head * DIM]), qk.load([start, (KEY_HEADS + key_head) * DIM])
+    query = load_tile(qk, start, end, key_head * DIM, CHUNK, DIM, CHANNELS)
+    key = load_tile(qk, start, end, (KEY_HEADS + key_head) * DIM, CHUNK, DIM, CHANNELS)
     seen = (tl.dot(query, key.T) * between).to(SOLVE_IN)
     overlap = (tl.dot(key, key.T) * between * -strength[:, None]).to(SOLVE_IN)
 
@@ -91,14 +95,15 @@ def solve(
 
 @triton.jit
 def scan(
-    qk: tl.tensor_descriptor,
-    values: tl.tensor_descriptor,
-    matrices: tl.tensor_descriptor,
+    qk: tl.tensor,
+    values: tl.tensor,
+    matrices: tl.tensor,
     decays: tl.tensor,
     segments: tl.tensor,
     states: tl.tensor,
     out: tl.tensor,
     FORK: tl.constexpr,
+    CHANNELS: tl.constexpr,
     KEY_HEADS: tl.constexpr,
     HEADS: tl.constexpr,
     DIM: tl.constexpr,
@@ -123,9 +128,12 @@ def scan(
 
     for step in tl.range(tl.cdiv(end - start, CHUNK), num_stages=STAGES):
         at, slot = start + step * CHUNK, (first_chunk + step) * HEADS + head
-        query, key = qk.load([at, key_head * DIM]), qk.load([at, (KEY_HEADS + key_head) * DIM])
-        value = values.load([at, 2 * KEY_HEADS * DIM + column])
-        read, write = matrices.load([slot * 2 * CHUNK, 0]), matrices.load([(slot * 2 + 1) * CHUNK, 0])
+        query = load_tile(qk, at, end, key_head * DIM, CHUNK, DIM, CHANNELS)
+        key = load_tile(qk, at, end, (KEY_HEADS + key_head) * DIM, CHUNK, DIM, CHANNELS)
+        value = load_tile(values, at, end, 2 * KEY_HEADS * DIM + column, CHUNK, PART, CHANNELS)
+        solved = slot * 2 * CHUNK
+        read = load_tile(matrices, solved, solved + CHUNK, 0, CHUNK, CHUNK, CHUNK)
+        write = load_tile(matrices, solved + CHUNK, solved + 2 * CHUNK, 0, CHUNK, CHUNK, CHUNK)
         since_entry = tl.load(decays + slot * CHUNK + steps)[None, :]
 
         held = state.to(key.dtype)
