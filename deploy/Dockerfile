@@ -1,0 +1,22 @@
+# From the repository's root: docker build -f deploy/Dockerfile -t tamis .
+# Add --build-arg TORCH=cpu for an image without the CUDA libraries.
+FROM python:3.12-slim AS build
+ARG TORCH=
+RUN pip install --no-cache-dir uv
+COPY . /source
+RUN uv venv /opt/tamis \
+    && uv pip install --python /opt/tamis --no-cache --compile-bytecode ${TORCH:+--torch-backend $TORCH} /source
+
+FROM python:3.12-slim
+# Triton compiles a launcher in C when a kernel first runs.
+RUN apt-get update \
+    && apt-get install --yes --no-install-recommends gcc libc6-dev \
+    && rm -rf /var/lib/apt/lists/* \
+    && useradd --uid 10001 --create-home --home-dir /cache tamis
+COPY --from=build /opt/tamis /opt/tamis
+# Downloaded weights and compiled kernels go under HOME.
+ENV PATH=/opt/tamis/bin:$PATH HOME=/cache
+USER 10001
+WORKDIR /cache
+EXPOSE 9464
+ENTRYPOINT ["tamis"]
