@@ -1,3 +1,4 @@
+import gc
 import sys
 from pathlib import Path
 from typing import Annotated
@@ -44,11 +45,13 @@ def scan_files(settings: ScanFileSettings, logs: LogPaths) -> int:
     from streams.writers import check_outputs, open_output
 
     check_outputs([settings.output], [str(path) for path in logs])
+    gc.set_threshold(100_000)  # Compiled rules are many small objects that live to the end: visiting them is wasted.
     status = 0
     with open_output(settings.output, None) as output:
         for record in scan(logs, settings):
             output.write([Result(record["record_type"], (), orjson.dumps(record))])
             status |= record["record_type"] == "error"
+    gc.freeze()  # The same on the way out.
     return status
 
 
