@@ -9,6 +9,7 @@ import random
 import statistics
 import threading
 import time
+from functools import partial
 
 from streams import logs
 from streams.kafka.job import Job
@@ -43,13 +44,17 @@ def bare(output, committed, stop):
     consumer.close()
 
 
-def ours(output, committed, stop):
+def copy(messages):
+    return [Result("keep", (), message.value) for message in messages]
+
+
+def ours(output, committed, stop, handler=copy):
     class Counted(Worker):
         def _commit(self, records, outputs):
             super()._commit(records, outputs)
             committed(len(records))
 
-    job = Job(lambda messages: [Result("keep", (), message.value) for message in messages], lambda: b"{}")
+    job = Job(handler, lambda: b"{}")
     plan = Plan(unique("ours"), source, unique("ours"), settings.batch_records, settings.batch_bytes, 600)
     Counted(cluster, plan, job, Outputs(output, "unused", cluster.check([output])), Health(600)).run(stop)
 
@@ -68,6 +73,22 @@ def measure(loop):
     return records / (marks[-1][1] - marks[0][1]), (marks[-1][2] - marks[0][2]) / records * 1e6
 
 
+def device_busy_share():
+    """For a stand-in GPU that takes 2 ms a record, one batch at a time."""
+    device, spans = threading.Lock(), []
+
+    def handler(messages):
+        with device:
+            started = time.perf_counter()
+            time.sleep(0.002 * len(messages))
+            spans.append((started, time.perf_counter()))
+        return copy(messages)
+
+    measure(partial(ours, handler=handler))
+    del spans[0]  # The check at start.
+    return sum(end - start for start, end in spans) / (spans[-1][1] - spans[0][0])
+
+
 logs.configure("warning")
 brokers = os.environ.get("TAMIS_TEST_BROKERS") or Broker().address
 settings = WorkerSettings(brokers=brokers, group="g", input="i", output="o", dead_letters="d")
@@ -84,3 +105,4 @@ for loop in (bare, ours):
     print(f"{loop.__name__}: {rate:,.0f} records/s, {cpu:.0f} µs of CPU each")
 ratios = sorted(each[ours][0] / each[bare][0] for each in rounds)
 print(f"ours / bare: median {statistics.median(ratios):.2f}, from {ratios[0]:.2f} to {ratios[-1]:.2f}")
+print(f"a stand-in GPU at 500 records/s was busy {device_busy_share():.1%} of the time")

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from typing import Any, TypeVar
 
 import structlog
-from confluent_kafka import Consumer, KafkaError, KafkaException, Producer
+from confluent_kafka import Consumer, KafkaError, KafkaException, Producer, TopicPartition
 from confluent_kafka.admin import AdminClient, ConfigResource
 from confluent_kafka.cimpl import NewTopic
 
@@ -38,6 +38,7 @@ _FLAGS = {
     "transactional.id": "--worker-id",
 }
 _SECRET = re.compile(r"password|passphrase|secret|jaas|token|\.pem$|oauthbearer\.config|^ssl_key$")
+_FENCED = "this process was fenced: its transaction timed out, or another one has the same --worker-id"
 _PASSING = {
     KafkaError._TIMED_OUT,
     KafkaError._TRANSPORT,
@@ -47,6 +48,7 @@ _PASSING = {
     KafkaError.COORDINATOR_NOT_AVAILABLE,
     KafkaError.NOT_LEADER_FOR_PARTITION,
     KafkaError.LEADER_NOT_AVAILABLE,
+    KafkaError.UNSTABLE_OFFSET_COMMIT,
 }
 
 
@@ -66,6 +68,18 @@ def patiently(call: Callable[[], T]) -> T:
             if not passing or error.fatal() or error.txn_requires_abort() or time.monotonic() > deadline:
                 raise
             time.sleep(0.1)
+
+
+def committed_offsets(consumer: Consumer, topic: str, partitions: Collection[int]) -> list[TopicPartition]:
+    """A negative offset means that there is none. The library gives the same for a partition with an error."""
+
+    def ask() -> list[TopicPartition]:
+        places = consumer.committed([TopicPartition(topic, number) for number in partitions], 10)
+        if errors := [place.error for place in places if place.error]:
+            raise KafkaException(errors[0])
+        return places
+
+    return patiently(ask)
 
 
 class Cluster:
@@ -167,7 +181,9 @@ class Cluster:
         try:
             yield
         except KafkaException as failure:
-            raise KafkaFailure(self._redact(f"Kafka: {failure.args[0].str()}")) from None
+            error = failure.args[0]
+            cause = _FENCED if error.code() == KafkaError._FENCED else error.str()
+            raise KafkaFailure(self._redact(f"Kafka: {cause}")) from None
 
     def _config(self, defaults: Mapping[str, Any], own: Mapping[str, Any]) -> dict[str, Any]:
         shared = {"bootstrap.servers": self.brokers, "client.id": "tamis", "logger": _LibraryLog(self._redact)}

@@ -11,7 +11,7 @@ from confluent_kafka import KafkaError, KafkaException, TopicPartition
 
 from streams import metrics
 from streams.kafka.batching import Batching
-from streams.kafka.cluster import Cluster, patiently
+from streams.kafka.cluster import Cluster, committed_offsets
 from streams.kafka.outputs import Output
 from streams.kafka.records import Record
 from streams.kafka.suspicion import Suspicion
@@ -134,7 +134,7 @@ class Intake:
         # An evicted member's metadata can be blank, which brokers do not check. So never move an offset here.
         offsets = [
             TopicPartition(self._topic, place.partition, place.offset, str(known[place.partition].suspicion))
-            for place in self._stored(announced)
+            for place in committed_offsets(self._consumer, self._topic, announced)
             if place.offset == known[place.partition].committed
         ]
         if offsets:
@@ -182,13 +182,15 @@ class Intake:
         return True
 
     def _adopt(self, first: Record) -> _Partition:
-        (stored,) = self._stored([first.partition()])
+        (stored,) = committed_offsets(self._consumer, self._topic, [first.partition()])
         offset = stored.offset if stored.offset >= 0 else first.offset()
         partition = self._partitions[first.partition()] = _Partition(offset, offset, Suspicion.parse(stored.metadata))
         if first.offset() >= partition.suspicion.until or first.offset() < offset:
             partition.suspicion = Suspicion()
         elif deaths := partition.suspicion.deaths:
             log.warning("an earlier worker died here", partition=first.partition(), offset=offset, deaths=deaths)
+        if first.offset() != offset:  # The record that ran alone is gone.
+            partition.suspicion = partition.suspicion.after_progress(first.offset())
         return partition
 
     def _check_gap(self, record: Record, partition: _Partition) -> None:
@@ -200,15 +202,6 @@ class Intake:
                 partition.committed += expired  # Or a rewind would count them again.
             metrics.EXPIRED.inc(expired)
             log.error("records expired before they were read", partition=place.partition, offsets=expired)
-
-    def _stored(self, numbers: list[int]) -> list[TopicPartition]:
-        def ask() -> list[TopicPartition]:
-            places = self._consumer.committed([TopicPartition(self._topic, number) for number in numbers], 10)
-            if errors := [place.error for place in places if place.error]:
-                raise KafkaException(errors[0])
-            return places
-
-        return patiently(ask)
 
     def _rewind(self) -> None:
         self.epoch += 1

@@ -9,7 +9,7 @@ from typing import cast
 from confluent_kafka import OFFSET_BEGINNING, Consumer, KafkaError, KafkaException, TopicPartition
 from pydantic import ValidationError
 
-from streams.kafka.cluster import PATIENCE_SECONDS, Cluster, KafkaFailure, patiently
+from streams.kafka.cluster import PATIENCE_SECONDS, Cluster, KafkaFailure, committed_offsets, patiently
 from streams.kafka.outputs import ERROR_HEADER, OMITTED_HEADER, Output
 from streams.kafka.records import Record, headers_of, source_of
 from streams.kafka.transactions import Transactions
@@ -30,9 +30,9 @@ def redrive(cluster: Cluster, topic: str, destination: str | None, unsent: Calla
     transactions = Transactions(cluster.producer(dict.fromkeys(limits, 64 << 10), group))
     sent = 0
     with cluster.consumer(group, **_TO_THE_END) as letters, cluster.consumer(group, **_TO_THE_END) as originals:
-        places = [TopicPartition(topic, number) for number in letters.list_topics(topic, 30).topics[topic].partitions]
+        places = committed_offsets(letters, topic, letters.list_topics(topic, 30).topics[topic].partitions)
         ends = {place.partition: patiently(partial(letters.get_watermark_offsets, place, 10))[1] for place in places}
-        for place in patiently(lambda: letters.committed(places, 10)):
+        for place in places:
             for batch in _batches(_read(letters, place, ends[place.partition])):
                 outputs = []
                 for letter in batch:
