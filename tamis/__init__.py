@@ -1,1 +1,29 @@
 """Tamis sorts crawled pages and audits agent actions."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from model_runtime.protocol import ModelError, Refusal, Request, Response
+    from policies.pages.verdict import Verdict
+    from streams.messages import DeadLetter
+    from tamis.models import load
+    from tamis.pages import sort_pages
+    from tamis.rules import scan_logs
+
+__all__ = ["DeadLetter", "ModelError", "Refusal", "Request", "Response", "Verdict", "load", "scan_logs", "sort_pages"]
+
+_MODULES = {
+    "DeadLetter": "streams.messages",
+    "Verdict": "policies.pages.verdict",
+    "load": "tamis.models",
+    "scan_logs": "tamis.rules",
+    "sort_pages": "tamis.pages",
+}
+
+
+def __getattr__(name: str) -> Any:
+    """Import on first use, so that a command pays only for what it runs."""
+    if name not in __all__:
+        raise AttributeError(f"module 'tamis' has no attribute {name!r}")
+    return getattr(import_module(_MODULES.get(name, "model_runtime.protocol")), name)

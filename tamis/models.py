@@ -2,14 +2,21 @@
 
 import ctypes
 import sys
+from typing import Any
 
 from model_runtime.cache import Cached
+from model_runtime.hosted import is_hosted, open_hosted
 from model_runtime.hub import ALIASES, find_model
 from model_runtime.protocol import Model, ModelError
 from tamis.settings import ModelSettings
 
 FLASH_BYTES = 13.5 * 2**30
 """Flash's weights, its locate adapter and one sequence of 32,768 tokens."""
+
+
+def load(model: str | None = None, **settings: Any) -> Model:
+    """The model that `--model` would load. `settings` are its other flags, such as `mode="separate"`."""
+    return load_model(ModelSettings(**settings | ({"model": model} if model else {})))
 
 
 def load_model(settings: ModelSettings, *, service: bool = False) -> Model:
@@ -35,6 +42,13 @@ def choose_model(settings: ModelSettings, *, service: bool = False) -> str:
 
 def open_model(name: str, settings: ModelSettings, *, check: bool = True) -> Model:
     """`check` compares Decider's fast path with its plain one before the first request."""
+    if is_hosted(name):
+        from policies.outbound import MaskSecrets
+
+        key = settings.model_api_key.get_secret_value() if settings.model_api_key else None
+        pace = settings.model_concurrency
+        return MaskSecrets(open_hosted(name, api_key=key, concurrency=pace, timeout_s=settings.model_timeout_s))
+
     from model_runtime.student.model import STARTER, Student, is_student
 
     folder, hub_name = (STARTER, None) if name == "starter" else find_model(name)
