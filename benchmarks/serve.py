@@ -1,15 +1,15 @@
 """The server's throughput under 64 clients, against the same model called in process: `python -m benchmarks.serve`.
 
-Without --model the weights are random and nothing is downloaded: Flash's geometry on a CUDA GPU, a small one on a CPU.
+Without --model the weights are random and nothing is downloaded: Flash's geometry on a CUDA GPU, a tiny one on a CPU.
 """
 
 import argparse
 import asyncio
-import json
 import multiprocessing
 import statistics
 import tempfile
 import time
+from collections import Counter
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from itertools import cycle, islice
 from pathlib import Path
@@ -24,7 +24,7 @@ def call(url, bodies, clients):
         for body in pending:
             start = time.perf_counter()
             async with session.post(f"{url}/v1/decisions", data=body, raise_for_status=True) as response:
-                assert (await response.json())["answers"]
+                await response.json()
             latencies.append(time.perf_counter() - start)
 
     async def all_clients():
@@ -36,10 +36,10 @@ def call(url, bodies, clients):
     return asyncio.run(all_clients())
 
 
-def in_process(model, requests, batch=64, threads=2):
-    """By default two calls in flight, as a worker keeps them."""
+def in_process(model, requests, batch=64):
+    """Two calls in flight, as a worker keeps them."""
     start = time.perf_counter()
-    with ThreadPoolExecutor(threads) as pool:
+    with ThreadPoolExecutor(2) as pool:
         replies = list(pool.map(model.decide, [requests[at : at + batch] for at in range(0, len(requests), batch)]))
     return time.perf_counter() - start, sum(reply.usage.input_tokens for each in replies for reply in each)
 
@@ -58,11 +58,13 @@ def load(name, scratch):
     from tests.tiny import FLASH, TINY
 
     cuda, policy = torch.cuda.is_available(), load_page_policy()
-    pages = workload.page_requests(workload.write_pages(scratch / "pages.jsonl", 64, 1.0 if cuda else 0.15), policy)
+    pages = workload.page_requests(
+        workload.write_pages(scratch / "pages.jsonl", *((64, 1.0) if cuda else (16, 0.15))), policy
+    )
     if name:
         model = load_model(ModelSettings(model=name, cache_size=0))
     else:
-        geometry = FLASH if cuda else TINY | {"vocab_size": 2**16, "hidden_size": 256, "intermediate_size": 768}
+        geometry = FLASH if cuda else TINY | {"vocab_size": 2**16}
         tokenizer = {"corpus": workload.corpus(policy, pages), "vocabulary": 60_000}
         checkpoint = RandomCheckpoint(scratch / "model", geometry, "cuda" if cuda else "cpu", **tokenizer)
         model = load_decider(checkpoint, check=False)
@@ -72,6 +74,30 @@ def load(name, scratch):
     workloads = {"Pages, all questions": whole, "400 characters, one question": short}
     print(f"{model.name} on {torch.cuda.get_device_name() if cuda else 'a CPU'}\n")
     return policy, model, workloads if model.can_answer(one["injection"]) else dict(islice(workloads.items(), 1))
+
+
+def measure(model, sample, served, options):
+    """One row. `served(bodies, clients)` calls the server from the other process."""
+    in_process(model, sample[:8])
+    seconds, tokens = in_process(model, sample)
+    count = max(2 * options.clients, int(len(sample) * options.seconds / seconds))
+    requests = list(islice(cycle(sample), count))
+    bodies = [request.model_dump_json().encode() for request in requests]
+    runs = {"local": lambda: in_process(model, requests), "served": lambda: served(bodies, options.clients)}
+    wall, cpu = Counter(), Counter()
+    served(bodies[:1], 1)
+    for name, run in [*runs.items()] * options.rounds:
+        start = time.process_time()
+        wall[name] += run()[0] / count / options.rounds
+        cpu[name] += (time.process_time() - start) / count / options.rounds
+    alone = [in_process(model, [request]) for request in sample[:15]]
+    latencies = statistics.median(seconds for seconds, _ in alone), served(bodies[:15], 1)[1]
+    return [
+        f"{tokens / len(sample):,.0f}",
+        f"{1 / wall['local']:,.1f}, {1 / wall['served']:,.1f}",
+        f"{wall['local'] / wall['served']:.0%}",
+        *(", ".join(f"{1000 * seconds:.1f}" for seconds in pair) for pair in (cpu.values(), latencies)),
+    ]
 
 
 def main():
@@ -88,23 +114,13 @@ def main():
     logs.configure()
     with tempfile.TemporaryDirectory() as folder, ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as other:
         policy, model, workloads = load(options.model, Path(folder))
-        print("| Requests | Tokens each | In process, a second | Served | Share | Alone, in process | Alone, served |")
-        print("|---|---|---|---|---|---|---|")
+        print("A pair is in process, then served.\n")
+        print("| Requests | Tokens each | Requests/s | Share | CPU ms each | ms for one alone |")
+        print("|---|---|---|---|---|---|")
         with PageSorter(policy, model, workers=1) as sorter, running(sorter) as url:
             for name, sample in workloads.items():
-                in_process(model, sample[:16])
-                count = max(2 * options.clients, int(len(sample) * options.seconds / in_process(model, sample)[0]))
-                requests = list(islice(cycle(sample), count))
-                bodies = [json.dumps(request.model_dump()).encode() for request in requests]
-                local = served = 0
-                for _ in range(options.rounds):
-                    seconds, tokens = in_process(model, requests)
-                    local += seconds / options.rounds
-                    served += other.submit(call, url, bodies, options.clients).result()[0] / options.rounds
-                alone = statistics.median(in_process(model, [request], threads=1)[0] for request in requests[:15])
-                lone = other.submit(call, url, bodies[:15], 1).result()[1]
-                rates = f"{count / local:,.1f} | {count / served:,.1f} | {local / served:.0%}"
-                print(f"| {name} | {tokens / count:,.0f} | {rates} | {alone * 1000:.1f} ms | {lone * 1000:.1f} ms |")
+                cells = measure(model, sample, lambda *job: other.submit(call, url, *job).result(), options)
+                print(f"| {' | '.join([name, *cells])} |", flush=True)
     print(f"\nDone in {time.perf_counter() - began:.0f} s")
 
 

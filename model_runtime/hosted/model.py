@@ -21,6 +21,7 @@ class Hosted:
 
     def __init__(self, target: Target, concurrency: int, timeout_s: float) -> None:
         self._target = target
+        self._root = target.url.rpartition("/")[0]
         self._endpoint = Endpoint(target, concurrency, timeout_s)
         self._threads = ThreadPoolExecutor(concurrency, "hosted")  # Shared, so the bound holds over all calls.
         self._answerable: dict[str, bool] = {}
@@ -36,17 +37,14 @@ class Hosted:
         self._check(attempts=3)
 
     def can_answer(self, question: Question) -> bool:
-        """Found by asking, once: servers differ on locate, and a Tamis server may run a student."""
+        """Asks once: servers differ on locate, and a Tamis server may run a student."""
         if isinstance(question, Locate):
             question = Locate(instructions="city")
         elif not self._is_tamis:
             return self._fits(question)
         with self._probing:
             if (key := repr(question)) not in self._answerable:
-                result = self._probe(question)
-                if isinstance(result, Refusal):
-                    self._check()
-                self._answerable[key] = isinstance(result, Response) and bool(result.answers)
+                self._answerable[key] = self._tamis_answers(question) if self._is_tamis else self._locates(question)
             return self._answerable[key]
 
     def decide(self, requests: Sequence[Request]) -> list[Response | Refusal]:
@@ -71,6 +69,17 @@ class Hosted:
         if isinstance(question, Locate):
             return self.can_answer(question)
         return not isinstance(question, Score) or len(question.criteria) <= self._target.max_levels
+
+    def _tamis_answers(self, question: Question) -> bool:
+        body = {"state": PROBE_STATE, "questions": {"probe": question.model_dump()}}
+        reply = self._endpoint.post(f"{self._root}/answerable", body, threading.Event())
+        return not isinstance(reply, Refusal) and reply["answers"].get("probe") is True
+
+    def _locates(self, question: Question) -> bool:
+        if isinstance(result := self._probe(question), Refusal):
+            self._check()
+            return False
+        return bool(result.answers)
 
     def _check(self, attempts: int = ATTEMPTS) -> None:
         """An unknown model gets the same status as a bad request. Only a request known to be good tells them apart."""
@@ -127,7 +136,7 @@ class Hosted:
 
     def _list_models(self) -> tuple[list[str], bool]:
         """The server's models, from OpenAI's shape of the list or TypeSafe's, and whether it is a Tamis server."""
-        listing = self._endpoint.get(f"{self._target.url.rpartition('/')[0]}/models")
+        listing = self._endpoint.get(f"{self._root}/models")
         listed = listing.get("data") or listing.get("models")
         entries = [entry for entry in listed if isinstance(entry, dict)] if isinstance(listed, list) else []
         names = [name for entry in entries if _is_name(name := entry.get("id", entry.get("name", "")))]

@@ -55,26 +55,28 @@ def open_app(settings: ServerSettings, sorter: PageSorter) -> Iterator[FastAPI]:
         pages.check()
         if pages.failure:
             raise protocol.ModelError(pages.failure)
-        yield _app(settings, sorter.model.name, decisions, pages)
+        yield _app(settings, sorter.model, decisions, pages)
 
 
-def _app(settings: ServerSettings, model: str, decisions: Batcher, pages: Batcher) -> FastAPI:
-    app = FastAPI(openapi_url=None, redirect_slashes=False, exception_handlers={HTTPException: _no_route})
-    app.add_middleware(Gate, key=settings.api_key.get_secret_value() if settings.api_key else None)
+def _app(settings: ServerSettings, model: protocol.Model, decisions: Batcher, pages: Batcher) -> FastAPI:
     bodies = Bodies(settings.max_body_bytes, settings.queue_requests, settings.queue_bytes)
-    listing = _listing(model)
+    listing = _listing(model.name)
+    parse = partial(checked_request, max_questions=settings.max_questions)
 
-    @app.post("/v1/decisions")
-    @app.post("/v1/systemone")
     async def decide(request: Request) -> Response:
         async with bodies.hold(request) as body:
-            asked = await bodies.apply(partial(checked_request, max_questions=settings.max_questions), body)
+            asked = await bodies.apply(parse, body)
             outcome = await _outcome(request, decisions, asked, len(body))
         if isinstance(outcome, protocol.Refusal):
             raise ApiError(outcome.message, code=outcome.code)
         return Response(outcome.model_dump_json(), media_type="application/json")
 
-    @app.post("/v1/pages")
+    async def answerable(request: Request) -> Response:
+        async with bodies.hold(request) as body:
+            questions = (await bodies.apply(parse, body)).questions
+            able = await asyncio.to_thread(lambda: {name: model.can_answer(each) for name, each in questions.items()})
+        return Response(orjson.dumps({"answers": able}), media_type="application/json")
+
     async def sort(request: Request) -> Response:
         async with bodies.hold(request) as body:
             result = await _outcome(request, pages, Message(body, {"request": request.scope["request_id"]}), len(body))
@@ -83,21 +85,31 @@ def _app(settings: ServerSettings, model: str, decisions: Batcher, pages: Batche
             raise ApiError("; ".join(result.reasons), code="bad_page")
         return Response(result.value, media_type="application/json")
 
-    @app.get("/v1/models")
-    async def models() -> Response:
+    async def models(request: Request) -> Response:
         return Response(listing, media_type="application/json")
 
-    @app.get("/metrics")
-    def metrics() -> Response:
+    def metrics(request: Request) -> Response:
         return Response(generate_latest(), media_type=CONTENT_TYPE_LATEST)
 
-    async def health() -> Response:
+    async def health(request: Request) -> Response:
         stalled = max(decisions.busy_s(), pages.busy_s()) > settings.stall_seconds
         state = "failed" if decisions.failure or pages.failure else "stalled" if stalled else "ok"
         return Response(f"{state}\n", 200 if state == "ok" else 503, media_type="text/plain")
 
+    app = FastAPI(
+        openapi_url=None,
+        redirect_slashes=False,
+        exception_handlers={HTTPException: _no_route},
+        telemetry={"tracing": False, "metrics": False, "logs": False},
+    )
+    app.add_middleware(Gate, key=settings.api_key.get_secret_value() if settings.api_key else None)
+    # Plain routes: with nothing to inject, FastAPI's own would only add to the cost of each request.
+    for name, endpoint in {"decisions": decide, "systemone": decide, "pages": sort, "answerable": answerable}.items():
+        app.add_route(f"/v1/{name}", endpoint, ["POST"])
+    app.add_route("/v1/models", models)
+    app.add_route("/metrics", metrics)
     for path in OPEN_PATHS:
-        app.add_api_route(path, health, methods=["GET", "HEAD"])
+        app.add_route(path, health)
     return app
 
 

@@ -7,6 +7,7 @@ import re
 import time
 import uuid
 from contextlib import suppress
+from functools import lru_cache
 
 import structlog
 from fastapi import Response
@@ -57,7 +58,7 @@ class Gate:
         except Exception as error:  # uvicorn would log its message, which may quote the request.
             log.error("request failed", request_id=identifier, error=describe(error))
             await error_response(ApiError("the server failed", 500, "internal_error"))(scope, receive, stamped)
-        route = scope["route"].path if "route" in scope else "other"
+        route = scope["path"] if "endpoint" in scope else "other"
         REQUESTS.labels(route, status).inc()
         SECONDS.labels(route).observe(time.monotonic() - start)
         log.debug("request", request_id=identifier, route=route, status=status)
@@ -77,6 +78,7 @@ def error_response(error: ApiError) -> Response:
     return Response(error.json(), error.status, _HEADERS.get(error.status), "application/json")
 
 
+@lru_cache(16)
 def is_loopback(host: str) -> bool:
     with suppress(ValueError):
         return ipaddress.ip_address(host).is_loopback

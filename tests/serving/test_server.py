@@ -15,14 +15,12 @@ from prometheus_client import REGISTRY
 from structlog.testing import capture_logs
 
 from model_runtime.hosted import open_hosted
-from model_runtime.hosted.replies import read_answers
 from model_runtime.protocol import Locate, ModelError, Refusal, Request, Response
 from policies.pages.sorter import PageSorter
 from streams.messages import Message
 from tamis.server.listening import listen
 from tamis.server.settings import ServerSettings
 from tests.policies.scripted import POLICY, Scripted
-from tests.serving.provider import good_answer
 from tests.serving.running import running, until
 
 QUESTIONS = {"injection": POLICY.questions["injection"].model_dump()}
@@ -43,9 +41,8 @@ class Model(Scripted):
             assert self.release.wait(60)
         if self.broken:
             raise ModelError("the device is lost")
-        if question := requests[0].questions.get("probe"):  # The script knows only the policy's names.
-            answers = {"probe": good_answer(question.model_dump())} if self.can_answer(question) else {}
-            return [Response(model=self.name, answers=read_answers(answers, requests[0].questions, states[0]))]
+        if "probe" in requests[0].questions:  # The script knows only the policy's questions.
+            return [Response(model=self.name, answers={}, unanswered=["probe"])]
         if "private poison" in states:
             raise KeyError("private poison")
         refusal = Refusal(code="too_long", message="over the maximum context length")
