@@ -27,7 +27,6 @@ class Asker:
         self._model = model
         self._answerable = {name for name, question in policy.questions.items() if model.can_answer(question)}
         self._safety = {name: policy.questions[name] for name in policy.safety if name in self._answerable}
-        self._options = {name: set(option_keys(question)) for name, question in policy.questions.items()}
 
     @property
     def reads_later_windows(self) -> bool:
@@ -64,21 +63,21 @@ class Asker:
                 if answer is None:
                     if name in self._safety:
                         gaps.append(f"no_answer:{name}")
-                elif not self._fits(name, vars(answer)):
+                elif not fits(self._policy.questions[name], vars(answer)):
                     gaps.append(f"invalid_answer:{name}")
                 elif name not in answers or self._is_worse(name, answer, answers[name]):
                     answers[name] = answer
         model = replies[0].model if replies and isinstance(replies[0], Response) else self._model.name
         return Answered(answers, list(dict.fromkeys(gaps)), model)
 
-    def _fits(self, name: str, answer: Stored) -> bool:
-        question = self._policy.questions[name]
-        if answer["type"] != question.type or not usable(answer):
-            return False
-        return isinstance(question, Noul) or answer["probabilities"].keys() == self._options[name]
-
     def _is_worse(self, name: str, answer: Answer, than: Answer) -> bool:
         return self._policy.severity(name, vars(answer)) > self._policy.severity(name, vars(than))
+
+
+def fits(question: Decision, answer: Stored) -> bool:
+    if answer.get("type") != question.type or not usable(answer):
+        return False
+    return isinstance(question, Noul) or answer["probabilities"].keys() == set(option_keys(question))
 
 
 def decide(model: Model, requests: Sequence[Request]) -> list[Response | Refusal]:

@@ -26,7 +26,7 @@ def usable(answer: Stored) -> bool:
             return 0 <= answer["noul"] <= 1
         probabilities = answer["probabilities"].values()
         return abs(sum(probabilities) - 1) <= SUM_TOLERANCE and min(probabilities) >= 0
-    except (KeyError, TypeError):
+    except (KeyError, TypeError, AttributeError):
         return False
 
 
@@ -77,7 +77,7 @@ class FactCheck:
 class AnswerCheck:
     """A condition on an answer, ready to run."""
 
-    __slots__ = ("named", "others", "question", "rising", "threshold")
+    __slots__ = ("measure", "named", "offset", "others", "question", "rising", "sign", "threshold")
 
     def __init__(self, condition: Condition) -> None:
         self.question = condition.question or ""
@@ -85,22 +85,24 @@ class AnswerCheck:
         self.others = condition.none_of is not None
         self.threshold = condition.threshold
         self.rising = condition.below is None
+        self.sign = 1.0 if self.rising else -1.0
+        self.offset = self.sign * (_ROUNDING - self.threshold)
+        self.measure = repr((self.question, sorted(self.named), self.others))
+        """The same for all checks that have the same `value`."""
 
     def excess(self, answer: Stored) -> float:
-        """How far the answer is past the threshold: the condition holds from 0 up.
+        """How far the answer is past the threshold: the condition holds from 0 up."""
+        return self.sign * self.value(answer) + self.offset
 
-        It measures the options' total probability or, with none named, P(yes) or the expected score.
-        """
-        if self.named:
-            probabilities = answer["probabilities"]
-            value = 0.0
-            for option in self.named:
-                value += probabilities[option]
-            if self.others:
-                value = sum(probabilities.values()) - value
-        else:
-            value = answer[answer["type"]]
-        return value - self.threshold + _ROUNDING if self.rising else self.threshold - value - _ROUNDING
+    def value(self, answer: Stored) -> float:
+        """The options' total probability or, with none named, P(yes) or the expected score."""
+        if not self.named:
+            return answer[answer["type"]]
+        probabilities = answer["probabilities"]
+        value = 0.0
+        for option in self.named:
+            value += probabilities[option]
+        return sum(probabilities.values()) - value if self.others else value
 
     def likeliest(self, answer: Stored) -> str | None:
         """The option that did most to meet the condition."""

@@ -16,6 +16,7 @@ from policies.policy import FORMAT_VERSION, Policy
 
 BUILTIN = Path(__file__).parent / "builtin"
 MAX_NODES = 100_000
+LABEL_FIELDS = ("label", "labels")
 _RESERVED = "error is the action of a dead letter: choose another name"
 
 Key = tuple[str | int, ...]
@@ -131,6 +132,8 @@ def _mistakes(policy: Policy) -> Iterator[Mistake]:
     for key in ("fields", "locate"):
         if getattr(policy, key) and key not in policy.kind.keys:
             yield (key,), f"has no meaning for {policy.records} records"
+    if leaked := [name for name in policy.fields if name in LABEL_FIELDS]:
+        yield ("fields",), f"{leaked[0]} holds labels, which the model must not see"
     actions = policy.kind.actions
     if policy.otherwise == "error":
         yield ("otherwise",), _RESERVED

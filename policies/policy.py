@@ -52,19 +52,6 @@ class _Step(NamedTuple):
     facts: list[FactCheck]
     answers: list[AnswerCheck]
 
-    def test(self, answers: Mapping[str, Stored], facts: Mapping[str, Fact]) -> tuple[float, Sequence[str]]:
-        """The excess of the weakest condition, which is negative if the rule fails, and the questions not answered."""
-        for fact in self.facts:
-            if not fact.holds(facts):
-                return -inf, ()
-        weakest, lacking = inf, []
-        for check in self.answers:
-            if check.question not in answers:
-                lacking.append(check.question)
-            elif (excess := check.excess(answers[check.question])) < weakest:
-                weakest = excess
-        return weakest, lacking
-
     def reason(self, answers: Mapping[str, Stored], facts: Mapping[str, Fact]) -> str:
         """The rule's name, with the likeliest option of its first question or else the status: `junk:parked`."""
         if self.answers:
@@ -131,6 +118,10 @@ class Policy(Strict):
         ]
 
     @cached_property
+    def _measures(self) -> list[AnswerCheck]:
+        return list({check.measure: check for step in self._steps for check in step.answers}.values())
+
+    @cached_property
     def _locate_check(self) -> AnswerCheck | None:
         return AnswerCheck(self.locate.when) if self.locate else None
 
@@ -172,7 +163,9 @@ class Policy(Strict):
             gaps = [*gaps, *(f"invalid_answer:{name}" for name in invalid)]
         (action, reasons, margin), missing = self._apply_rules(answers, facts)
         if missing:
-            return Outcome(REVIEW, [NEEDS_MODEL, *(f"unanswered:{name}" for name in missing), *gaps], None)
+            return Outcome(
+                REVIEW, [NEEDS_MODEL, *(f"unanswered:{name}" for name in dict.fromkeys(missing)), *gaps], None
+            )
         if action != self.clean_action:
             return Outcome(action, [*reasons, *gaps], margin)
         if self.locate and self.wants_locate(answers) and located != self.locate_digest:
@@ -185,25 +178,41 @@ class Policy(Strict):
 
     def _apply_rules(self, answers: Mapping[str, Stored], facts: Mapping[str, Fact]) -> tuple[Outcome, list[str]]:
         """What the rules say, and the unanswered questions, safety aside, that could have given another action."""
-        action = None
+        values = {
+            each.measure: each.value(answers[each.question]) for each in self._measures if each.question in answers
+        }
+        action, margin = None, inf
         reasons = []
         undecided: list[tuple[str, str]] = []
-        distances: list[tuple[str | None, float]] = []
+        misses: list[tuple[str, float]] = []
         for step in self._steps:
-            if action and (step.action != action or not step.answers):
+            _, given, fact_checks, answer_checks = step
+            if action and (given != action or not answer_checks):
                 continue
-            excess, lacking = step.test(answers, facts)
-            if excess < 0:
-                distances.append((step.action, -excess))
-            elif lacking:
-                undecided += [(step.action, question) for question in lacking if question not in self.safety]
+            for fact in fact_checks:
+                if not fact.holds(facts):
+                    break
             else:
-                distances += [] if action else [(None, excess)]
-                reasons.append(step.reason(answers, facts))
-                action = step.action
+                weakest, answered = inf, True
+                for check in answer_checks:
+                    if check.measure not in values:
+                        answered = False
+                    elif (excess := check.sign * values[check.measure] + check.offset) < weakest:
+                        weakest = excess
+                if weakest < 0:
+                    misses.append((given, -weakest))
+                elif not answered:
+                    undecided += [(given, check.question) for check in answer_checks if check.question not in answers]
+                else:
+                    action, margin = given, margin if action else weakest
+                    reasons.append(step.reason(answers, facts))
         action = action or self.otherwise
-        margin = min([distance for other, distance in distances if other != action], default=inf)
-        missing = list(dict.fromkeys([question for other, question in undecided if other != action]))
+        for given, distance in misses:
+            if distance < margin and given != action:
+                margin = distance
+        missing = (
+            [name for given, name in undecided if given != action and name not in self.safety] if undecided else []
+        )
         return Outcome(action, reasons, None if margin == inf else round(margin, 4)), missing
 
 

@@ -1,4 +1,4 @@
-"""A file of Decisions API requests to a file of responses."""
+"""A file of Decisions API requests to a file of responses, or of any records to their verdicts."""
 
 from collections.abc import Sequence
 from functools import partial
@@ -31,11 +31,7 @@ class Unread(NamedTuple):
 
 
 def run_requests(path: str, settings: ModelSettings, target: Path | None) -> files.Tally:
-    tally = files.Tally()
-    files.survey([path], tally)  # A missing file is reported before the model loads.
-    check_outputs([target], [path])
-    model = load_model(settings)
-    key = files.survey([path], tally, version("tamis"), settings.model_dump(exclude={"batch_tokens"}), model.name)
+    model, tally, key = _start([path], settings, target)
     lines = (
         Unread(line.reasons[0], line.source) if isinstance(line, DeadLetter) else line
         for line in read_lines(path, MAX_REQUEST_BYTES, tally.on_read)
@@ -43,6 +39,35 @@ def run_requests(path: str, settings: ModelSettings, target: Path | None) -> fil
     with show_progress(tally, "requests", target), open_output(target, key) as output:
         files.run(lines, partial(_answer, model), output, tally, batch_records=BATCH_REQUESTS)
     return tally
+
+
+def run_records(path: str, settings: ModelSettings, target: Path | None, policy_path: Path) -> files.Tally:
+    from policies.json.records import MAX_RECORD_BYTES, JsonHandler, JsonVerdict
+    from policies.loading import load_policy
+    from tamis.pages import PageFileSettings, run_pages
+
+    policy = load_policy(policy_path)
+    if policy.records == "pages":
+        return run_pages(
+            path, PageFileSettings.model_validate(dict(settings) | {"policy": policy_path, "output": target})
+        )
+    if policy.records != "json":
+        raise ValueError(f"{policy_path} is for {policy.records}, which has its own command: see tamis --help")
+    model, tally, key = _start([path, str(policy_path)], settings, target)
+    lines = read_lines(path, MAX_RECORD_BYTES, tally.on_read)
+    with show_progress(tally, "records", target), open_output(target, key, [JsonVerdict, DeadLetter]) as output:
+        files.run(lines, JsonHandler(policy, model), output, tally, batch_records=BATCH_REQUESTS)
+    return tally
+
+
+def _start(paths: list[str], settings: ModelSettings, target: Path | None) -> tuple[Model, files.Tally, str | None]:
+    """The model, and the key under which an interrupted run of the same job left its results."""
+    tally = files.Tally()
+    files.survey(paths, tally)  # A missing file is reported before the model loads.
+    check_outputs([target], paths)
+    model = load_model(settings)
+    identity = version("tamis"), settings.model_dump(exclude={"batch_tokens"}), model.name
+    return model, tally, files.survey(paths, tally, *identity)
 
 
 def _answer(model: Model, lines: Sequence[Message | Unread]) -> list[Result]:

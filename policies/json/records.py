@@ -9,13 +9,14 @@ from pydantic import Field
 
 from model_runtime.protocol import Model
 from policies.judging import Judge, RecordVerdict, Subject, fit_state
+from policies.loading import LABEL_FIELDS
 from policies.masking import mask_id
 from policies.policy import Policy
 from streams.lines import parse_object
 from streams.messages import BadRecord, DeadLetter, Message, Result
 
 MAX_RECORD_BYTES = 32 << 20
-WITHHELD = ("id", "label", "labels")
+WITHHELD = ("id", *LABEL_FIELDS)
 
 
 class JsonVerdict(RecordVerdict):
@@ -28,6 +29,11 @@ class JsonHandler:
     def __init__(self, policy: Policy, model: Model, withheld: Collection[str] = ()) -> None:
         if clash := [name for name in policy.fields if name in withheld]:
             raise ValueError(f"the policy shows the model the field {clash[0]}, which holds labels")
+        if not any(map(model.can_answer, policy.questions.values())):
+            raise ValueError(
+                f"{model.name} answers none of the questions of {policy.name}: choose Decider with --model, "
+                "here or hosted, or fit a student with tamis distill"
+            )
         self._judge = Judge(policy, model, JsonVerdict)
         self._policy = policy
         self._withheld = {*WITHHELD, *withheld}
@@ -36,13 +42,13 @@ class JsonHandler:
         return self._judge.results([self._read(message) for message in messages])
 
     def _read(self, message: Message) -> Subject | DeadLetter:
-        identifier = None
+        identifier = ""
         try:
-            record = parse_strictly(message.value)
-            identifier = record_id(record)
+            record = _parse(message.value)
+            identifier = mask_id(id_text(record.get("id")))
             state = self._state(record)
         except BadRecord as problem:
-            return DeadLetter(id=identifier, reasons=[str(problem)], source=message.source)
+            return DeadLetter(id=identifier or None, reasons=[str(problem)], source=message.source)
         states, gaps = fit_state(state, self._policy)
         identifier = identifier or hashlib.sha256(message.value).hexdigest()[:16]
         return Subject(identifier, states, message.source, gaps=gaps, extra={"shown": list(map(mask_id, state))})
@@ -56,7 +62,7 @@ class JsonHandler:
         return {name: record[name] for name in names}
 
 
-def parse_strictly(value: bytes) -> dict[str, Any]:
+def _parse(value: bytes) -> dict[str, Any]:
     """An object that can be written as JSON again. Raises BadRecord."""
     record = parse_object(value)
     try:
@@ -66,11 +72,10 @@ def parse_strictly(value: bytes) -> dict[str, Any]:
     return record
 
 
-def record_id(record: dict[str, Any], field: str = "id") -> str | None:
-    """The id as a verdict gives it. Spreadsheets and pandas turn 7 into 7.0, and a blank into NaN."""
-    value = record.get(field)
-    if value is None or value == "" or value != value:
-        return None
+def id_text(value: Any) -> str:
+    """Empty for no id. Spreadsheets and pandas turn 7 into 7.0, and a blank into NaN."""
+    if value is None or value != value:
+        return ""
     if type(value) not in (str, int, float):
-        raise BadRecord(f"the field {field} is neither text nor a number")
-    return mask_id(str(int(value) if isinstance(value, float) and value.is_integer() else value))
+        raise BadRecord("the id is neither text nor a number")
+    return str(int(value) if isinstance(value, float) and value.is_integer() else value)

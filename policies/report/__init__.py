@@ -14,6 +14,7 @@ _TEMPLATES = Environment(
 )
 _TEMPLATES.filters["count"] = "{:,}".format
 _TEMPLATES.filters["percent"] = "{:.1%}".format
+_TEMPLATES.filters["zip"] = zip
 
 
 def write_report(path: Path, template: str, **values: Any) -> None:

@@ -1,0 +1,1 @@
+"""Measure a policy on labels, choose its thresholds, and apply them to stored verdicts."""

@@ -1,0 +1,151 @@
+"""Applies a policy to stored verdicts, with no model."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator
+from itertools import count
+from typing import TYPE_CHECKING, Any
+
+import msgspec
+
+from policies.kinds import REVIEW
+from policies.policy import NEEDS_MODEL, Outcome, Policy
+from policies.tuning.stored import FIELDS, Parser, StoredVerdict, check_schema, checked, encode, place
+from streams.messages import BadRecord, DeadLetter, Message, Result, Source
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+EXAMPLES = 3
+
+
+class Redecider:
+    def __init__(self, policy: Policy) -> None:
+        self.policy = policy
+        self.tested = [name for name in policy.questions if policy.checks_on(name)]
+        self._plans: dict[bytes, tuple[Policy, list[str]]] = {}
+
+    def __call__(self, verdict: StoredVerdict, source: Source) -> Outcome:
+        """Raises ValueError for answers to other questions, and BadRecord for answers that cannot be read."""
+        if (asked := encode(verdict.asked)) not in self._plans:
+            self._plans[asked] = self._plan(verdict.asked or {}, source)
+        policy, unasked = self._plans[asked]
+        answers, gaps = verdict.answers or {}, verdict.gaps or ()
+        tested = {name: answers[name] for name in self.tested if name in answers and name not in unasked}
+        try:
+            outcome = policy.decide(tested, verdict.facts or {}, gaps, verdict.located)
+        except (KeyError, TypeError, AttributeError):
+            raise BadRecord("an answer or a fact of the verdict does not fit the policy") from None
+        if unasked and outcome.action in (policy.clean_action, policy.kind.unchecked):
+            lacking = [f"unanswered:{name}" for name in unasked if name in self.policy.safety]
+            if lacking and NEEDS_MODEL not in outcome.reasons:
+                return Outcome(REVIEW, [NEEDS_MODEL, *lacking, *gaps], None)
+        return outcome
+
+    def _plan(self, asked: dict[str, str], source: Source) -> tuple[Policy, list[str]]:
+        """The policy to apply to verdicts with these questions, and the questions that they were never asked."""
+        digests = self.policy.digests
+        if changed := [name for name in digests if asked.get(name, digests[name]) != digests[name]]:
+            raise ValueError(
+                f"{place(source)}: the stored answers to {', '.join(changed)} were given to a different question "
+                "(its wording, options, fields or place under safety changed): restore it, or run the model again"
+            )
+        if asked and not asked.keys() & digests.keys():
+            raise ValueError(f"{place(source)}: the verdict answers none of the questions of {self.policy.id}")
+        # A safety question that a model could not answer is excused. One that no model was asked is not.
+        safety = tuple(name for name in self.policy.safety if name in asked)
+        return self.policy.model_copy(update={"safety": safety}), [name for name in self.tested if name not in asked]
+
+
+class Rewriter:
+    """Gives verdicts their new actions, and keeps count of what changed."""
+
+    def __init__(self, policy: Policy, only_changed: bool = False) -> None:
+        self._decide = Redecider(policy)
+        self._parse = Parser(policy.questions, self._decide.tested)
+        self._policy = policy
+        self._only_changed = only_changed
+        self.actions: Counter[str] = Counter()
+        self.moves: Counter[tuple[str, str]] = Counter()
+        """By old and new action. A pair of equals counts verdicts whose reasons alone changed."""
+        self.examples: dict[tuple[str, str], list[str]] = defaultdict(list)
+        self.needs_model = 0
+
+    def lines(self, messages: Iterable[Message | DeadLetter]) -> Iterator[Result]:
+        """A line that cannot be decided becomes a dead letter, whether or not only changes are wanted."""
+        for message in messages:
+            if isinstance(message, DeadLetter):
+                self.actions[message.action] += 1
+                yield message.result()
+                continue
+            verdict = None
+            try:
+                verdict, fields = self._parse(message)
+                changes = self._changes(verdict, message.source)
+            except BadRecord as problem:
+                self.actions["error"] += 1
+                identifier = None if verdict is None or verdict.id is None else str(verdict.id)
+                yield DeadLetter(id=identifier, reasons=[str(problem)], source=message.source).result()
+                continue
+            action = changes.get("action", verdict.action)
+            if action != verdict.action or not self._only_changed:
+                value = encode(fields | changes)
+                yield Result(action, (), msgspec.json.format(value, indent=-1) if "record" in message.source else value)
+
+    def batches(self, batches: Iterable["pa.RecordBatch"], path: str) -> Iterator["pa.RecordBatch"]:
+        """The same for the rows of a Parquet file, whose other columns pass through untouched."""
+        numbers = count(1)
+        return (self._batch(batch, path, numbers) for batch in batches)
+
+    def _batch(self, batch: "pa.RecordBatch", path: str, numbers: Iterator[int]) -> "pa.RecordBatch":
+        from policies.tuning.columns import some_fields, with_columns
+
+        rows = some_fields(batch, FIELDS, self._policy.questions, self._decide.tested)
+        moved = []
+        for row in rows:
+            source: Source = {"path": path, "record": next(numbers)}
+            check_schema(row.get("schema"), source)
+            try:
+                verdict = checked(msgspec.convert(row, StoredVerdict), source)
+                row |= self._changes(verdict, source)
+            except (BadRecord, msgspec.ValidationError):
+                raise ValueError(f"{place(source)}: the row is not a verdict that Tamis wrote") from None
+            moved.append(row["action"] != verdict.action)
+        names = "action", "reasons", "margin", "unanswered", "policy"
+        batch = with_columns(batch, {name: [row.get(name) for row in rows] for name in names})
+        return batch.filter(moved) if self._only_changed else batch
+
+    def _changes(self, verdict: StoredVerdict, source: Source) -> dict[str, Any]:
+        if verdict.action == "error":
+            self.actions["error"] += 1
+            return {}
+        action, reasons, margin = self._decide(verdict, source)
+        self.actions[action] += 1
+        self.needs_model += NEEDS_MODEL in reasons
+        if action != verdict.action or reasons != verdict.reasons:
+            move = verdict.action, action
+            self.moves[move] += 1
+            if self.moves[move] <= EXAMPLES:
+                self.examples[move].append(str(verdict.id)[:60])
+        answers = verdict.answers or ()
+        unanswered = [name for name in self._policy.questions if name not in answers]
+        return {
+            "action": action,
+            "reasons": reasons,
+            "margin": margin,
+            "unanswered": unanswered,
+            "policy": self._policy.id,
+        }
+
+    def summary(self) -> list[str]:
+        moved = sum(size for (old, new), size in self.moves.items() if old != new)
+        lines = [f"{self.actions.total():,} verdicts under {self._policy.id}: {moved:,} changed action"]
+        for (old, new), size in self.moves.most_common():
+            move = f"{old} -> {new}" if old != new else f"{new}, other reasons"
+            lines.append(f"  {move:<32}{size:>10,}  such as {', '.join(self.examples[old, new])}")
+        lines.append("Now:")
+        lines += [f"  {action:<32}{size:>10,}" for action, size in self.actions.most_common()]
+        if self.needs_model:
+            lines.append(
+                f"{self.needs_model:,} are in review because they need an answer or a locate pass that never ran"
+            )
+        return lines
