@@ -4,6 +4,7 @@ import hashlib
 import re
 from bisect import bisect_left
 from collections.abc import Callable, Iterable, Iterator
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 from policies.patterns import Found
@@ -45,17 +46,35 @@ def mask_id(identifier: str) -> str:
     return identifier if masked == identifier else f"{masked}#{hashlib.sha256(identifier.encode()).hexdigest()[:16]}"
 
 
-def mask_json(value: Any, name: str = "") -> Any:
+def mask_json(value: Any, name: str = "", *, secrets_only: bool = False) -> Any:
     """Mask each string in a JSON value, keys included. A field's name can mark it as a secret, or as an id."""
     if isinstance(value, dict):
-        return {mask_id(key): mask_json(item, key) for key, item in value.items()}
+        mask_key = mask_recurring_secrets if secrets_only else mask_id
+        return {mask_key(key): mask_json(item, key, secrets_only=secrets_only) for key, item in value.items()}
     if isinstance(value, list):
-        return [mask_json(item, name) for item in value]
-    if not isinstance(value, str):
+        items = [mask_json(item, name, secrets_only=secrets_only) for item in value]
+        if len(items) > 1 and all(isinstance(item, str) for item in items):
+            line = " ".join(items)  # In an argv, the word before says that the next is a password.
+            return items if (masked := mask_recurring_secrets(line)) == line else [masked]
+        return items
+    if type(value) not in (str, int) or value == "":
         return value
-    if is_secret_name(name):
-        return "[SECRET]"
-    return mask_id(value) if name.lower().endswith("id") else mask(value)
+    if isinstance(value, str):
+        if is_secret_name(name):
+            return "[SECRET]"
+        mask_text = mask_recurring_secrets if secrets_only else mask_id if name.lower().endswith("id") else mask
+        if (masked := mask_text(value)) != value:
+            return masked
+    field = f'"{name}": "{str(value)[:200]}"'
+    return "[SECRET]" if name and mask_recurring_secrets(field) != field else value
+
+
+def mask_recurring_secrets(text: str) -> str:
+    """`mask_secrets`, with a memory of short texts: keys recur in every record, and a command is in two fields."""
+    return _mask_short(text) if len(text) < 2000 else mask_secrets(text)
+
+
+_mask_short = lru_cache(1024)(mask_secrets)
 
 
 def apply_masks(text: str, spans: Iterable[Found]) -> Masked:

@@ -3,8 +3,7 @@
 from collections.abc import Sequence
 
 from model_runtime.protocol import Locate, LocateAnswer, Model, Question, Refusal, Request, Response
-from policies.event_masking import _mask_value
-from policies.masking import find_personal
+from policies.masking import find_personal, mask_json
 
 
 class MaskSecrets:
@@ -34,7 +33,7 @@ def _masked(request: Request) -> Request:
     state = request.state
     if isinstance(state, str) and any(isinstance(question, Locate) for question in request.questions.values()):
         return request.model_copy(update={"state": _starred(state)})
-    return request.model_copy(update={"state": _mask_value(state)})
+    return request.model_copy(update={"state": mask_json(state, secrets_only=True)})
 
 
 def _starred(text: str) -> str:
