@@ -14,6 +14,8 @@ from tamis.settings import Settings
 if TYPE_CHECKING:
     from streams.agents.reading import Logs
 
+MAX_EVENT_BYTES = 8 << 20
+"""The largest event on a topic."""
 LogFormat = Literal["numbat", "claude-code", "codex", "chat", "openhands", "otel", "atif", "dialogue", "commands"]
 LogPaths = Annotated[list[Path], typer.Argument(metavar="LOG...", help="Log files, folders, or - for standard input.")]
 

@@ -24,7 +24,7 @@ from streams.agents.transcript import LogFile, Reader
 from streams.agents.values import loads, string
 from streams.inputs import STDIN, AnyPath, path_text
 from streams.lines import read_lines
-from streams.messages import BadRecord, DeadLetter
+from streams.messages import BadRecord, DeadLetter, Source
 
 # The first that recognises a record reads it, so those that know it by one common key come last.
 READERS: dict[str, type[Reader]] = {
@@ -51,6 +51,7 @@ class Logs:
         self.paths = [file for path in paths for file in _files(path)]
         self.format, self.tools, self.max_bytes = format, parse_tool_map(tool_map), max_bytes
         self.coverage: list[Coverage] = []
+        self._source: Source = {}
 
     @property
     def lost(self) -> int:
@@ -61,6 +62,19 @@ class Logs:
         for file in self._read():
             for _, event in file:
                 yield event
+
+    def source_of(self, event: Event) -> Source:
+        """The place of the event that was just read. The evidence in one of numbat's is about another file."""
+        here = event.evidence.local_path == self._source["path"]
+        return self._source | {"line": event.evidence.line} if here else self._source
+
+    def dead_letters(self) -> list[DeadLetter]:
+        """One for each file with records that could not be read."""
+        lossy = [(file, file.lost - len(file.problems)) for file in self.coverage if file.lost]
+        return [
+            DeadLetter(reasons=file.problems + [f"and {more:,} more"] * (more > 0), source={"path": file.path})
+            for file, more in lossy
+        ]
 
     def sessions(self) -> Iterator[Session]:
         """In order of their first event, each as soon as no later record of its file can add to it."""
@@ -93,7 +107,7 @@ class Logs:
             return coverage.problem(_INSPECT)
         try:
             for item in read_lines(path, self.max_bytes):
-                log.source = item.source
+                self._source = log.source = item.source
                 try:
                     if isinstance(item, DeadLetter):
                         raise BadRecord(item.reasons[0])

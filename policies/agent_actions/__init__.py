@@ -1,0 +1,1 @@
+"""Asks a policy about each event of an agent log."""

@@ -1,0 +1,8 @@
+from policies.kinds import REVIEW, RecordKind
+
+KIND = RecordKind(
+    facts={"event_type": str, "tool_name": str, "has_content": bool, "has_secret": bool},
+    actions=("routine", "alert", REVIEW, "skip"),
+    clean="routine",
+    unchecked="unchecked",
+)

@@ -1,0 +1,61 @@
+"""The agent-actions job: its settings, the handler that files and Kafka share, and the file run."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from importlib.metadata import version
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from pydantic import Field
+
+from tamis.agent_logs import LogSettings, open_logs
+from tamis.settings import ModelSettings
+
+if TYPE_CHECKING:
+    from policies.agent_actions.handler import ActionHandler
+    from streams.files import Tally
+
+
+class ActionSettings(ModelSettings):
+    policy: Path | None = Field(None, description="A policy file. Default: the built-in one.")
+
+
+class ActionFileSettings(ActionSettings, LogSettings):
+    output: Path | None = Field(None, description="Write here: .jsonl, .jsonl.gz, .jsonl.zst or .parquet.")
+
+
+@contextmanager
+def open_handler(settings: ActionSettings, *, service: bool = False) -> Iterator[ActionHandler]:
+    from policies.agent_actions.handler import ActionHandler, load_action_policy
+    from tamis.models import load_model
+
+    yield ActionHandler(load_action_policy(settings.policy), load_model(settings, service=service))
+
+
+def run_actions(paths: Sequence[Path], settings: ActionFileSettings) -> Tally:
+    """One verdict for each event, then a dead letter for each file with records that could not be read."""
+    from policies.agent_actions.handler import ActionVerdict
+    from streams import files
+    from streams.messages import DeadLetter, Message
+    from streams.progress import show_progress
+    from streams.writers import check_outputs, open_output
+
+    tally = files.Tally()
+    with open_logs(paths, settings) as logs:
+        check_outputs([settings.output], [*logs.paths, *filter(None, [settings.policy])])
+
+        def items() -> Iterator[Message | DeadLetter]:
+            yield from (Message(event.to_json(), logs.source_of(event)) for event in logs.events())
+            yield from logs.dead_letters()
+
+        with open_handler(settings) as handler:
+            chosen = settings.model_dump(exclude={"output", "cache_size", "batch_tokens"})
+            key = files.survey(logs.paths, tally, version("tamis"), chosen, handler.policy.id, handler.model.name)
+            with (
+                show_progress(tally, "events", settings.output),
+                open_output(settings.output, key, [ActionVerdict, DeadLetter]) as output,
+            ):
+                files.run(items(), handler, output, tally)
+    return tally
