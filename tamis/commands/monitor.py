@@ -1,0 +1,105 @@
+from __future__ import annotations
+
+import sys
+import threading
+import time
+from typing import TYPE_CHECKING, Literal, Self, cast
+
+from pydantic import Field, model_validator
+
+from tamis.agent_logs import MAX_EVENT_BYTES
+from tamis.cli import command
+from tamis.kafka import TopicSettings, WorkerSettings, _on_stop, _serve_metrics
+from tamis.rules import RuleSettings, notices, rules_in_force
+
+if TYPE_CHECKING:
+    from rules.monitor.watcher import RuleWatcher
+
+_WORKER = WorkerSettings.model_fields
+
+
+class MonitorSettings(RuleSettings, TopicSettings):
+    group: str = Field(
+        "tamis-monitor",
+        pattern=r"^[A-Za-z0-9._-]{1,200}$",
+        description="The consumer group. Its monitors share the input. State goes in GROUP-sessions and GROUP-state.",
+    )
+    input: str = Field(description="The topic of agent events.")
+    output: str = Field(description="The topic for findings, and for notices of events that were not fully analysed.")
+    dead_letters: str = Field(description="The topic for records that are not events. It holds raw data.")
+    reload_seconds: float = Field(2, gt=0, description="How often to look for changed rule files.")
+    session_idle_hours: float = Field(168, gt=0, description="A session's steps are forgotten after this long a pause.")
+    max_state_bytes: int = Field(512 << 20, gt=0, description="Past this, the longest idle sessions are forgotten.")
+    stall_seconds: float = cast(float, _WORKER["stall_seconds"])
+    metrics_host: str = cast(str, _WORKER["metrics_host"])
+    metrics_port: int | None = cast(int, _WORKER["metrics_port"])
+    log_level: Literal["debug", "info", "warning", "error"] = cast(Literal["info"], _WORKER["log_level"])
+
+    @model_validator(mode="after")
+    def _check_topics(self) -> Self:
+        if len({self.input, self.output, self.dead_letters, f"{self.group}-sessions", f"{self.group}-state"}) < 5:
+            raise ValueError(
+                "--input, --output, --dead-letters, GROUP-sessions and GROUP-state must be different topics"
+            )
+        return self
+
+
+@command("monitor")
+def monitor(settings: MonitorSettings) -> None:
+    """Apply the rules to a topic of agent events as they come, until SIGTERM."""
+    import structlog
+
+    from streams import logs
+    from streams.faust_app.app import Plan, run
+    from streams.faust_app.login import credentials
+    from streams.faust_app.stages import Topics
+    from streams.faust_app.topics import own_topics
+    from streams.metrics import Health
+
+    logs.configure(settings.log_level)
+    log = structlog.get_logger(__name__)
+    _on_stop(lambda: sys.exit(0))
+    watcher = _watcher(settings)
+    cluster, options = settings.cluster(MAX_EVENT_BYTES), settings.options()
+    login = credentials(options)
+    names = (settings.input, settings.output, settings.dead_letters)
+    with cluster.explained():
+        limits = settings.check(cluster, names)
+        own = own_topics(settings.brokers, options, settings.group, settings.partitions)
+    health = Health(settings.stall_seconds)
+    log.info("starting", metrics=_serve_metrics(cast(WorkerSettings, settings), health))
+    topics = Topics(*names, *own, limits)
+    idle_seconds = 3600 * settings.session_idle_hours
+    run(
+        Plan(settings.brokers, options, login, settings.group, topics, idle_seconds, settings.max_state_bytes),
+        watcher,
+        health,
+    )
+    log.info("stopped")
+
+
+def _watcher(settings: MonitorSettings) -> RuleWatcher:
+    """Load the rules, and keep them up to date from a thread."""
+    import structlog
+
+    from rules.engine import Engine
+    from rules.monitor.reloading import Reloader
+    from rules.monitor.watcher import RuleWatcher
+
+    log = structlog.get_logger(__name__)
+    reloader = Reloader(settings.rules_dir, lambda: Engine(rules_in_force(settings)))
+    watcher = RuleWatcher(reloader.engine)
+
+    def announce() -> None:
+        log.info("rules in force", count=len(reloader.engine.rules), notices=notices(reloader.engine))
+
+    def follow() -> None:
+        while True:
+            time.sleep(settings.reload_seconds)
+            if reloader.poll():
+                watcher.use(reloader.engine)
+                announce()
+
+    announce()
+    threading.Thread(target=follow, name="rules", daemon=True).start()
+    return watcher
