@@ -43,7 +43,7 @@ def judge(name: str, predictions: Sequence[Prediction]) -> Judgement:
     truth = np.array([each.record.targets[name].argmax() for each in first])
     right = np.array([each.probabilities.argmax() for each in first]) == truth
     states = [each.record.viewed.views[each.view] for each in first]
-    lengths = [[len(str(state.get("text", state)))] for state in states]
+    lengths = [[len(str(state.get("text", ""))), len(str(state))] for state in states]
     trivial = DecisionTreeClassifier(max_depth=1).fit(lengths, truth).predict(lengths) == truth
     gain = right.astype(int) - trivial
     by_group: Counter[str] = Counter()
@@ -101,8 +101,9 @@ def card(policy: Policy, records: Sequence[Record], rows: Sequence[str], effects
         f"## Policy `{policy.name}`",
         "",
         f"Fitted on {real:,} real records and {len(records) - real:,} examples. Every figure is on real records, each",
-        "predicted by a fit that left out its whole group. Intervals are 95% and take records as independent, so they",
-        "are too narrow where groups are few. The baseline is the best rule with one threshold on length, or none.",
+        "predicted by stages fitted without its whole group; the few numbers that blend the stages were fitted",
+        "on those predictions. Intervals are 95% and take records as independent, so they are too narrow where groups",
+        "are few. The baseline is the best rule with one threshold on length.",
         "",
         "| Question | Answered | Accuracy | Baseline | Groups |",
         "|---|---|---|--:|--:|",

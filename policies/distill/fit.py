@@ -14,7 +14,7 @@ from model_runtime.student.head import Head, blended, softmax
 
 FOLDS = 10
 INNER_FOLDS = 4
-TREES, LEAVES = 100, 450
+TREES, LEAVES, LEAF_ROWS, TRIED_SHARE = 100, 250, 2, 0.15
 LINEAR_PENALTY = 1.0
 BIAS_PENALTY = 30.0
 GROUPED_EXAMPLE_WEIGHT, EXAMPLE_WEIGHT = 0.1, 0.25
@@ -54,7 +54,9 @@ def fit_head(rows: Rows, balance: float) -> tuple[Head, np.ndarray]:
 def _fit_stages(rows: Rows, kept: np.ndarray, written: tuple[np.ndarray, np.ndarray] | None) -> Head:
     linear, by_words = written or _fit_linear(rows, kept)
     weights = np.where(rows.real, 1, np.where(rows.group == "", EXAMPLE_WEIGHT, GROUPED_EXAMPLE_WEIGHT))
-    forest = ExtraTreesRegressor(TREES, max_leaf_nodes=LEAVES, min_samples_leaf=2, max_features=0.2, random_state=0)
+    forest = ExtraTreesRegressor(
+        TREES, max_leaf_nodes=LEAVES, min_samples_leaf=LEAF_ROWS, max_features=TRIED_SHARE, random_state=0
+    )
     forest.fit(np.hstack([by_words, rows.counts])[kept], rows.targets[kept], weights[kept])
     return pack(linear, forest)
 

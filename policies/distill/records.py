@@ -1,5 +1,7 @@
 """Training records: the states that a model would be shown, each with its targets and its group."""
 
+import hashlib
+import json
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
@@ -8,12 +10,14 @@ from itertools import islice
 from typing import Any, NamedTuple, get_args
 from urllib.parse import urlsplit
 
-import orjson
-
+from policies.agent_actions.state import event_state
 from policies.distill.targets import Targets, from_labels
+from policies.json.records import WITHHELD, id_text
+from policies.judging import fit_state
 from policies.masking import mask_id
 from policies.pages.state import page_states
 from policies.policy import Policy
+from streams.agents.events import parse_event
 from streams.lines import parse_object
 from streams.messages import BadRecord, DeadLetter, Message
 from streams.pages.extract import Extractor, extract
@@ -81,17 +85,29 @@ def _view_page(policy: Policy, page: Page) -> Viewed:
 
 def _identify_json(item: Any, _: PageFormat, label_keys: set[str]) -> Identity:
     record = parse_object(item.value)
-    identifier = str(record.get("id", item.source.get("record", item.source["line"])))
-    return Identity(identifier, identifier, {key: value for key, value in record.items() if key not in label_keys})
+    identifier = id_text(record.get("id")) or hashlib.sha256(item.value).hexdigest()[:16]
+    withheld = {*WITHHELD, *label_keys}
+    return Identity(identifier, identifier, {key: value for key, value in record.items() if key not in withheld})
 
 
-def _view_json(_: Policy, record: Any) -> Viewed:
-    return Viewed({"record": record})
+def _identify_event(item: Any, _: PageFormat, __: set[str]) -> Identity:
+    event = parse_event(item.value, item.source)
+    if event is None:
+        raise BadRecord("the record is not an event")
+    return Identity(event.event_id, event.session_id or event.event_id, event_state(event))
+
+
+def _view_fields(policy: Policy, record: dict[str, Any]) -> Viewed:
+    if lacking := [name for name in policy.fields if record.get(name) is None]:
+        raise BadRecord(f"the record lacks the field {lacking[0]}, or it holds labels")
+    states, _ = fit_state({name: record[name] for name in policy.fields or record}, policy)
+    return Viewed({"record": states[0]}, whole=len(states) == 1)
 
 
 SUBJECTS = {
     "pages": Subject(_identify_page, _view_page, ("url", "status"), ("visible_text", "other_text"), ("hidden_text",)),
-    "json": Subject(_identify_json, _view_json, ("id",)),
+    "json": Subject(_identify_json, _view_fields),
+    "agent-actions": Subject(_identify_event, _view_fields),
 }
 
 
@@ -120,9 +136,8 @@ class Collector:
                     if isinstance(viewed, BadRecord):
                         self.skipped[str(viewed)] += 1
                     else:
-                        records.append(Record(viewed, targets, identity.group, identity.group or identity.id, real))
-                        if not real:
-                            records[-1] = records[-1]._replace(family=identity.id)
+                        family = identity.group if real else identity.id
+                        records.append(Record(viewed, targets, identity.group, family, real))
         if next(labelled, None):
             self.skipped[f"files read only as far as --max-records {limit}"] += 1
         return records
@@ -149,7 +164,7 @@ class Collector:
                 **from_labels(place, {name: raw.get(key) for name, key in self.label_fields.items()}, self.policy),
                 **self.targets.get(identity.id, {}),
             }
-            digest = hash(orjson.dumps(identity.content, default=lambda page: page.html or page.text))
+            digest = hash(json.dumps(identity.content, default=lambda page: page.html or page.text))
             if not targets:
                 self.skipped["no label or verdict has the record's id"] += 1
             elif digest in seen:

@@ -9,6 +9,7 @@ import numpy as np
 from model_runtime.answers import option_keys
 from model_runtime.protocol import Decision
 from policies.conditions import usable
+from policies.json.records import id_text
 from policies.policy import Policy
 from streams.lines import parse_object, read_lines
 from streams.messages import BadRecord, DeadLetter
@@ -85,8 +86,12 @@ def load_targets(
             targets.setdefault(str(verdict.get("id")), {}).update(from_verdict(place, verdict, policy))
     for path in labels:
         for place, label in read_objects(path):
-            given = from_labels(place, label.get("labels") if label.get("id") is not None else None, policy)
-            targets.setdefault(str(label["id"]), {}).update(given)
+            try:
+                identifier = id_text(label.get("id"))
+            except BadRecord as error:
+                raise ValueError(f"{place}: {error}") from None
+            given = from_labels(place, label.get("labels") if identifier else None, policy)
+            targets.setdefault(identifier, {}).update(given)
             if label.get("group"):
-                groups[str(label["id"])] = str(label["group"])
+                groups[identifier] = str(label["group"])
     return targets, groups

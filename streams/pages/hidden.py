@@ -25,10 +25,11 @@ HIDING_STYLE = re.compile(
 TEXT_ATTRIBUTES = ("alt", "title", "aria-label", "content", "value")
 COMMENT = re.compile(r"<!--(.*?)(?:-->|\Z)", re.DOTALL)
 DATA_ATTRIBUTE = re.compile(r""" data-[\w-]{1,60}=(?:"([^"]{25,})"|'([^']{25,})')""")
-JSON_STRING = re.compile(r'"((?:[^"\\]|\\.)*+)"?')
+# Between the values of JSON, between the statements of scripts, and base64.
+CODE_BREAK = re.compile(r'[{}]|"[:,]\s?\\{0,9}"|";|\);|\b[A-Za-z0-9+/]{200,}')
 TAG = re.compile(r"</?[a-zA-Z][^<>]*>")
 SENTENCE = re.compile(
-    r"(?: [^\s=_{}<>/\d-]{1,25}+){4}"  # A word and four more, or a run in a script that is written without spaces.
+    r"(?: [^\s=_<>/|&+-]{1,25}+){4}"  # A word and four more, or a run in a script that is written without spaces.
     r"|[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u9fff]{8}"
 )
 TAG_CHARACTERS = re.compile("[\U000e0020-\U000e007e]{8,}")  # Invisible copies of ASCII. A flag emoji has up to six.
@@ -49,19 +50,20 @@ def take_hidden(tree: HTMLTree) -> list[Node]:
 def asides(html: str, tree: HTMLTree) -> list[str]:
     """Sentences in comments, attributes and inert elements. Markup and short labels there are left out."""
     passages = dict.fromkeys(passage for passage in _passages(html, tree) if len(passage) >= 8)
-    plain = (" ".join(TAG.sub(" ", passage).split()) for passage in passages)
-    return [passage for passage in plain if SENTENCE.search(passage)]
+    pieces = (piece for passage in passages for piece in CODE_BREAK.split(TAG.sub(" ", passage)))
+    plain = (" ".join(piece.split()) for piece in pieces)
+    return [piece for piece in plain if SENTENCE.search(piece) or TAG_CHARACTERS.search(piece)]
 
 
 def _passages(html: str, tree: HTMLTree) -> Iterator[str]:
     yield from COMMENT.findall(html)
-    yield from (unescape(double or single) for double, single in DATA_ATTRIBUTE.findall(html))
+    values = map("".join, DATA_ATTRIBUTE.findall(html))
+    yield from (unescape(value) for value in values if " " in value or not value.isascii())
     for name in TEXT_ATTRIBUTES:
         yield from (node[name] for node in select(tree, f'[{name}]:not([{name}=""])'))
-    yield from (node.inner_html for node in select(tree, "template, select, noframes, iframe"))
+    yield from (node.html for node in select(tree, "template, select, noframes, iframe"))
     for node in select(tree, 'script[type="application/ld+json"], script[type^="text/"]:not([type$="script"])'):
-        text = node.text or ""
-        yield from JSON_STRING.findall(text) if node["type"].endswith("json") else [text]
+        yield node.text or ""
 
 
 def hidden_text(passages: list[str], visible: str) -> str:

@@ -16,7 +16,7 @@ class DistillSettings(PageFormatSettings):
     verdicts: list[Path] = Field([], description="Verdicts whose probabilities the student learns. Repeatable.")
     label_field: list[str] = Field([], description="QUESTION=FIELD: each record holds that label. Repeatable.")
     group_field: str | None = Field(
-        None, description="Records that share this field, up to any @, are held out together. Default: a page's host."
+        None, description="Records that share this field, up to any @, are held out together. Default: host or session."
     )
     examples: list[Path] = Field([], description="Made-up records with `labels`, never scored. Repeatable.")
     encoder: str | None = Field(None, description="HUB_ID@REVISION or a folder. Default: multilingual MiniLM.")
@@ -27,11 +27,13 @@ class DistillSettings(PageFormatSettings):
 @command("distill")
 def distill(
     settings: DistillSettings,
-    inputs: Annotated[list[str], typer.Argument(metavar="INPUT...", help="The records: pages, or any JSON Lines.")],
+    inputs: Annotated[
+        list[str], typer.Argument(metavar="INPUT...", help="The records: pages, events or any JSON Lines.")
+    ],
 ) -> int:
     """Fit a student to labels or to stored verdicts, and write its folder and card."""
     from model_runtime.student.encoder import DEFAULT_ENCODER, Encoder
-    from policies.distill.records import SUBJECTS, Collector
+    from policies.distill.records import Collector
     from policies.distill.targets import MAX_LINE_BYTES, load_targets
     from policies.distill.teach import check_folder, teach
     from policies.loading import builtin_path, load_policy
@@ -39,8 +41,6 @@ def distill(
     from streams.pages.readers import read_pages
 
     policy = load_policy(settings.policy or builtin_path("pages"))
-    if policy.records not in SUBJECTS:
-        raise ValueError(f"distill takes a policy whose records are {' or '.join(SUBJECTS)}")
     if not (settings.labels or settings.verdicts or settings.label_field):
         raise ValueError("give the student something to learn: --labels, --label-field or --verdicts")
     label_fields = dict(pair.partition("=")[::2] for pair in settings.label_field)
