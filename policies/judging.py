@@ -82,7 +82,7 @@ class Judge(Generic[Verdict]):
                     unanswered=[name for name in policy.questions if name not in answered.answers],
                     facts=dict(subject.facts),
                     gaps=gaps,
-                    asked=policy.digests if read else {},
+                    asked=policy.asked(len(read if self._asker.reads_later_windows else read[:1])),
                     model=answered.model,
                     policy=policy.id,
                     source=subject.source,

@@ -93,6 +93,24 @@ class Policy(Strict):
         }
 
     @cached_property
+    def window_digests(self) -> dict[str, str]:
+        """For each safety question, a digest of what makes one window's answer worse than another's.
+
+        While all its conditions measure the same thing, their thresholds make no difference to that.
+        """
+        digests = {}
+        for name in self.safety:
+            checks = self.checks_on(name)
+            measures = list({(check.measure, check.sign) for check in checks})
+            order = measures if len(measures) == 1 else [(check.measure, check.sign, check.offset) for check in checks]
+            digests[f"{name}:worst"] = _digest(order)[:8]
+        return digests
+
+    def asked(self, windows: int) -> dict[str, str]:
+        """What a verdict stores as `asked`, when the model read so many windows."""
+        return self.digests | self.window_digests if windows > 1 else self.digests if windows else {}
+
+    @cached_property
     def locate_digest(self) -> str | None:
         """Stands for the locate questions in a verdict whose record they were run on."""
         return _digest(self.locate.model_dump(mode="json")["questions"])[:8] if self.locate else None

@@ -62,7 +62,7 @@ class Calibrator:
         """
         fit, held, tail = self._fit[aim.error], self._held[aim.error], 1 - confidence
         size, total = worst_case_size(fit.groups), len(fit.scores) + len(held.scores)
-        goal = f"{aim.error} at most {aim.rate * 100:g}% of the records labelled {' or '.join(self._sides[aim.error])}"
+        goal = f"{aim.error} at most {aim.rate * 100:g}% of the records {self._named(aim.error)}"
         lines = [*self._heading(), f"Aim: {goal}, with {confidence * 100:g}% confidence."]
         if (best := upper_bound(0, size, tail)) > aim.rate:
             needed = ceil(log(tail) / log(1 - aim.rate))
@@ -84,7 +84,7 @@ class Calibrator:
         if not len(allowed):
             return Calibration(None, [*lines, "No threshold meets the aim: too many are wrong at every one."])
         chosen = allowed[0 if aim.error == "lose" else -1]
-        threshold = self._threshold(cuts[chosen])
+        threshold = abs(float(cuts[chosen]))
         lines += self._table(threshold)
         lines.append(f"By the labels that chose it, the true share is at most {bounds[rates[chosen]]:.2%}.")
         wrong = int(self._errors(aim.error, held, cuts[[chosen]])[0])
@@ -99,10 +99,10 @@ class Calibrator:
             *self._heading(),
             f"Costs: {costs.lose:g} for a record that is lost, {costs.miss:g} for one that is missed.",
         ]
-        for error, keys in self._sides.items():
+        for error in self._sides:
             worth = worst_case_size(np.concatenate([self._fit[error].groups, self._held[error].groups]))
             if worth < MIN_FOR_COSTS:
-                lack = f"{worth:,.0f} independent ones say {' or '.join(keys)}, and it takes {MIN_FOR_COSTS}"
+                lack = f"{worth:,.0f} independent records are {self._named(error)}, and it takes {MIN_FOR_COSTS}"
                 return Calibration(None, [*lines, f"Too few labels: {lack}."])
 
         def cost(part: dict[str, Sample], cuts: np.ndarray) -> np.ndarray:
@@ -112,7 +112,7 @@ class Calibrator:
         cuts, present = self._cuts(), self.knob.check.threshold
         fitted = cost(self._fit, cuts)
         cheapest = cuts[np.isclose(fitted, fitted.min(), rtol=1e-9, atol=0)]
-        threshold = self._threshold(cheapest[len(cheapest) // 2])
+        threshold = abs(float(cheapest[len(cheapest) // 2]))
         before, after = cost(self._held, np.array([self._cut(present), self._cut(threshold)]))
         lines += [
             *self._table(threshold),
@@ -121,6 +121,11 @@ class Calibrator:
         if after >= before:
             return Calibration(present, [*lines, f"That is no gain, so the threshold stays at {present:g}."])
         return Calibration(threshold, [*lines, *self._effects(threshold)])
+
+    def _named(self, error: str) -> str:
+        keys = self._sides[error]
+        others = [key for key in (*self.knob.negatives, *self.knob.positives) if key not in keys]
+        return f"not labelled {' or '.join(others)}" if len(others) < len(keys) else f"labelled {' or '.join(keys)}"
 
     def _kept(self, groups: int) -> int:
         return groups - int(groups * self.held_out)
@@ -136,9 +141,6 @@ class Calibrator:
             short = ((low + high) / 2).round(digits)
             cuts = np.where((short > low + 1e-10) & (short < high - 1e-10), short, cuts)
         return cuts
-
-    def _threshold(self, cut: float) -> float:
-        return abs(float(cut))
 
     def _cut(self, threshold: float) -> float:
         return self.knob.check.sign * (threshold - 1e-12)

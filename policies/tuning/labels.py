@@ -78,6 +78,7 @@ class Coverage(BaseModel):
             f"Labels for questions that the policy lacks ({', '.join(list(self.unknown_questions)[:EXAMPLES])})": (
                 self.unknown_questions.total()
             ),
+            f"Models whose answers are pooled ({', '.join(self.models)})": len(self.models) * (len(self.models) > 1),
             "Verdicts of another policy, decided again under this one": self.redecided,
         }
         return [f"{text}: {count:,}" for text, count in counts.items() if count]

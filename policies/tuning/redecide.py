@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from itertools import count
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import msgspec
 
@@ -18,31 +18,37 @@ if TYPE_CHECKING:
 EXAMPLES = 3
 
 
+class _Plan(NamedTuple):
+    """How to decide the verdicts that were asked one set of questions."""
+
+    policy: Policy
+    usable: list[str]
+    lacking: list[str]
+    """Why the stored answers cannot vouch for a record."""
+
+
 class Redecider:
     def __init__(self, policy: Policy) -> None:
         self.policy = policy
         self.tested = [name for name in policy.questions if policy.checks_on(name)]
-        self._plans: dict[bytes, tuple[Policy, list[str]]] = {}
+        self._plans: dict[bytes, _Plan] = {}
 
     def __call__(self, verdict: StoredVerdict, source: Source) -> Outcome:
         """Raises ValueError for answers to other questions, and BadRecord for answers that cannot be read."""
         if (asked := encode(verdict.asked)) not in self._plans:
             self._plans[asked] = self._plan(verdict.asked or {}, source)
-        policy, unasked = self._plans[asked]
+        policy, usable, lacking = self._plans[asked]
         answers, gaps = verdict.answers or {}, verdict.gaps or ()
-        tested = {name: answers[name] for name in self.tested if name in answers and name not in unasked}
+        tested = {name: answers[name] for name in usable if name in answers}
         try:
             outcome = policy.decide(tested, verdict.facts or {}, gaps, verdict.located)
         except (KeyError, TypeError, AttributeError):
             raise BadRecord("an answer or a fact of the verdict does not fit the policy") from None
-        if unasked and outcome.action in (policy.clean_action, policy.kind.unchecked):
-            lacking = [f"unanswered:{name}" for name in unasked if name in self.policy.safety]
-            if lacking and NEEDS_MODEL not in outcome.reasons:
-                return Outcome(REVIEW, [NEEDS_MODEL, *lacking, *gaps], None)
+        if lacking and outcome.action in (policy.clean_action, policy.kind.unchecked):
+            return outcome if NEEDS_MODEL in outcome.reasons else Outcome(REVIEW, [NEEDS_MODEL, *lacking, *gaps], None)
         return outcome
 
-    def _plan(self, asked: dict[str, str], source: Source) -> tuple[Policy, list[str]]:
-        """The policy to apply to verdicts with these questions, and the questions that they were never asked."""
+    def _plan(self, asked: dict[str, str], source: Source) -> _Plan:
         digests = self.policy.digests
         if changed := [name for name in digests if asked.get(name, digests[name]) != digests[name]]:
             raise ValueError(
@@ -53,7 +59,11 @@ class Redecider:
             raise ValueError(f"{place(source)}: the verdict answers none of the questions of {self.policy.id}")
         # A safety question that a model could not answer is excused. One that no model was asked is not.
         safety = tuple(name for name in self.policy.safety if name in asked)
-        return self.policy.model_copy(update={"safety": safety}), [name for name in self.tested if name not in asked]
+        lacking = [f"unanswered:{name}" for name in self.policy.safety if name not in asked]
+        orders = self.policy.window_digests.items()
+        lacking += [f"other_windows:{key.partition(':')[0]}" for key, order in orders if asked.get(key, order) != order]
+        usable = [name for name in self.tested if name in asked]
+        return _Plan(self.policy.model_copy(update={"safety": safety}), usable, lacking)
 
 
 class Rewriter:
@@ -89,7 +99,7 @@ class Rewriter:
             action = changes.get("action", verdict.action)
             if action != verdict.action or not self._only_changed:
                 value = encode(fields | changes)
-                yield Result(action, (), msgspec.json.format(value, indent=-1) if "record" in message.source else value)
+                yield Result(action, (), msgspec.json.format(value, indent=-1) if b"\n" in value else value)
 
     def batches(self, batches: Iterable["pa.RecordBatch"], path: str) -> Iterator["pa.RecordBatch"]:
         """The same for the rows of a Parquet file, whose other columns pass through untouched."""

@@ -78,20 +78,25 @@ class Evaluation(BaseModel):
     questions: dict[str, QuestionScores]
     actions: dict[str, Counter[str]]
     """By the action that the labels call for, the actions that the answers gave."""
+    agreement: Estimate | None
+    """The share of the records that get the action that their labels call for."""
     flips: list = []
 
 
 def evaluate(policy: Policy, cases: Sequence[Case], coverage: Coverage) -> Evaluation:
     labelled = {name: [case for case in cases if name in case.labels] for name in policy.questions}
     actions: dict[str, Counter[str]] = defaultdict(Counter)
+    agreed = []
     tested = {name for name in policy.questions if policy.checks_on(name)}
     for case in cases:
         if right := {name: _certain(policy.questions[name], case.labels[name]) for name in tested & case.labels.keys()}:
             stored = case.verdict
             wanted = policy.decide(case.answers | right, stored.facts or {}, stored.gaps or (), stored.located)
             actions[wanted.action][case.outcome.action] += 1
+            agreed.append((wanted.action == case.outcome.action, case.group))
     questions = {name: _question(policy, name, each) for name, each in labelled.items() if each}
-    return Evaluation(policy=policy.id, coverage=coverage, questions=questions, actions=actions)
+    agreement = proportion([same for same, _ in agreed], group_codes([group for _, group in agreed]))
+    return Evaluation(policy=policy.id, coverage=coverage, questions=questions, actions=actions, agreement=agreement)
 
 
 def distribution(stored: Stored) -> dict[str, float]:
