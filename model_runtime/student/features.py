@@ -33,7 +33,8 @@ class Fields(NamedTuple):
 
 def fields(state: Any, ignored: Collection[str]) -> Fields:
     """A state's top-level values. The numbers of a nested object are named `key.name`; its other values are text."""
-    texts, numbers = {}, {}
+    texts: dict[str, str] = {}
+    numbers: dict[str, float] = {}
     for key, value in (state if isinstance(state, dict) else {"": state}).items():
         if key in ignored or value is None:
             continue
