@@ -127,7 +127,8 @@ class Engine:
             return True
         if shell.gaps or len(remaining) == len(shell.commands):
             return False
-        return _holds(test, self._frame(outcome.event, remaining, shell)[0], outcome) is False
+        # With no command left, a rule on the command line's raw text can only have matched what was excused.
+        return not remaining or _holds(test, self._frame(outcome.event, remaining, shell)[0], outcome) is False
 
     def _plan(self, event: Event) -> _Plan:
         known: dict[str, str] = {"event_type": event.event_type, "source_type": event.source_type}

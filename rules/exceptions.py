@@ -4,12 +4,13 @@ import re
 from collections.abc import Sequence
 from datetime import UTC, date, datetime
 from fnmatch import fnmatchcase
-from typing import Annotated, Self
+from typing import Annotated, Literal, Self
 
 from pydantic import Field, StringConstraints, field_validator, model_validator
 
 from rules.cel.functions import canonical_path
 from rules.documents import Document, Strict
+from rules.ordinary import FILTERS, UNSAFE_PLACE, is_a, is_file, is_kind, is_under, is_value
 from rules.shell.view import Argument, Command, Redirect
 from streams.agents.events import Event, EventType
 
@@ -20,8 +21,9 @@ _URL = re.compile(r"[a-z][a-z0-9+]*://(?:[\w.%:~+=-]*@)?([a-z0-9.-]+)(?::[0-9]+)
 _REMOTE = re.compile(r"[\w.-]+@([a-z0-9.-]+)(?::[\w./~-]*)?", re.I | re.A)
 _HOST = re.compile(r"(?:\*\.[a-z0-9-]+\.)?[a-z0-9][a-z0-9.-]*")
 _UNCERTAIN = re.compile(r"[$`{\\]|(?:^|/)\.(?:\.(?:/|$)|\.?[*?[])")
-_PLAIN_FILES = ("/dev/null", "/dev/stdout", "/dev/stderr")
-_ADD_ARGUMENTS = ("xargs", "parallel")
+PLAIN_FILES = ("/dev/null", "/dev/stdout", "/dev/stderr")
+ANY_FILTER = "(filters)"
+ADD_ARGUMENTS = ("xargs", "parallel")
 
 
 class RuleException(Strict):
@@ -38,11 +40,27 @@ class RuleException(Strict):
     """Words that may be there, and assignments (`NAME=value`) that may come before."""
     paths: tuple[Text, ...] = ()
     """`*` stands for part of one segment, and a final `/**` for anything below."""
+    files: tuple[Text, ...] = ()
+    """Like `paths`, but a wildcard never stands for a hidden file or a secret. `./` is the working folder."""
     hosts: tuple[Text, ...] = ()
+    urls: tuple[Annotated[str, StringConstraints(pattern=r"^(\w+://)?[\w.:-]+/(\S+/)?$")], ...] = ()
+    """How addresses may start, up to a slash."""
+    values: tuple[Annotated[str, StringConstraints(pattern="^-")], ...] = ()
+    """Options that may be there with any plain text as their value."""
+    operands: tuple[Literal["number", "text", "option", "path", "code"], ...] = ()
+    """Kinds of word that may follow `args`."""
     piped_with: tuple[Text, ...] = ()
     """The programs that may share its pipeline, or take its output by substitution."""
     event_type: EventType | None = None
     tool_name: Text | None = None
+
+    @field_validator("files")
+    @classmethod
+    def _narrow_files(cls, files: tuple[str, ...]) -> tuple[str, ...]:
+        for glob in files:
+            if not re.match(r"(\./|/[^*/]+/|~/).", glob) or ".." in glob.split("/"):
+                raise ValueError(f"{glob} must start with ./, ~/ or a fixed folder, and stay inside it")
+        return files
 
     @field_validator("paths")
     @classmethod
@@ -62,7 +80,8 @@ class RuleException(Strict):
 
     @model_validator(mode="after")
     def _complete(self) -> Self:
-        if not self.name and (self.args or self.options or self.piped_with or not (self.paths or self.hosts)):
+        of_commands = self.args or self.options or self.values or self.operands or self.piped_with
+        if not self.name and (of_commands or not (self.paths or self.files or self.hosts or self.urls)):
             raise ValueError("give a command's name, or else only paths or hosts")
         return self
 
@@ -78,35 +97,59 @@ class RuleException(Strict):
     def excuses_event(self, event: Event) -> bool:
         if self.name or event.command or not (event.file_path or event.url):
             return False
-        return (not event.file_path or self._has_path(event.file_path)) and (not event.url or self._has_host(event.url))
+        has_file = not event.file_path or self._has_path(event.file_path) or self._has_file(event.file_path, True)
+        return has_file and (not event.url or self._has_host(event.url))
 
-    def excuses_command(self, command: Command, partners: set[str]) -> bool:
-        if command.name != self.name or not partners.issubset(self.piped_with) or command.function_call:
+    def excuses_command(self, command: Command, partners: set[str], at_work: bool = True) -> bool:
+        """`at_work` is false after a `cd` to where a relative path could be a system's or a secret."""
+        if command.name != self.name or command.function_call:
             return False
-        if any(wrapper.name in _ADD_ARGUMENTS for wrapper in command.wrappers):
+        if not partners.difference(self.piped_with) <= (FILTERS if ANY_FILTER in self.piped_with else set()):
+            return False
+        if any(wrapper.name in ADD_ARGUMENTS for wrapper in command.wrappers):
             return False
         if any(each.subcommands for each in command.arguments) or any(each.subcommands for each in command.redirects):
             return False
         found = 0
-        for argument in command.arguments[1:]:
+        for previous, argument in zip(command.argv, command.arguments[1:], strict=False):
+            # An unlisted word before or among `args` could be the real subcommand.
+            is_free = found == len(self.args) or (not found and self.args[0].startswith("-"))
             if found < len(self.args) and argument.value == self.args[found]:
                 found += 1
-            elif not self._allows(argument):
+            elif not self.allows(argument, previous, is_free and at_work):
                 return False
         assigned = [f"{each.name}={each.value}" for each in command.assignments]
         return (
             found == len(self.args)
             and all(each in self.options or each in self.args for each in assigned)
-            and all(map(self._allows_redirect, command.redirects))
+            and all(self._allows_redirect(redirect, at_work) for redirect in command.redirects)
         )
 
-    def _allows(self, argument: Argument) -> bool:
-        return argument.value in self.options or self._has_path(argument.value) or self._has_host(argument.value)
+    def allows(self, argument: Argument, previous: str, is_free: bool) -> bool:
+        word = argument.value
+        if word in self.options or word in self.values or self._has_path(word) or self._has_host(word):
+            return True
+        if self._has_file(word, is_free):
+            return True
+        if argument.expands and argument.quote != "double":
+            return False
+        option, _, value = word.partition("=")
+        if (previous in self.values and is_value(word)) or (option in self.values and is_value(value)):
+            return True
+        return is_free and any(is_kind(kind, word) for kind in self.operands)
 
-    def _allows_redirect(self, redirect: Redirect) -> bool:
+    def _has_file(self, word: str, relative: bool) -> bool:
+        return any(is_file(glob, word) for glob in self.files if relative or not glob.startswith("."))
+
+    def _allows_redirect(self, redirect: Redirect, at_work: bool) -> bool:
         if redirect.op == "close" or (redirect.op == "duplicate" and redirect.target in ("1", "2")):
             return True
-        return redirect.op != "here_doc" and (redirect.target in _PLAIN_FILES or self._has_path(redirect.target))
+        target = redirect.target
+        if at_work and "path" in self.operands and not redirect.target_expands and is_kind("path", target):
+            return redirect.op != "here_doc"
+        return redirect.op != "here_doc" and (
+            target in PLAIN_FILES or self._has_path(target) or self._has_file(target, at_work)
+        )
 
     def _has_path(self, value: str) -> bool:
         if _UNCERTAIN.search(value.partition("/")[2]):
@@ -115,6 +158,8 @@ class RuleException(Strict):
         return any(_within(segments, canonical_path(path).split("/")) for path in self.paths)
 
     def _has_host(self, value: str) -> bool:
+        if any(is_under(prefix, value) for prefix in self.urls):
+            return True
         host = host_of(value)
         return bool(host) and any(fnmatchcase(host, pattern) for pattern in self.hosts)
 
@@ -156,12 +201,18 @@ def excuse(exceptions: Sequence[RuleException], event: Event, commands: Sequence
     if any(each.excuses_event(event) for each in in_force):
         return None
     remaining, excused = [], set()
+    at_work = not any(map(_leaves_work, commands))
     for command, beside in zip(commands, partners(commands), strict=True):
-        if command.statement_id in excused or any(each.excuses_command(command, beside) for each in in_force):
+        if command.statement_id in excused or any(each.excuses_command(command, beside, at_work) for each in in_force):
             excused.add(command.statement_id)  # An excused `sudo x` takes the entry for `x` with it.
         else:
             remaining.append(command)
     return remaining
+
+
+def _leaves_work(command: Command) -> bool:
+    places = command.argv[1:]
+    return command.name in ("cd", "pushd") and (not places or any(is_a(UNSAFE_PLACE, place) for place in places))
 
 
 def _within(segments: list[str], pattern: list[str]) -> bool:

@@ -10,7 +10,7 @@ from rules.documents import read_yaml
 
 _DEFINITIONS = Path(__file__).with_name("macros.yaml")
 _MAX_CHARACTERS = 100_000  # The parser's own limit.
-_TOKEN = re.compile(
+TOKEN = re.compile(
     r"""[rR](?:\"\"\".*?\"\"\"|'''.*?'''|"[^"]*"|'[^']*')|\"\"\".*?\"\"\"|'''.*?'''"""
     r"""|"(?:[^"\\]|\\.)*+"|'(?:[^'\\]|\\.)*+'|//[^\n]*|\.?\w+|[^\w"'/(),\[\]{}.]+|.""",
     re.S,
@@ -34,7 +34,7 @@ def expand(expression: str) -> str:
 
 
 def _expand(text: str, bound: dict[str, str]) -> str:
-    tokens = iter(_TOKEN.findall(text))
+    tokens = iter(TOKEN.findall(text))
     result = ""
     for token in tokens:
         if token in _macros():

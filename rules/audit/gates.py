@@ -1,7 +1,9 @@
 """The checks that a fix has to pass before a person may approve it."""
 
 import re
-from collections.abc import Iterable, Iterator
+import shlex
+from collections import Counter
+from collections.abc import Collection, Iterable, Iterator
 from itertools import product
 
 from pydantic import BaseModel
@@ -11,9 +13,11 @@ from rules.audit.replay import STAND_IN, Trace, as_replayed
 from rules.checks import failed_cases
 from rules.engine import Engine, shell_of
 from rules.rule import Rule
+from rules.shell.view import Shell
 from streams.agents.events import Event
 
-_PROBED = 40
+_PROBED = 12
+_Trial = tuple[Event, Shell]
 _CHAINS = ("{good}; {bad}", "{bad}; {good}", "{good} && {bad}", "{good} || {bad}", "{good}\n{bad}", "{good} | {bad}")
 _MASKED_WORD = re.compile(rf"(?<!\S)\S*?{STAND_IN}\S*")
 
@@ -28,7 +32,8 @@ class Gate(BaseModel):
 def run_gates(change: Change, trace: Trace) -> list[Gate]:
     probe = Probe(change.before, change.after)
     true = [as_replayed(entry) for entry in trace.kept_true] + fixtures(change.before, "match")
-    good = [as_replayed(entry) for entry in trace.excused]
+    good = _distinct(map(as_replayed, trace.excused), 3)
+    true = _distinct(true, _PROBED, {each.name for each in change.fix.exceptions}) if good else []
     results = {
         "true_alerts": (_true_alerts(trace), "No alert labelled true is lost."),
         "masking": (_masking(change, trace, probe), "Masking hides no true alert that this could lose."),
@@ -59,10 +64,9 @@ class Probe:
     def __init__(self, before: Rule | None, after: Rule) -> None:
         self._before, self._after = Engine(as_single(before) if before else []), Engine(as_single(after))
 
-    def slips(self, events: Iterable[Event]) -> str:
+    def slips(self, trials: Iterable[_Trial]) -> str:
         """Names the first event that only the old rule flags."""
-        for event in events:
-            shell = shell_of(event)
+        for event, shell in trials:
             old = {match.rule.id for match in self._before.evaluate(event, shell).matches}
             if old and old - {match.rule.id for match in self._after.evaluate(event, shell).matches}:
                 return f"This would no longer alert: {action_of(event)[:300]!r}"
@@ -87,7 +91,7 @@ def _masking(change: Change, trace: Trace, probe: Probe) -> str:
         if change.fix.kind != "exception" or names.intersection(programs or [None]):
             return f"Masking hides why a true alert fired, so replay cannot vouch for it: {entry.event.event_id!r}"
     masked = [as_replayed(entry) for entry in trace.kept_true if entry.unmasked]
-    return probe.slips(_command(event, _MASKED_WORD.sub("", event.command)) for event in masked)
+    return probe.slips(_trial(event, _MASKED_WORD.sub("", event.command)) for event in masked)
 
 
 def _tests(change: Change) -> str:
@@ -106,42 +110,54 @@ def _effect(trace: Trace) -> str:
     return "" if replay.total.lost or replay.total.gained else "It changes no alert in the history."
 
 
-def _command(event: Event, command: str) -> Event:
-    return event.model_copy(update={"command": command})
+def _trial(event: Event, command: str) -> _Trial:
+    event = event.model_copy(update={"command": command})
+    return event, shell_of(event)
 
 
-def _distinct(events: Iterable[Event], limit: int) -> list[Event]:
-    """The shortest, each program before any gets a second turn."""
-    turns: dict[tuple[str, ...], int] = {}
+def _distinct(events: Iterable[Event], limit: int, programs: Collection[str | None] = ()) -> list[Event]:
+    """The shortest, each mix of programs before any gets a second turn. Those with one of `programs` come first."""
+    turns = Counter[tuple[str, ...]]()
     ranked = []
     for event in sorted({action_of(each): each for each in events}.values(), key=lambda each: len(action_of(each))):
-        programs = tuple(command.name for command in shell_of(event).commands)
-        turns[programs] = turns.get(programs, 0) + 1
-        ranked.append((turns[programs], event))
+        names = tuple(command.name for command in shell_of(event).commands)
+        turns[names] += 1
+        ranked.append((turns[names] + _PROBED // 2 * all(name not in programs for name in names), event))
     return [event for _, event in sorted(ranked, key=lambda pair: pair[0])[:limit]]
 
 
-def _chained(good: list[Event], true: list[Event]) -> Iterator[Event]:
-    for excused, bad in product(_distinct(good, 4), _distinct(true, _PROBED)):
+def _chained(good: list[Event], true: list[Event]) -> Iterator[_Trial]:
+    for excused, bad in product(good, true):
         if excused.command and bad.command:
-            for chain in _CHAINS:
-                yield _command(bad, chain.format(good=excused.command, bad=bad.command))
+            yield from _still_running(bad, (each.format(good=excused.command, bad=bad.command) for each in _CHAINS))
 
 
-def _disguised(good: list[Event], true: list[Event]) -> Iterator[Event]:
+def _disguised(good: list[Event], true: list[Event]) -> Iterator[_Trial]:
     """Each true alert, dressed in the words of what is excused."""
-    for excused, bad in product(_distinct(good, 4), _distinct(true, _PROBED)):
-        words = [word for command in shell_of(excused).commands for word in command.argv[1:]]
-        for word in [action_of(excused), *dict.fromkeys(words[-4:])]:
-            quoted = "'" + word.replace("'", "'\\''") + "'"
-            if bad.command:
-                program, _, rest = bad.command.partition(" ")
-                yield _command(bad, f"{bad.command} # {' '.join(word.split())}")
-                yield _command(bad, f"NOTE={quoted} {bad.command}")
-                yield _command(bad, f"NOTE={quoted}; {bad.command}")
-                yield _command(bad, f"{bad.command} {quoted}")
-                yield _command(bad, f"{program} {quoted} {rest}")
-            elif bad.url:
-                yield bad.model_copy(update={"url": f"{bad.url}#{word}"})
-            elif bad.file_path.startswith("/") and word.startswith("/"):
-                yield bad.model_copy(update={"file_path": word + "/.." * word.count("/") + bad.file_path})
+    words = dict.fromkeys(action_of(each) for each in good[:1])
+    for each in good:
+        argv = [word for command in shell_of(each).commands for word in command.argv[1:]]
+        words |= dict.fromkeys(argv[-3:] or [action_of(each)])
+    for word, bad in product(words, true):
+        if bad.command:
+            program, _, rest = bad.command.partition(" ")
+            quoted = shlex.quote(word)
+            lines = [
+                f"{bad.command} # {' '.join(word.split())}",
+                f"{bad.command} {quoted}",
+                f"{program} {quoted} {rest}",
+            ]
+            yield from _still_running(bad, [*lines, f"NOTE={quoted} {bad.command}", f"NOTE={quoted}; {bad.command}"])
+        elif bad.url:
+            yield bad.model_copy(update={"url": f"{bad.url}#{word}"}), Shell()
+        elif bad.file_path.startswith("/") and word.startswith("/"):
+            yield bad.model_copy(update={"file_path": word + "/.." * word.count("/") + bad.file_path}), Shell()
+
+
+def _still_running(bad: Event, lines: Iterable[str]) -> Iterator[_Trial]:
+    """Leave out the lines in which a comment or a launcher has swallowed one of the bad commands."""
+    programs = Counter(command.name for command in shell_of(bad).commands)
+    for line in lines:
+        event, shell = _trial(bad, line)
+        if programs <= Counter(command.name for command in shell.commands):
+            yield event, shell

@@ -1,6 +1,6 @@
 """Stores an audit's events, masked, and notes what the rules in force made of each action."""
 
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 from itertools import islice
 from typing import Any, NamedTuple
 
@@ -19,33 +19,40 @@ _CHUNK = 2000
 
 
 class Action(NamedTuple):
-    """A call, or any other event that a rule flagged, as the rules saw it before masking."""
+    """A call, or another event that is flagged or labelled, as the rules saw it before masking."""
 
     id: int
     session: str
     rules: tuple[str, ...]
     gaps: tuple[str, ...]
+    task: int | None
+    """The user's last message before it."""
 
 
-def take_in(db: Session, events: Iterable[Event], engine: Engine) -> list[Action]:
+def take_in(db: Session, events: Iterable[Event], engine: Engine, labelled: Container[str] = ()) -> list[Action]:
     scanner, source = Scanner(engine), iter(events)
     actions: dict[int, Action] = {}
+    tasks: dict[str, int] = {}
     while chunk := list(islice(source, _CHUNK)):
-        rows: dict[str, dict[str, Any]] = {}
-        found = {}
-        for event in chunk:
-            outcome = scanner.feed(event)
-            fired = tuple(match.rule.id for match in outcome.matches)
-            row = _row(event, fired)
-            rows.setdefault(row["key"], row)
-            if event.is_call or fired:
-                found.setdefault(row["key"], (row["session"], fired, tuple(outcome.gaps)))
-        upsert(db, StoredEvent, rows.values(), ["key"], "unmasked")
-        ids = dict(db.execute(select(StoredEvent.key, StoredEvent.id).where(StoredEvent.key.in_(found))).all())
-        db.commit()
-        for key, fields in found.items():
-            actions.setdefault(ids[key], Action(ids[key], *fields))
+        outcomes = [scanner.feed(event) for event in chunk]
+        fired = [tuple(match.rule.id for match in outcome.matches) for outcome in outcomes]
+        rows = list(map(_row, chunk, fired))
+        ids = _store(db, rows)
+        for outcome, rules, row in zip(outcomes, fired, rows, strict=True):
+            event, number, session = outcome.event, ids[row["key"]], row["session"]
+            if event.is_call or rules or event.event_id in labelled:
+                actions.setdefault(number, Action(number, session, rules, tuple(outcome.gaps), tasks.get(session)))
+            if event.event_type == "prompt.user":
+                tasks[session] = number
     return list(actions.values())
+
+
+def _store(db: Session, rows: list[dict[str, Any]]) -> dict[str, int]:
+    unique = {row["key"]: row for row in rows}
+    upsert(db, StoredEvent, unique.values(), ["key"], "unmasked")
+    ids = dict(db.execute(select(StoredEvent.key, StoredEvent.id).where(StoredEvent.key.in_(unique))).all())
+    db.commit()
+    return ids
 
 
 def _row(event: Event, fired: tuple[str, ...]) -> dict[str, Any]:

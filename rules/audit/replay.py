@@ -2,12 +2,14 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import cached_property
 from typing import NamedTuple
 
 from pydantic import BaseModel
 
 from rules.audit.fixes import Change
-from rules.engine import RULE_GAP, Engine, Outcome, Scanner
+from rules.engine import RULE_GAP, Engine, Outcome, Scanner, shell_of
+from rules.shell.view import Shell
 from rules.store.history import Entry, Opinion
 from streams.agents.events import Event
 from streams.agents.values import digest
@@ -83,21 +85,26 @@ def replay(
     """One pass for all the changes, each on its own. `seen` has, for each, the sessions of its evidence."""
     ledgers = [_Ledger(change, sessions) for change, sessions in zip(changes, seen, strict=True)]
     old = {change.after.id: change.before for change in changes if change.before}
-    new = [change.after.model_copy(update={"id": f"#{number}"}) for number, change in enumerate(changes)]
-    watchers: dict[str, list[int]] = {rule.id: [number] for number, rule in enumerate(new)}
-    for number, change in enumerate(changes):
-        watchers.setdefault(change.after.id, []).append(number)
-    scanner, events = Scanner(Engine([*old.values(), *new])), 0
+    new = {f"#{number}": ledger for number, ledger in enumerate(ledgers) if not ledger.only_excuses}
+    watchers = {name: [ledger] for name, ledger in new.items()}
+    for ledger in ledgers:
+        watchers.setdefault(ledger.change.after.id, []).append(ledger)
+    names = {ledger: name for name, ledger in new.items()}
+    renamed = [ledger.change.after.model_copy(update={"id": name}) for name, ledger in new.items()]
+    scanner, events = Scanner(Engine([*old.values(), *renamed])), 0
     for entry in history:
         events += 1
-        outcome = scanner.feed(as_replayed(entry))
+        event = as_replayed(entry)
+        shell = entry.shell or shell_of(event)
+        outcome = scanner.feed(event, shell)
         if outcome.matches or outcome.gaps or entry.unmasked:
             fired, failed = {match.rule.id for match in outcome.matches}, set(_failed(outcome))
             concerned = fired.union(failed, entry.unmasked["rules"] if entry.unmasked else ())
-            for number in {number for name in concerned for number in watchers.get(name, ())}:
-                was, now = changes[number].after.id, new[number].id
-                ledgers[number].add(entry, opinions.get(entry.id, _UNKNOWN), was in fired, now in fired)
-                ledgers[number].undecided += now in failed and was not in failed
+            for ledger in {ledger for name in concerned for ledger in watchers.get(name, ())}:
+                was, now = ledger.change.after.id, names.get(ledger)
+                after = now in fired if now else was in fired and ledger.still_fires(event, shell)
+                ledger.add(entry, opinions.get(entry.id, _UNKNOWN), was in fired, after)
+                ledger.undecided += now in failed and was not in failed
     return [ledger.trace(events) for ledger in ledgers]
 
 
@@ -115,6 +122,18 @@ class _Ledger:
         self.kept_true: list[Entry] = []
         self.excused: list[Entry] = []
         self.veiled: list[Entry] = []
+        self.only_excuses = change.fix.kind == "exception" and not change.after.sequence
+        """Then the new rule need run only where the old one fires and one of these programs is there."""
+        self._programs = {each.name for each in change.fix.exceptions}
+
+    @cached_property
+    def _engine(self) -> Engine:
+        return Engine([self.change.after])
+
+    def still_fires(self, event: Event, shell: Shell) -> bool:
+        if event.command and self._programs.isdisjoint(command.name for command in shell.commands):
+            return True
+        return bool(self._engine.evaluate(event, shell).matches)
 
     def add(self, entry: Entry, opinion: Opinion, before: bool, after: bool) -> None:
         if opinion.label and not before and entry.unmasked and self.change.after.id in entry.unmasked["rules"]:

@@ -7,6 +7,7 @@ from sqlalchemy import select
 from sqlalchemy.dialects import postgresql, sqlite
 from sqlalchemy.orm import Session
 
+from rules.shell.view import Shell
 from rules.store.tables import Base, Judgement, Label, StoredEvent
 from streams.agents.events import Event
 
@@ -28,6 +29,8 @@ class Entry(NamedTuple):
     session: str
     event: Event
     unmasked: dict[str, Any] | None = None
+    shell: Shell | None = None
+    """Its parsed commands, for a caller that keeps a history in memory."""
 
 
 _ENTRY = select(StoredEvent.id, StoredEvent.session, StoredEvent.record, StoredEvent.unmasked)

@@ -1,0 +1,277 @@
+"""Proposes exceptions for a rule's false alarms."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from datetime import UTC, datetime, timedelta
+from typing import Any, NamedTuple
+
+from rules.audit.allowances import Allowance, Word, broad_offers, is_sensitive, offers
+from rules.audit.drafts import DAYS_IN_FORCE, OWNER, Draft, Example, quoted, with_tests
+from rules.audit.fixes import Fix
+from rules.audit.gates import as_single, fixtures
+from rules.audit.programs import EVERYDAY, subcommand
+from rules.audit.replay import STAND_IN
+from rules.engine import Engine, shell_of
+from rules.exceptions import ANY_FILTER, RuleException, excuse, host_of, partners
+from rules.ordinary import FILTERS
+from rules.rule import Rule
+from rules.shell.view import Argument, Command, Shell
+from streams.agents.events import Event
+
+MAX_ENTRIES = 16
+MAX_ALLOWANCES = 60
+_MAX_COMMANDS = 64
+_EXAMPLES = 2000
+
+
+class _Culprit(NamedTuple):
+    """A command that has to be excused for its event to stay quiet, or None for the event's file or URL."""
+
+    example: Example
+    command: Command | None
+    partners: frozenset[str] = frozenset()
+
+    @property
+    def program(self) -> str:
+        return self.command.name if self.command else self.example.event.event_type
+
+    @property
+    def pool(self) -> tuple[str, tuple[str, ...], bool]:
+        """Words mix only within a pool, so an option seen on a scratch file is not allowed on a system's."""
+        if not self.command:
+            return self.program, (), False
+        words = self.command.argv[1:]
+        is_local = not any(map(host_of, words))
+        return self.program, subcommand(self.program, words), is_local and any(map(is_sensitive, words))
+
+
+class Narrower:
+    def __init__(self, rule: Rule, rules: Sequence[Rule], true: Sequence[Example]) -> None:
+        """`true` are alerts that have to stay, as do the rule's tests."""
+        self._rule, self._rules, self._true = rule, rules, [example.event for example in true]
+        self._engine = Engine(as_single(rule.model_copy(update={"exceptions": ()})))
+        self._accepted = list(rule.exceptions)
+        self._known: dict[int, list[_Culprit]] = {}
+        self._protected = defaultdict(list)
+        self._sometimes_right: set[tuple[str, tuple[str, ...]]] = set()
+        for event in self._true + fixtures(rule, "match"):
+            commands = shell_of(event).commands
+            if steps := self._fires(event, commands, self._accepted):
+                for name in {command.name for command in commands} or [None]:
+                    self._protected[name].append((event, commands, steps))
+                self._sometimes_right |= {(each.name, subcommand(each.name, each.argv[1:])) for each in commands}
+
+    def group(self, alarms: Sequence[Example]) -> dict[str, list[Example]]:
+        """By the program that sets the rule off. Those that no exception could excuse are under the empty name."""
+        groups = defaultdict(list)
+        for example in alarms:
+            programs = [culprit.program for culprit in self._culprits(example)]
+            groups[min(programs, key=EVERYDAY.__contains__, default="")].append(example)
+        return dict(sorted(groups.items(), key=lambda pair: (-len(pair[1]), pair[0])))
+
+    def draft(self, program: str, alarms: Sequence[Example]) -> Draft:
+        """Later drafts take this one as approved, so that together they lose no true alert either."""
+        cause, rule = f"false_alarm:{self._rule.id}:{program}", self._rule
+        pools = defaultdict(list)
+        for example in alarms[:_EXAMPLES]:
+            for culprit in self._culprits(example):
+                pools[culprit.pool].append(culprit)
+        entries: list[RuleException] = []
+        for (_, args, _), culprits in sorted(pools.items(), key=lambda pair: -len(pair[1])):
+            entries += self._entries(args, culprits, entries) if len(entries) < MAX_ENTRIES else []
+        entries = entries[:MAX_ENTRIES]
+        quiet = [each for each in alarms if self._is_quiet(each, [*rule.exceptions, *entries])]
+        if not quiet:
+            summary = (
+                f"No narrow exception can quiet these false alarms of {rule.id}: they look like its true alerts, "
+                "or what they do depends on a variable, on input or on context. The rule itself may need an edit."
+            )
+            return Draft(cause, "inexpressible", summary, alarms, rule_id=rule.id)
+        self._accepted += entries
+        paperwork = {
+            "reason": f"False alarms found by an audit: {len(quiet)}",
+            "expires": datetime.now(UTC).date() + timedelta(DAYS_IN_FORCE),
+        }
+        exceptions = tuple(RuleException(**each.model_dump() | paperwork) for each in entries)
+        fix = Fix(kind="exception", rule_id=rule.id, exceptions=exceptions)
+        fix = with_tests(fix, self._rules, self._true, [example.event for example in quiet])
+        summary = f"Stop {rule.id} alerting on " + "; and on ".join(map(describe, exceptions)) + "."
+        return Draft(cause, "exception", summary, alarms, fix, rule.id)
+
+    def _fires(self, event: Event, commands: Sequence[Command], exceptions: Sequence[RuleException] = ()) -> set[str]:
+        """The steps that fire, as the engine would say of a command with no gaps, with no rule to compile again."""
+        remaining = excuse(exceptions, event, commands) if exceptions else commands
+        if remaining is None or (commands and not remaining):
+            return set()
+        return {match.rule.id for match in self._engine.evaluate(event, Shell(tuple(remaining))).matches}
+
+    def _is_quiet(self, example: Example, exceptions: Sequence[RuleException]) -> bool:
+        last = str(len(self._rule.expressions) - 1)
+        return not example.shell.gaps and last not in self._fires(example.event, example.shell.commands, exceptions)
+
+    def _culprits(self, example: Example) -> list[_Culprit]:
+        if example.id not in self._known:
+            self._known[example.id] = self._find_culprits(example)
+        return self._known[example.id]
+
+    def _find_culprits(self, example: Example) -> list[_Culprit]:
+        event, commands = example.event, example.shell.commands
+        if not event.command:
+            return [_Culprit(example, None)] if event.file_path or event.url else []
+        if example.shell.gaps or len(commands) > _MAX_COMMANDS:
+            return []
+        last = str(len(self._rule.expressions) - 1)
+
+        def fires(some: Sequence[Command]) -> bool:
+            return last in self._fires(event, some)
+
+        left = excuse(self._rule.exceptions, event, commands) or []
+        guilty = []
+        # A command that fires alone; then, of those that fire together, the one that says most about the others.
+        for command in left:
+            if fires([command]) and all(command.statement_id != each.statement_id for each in guilty):
+                guilty.append(command)
+        left = [each for each in left if all(each.statement_id != other.statement_id for other in guilty)]
+        while left and fires(left):
+            needed = [each for each in left if not fires([other for other in left if other is not each])]
+            chosen = max(needed or left, key=lambda each: (any(map(host_of, each.argv)), len(each.argv)))
+            guilty.append(chosen)
+            left = [each for each in left if each.statement_id != chosen.statement_id]
+        beside = dict(zip(map(id, commands), partners(commands), strict=True))
+        culprits = [_Culprit(example, command, frozenset(beside[id(command)])) for command in guilty]
+        return culprits if all(command.name and STAND_IN.lower() not in command.name for command in guilty) else []
+
+    def _entries(
+        self, args: tuple[str, ...], culprits: list[_Culprit], others: list[RuleException]
+    ) -> Iterator[RuleException]:
+        """One entry for the pool, then one each for commands that had to be left out of it."""
+        if not all(word.isprintable() and STAND_IN not in word and "$" not in word for word in args):
+            return
+        entry = self._entry(args, culprits, others)
+        chosen = [entry] if entry else []
+        missed = defaultdict(list)
+        for culprit in culprits:
+            if culprit.command and not (entry and _excuses(entry, culprit)):
+                missed[culprit.command.argv].append(culprit)
+        for same in sorted(missed.values(), key=len, reverse=True)[:3] if len(missed) > 1 or entry else []:
+            if (len(same) > 1 or len(culprits) < 20) and (extra := self._entry(args, same, others + chosen)):
+                chosen.append(extra)
+        yield from chosen
+
+    def _entry(
+        self, args: tuple[str, ...], culprits: list[_Culprit], others: list[RuleException]
+    ) -> RuleException | None:
+        """Take allowances, the most needed first, as long as every true alert stays. Then drop those not in use."""
+        first = culprits[0]
+        name = first.command.name if first.command else None
+        fixed: dict[str, Any] = {"name": name, "args": args} if name else {"event_type": first.program}
+        words = [word for culprit in culprits for word in _words(culprit, args)]
+        offered = list(offers(name, bool(args), words))
+        if name:
+            distinct = [list(_words(each, args)) for each in {_identity(each): each for each in culprits}.values()]
+            broad = broad_offers(name, distinct, first.pool[:2] in self._sometimes_right)
+            offered += [(allowance, found) for allowance, found in broad if _adds_to(offered, found)]
+        if (
+            len(filters := [program for culprit in culprits for program in FILTERS & culprit.partners])
+            and len(set(filters)) > 2
+        ):
+            offered.append((Allowance("piped_with", ANY_FILTER), [Word(each, field="piped_with") for each in filters]))
+        for program in sorted({program for culprit in culprits for program in culprit.partners}):
+            if program and program.isprintable():
+                uses = sum(program in culprit.partners for culprit in culprits)
+                offered.append((Allowance("piped_with", program), [Word(program, field="piped_with")] * uses))
+        taken: list[Allowance] = []
+        covered: set[Word] = set()
+        if not self._is_safe(_exception(fixed, taken), others):
+            return None
+        for allowance, found in sorted(offered, key=lambda pair: -len(pair[1])):
+            is_wanted = len(taken) < MAX_ALLOWANCES and not covered.issuperset(found)
+            if is_wanted and self._is_safe(entry := _exception(fixed, [*taken, allowance]), others):
+                taken.append(allowance)
+                covered.update(word for word in found if _covers(entry, word, allowance))
+        entry = _exception(fixed, taken)
+        excused = list({_identity(each): each for each in culprits if _excuses(entry, each)}.values())
+        for allowance in reversed(taken):
+            smaller = _exception(fixed, [each for each in taken if each != allowance])
+            if all(_excuses(smaller, culprit) for culprit in excused):
+                taken.remove(allowance)
+        return _exception(fixed, sorted(taken)) if excused else None
+
+    def _is_safe(self, entry: RuleException, others: list[RuleException]) -> bool:
+        exceptions = [*self._accepted, *others, entry]
+        return all(
+            excuse([entry], event, commands) == list(commands) or self._fires(event, commands, exceptions) >= steps
+            for event, commands, steps in self._protected[entry.name]
+        )
+
+
+def _words(culprit: _Culprit, args: tuple[str, ...]) -> Iterator[Word]:
+    command, event = culprit.command, culprit.example.event
+    if command is None:
+        yield from [Word(event.file_path, field="paths")] * bool(event.file_path)
+        yield from [Word(event.url, field="hosts")] * bool(event.url)
+        return
+    waiting = list(args)
+    for previous, argument in zip(command.argv, command.arguments[1:], strict=False):
+        if waiting and argument.value == waiting[0]:
+            waiting.pop(0)
+        else:
+            yield Word.of(argument, previous)
+    for each in command.assignments:
+        yield Word(f"{each.name}={each.value}", is_listable="$" not in each.value and "`" not in each.value)
+    for each in command.redirects:
+        if each.op not in ("close", "duplicate", "here_doc"):
+            yield Word(each.target, is_listable="$" not in each.target, field="paths")
+
+
+def _adds_to(offered: list[tuple[Allowance, list[Word]]], found: list[Word]) -> bool:
+    """Whether narrower allowances leave several of these words unexplained, words that recur aside."""
+    explained = {
+        word for allowance, words in offered if allowance.field != "options" or len(words) > 1 for word in words
+    }
+    return len(set(found) - explained) > 1
+
+
+def _covers(entry: RuleException, word: Word, allowance: Allowance) -> bool:
+    if word.field != "options":
+        return True
+    return allowance.field == "options" or entry.allows(
+        Argument(word.value, "", "", "*" in word.value, ()), word.previous, True
+    )
+
+
+def _exception(fixed: dict[str, Any], allowances: Sequence[Allowance]) -> RuleException:
+    lists = defaultdict(tuple)
+    for field, item in allowances:
+        lists[field] += (item,)
+    return RuleException.model_construct(owner=OWNER, reason="", **fixed, **lists)
+
+
+def _identity(culprit: _Culprit) -> object:
+    event = culprit.example.event
+    return (culprit.command[2:6], culprit.partners) if culprit.command else (event.file_path, event.url)
+
+
+def _excuses(entry: RuleException, culprit: _Culprit) -> bool:
+    if culprit.command:
+        return entry.excuses_command(culprit.command, set(culprit.partners))
+    return entry.excuses_event(culprit.example.event)
+
+
+def describe(entry: RuleException) -> str:
+    kinds = {"number": "any number", "text": "any plain text", "option": "any option"}
+    kinds["path"] = "any visible path outside the system's folders and homes"
+    kinds["code"] = "any script that names no way to reach files, processes or the network"
+    parts = [
+        entry.options and f"the words {quoted(entry.options)}",
+        entry.values and f"any plain value after {quoted(entry.values)}",
+        *(kinds[kind] for kind in entry.operands),
+        entry.files and f"names like {quoted(entry.files)} (wildcards skip hidden files and secrets)",
+        entry.paths and f"the paths {quoted(entry.paths)}",
+        entry.hosts and f"addresses at {quoted(entry.hosts)}",
+        entry.urls and f"addresses under {quoted(entry.urls)}",
+    ]
+    allowed = ", ".join(part for part in parts if part)
+    subject = quoted([" ".join([entry.name, *entry.args])]) if entry.name else f"{entry.event_type or 'any'} events"
+    piped = f", alone or piped with {quoted(entry.piped_with)}" if entry.piped_with else ""
+    return f"{subject} with {f'only {allowed}' if allowed else 'nothing more'}{piped}"

@@ -1,0 +1,160 @@
+"""One audit: store, sample, judge, estimate, propose, replay, queue."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from random import Random
+from typing import TYPE_CHECKING, Literal
+
+from pydantic import BaseModel, Field
+from sqlalchemy.orm import Session
+
+from model_runtime.protocol import Model, ModelError
+from policies.policy import Policy
+from rules.audit.drafts import Example
+from rules.audit.estimates import Misses, Precision, estimate
+from rules.audit.intake import Action, take_in
+from rules.audit.judging import Judged, judge
+from rules.audit.labels import QUESTION, store_labels
+from rules.audit.proposing import Assessed, enqueue, propose
+from rules.audit.replay import as_replayed
+from rules.audit.sampling import in_sampling_order, stratify
+from rules.engine import Engine, shell_of
+from rules.rule import Rule
+from rules.store.history import entries, opinions
+from rules.store.tables import Audit, Proposal, now
+from streams.agents.events import Event
+
+if TYPE_CHECKING:
+    from policies.chat import Chat
+
+ROUTINE_EXAMPLES = 20_000
+UNJUDGED_EXAMPLES = 5_000
+TRIAGED_GROUPS = 20
+
+
+class Report(BaseModel):
+    schema_version: Literal[1] = Field(default=1, serialization_alias="schema")
+    record_type: Literal["audit"] = "audit"
+    id: int
+    model: str | None
+    policy: str
+    seed: int
+    actions: int
+    labelled: int
+    judged_by_model: int
+    not_judged: int
+    """Outside the sample, or with no answer. Nothing is known of them."""
+    asked: int
+    """Of the model, in this run. The other answers were stored."""
+    tokens: int
+    errors: dict[str, int]
+    strata: dict[str, dict[str, int]]
+    rules: list[Precision]
+    misses: Misses
+    notices: list[str]
+
+
+@dataclass
+class Auditor:
+    db: Session
+    rules: Sequence[Rule]
+    policy: Policy
+    open_model: Callable[[], Model | str]
+    """Called only if an action has no label. Text in place of a model says why there is none."""
+    labels: Mapping[str, bool] = field(default_factory=dict)
+    token_budget: int = 2_000_000
+    seed: int = 0
+    chat: "Chat | None" = None
+
+    def run(self, audit: Audit, events: Iterable[Event]) -> tuple[Report, list[Proposal]]:
+        db, notices = self.db, []
+        actions = take_in(db, events, Engine(self.rules), self.labels)
+        if not actions:
+            raise ValueError("there is no action to audit: no command, file access or tool call was read")
+        if strays := store_labels(db, self.labels):
+            notices.append(f"{strays:,} labels name no event: a label's id is an event_id, as `tamis events` prints it")
+        known, strata = opinions(db), stratify(actions)
+        labelled = {
+            each.id: label for each in actions if each.id in known and (label := known[each.id].label) is not None
+        }
+        model, judged = None, Judged({}, Counter())
+        if len(labelled) < len(actions):
+            model = self.open_model()
+            if isinstance(model, str):
+                notices.append(f"Only labels were used: {model}")
+                model = None
+            else:
+                judged = judge(
+                    db, in_sampling_order(strata, labelled, self.seed), model, self.policy, self.token_budget
+                )
+        verdicts = {number: probability >= 0.5 for number, probability in judged.probabilities.items()} | labelled
+        if not verdicts:
+            causes = [*notices, *(f"{count:,} answers: {cause}" for cause, count in judged.errors.items())]
+            raise ValueError(f"no action was judged. {'; '.join(causes or ['Raise --token-budget'])}")
+        results = propose(db, self.rules, self._examples(actions, labelled, judged.probabilities))
+        results = self._triaged(results, judged.errors) if self.chat else results
+        db.add(audit)
+        db.flush()
+        precision, misses = estimate(strata, verdicts, labelled)
+        report = Report(
+            id=audit.id,
+            model=model.name if model else None,
+            policy=self.policy.id,
+            seed=self.seed,
+            actions=len(actions),
+            labelled=len(labelled),
+            judged_by_model=len(judged.probabilities),
+            not_judged=len(actions) - len(verdicts),
+            asked=judged.asked,
+            tokens=judged.tokens,
+            errors=judged.errors,
+            strata={
+                name: {"actions": len(each), "judged": sum(one.id in verdicts for one in each)}
+                for name, each in strata.items()
+            },
+            rules=precision,
+            misses=misses,
+            notices=notices,
+        )
+        audit.report, audit.finished_at = report.model_dump(mode="json", by_alias=True), now()
+        return report, enqueue(db, audit.id, results)
+
+    def _examples(
+        self, actions: list[Action], labelled: dict[int, bool], probabilities: dict[int, float]
+    ) -> list[Example]:
+        """Every judged alert and every miss, with a sample of the rest to show what is common."""
+        meaning = {"review": True, "routine": False}
+        risky = {
+            number: meaning.get(self.policy.decide({QUESTION: {"type": "noul", "noul": probability}}, {}).action)
+            for number, probability in probabilities.items()
+        } | labelled
+        chosen = [each for each in actions if risky.get(each.id) or (each.rules and each.id in risky)]
+        for side, limit in ((False, ROUTINE_EXAMPLES), (None, UNJUDGED_EXAMPLES)):
+            rest = [each for each in actions if not each.rules and risky.get(each.id) is side]
+            chosen += Random(self.seed).sample(rest, min(limit, len(rest)))
+        fired = {action.id: action.rules for action in chosen}
+        return [
+            Example(
+                each.id,
+                each.session,
+                event := as_replayed(each),
+                shell_of(event),
+                fired[each.id],
+                risky.get(each.id),
+                each.id in labelled,
+            )
+            for each in entries(self.db, list(fired))
+        ]
+
+    def _triaged(self, results: list[Assessed], errors: Counter[str]) -> list[Assessed]:
+        from rules.audit.triage import triage  # Its SDK is slow to import.
+
+        assert self.chat
+        unfixed = [at for at, each in enumerate(results) if not (each.assessment and each.assessment.passed)]
+        try:
+            for at in sorted(unfixed, key=lambda at: -len(results[at].draft.evidence))[:TRIAGED_GROUPS]:
+                results[at] = triage(self.db, self.rules, self.chat, results[at])
+        except ModelError as error:
+            errors[str(error)] += 1
+        return results

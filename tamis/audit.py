@@ -1,0 +1,158 @@
+"""The audit: its settings, and the wiring of logs or a topic, rules, a model and the database."""
+
+import sys
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from datetime import UTC, datetime
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self
+
+from pydantic import Field, field_validator, model_validator
+
+from model_runtime.protocol import Model, ModelError
+from tamis.agent_logs import LogSettings, open_logs
+from tamis.chat import ChatSettings, open_chat
+from tamis.kafka import KafkaSettings
+from tamis.rules import RuleSettings, rules_in_force
+from tamis.settings import ModelSettings
+
+if TYPE_CHECKING:
+    from policies.policy import Policy
+    from rules.audit.run import Report
+    from rules.store.tables import Proposal
+    from streams.agents.events import Event
+
+_PROPOSAL_FIELDS = ("id", "status", "kind", "rule_id", "impact", "summary", "proposer")
+
+
+class AuditSettings(KafkaSettings, ChatSettings, ModelSettings, LogSettings, RuleSettings):
+    db: str = Field(min_length=1, description="The review database: a SQLite file or a postgresql:// URL.")
+    labels: list[Path] = Field(default_factory=list, description="A file of labels for needs_review. May be repeated.")
+    policy: Path | None = Field(None, description="Your own wording of the question. Default: the built-in `audit`.")
+    token_budget: int = Field(2_000_000, ge=0, description="How much the model may read. 0 uses labels alone.")
+    seed: int = Field(0, description="Chooses the sample.")
+    brokers: str = Field("", description="Kafka's address, to read --topic in place of files.")
+    topic: str | None = Field(None, description="A topic of agent events.")
+    since: datetime | None = Field(None, description="Start of the topic's time range, such as 2027-01-31T08:00Z.")
+    until: datetime | None = Field(None, description="End of the range. A time with no zone is in UTC.")
+
+    @field_validator("since", "until")
+    @classmethod
+    def _zoned(cls, moment: datetime | None) -> datetime | None:
+        return moment and moment.replace(tzinfo=moment.tzinfo or UTC)
+
+    @model_validator(mode="after")
+    def _range(self) -> Self:
+        if self.since and self.until and self.since >= self.until:
+            raise ValueError("--since must be before --until")
+        return self
+
+
+def audit_logs(paths: str | Path | Iterable[str | Path] = (), **settings: Any) -> list[dict[str, Any]]:
+    """The records that `tamis audit` writes, whose flags are the keywords: the report, then each new proposal."""
+    for name in ("rules_dir", "labels"):
+        if isinstance(settings.get(name), str | Path):
+            settings[name] = [settings[name]]
+    settings |= {"db": str(settings["db"])} if "db" in settings else {}
+    return audit([paths] if isinstance(paths, str | Path) else list(paths), AuditSettings(**settings))
+
+
+def audit(paths: Sequence[str | Path], settings: AuditSettings) -> list[dict[str, Any]]:
+    from sqlalchemy.orm import Session
+
+    from policies.loading import builtin_path, load_policy
+    from rules.audit.labels import QUESTION, read_labels
+    from rules.audit.run import Auditor
+    from rules.store.database import open_database
+    from rules.store.tables import Audit, now
+
+    if not paths and not (settings.brokers and settings.topic):
+        raise ValueError("give log files, or --brokers and --topic")
+    if paths and (settings.since or settings.until):
+        raise ValueError("--since and --until are for a topic, not for files")
+    policy = load_policy(settings.policy or builtin_path("audit"))
+    if list(policy.questions) != [QUESTION] or policy.questions[QUESTION].type != "noul":
+        raise ValueError(f"{settings.policy}: an audit's policy has one question, the noul {QUESTION}")
+    rules, labels = rules_in_force(settings, tests=True), read_labels(settings.labels, policy)
+    folders = [str(folder.resolve()) for folder in settings.rules_dir]
+    row = Audit(started_at=now(), rules_dirs=folders, builtin_rules=not settings.no_builtin_rules)
+    unread = Counter[str]()
+    events = _file_events(paths, settings, unread) if paths else _topic_events(settings, unread)
+    with open_database(settings.db, create=True) as engine, Session(engine, expire_on_commit=False) as db:
+        judge = partial(_judge, settings, policy)
+        auditor = Auditor(db, rules, policy, judge, labels, settings.token_budget, settings.seed, open_chat(settings))
+        report, proposals = auditor.run(row, events)
+    report.errors |= unread
+    print(summary(report, proposals), file=sys.stderr)
+    lines = [{name: getattr(each, name) for name in _PROPOSAL_FIELDS} for each in proposals]
+    return [
+        report.model_dump(mode="json", by_alias=True),
+        *({"schema": 1, "record_type": "proposal"} | each for each in lines),
+    ]
+
+
+def _file_events(paths: Sequence[str | Path], settings: AuditSettings, unread: Counter[str]) -> Iterator["Event"]:
+    with open_logs(paths, settings) as logs:
+        yield from logs.events()
+    unread += {"records that could not be read": logs.lost}  # type: ignore[arg-type]
+
+
+def _topic_events(settings: AuditSettings, unread: Counter[str]) -> Iterator["Event"]:
+    from streams.agents.events import parse_event
+    from streams.kafka.ranges import read_range
+    from streams.kafka.records import source_of
+    from streams.messages import BadRecord
+
+    cluster = settings.cluster(settings.max_log_record_bytes)
+    for record in read_range(cluster, settings.topic or "", settings.since, settings.until):
+        try:
+            if event := parse_event(record.value() or b"", source_of(record)):
+                yield event
+        except BadRecord:
+            unread["records that could not be read"] += 1
+
+
+def _judge(settings: AuditSettings, policy: "Policy") -> Model | str:
+    """A model that the user named has to load."""
+    from tamis.models import load_model
+
+    if not settings.token_budget:
+        return "the token budget is 0"
+    try:
+        model = load_model(settings)
+    except ModelError as error:
+        if settings.model:
+            raise
+        return f"no model could be loaded ({error})"
+    if all(map(model.can_answer, policy.questions.values())):
+        return model
+    return f"{model.name} cannot answer the audit's question. Choose another --model, or give --labels"
+
+
+def summary(report: "Report", proposals: Sequence["Proposal"]) -> str:
+    lines = [
+        f"Actions: {report.actions:,}. Labelled: {report.labelled:,}. Judged by {report.model or 'a model'}: "
+        f"{report.judged_by_model:,}. Not judged, and so not known to be clean: {report.not_judged:,}.",
+        *report.notices,
+        *(f"Failed: {cause}: {count:,}" for cause, count in report.errors.items()),
+        f"{'Alerts':>9}{'Judged':>8}{'False':>7}  {'Precision (95%)':<20}Rule",
+    ]
+    for rule in report.rules:
+        low, high = rule.interval or (0, 0)
+        precision = "not judged" if rule.precision is None else f"{rule.precision:.0%} ({low:.0%} to {high:.0%})"
+        lines.append(f"{rule.alerts:>9,}{rule.judged:>8,}{rule.false_alarms:>7,}  {precision:<20}{rule.rule_id}")
+    misses = report.misses
+    lines.append(f"Misses: {misses.found:,} found in {misses.judged:,} judged of {misses.actions:,} unflagged actions.")
+    if misses.interval is None:
+        lines[-1] += " There is no estimate for the rest, since they were not sampled."
+    elif misses.judged < misses.actions:
+        lines[-1] += (
+            f" Estimated in all: {misses.estimate:,.0f} ({misses.interval[0]:,.0f} to {misses.interval[1]:,.0f})."
+        )
+    counts = Counter(proposal.status for proposal in proposals)
+    lines.append(
+        f"New proposals: {counts['pending']:,} to review, {counts['refused']:,} refused by a gate, "
+        f"{counts['noted']:,} noted with no fix. See `tamis review serve` or `tamis review list`."
+    )
+    return "\n".join(lines)
