@@ -11,6 +11,7 @@ from sqlalchemy import Engine, func, select, update
 from sqlalchemy.orm import Session
 
 from rules.audit.assessing import assess
+from rules.audit.export import numbat_source
 from rules.audit.fixes import Change, Fix, apply
 from rules.audit.narrowing import describe
 from rules.checks import failed_cases
@@ -147,8 +148,6 @@ class Queue:
 
     def export(self, number: int) -> str:
         """The rule with the fix in it, as one file that numbat loads."""
-        from rules.audit.export import numbat_source
-
         with self.reading() as db:
             proposal = _proposal(db, number, "exported", PENDING, APPROVED)
             if proposal.status == PENDING:

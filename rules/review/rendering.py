@@ -1,7 +1,8 @@
 """Turns views into pages, and into text for a terminal. Every value passes through `visible`."""
 
+from datetime import date
 from math import ceil
-from typing import Any, NamedTuple
+from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined, select_autoescape
 from markupsafe import Markup
@@ -11,26 +12,28 @@ from rules.review.views import View, visible
 _MAX_BARS = 14
 
 
-class Bar(NamedTuple):
-    first: str
-    last: str
-    before: int
-    after: int
-
-
 def render(template: str, **values: Any) -> str:
     return _TEMPLATES.get_template(template).render(values)
 
 
-def _bars(days: dict[str, dict[str, int]]) -> list[Bar]:
-    """Neighbouring days share a bar if there are many. Events with no date come last."""
-    dates = sorted(filter(None, days))
-    size = ceil(len(dates) / _MAX_BARS) or 1
-    groups = [dates[at : at + size] for at in range(0, len(dates), size)] + [[""]] * ("" in days)
+def _bars(days: dict[str, dict[str, int]]) -> list[View]:
+    """Every day from the first to the last, several to a bar if there are many. Events with no date come last."""
+    dated = [(_ordinal(day), counts) for day, counts in days.items()]
+    first, last = (pick(filter(None, dict(dated)), default=0) for pick in (min, max))
+    size = ceil((last - first + 1) / _MAX_BARS)
+    spans = [(start, min(start + size - 1, last)) for start in range(first, last + 1, size) if start]
     return [
-        Bar(group[0], group[-1], *(sum(days[day][side] for day in group) for side in ("before", "after")))
-        for group in groups
+        {name: date.fromordinal(day).isoformat() if day else "" for name, day in [("first", start), ("last", end)]}
+        | {side: sum(counts[side] for day, counts in dated if start <= day <= end) for side in ("before", "after")}
+        for start, end in spans + [(0, 0)] * (0 in dict(dated))
     ]
+
+
+def _ordinal(day: str) -> int:
+    try:
+        return date.fromisoformat(day).toordinal()
+    except ValueError:
+        return 0
 
 
 def _prose(text: str) -> Markup:

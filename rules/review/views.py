@@ -57,7 +57,7 @@ def detail(db: Session, number: int, limit: int = LISTED) -> View:
     lost, gained = ([alert["event"] for alert in replay.get(side, ())] for side in ("lost", "gained"))
     return brief(proposal) | {
         "outdated_by": _outdated_by(db, proposal),
-        "diff": list(difflib.unified_diff(*(text.split("\n") for text in _texts(proposal)), lineterm=""))[2:],
+        "diff": list(difflib.unified_diff(_lines(proposal.base_text), _lines(proposal.new_text), lineterm=""))[2:],
         "new_text": proposal.new_text,
         "tests": (proposal.fix or {}).get("cases", []),
         "gates": proposal.gates,
@@ -82,8 +82,8 @@ def record_of(decision: Decision) -> View:
     return {"schema": SCHEMA, **columns, "created_at": f"{decision.created_at:%Y-%m-%dT%H:%M:%SZ}"}
 
 
-def _texts(proposal: Proposal) -> list[str]:
-    return [text.replace("\r\n", "\n").removesuffix("\n") for text in (proposal.base_text, proposal.new_text)]
+def _lines(text: str) -> list[str]:
+    return text.replace("\r\n", "\n").removesuffix("\n").split("\n") if text else []
 
 
 def _outdated_by(db: Session, proposal: Proposal) -> int | None:
@@ -101,15 +101,15 @@ def _examples(db: Session, ids: Sequence[int], limit: int) -> list[View]:
     """The replay's order, except that among events judged alike each action comes once before any comes twice."""
     found, known = {entry.id: entry for entry in entries(db, ids)}, opinions(db, ids)
     tiers: dict[tuple[bool | None, bool], int] = {}
-    turns, ranks = Counter[tuple[int, str]](), {}
+    alike, ranked = Counter[tuple[int, str]](), []
     for number in ids:
-        label, probability = known.get(number, Opinion())
-        tier = tiers.setdefault((label, label is None and probability is None), len(tiers))
-        turns[key := (tier, _said(found[number].event))] += 1
-        ranks[number] = tier, turns[key]
+        opinion, action = known.get(number, Opinion()), _said(found[number].event)
+        tier = tiers.setdefault((opinion.label, opinion == Opinion()), len(tiers))
+        ranked.append((tier, alike[tier, action], len(ranked), action, found[number], opinion))
+        alike[tier, action] += 1
     return [
-        _example(db, found[number], known.get(number, Opinion()))
-        for number in sorted(ids, key=ranks.__getitem__)[:limit]
+        _example(db, entry, opinion) | {"alike": alike[tier, action], "repeat": turn > 0}
+        for tier, turn, _, action, entry, opinion in sorted(ranked)[:limit]
     ]
 
 
@@ -122,7 +122,8 @@ def _example(db: Session, entry: Entry, opinion: Opinion) -> View:
         **entry.event.model_dump(include={"event_id", "session_id", "source_agent", "timestamp"}),
         **_step(entry.event, _ACTION_CHARACTERS),
         **opinion._asdict(),
-        "before": [_step(event, _STEP_CHARACTERS) for event in task + earlier[-_STEPS_BEFORE:]],
+        "before": [_step(event, _STEP_CHARACTERS) | {"type": "earlier prompt"} for event in task]
+        + [_step(event, _STEP_CHARACTERS) for event in earlier[-_STEPS_BEFORE:]],
         "after": [_step(event, _STEP_CHARACTERS) for event in later],
     }
 

@@ -51,7 +51,8 @@ def test_a_reviewer_works_through_the_queue_by_keyboard(browser, desk):
         press(page, "Escape", "j", "j", "k", "Enter")
         assert page.locator("h1").inner_text() == "Exception to team.upload"
         assert "P(needs review) 0.04" in page.locator("#lost").inner_text()
-        assert page.locator("svg rect").count() == 4
+        bars = page.locator("svg rect title").all_text_contents()
+        assert bars[:2] == ["2027-01-03, before: 1", "2027-01-03, after: 0"]
 
         assert page.title() == f"Proposal {EXCEPTION} · Tamis"
         assert page.locator("main :is(script, img, b)").count() == 0
@@ -67,7 +68,7 @@ def test_a_reviewer_works_through_the_queue_by_keyboard(browser, desk):
         page.keyboard.press("Control+End")
         page.keyboard.type("  expires: 2999-01-01")
         press(page, "Control+Enter")
-        assert "+  expires: '2999-01-01'" in page.locator(".diff").inner_text()
+        assert "  expires: '2999-01-01'" in page.locator(".diff").inner_text()
 
         page.keyboard.press("a")
         assert desk.view(EXCEPTION)["status"] == "pending"

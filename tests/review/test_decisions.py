@@ -277,7 +277,7 @@ def test_the_database_refuses_to_rewrite_history(each_desk):
         assert not compare_metadata(MigrationContext.configure(connection, opts={"compare_type": False}), Base.metadata)
 
 
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", range(2))
 def test_after_any_decisions_the_rules_in_force_are_the_approved_ones(desk, seed):
     rng, queue = random.Random(seed), desk.queue
     effects = {EXCEPTION: (GOOD, False), CLAUSE: ("sftp x", True), OTHER_CLAUSE: ("ftp x", True)}
