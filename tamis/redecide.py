@@ -10,6 +10,7 @@ from tempfile import TemporaryDirectory
 from pydantic import BaseModel
 
 from policies.policy import Policy
+from policies.tuning.blocks import rewrite_blocks, worth_sharing
 from policies.tuning.redecide import Rewriter
 from policies.tuning.stored import is_parquet, open_verdicts, printable
 from streams.messages import DeadLetter
@@ -18,7 +19,9 @@ from streams.writers import check_outputs, open_output
 BATCH_LINES = 64
 
 
-def run_redecide(paths: Sequence[str], policy_path: Path | None, target: Path | None, only_changed: bool) -> int:
+def run_redecide(
+    paths: Sequence[str], policy_path: Path | None, target: Path | None, only_changed: bool, workers: int | None
+) -> int:
     check_outputs([target], [*paths, *filter(None, [policy_path])])
     policy, messages = open_verdicts(paths, policy_path)
     rewriter = Rewriter(policy, only_changed)
@@ -26,12 +29,16 @@ def run_redecide(paths: Sequence[str], policy_path: Path | None, target: Path | 
     if target and parquet and all(map(is_parquet, paths)):
         _rewrite_parquet(paths, rewriter, target)
     else:
-        results = rewriter.lines(messages)
         with open_output(target, None, _columns(policy) if parquet else ()) as output:
-            while batch := list(islice(results, BATCH_LINES)):
-                output.write(batch)
-    print("\n".join(map(printable, rewriter.summary())), file=sys.stderr)
-    return 1 if rewriter.actions["error"] else 0
+            if workers != 1 and all(map(worth_sharing, paths)):
+                output.file.writelines(lines for path in paths for lines in rewrite_blocks(path, rewriter, workers))
+                output.file.flush()
+            else:
+                results = rewriter.lines(messages)
+                while batch := list(islice(results, BATCH_LINES)):
+                    output.write(batch)
+    print("\n".join(map(printable, rewriter.changes.summary(policy))), file=sys.stderr)
+    return 1 if rewriter.changes.actions["error"] else 0
 
 
 def _rewrite_parquet(paths: Sequence[str], rewriter: Rewriter, target: Path) -> None:

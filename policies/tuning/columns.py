@@ -1,6 +1,7 @@
 """Parquet verdicts as Python values. It undoes `streams.parquet`, a column at a time, which is many times faster."""
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from itertools import pairwise
 from typing import Any
 
@@ -11,15 +12,19 @@ import pyarrow.parquet as pq
 
 from streams.messages import DeadLetter
 
-BATCH_ROWS = 2048
+BATCH_ROWS = 512
 _NUMBERS = ("type", "noul", "score", "probabilities")
 _DEAD_LETTER = [field.alias or name for name, field in DeadLetter.model_fields.items()]
 
 
 def read_batches(path: str) -> Iterator[pa.RecordBatch]:
     try:
-        with pq.ParquetFile(path) as file:
-            yield from file.iter_batches(BATCH_ROWS)
+        with pq.ParquetFile(path) as file, ThreadPoolExecutor(1) as thread:  # Decompression releases the GIL.
+            batches = file.iter_batches(BATCH_ROWS)
+            ahead = thread.submit(next, batches, None)
+            while (batch := ahead.result()) is not None:
+                ahead = thread.submit(next, batches, None)
+                yield batch
     except pa.ArrowException as error:
         raise ValueError(f"{path}: not a whole Parquet file: {error}") from None
 

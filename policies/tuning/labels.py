@@ -23,7 +23,7 @@ from streams.messages import BadRecord, DeadLetter, Message
 
 EXAMPLES = 5
 EXCERPT_CHARS = 800
-_EXCERPTS = ("title", "url", "command", "text")
+_EXCERPTS = ("title", "url", "summary", "text")
 
 
 @dataclass(eq=False)

@@ -66,38 +66,64 @@ class Redecider:
         return _Plan(self.policy.model_copy(update={"safety": safety}), usable, lacking)
 
 
-class Rewriter:
-    """Gives verdicts their new actions, and keeps count of what changed."""
-
-    def __init__(self, policy: Policy, only_changed: bool = False) -> None:
-        self._decide = Redecider(policy)
-        self._parse = Parser(policy.questions, self._decide.tested)
-        self._policy = policy
-        self._only_changed = only_changed
+class Changes:
+    def __init__(self) -> None:
         self.actions: Counter[str] = Counter()
         self.moves: Counter[tuple[str, str]] = Counter()
         """By old and new action. A pair of equals counts verdicts whose reasons alone changed."""
         self.examples: dict[tuple[str, str], list[str]] = defaultdict(list)
         self.needs_model = 0
 
+    def add(self, later: "Changes") -> None:
+        self.actions += later.actions
+        self.moves += later.moves
+        self.needs_model += later.needs_model
+        for move, ids in later.examples.items():
+            self.examples[move] += ids[: EXAMPLES - len(self.examples[move])]
+
+    def summary(self, policy: Policy) -> list[str]:
+        moved = sum(size for (old, new), size in self.moves.items() if old != new)
+        lines = [f"{self.actions.total():,} verdicts under {policy.id}: {moved:,} changed action"]
+        for (old, new), size in self.moves.most_common():
+            move = f"{old} -> {new}" if old != new else f"{new}, other reasons"
+            lines.append(f"  {move:<32}{size:>10,}  such as {', '.join(self.examples[old, new])}")
+        lines.append("Now:")
+        lines += [f"  {action:<32}{size:>10,}" for action, size in self.actions.most_common()]
+        if self.needs_model:
+            lines.append(
+                f"{self.needs_model:,} are in review because they need an answer or a locate pass that never ran"
+            )
+        return lines
+
+
+class Rewriter:
+    """Gives verdicts their new actions, and keeps count of what changed."""
+
+    def __init__(self, policy: Policy, only_changed: bool = False) -> None:
+        self._decide = Redecider(policy)
+        self._parse = Parser(policy.questions, self._decide.tested)
+        self.policy = policy
+        self.only_changed = only_changed
+        self.changes = Changes()
+
     def lines(self, messages: Iterable[Message | DeadLetter]) -> Iterator[Result]:
         """A line that cannot be decided becomes a dead letter, whether or not only changes are wanted."""
         for message in messages:
             if isinstance(message, DeadLetter):
-                self.actions[message.action] += 1
+                self.changes.actions[message.action] += 1
                 yield message.result()
                 continue
             verdict = None
             try:
                 verdict, fields = self._parse(message)
-                changes = self._changes(verdict, message.source)
+                changes = self._new_fields(verdict, message.source)
             except BadRecord as problem:
-                self.actions["error"] += 1
+                self.changes.actions["error"] += 1
                 identifier = None if verdict is None or verdict.id is None else str(verdict.id)
                 yield DeadLetter(id=identifier, reasons=[str(problem)], source=message.source).result()
                 continue
             action = changes.get("action", verdict.action)
-            if action != verdict.action or not self._only_changed:
+            if action != verdict.action or not self.only_changed:
                 value = encode(fields | changes)
                 yield Result(action, (), msgspec.json.format(value, indent=-1) if b"\n" in value else value)
 
@@ -109,53 +135,39 @@ class Rewriter:
     def _batch(self, batch: "pa.RecordBatch", path: str, numbers: Iterator[int]) -> "pa.RecordBatch":
         from policies.tuning.columns import some_fields, with_columns
 
-        rows = some_fields(batch, FIELDS, self._policy.questions, self._decide.tested)
+        rows = some_fields(batch, FIELDS, self.policy.questions, self._decide.tested)
         moved = []
         for row in rows:
             source: Source = {"path": path, "record": next(numbers)}
             check_schema(row.get("schema"), source)
             try:
                 verdict = checked(msgspec.convert(row, StoredVerdict), source)
-                row |= self._changes(verdict, source)
+                row |= self._new_fields(verdict, source)
             except (BadRecord, msgspec.ValidationError):
                 raise ValueError(f"{place(source)}: the row is not a verdict that Tamis wrote") from None
             moved.append(row["action"] != verdict.action)
         names = "action", "reasons", "margin", "unanswered", "policy"
         batch = with_columns(batch, {name: [row.get(name) for row in rows] for name in names})
-        return batch.filter(moved) if self._only_changed else batch
+        return batch.filter(moved) if self.only_changed else batch
 
-    def _changes(self, verdict: StoredVerdict, source: Source) -> dict[str, Any]:
+    def _new_fields(self, verdict: StoredVerdict, source: Source) -> dict[str, Any]:
         if verdict.action == "error":
-            self.actions["error"] += 1
+            self.changes.actions["error"] += 1
             return {}
         action, reasons, margin = self._decide(verdict, source)
-        self.actions[action] += 1
-        self.needs_model += NEEDS_MODEL in reasons
+        self.changes.actions[action] += 1
+        self.changes.needs_model += NEEDS_MODEL in reasons
         if action != verdict.action or reasons != verdict.reasons:
             move = verdict.action, action
-            self.moves[move] += 1
-            if self.moves[move] <= EXAMPLES:
-                self.examples[move].append(str(verdict.id)[:60])
+            self.changes.moves[move] += 1
+            if len(self.changes.examples[move]) < EXAMPLES:
+                self.changes.examples[move].append(str(verdict.id)[:60])
         answers = verdict.answers or ()
-        unanswered = [name for name in self._policy.questions if name not in answers]
+        unanswered = [name for name in self.policy.questions if name not in answers]
         return {
             "action": action,
             "reasons": reasons,
             "margin": margin,
             "unanswered": unanswered,
-            "policy": self._policy.id,
+            "policy": self.policy.id,
         }
-
-    def summary(self) -> list[str]:
-        moved = sum(size for (old, new), size in self.moves.items() if old != new)
-        lines = [f"{self.actions.total():,} verdicts under {self._policy.id}: {moved:,} changed action"]
-        for (old, new), size in self.moves.most_common():
-            move = f"{old} -> {new}" if old != new else f"{new}, other reasons"
-            lines.append(f"  {move:<32}{size:>10,}  such as {', '.join(self.examples[old, new])}")
-        lines.append("Now:")
-        lines += [f"  {action:<32}{size:>10,}" for action, size in self.actions.most_common()]
-        if self.needs_model:
-            lines.append(
-                f"{self.needs_model:,} are in review because they need an answer or a locate pass that never ran"
-            )
-        return lines

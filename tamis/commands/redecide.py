@@ -11,6 +11,7 @@ from tamis.settings import Settings
 class RedecideSettings(Settings):
     policy: Path | None = Field(None, description="The changed policy. Default: the built-in one of the verdicts.")
     output: Path | None = Field(None, description="Write here: .jsonl, .jsonl.gz, .jsonl.zst or .parquet.")
+    workers: int | None = Field(None, gt=0, description="Processes for a large file. Default: one a core, up to 6.")
     only_changed: bool = Field(False, description="Write only the verdicts whose action changed.")
 
 
@@ -22,4 +23,4 @@ def redecide(
     """Apply a changed policy to stored verdicts, with no model, and show what changed."""
     from tamis.redecide import run_redecide
 
-    return run_redecide(verdicts, settings.policy, settings.output, settings.only_changed)
+    return run_redecide(verdicts, settings.policy, settings.output, settings.only_changed, settings.workers)
