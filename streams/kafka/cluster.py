@@ -41,7 +41,9 @@ _SECRET = re.compile(r"password|passphrase|secret|jaas|token|\.pem$|oauthbearer\
 _FENCED = "this process was fenced: its transaction timed out, or another one has the same --worker-id"
 _PASSING = {
     KafkaError._TIMED_OUT,
+    KafkaError._TIMED_OUT_QUEUE,
     KafkaError._TRANSPORT,
+    KafkaError._ALL_BROKERS_DOWN,
     KafkaError._WAIT_COORD,
     KafkaError.NOT_COORDINATOR,
     KafkaError.COORDINATOR_LOAD_IN_PROGRESS,

@@ -11,7 +11,7 @@ from confluent_kafka import KafkaError, KafkaException, TopicPartition
 
 from streams import metrics
 from streams.kafka.batching import Batching
-from streams.kafka.cluster import Cluster, committed_offsets
+from streams.kafka.cluster import Cluster, KafkaFailure, committed_offsets, patiently
 from streams.kafka.outputs import Output
 from streams.kafka.records import Record
 from streams.kafka.suspicion import Suspicion
@@ -43,6 +43,12 @@ class _Partition:
     suspicion: Suspicion
     announced: bool = False
     """The broker holds what to believe if this worker dies."""
+
+    def suspicion_at(self, offset: int) -> Suspicion:
+        return self.suspicion if offset == self.committed else self.suspicion.after_progress(offset)
+
+    def advance(self, offset: int) -> None:
+        self.committed, self.suspicion = offset, self.suspicion_at(offset)
 
     def finished(self, position: int) -> int:
         """With nothing in hand, the consumer's position counts: it has passed the markers that end transactions."""
@@ -81,13 +87,13 @@ class Intake:
 
     def condemned(self, record: Record) -> bool:
         """Only for a record that runs alone, and so is the first uncommitted one."""
-        return self._partitions[record.partition()].suspicion.condemns
+        return self._partitions[record.partition()].suspicion_at(record.offset()).condemns
 
     def announce(self, records: list[Record], *, alone: bool) -> bool:
         """Before the records run, make sure that a death would be counted. False means that they are void."""
         firsts = {record.partition(): record.offset() for record in reversed(records)}
         offsets = [
-            self._offset(number, offset, self._partitions[number].suspicion, alone)
+            self._offset(number, offset, alone)
             for number, offset in firsts.items()
             if alone or not self._partitions[number].announced
         ]
@@ -100,12 +106,7 @@ class Intake:
     def commit(self, records: Iterable[Record], outputs: list[Output]) -> bool:
         """Offsets come from the finished records. The consumer's position is ahead of them."""
         ends = {record.partition(): record.offset() + 1 for record in records}
-        after = {number: self._partitions[number].suspicion.after_progress(end) for number, end in ends.items()}
-        if not self._commit(outputs, [self._offset(number, end, after[number]) for number, end in ends.items()]):
-            return False
-        for number, suspicion in after.items():
-            self._partitions[number].suspicion = suspicion
-        return True
+        return self._commit(outputs, [self._offset(number, end) for number, end in ends.items()])
 
     def report_lag(self) -> int:
         """From what the last fetches said, with no request."""
@@ -149,10 +150,11 @@ class Intake:
             self._rewind()  # An abort does not move the consumer, and the next commit would skip the batch.
             return False
         for place in offsets:
-            self._partitions[place.partition].committed = place.offset
+            self._partitions[place.partition].advance(place.offset)
         return True
 
-    def _offset(self, number: int, offset: int, now: Suspicion, alone: bool = False) -> TopicPartition:
+    def _offset(self, number: int, offset: int, alone: bool = False) -> TopicPartition:
+        now = self._partitions[number].suspicion_at(offset)
         until = offset + self._batching.reach(now.deaths)
         return TopicPartition(self._topic, number, offset, str(now.after_death(until, alone=alone)))
 
@@ -170,28 +172,46 @@ class Intake:
         if self._rebalanced:
             owned = {place.partition for place in self._consumer.assignment()}
             records = [record for record in records if record.partition() in owned]
+        misplaced: set[int] = set()
         for record in records:
-            partition = self._partitions.get(record.partition()) or self._adopt(record)
-            if record.offset() != partition.fetched:
-                self._check_gap(record, partition)
-            partition.fetched = record.offset() + 1
-        self._waiting.extend(records)
+            if record.partition() in misplaced or not self._accept(record):
+                misplaced.add(record.partition())
         if self._rebalanced:
             self._rewind()
             return False
         return True
 
-    def _adopt(self, first: Record) -> _Partition:
-        (stored,) = committed_offsets(self._consumer, self._topic, [first.partition()])
-        offset = stored.offset if stored.offset >= 0 else first.offset()
-        partition = self._partitions[first.partition()] = _Partition(offset, offset, Suspicion.parse(stored.metadata))
-        if first.offset() >= partition.suspicion.until or first.offset() < offset:
-            partition.suspicion = Suspicion()
-        elif deaths := partition.suspicion.deaths:
-            log.warning("an earlier worker died here", partition=first.partition(), offset=offset, deaths=deaths)
-        if first.offset() != offset:  # The record that ran alone is gone.
-            partition.suspicion = partition.suspicion.after_progress(first.offset())
+    def _accept(self, record: Record) -> bool:
+        """Queue the record, or move the consumer to where it should be.
+
+        Its position is not trusted: after a broker's restart it can start a partition from the beginning.
+        """
+        number, offset = record.partition(), record.offset()
+        new = number not in self._partitions
+        partition = self._adopt(number) if new else self._partitions[number]
+        if offset < partition.fetched:
+            if partition.fetched > self._watermarks(number)[1]:
+                raise KafkaFailure(f"the group is past the end of partition {number}: was the topic cut or replaced?")
+            log.warning("the consumer went back", partition=number, offset=offset, expected=partition.fetched)
+        if offset < partition.fetched or (new and offset > partition.fetched):
+            self._consumer.seek(TopicPartition(self._topic, number, partition.fetched))
+            return False
+        if offset > partition.fetched:
+            self._check_gap(record, partition)
+        partition.fetched = offset + 1
+        self._waiting.append(record)
+        return True
+
+    def _adopt(self, number: int) -> _Partition:
+        (stored,) = committed_offsets(self._consumer, self._topic, [number])
+        offset = stored.offset if stored.offset >= 0 else self._watermarks(number)[0]
+        partition = self._partitions[number] = _Partition(offset, offset, Suspicion.parse(stored.metadata))
+        if deaths := partition.suspicion.deaths:
+            log.warning("an earlier worker died here", partition=number, offset=offset, deaths=deaths)
         return partition
+
+    def _watermarks(self, number: int) -> tuple[int, int]:
+        return patiently(lambda: self._consumer.get_watermark_offsets(TopicPartition(self._topic, number), 10))
 
     def _check_gap(self, record: Record, partition: _Partition) -> None:
         """Transaction markers and compaction leave harmless gaps. Retention leaves one before the log's start."""
@@ -199,7 +219,7 @@ class Intake:
         start = self._consumer.get_watermark_offsets(place, cached=True)[0]
         if (expired := min(start, record.offset()) - partition.fetched) > 0:
             if partition.committed == partition.fetched:
-                partition.committed += expired  # Or a rewind would count them again.
+                partition.advance(partition.committed + expired)  # Or a rewind would count them again.
             metrics.EXPIRED.inc(expired)
             log.error("records expired before they were read", partition=place.partition, offsets=expired)
 

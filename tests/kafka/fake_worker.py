@@ -3,6 +3,7 @@
 A record is a JSON object with a number `n`, and may say what to `do` to the handler. FAULT in the environment is
 KIND:STEP:N, which strikes when a step of the loop is reached for the Nth time. The kinds are `die` (SIGKILL), `stop`
 (SIGSTOP), `abort` (the transaction fails) and `abort_unwound` (so too, in a worker that does not rewind).
+With START_AT, the consumer starts each partition at that offset, whatever the group has committed.
 """
 
 import json
@@ -44,6 +45,15 @@ class Watched:
 
     def __init__(self, client):
         self._client = client
+
+    def subscribe(self, topics, on_assign, **callbacks):
+        def assigned(consumer, places):
+            on_assign(consumer, places)
+            for place in places:
+                place.offset = int(os.environ.get("START_AT", place.offset))
+            consumer.incremental_assign(places)
+
+        self._client.subscribe(topics, on_assign=assigned, **callbacks)
 
     def __getattr__(self, name):
         def call(*arguments, **keywords):
@@ -106,7 +116,7 @@ def opening():
 
 
 def numbers(settings: WorkerSettings) -> None:
-    if FAULT[0]:
+    if FAULT[0] or "START_AT" in os.environ:
         for name in ("Consumer", "Producer"):
             setattr(cluster, name, lambda config, real=getattr(cluster, name): Watched(real(config)))  # noqa: B008
     run_worker(settings, opening(), canary=lambda: b'{"n": -1}', actions=["keep", "retry"], max_value_bytes=8 << 20)

@@ -45,7 +45,8 @@ def test_a_kill_at_each_step_loses_and_repeats_nothing(make_rig, protocol):
 def test_a_frozen_worker_cannot_commit_what_another_has_done(make_rig, protocol):
     rig = make_rig(protocol=protocol)
     rig.send(200)
-    frozen = rig.start("--batch-records", 8, FAULT="stop:produce:20")
+    # Its transaction stays open and valid, so only its lost membership can stop it.
+    frozen = rig.start("--batch-records", 8, options=["transaction.timeout.ms=600000"], FAULT="stop:produce:20")
     frozen.wait_frozen()
     rig.run_to_end(rig.start())
     frozen.send_signal(signal.SIGCONT)
@@ -63,6 +64,13 @@ def test_it_is_the_rewind_that_saves_an_aborted_batch(rig, fault, loses):
     rig.send(3)
     rig.run_to_end(worker)
     assert (rig.audit()["lost"] > 0) == loses
+
+
+def test_a_consumer_that_starts_in_the_wrong_place_is_put_right(rig):
+    for start in ("7", "0", "25"):  # With no commit yet, behind the commit, and ahead of it.
+        rig.send(30)
+        rig.run_to_end(rig.start(START_AT=start))
+    rig.assert_exactly_once()
 
 
 @in_both_protocols
