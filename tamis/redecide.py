@@ -53,7 +53,10 @@ def _rewrite_parquet(paths: Sequence[str], rewriter: Rewriter, target: Path) -> 
     target.parent.mkdir(parents=True, exist_ok=True)
     with TemporaryDirectory(".partial", ".", target.parent) as folder:
         whole = Path(folder, target.name)
-        with pq.ParquetWriter(whole, schema, compression="zstd") as writer, ThreadPoolExecutor(1) as thread:
+        with (
+            pq.ParquetWriter(whole, schema, compression="zstd", use_dictionary=False) as writer,
+            ThreadPoolExecutor(1) as thread,
+        ):
             written = thread.submit(bool)
             for batch in (batch for path in paths for batch in rewriter.batches(read_batches(path), path)):
                 written.result()

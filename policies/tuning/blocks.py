@@ -16,8 +16,8 @@ from streams.inputs import STDIN, path_text
 from streams.lines import split_records
 from streams.messages import DeadLetter, Message
 
-BLOCK_BYTES = 4 << 20
-MIN_BLOCKS = 8
+BLOCK_BYTES = 1 << 20
+MIN_BLOCKS = 32
 MAX_PROCESSES = 6
 """More would wait for the one that writes."""
 

@@ -1,7 +1,6 @@
 """Reads stored verdicts of any kind of record, from JSON Lines or Parquet."""
 
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from contextlib import suppress
 from itertools import chain
 from pathlib import Path
 from typing import Any, TypedDict
@@ -25,7 +24,7 @@ class StoredVerdict(msgspec.Struct, gc=False):
 
     action: str
     reasons: list[str]
-    schema: int
+    schema: float
     id: str | int | None = None
     answers: dict[str, dict[str, Any]] | None = None
     facts: dict[str, Fact] | None = None
@@ -59,18 +58,20 @@ def open_verdicts(paths: Sequence[str], policy: Path | None) -> tuple[Policy, It
     messages = (message for path in paths for message in read_messages(path))
     if policy:
         return load_policy(policy), messages
-    head, parse = [], Parser()
+    head, parse, cause = [], Parser(), ""
     for message in messages:
         head.append(message)
-        with suppress(BadRecord):
+        try:
             if isinstance(message, Message) and (name := parse(message)[0].policy):
                 builtin = {path.stem: path for path in BUILTIN.glob("*.yaml")}.get(name.partition("@")[0])
                 if builtin:
                     return load_policy(builtin), chain(head, messages)
                 raise ValueError("the verdicts are not of a built-in policy: give theirs with --policy")
+        except BadRecord as problem:
+            cause = cause or f" ({place(message.source)}: {problem})"
         if len(head) == MAX_LEADING_DEAD_LETTERS:
             break
-    raise ValueError("found no verdict that names its policy: check the input, or give --policy")
+    raise ValueError(f"found no verdict that names its policy{cause}: check the input, or give --policy")
 
 
 def read_messages(path: str) -> Iterator[Message | DeadLetter]:
@@ -116,8 +117,8 @@ def checked(verdict: StoredVerdict, source: Source) -> StoredVerdict:
 
 
 def check_schema(version: object, source: Source) -> None:
-    if isinstance(version, int) and version > SCHEMA:
-        raise ValueError(f"{place(source)}: this Tamis reads verdicts of schema {SCHEMA}, not {version}: upgrade it")
+    if isinstance(version, int | float) and version > SCHEMA:
+        raise ValueError(f"{place(source)}: this Tamis reads verdicts of schema {SCHEMA}, not {version:g}: upgrade it")
 
 
 def not_a_verdict(present: Collection[str]) -> BadRecord:

@@ -161,7 +161,7 @@ def test_the_worst_of_several_windows_vouches_only_for_what_it_was_worst_at(tmp_
 
 @pytest.mark.filterwarnings("ignore:.*multi-threaded, use of fork")
 def test_a_file_shared_among_processes_gives_the_same_lines_and_summary(tmp_path, monkeypatch):
-    monkeypatch.setattr("policies.tuning.blocks.BLOCK_BYTES", 5000)
+    monkeypatch.setattr("policies.tuning.blocks.BLOCK_BYTES", 3000)
     odd = ["", '{"cut":1,', '"a": 1}', "[{", DEAD, "x" * 12_000]
     verdicts = [each for n in range(30) for each in (verdict(str(n), stored(injection=n / 30)), odd[n % 6])]
     alone, shared = (redecided(tmp_path, verdicts, ("0.85", "0.5"), flags=["--workers", n]) for n in (1, 2))
