@@ -4,7 +4,9 @@ import numpy as np
 import pytest
 from scipy.stats import binomtest, mannwhitneyu
 
-from model_runtime.answers import answer
+from model_runtime.answers import answer, option_keys
+from policies.judging import Judge, RecordVerdict, Subject
+from policies.loading import BUILTIN, load_policy
 from policies.tuning.intervals import auc, calibration, proportion
 from tests.policies.scripted import Scripted
 from tests.tuning.rig import EXAMPLES, Echo, lines, mail, run, write
@@ -142,3 +144,26 @@ def test_intervals_cover_the_truth_when_records_come_in_groups():
         )
         covered += [estimate.low <= true <= estimate.high for estimate, true in estimates]
     assert min(covered[:2]) >= 186 > 160 > covered[2]
+
+
+@pytest.mark.parametrize(
+    "path", [*sorted(BUILTIN.glob("*.yaml")), EXAMPLES / "rerank.yaml"], ids=lambda path: path.stem
+)
+def test_bare_verdicts_of_every_policy_are_scored_and_redecided(tmp_path, path):
+    policy = load_policy(path)
+    subjects = [Subject(f"s{n}", [{"p": n / 20}], {"path": "a", "line": n}) for n in range(20)]
+    verdicts = [
+        verdict.model_dump(mode="json") | {"session_id": f"x{n // 4}"}
+        for n, verdict in enumerate(Judge(policy, Echo(), RecordVerdict)(subjects))
+    ]
+    labels = [
+        {"id": f"s{n}", "labels": {name: option_keys(each)[-(n > 5)] for name, each in policy.questions.items()}}
+        for n in range(20)
+    ]
+    given = write(tmp_path / "v.jsonl", verdicts), *(() if path.parent == BUILTIN else ("--policy", path))
+    flags = "--labels", write(tmp_path / "l.jsonl", labels), "--report", tmp_path / "r.html"
+    [figures] = lines(run("eval", *given, *flags))
+    assert figures["coverage"]["groups"] == 5
+    assert {scores["accuracy"]["value"] for scores in figures["questions"].values()} == {15 / 20}
+    assert "<bdi>s6</bdi>" in (tmp_path / "r.html").read_text()
+    assert lines(run("redecide", *given)) == verdicts
