@@ -19,6 +19,7 @@ from streams.metrics import Health
 
 BATCH_RECORDS = 2000
 STOP_SECONDS = 10
+REPEAT_SECONDS = 30
 _TIMES = {
     "session.timeout.ms": ("broker_session_timeout", 15_000),
     "heartbeat.interval.ms": ("broker_heartbeat_interval", 3000),
@@ -48,10 +49,27 @@ class _App(faust.App):
         abort(reason)
 
 
+class _Seldom(logging.Filter):
+    """While a broker is down, aiokafka reports each of dozens of tries a second."""
+
+    def __init__(self) -> None:
+        self._said: dict[tuple[str, int], float] = {}
+
+    def filter(self, record: logging.LogRecord) -> bool:
+        if not record.name.startswith("aiokafka"):
+            return True
+        if record.created - self._said.get(line := (record.pathname, record.lineno), 0) < REPEAT_SECONDS:
+            return False
+        self._said[line] = record.created
+        return True
+
+
 def run(plan: Plan, watcher: Watcher, health: Health) -> None:
     for chatty in ("faust", "mode", "aiokafka"):  # They warn of every rebalance, and of every busy moment.
         logging.getLogger(chatty).setLevel(logging.ERROR)
     logging.getLogger("faust.tables.recovery").setLevel(logging.WARNING)
+    for handler in logging.getLogger().handlers:
+        handler.addFilter(_Seldom())
     asyncio.run(_serve(plan, watcher, health))
 
 

@@ -20,6 +20,7 @@ from faust.transport.drivers.aiokafka import AIOKafkaConsumerThread, Consumer
 from faust.types import TP, Message
 
 from streams import metrics
+from streams.faust_app.table import Change
 from streams.kafka.cluster import KafkaFailure
 from streams.logs import describe
 
@@ -33,11 +34,14 @@ Batch = Mapping[TP, Sequence[ConsumerRecord]]
 
 
 class Work(Protocol):
-    async def begin(self, partitions: Collection[TP]) -> None:
+    def begin(self, partitions: Collection[TP]) -> None:
         """These are now the partitions to read, and the table has been restored for them."""
 
-    async def handle(self, batch: Batch) -> None:
-        """Return once all that follows from the batch, which may be empty, is safe in Kafka."""
+    async def deliver(self, batch: Batch) -> Sequence[Change]:
+        """Return the changes to the table once the outputs of the batch, which may be empty, are in Kafka."""
+
+    async def store(self, changes: Sequence[Change]) -> None:
+        """Return once they are in the changelog."""
 
 
 def abort(error: BaseException) -> NoReturn:
@@ -69,6 +73,7 @@ class BatchConsumer(Consumer):
         self._mine: set[TP] | None = None
         """A new set at each assignment, and None during a rebalance."""
         self._begun: set[TP] | None = None
+        self._next: dict[TP, int] = {}
         self._reported = 0.0
 
     def _new_consumer_thread(self) -> _Thread:
@@ -97,40 +102,60 @@ class BatchConsumer(Consumer):
             async for place, message in super().getmany(FETCH_SECONDS):
                 if self._is_changelog_tp(place):
                     yield place, message
+                    if self._begun is not None:
+                        self.health.progress()  # A long restore is no stall.
             return
         try:
             await self._turn(mine)
         except Exception as error:
-            if mine is self._mine or not isinstance(error, KafkaError | AssertionError):
+            if mine is self._mine:  # Otherwise a rebalance came in the middle of a question to Kafka.
                 abort(error)
 
     async def _turn(self, mine: set[TP]) -> None:
         if mine is not self._begun:
             await self._begin(mine)
         batch = await self._getmany(mine, FETCH_SECONDS) if mine else await asyncio.sleep(FETCH_SECONDS, {})
+        await self._notice_deleted(batch)
         async with self.in_hand:
             if mine is not self._mine:
                 return  # The next owner starts from the last commit.
             try:
-                await self.work.handle(batch)
+                await self._handle(batch)
             except Exception as error:
                 abort(error)
-            if batch and await self._commit({place: records[-1].offset + 1 for place, records in batch.items()}):
-                self.health.progress()
         if time.monotonic() - self._reported > REPORT_SECONDS:
             await self._report(mine)
 
+    async def _handle(self, batch: Batch) -> None:
+        """Outputs, then state, then offsets: a crash between two of them repeats work, and loses none."""
+        changes = await self.work.deliver(batch)
+        # A monitor that froze has lost its partitions, and its state would overwrite their new owner's. Committing the
+        # same offsets again finds that out.
+        if changes and not await self._commit(dict(self._next)):
+            self._mine = None
+            return
+        await self.work.store(changes)
+        self._next |= (done := {place: records[-1].offset + 1 for place, records in batch.items()})
+        if done and await self._commit(done):
+            self.health.progress()
+
     async def _begin(self, mine: set[TP]) -> None:
+        self._next = {}
         if mine:
             committed, earliest = await self.seek_to_committed(), await self.earliest_offsets(*mine)
-            for place in mine:
-                if (start := committed.get(place)) is not None and (lost := earliest[place] - start) > 0:
-                    metrics.EXPIRED.inc(lost)
-                    log.error("Kafka deleted unread records", topic=place.topic, partition=place.partition, count=lost)
-            await self.seek_wait({place: max(committed.get(place) or 0, earliest[place]) for place in mine})
-        await self.work.begin(mine)
+            self._next = {place: earliest[place] if committed[place] is None else committed[place] for place in mine}
+            await self.seek_wait(self._next)
+        self.work.begin(mine)
         self._begun = mine
         log.info("assigned", partitions=len(mine))
+
+    async def _notice_deleted(self, batch: Batch) -> None:
+        """Offsets are also skipped by compaction and by the markers of transactions."""
+        if skipped := [place for place, records in batch.items() if records[0].offset > self._next[place]]:
+            for place, earliest in (await self.earliest_offsets(*skipped)).items():
+                if (count := min(earliest, batch[place][0].offset) - self._next[place]) > 0:
+                    metrics.EXPIRED.inc(count)
+                    log.error("Kafka deleted unread records", topic=place.topic, partition=place.partition, count=count)
 
     async def _report(self, mine: set[TP]) -> None:
         """With nothing to read, an answer from the broker counts as progress."""
@@ -139,6 +164,7 @@ class BatchConsumer(Consumer):
             for place, end in (await self.highwaters(*mine) if mine else {}).items():
                 metrics.LAG.labels(place.topic, place.partition).set(end - (await self.position(place) or 0))
         except KafkaError as error:
-            log.warning("Kafka does not answer", cause=str(error))
+            if mine is self._mine:
+                log.warning("Kafka does not answer", cause=str(error))
         else:
             self.health.progress()

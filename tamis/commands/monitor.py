@@ -9,7 +9,7 @@ from pydantic import Field, model_validator
 
 from tamis.agent_logs import MAX_EVENT_BYTES
 from tamis.cli import command
-from tamis.kafka import TopicSettings, WorkerSettings, _on_stop, _serve_metrics
+from tamis.kafka import TopicSettings, WorkerSettings, _on_stop, _serve_metrics, _watchdog
 from tamis.rules import RuleSettings, notices, rules_in_force
 
 if TYPE_CHECKING:
@@ -70,11 +70,9 @@ def monitor(settings: MonitorSettings) -> None:
     log.info("starting", metrics=_serve_metrics(cast(WorkerSettings, settings), health))
     topics = Topics(*names, *own, limits)
     idle_seconds = 3600 * settings.session_idle_hours
-    run(
-        Plan(settings.brokers, options, login, settings.group, topics, idle_seconds, settings.max_state_bytes),
-        watcher,
-        health,
-    )
+    plan = Plan(settings.brokers, options, login, settings.group, topics, idle_seconds, settings.max_state_bytes)
+    with _watchdog(health, settings.stall_seconds):
+        run(plan, watcher, health)
     log.info("stopped")
 
 
