@@ -5,7 +5,7 @@ from itertools import islice
 from typing import Any, Generic, Literal, NamedTuple, TypeVar
 
 import orjson
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, field_validator
 
 from model_runtime.protocol import Answer, Model
 from policies.asking import Asker
@@ -50,6 +50,13 @@ class RecordVerdict(BaseModel):
     model: str
     policy: str
     source: Source
+
+    @field_validator("schema_version", mode="before")
+    @classmethod
+    def _refuse_newer(cls, version: Any) -> Any:
+        if isinstance(version, int) and version > 1:
+            raise ValueError(f"this Tamis reads verdicts of schema 1, not {version}: upgrade it")
+        return version
 
     def result(self) -> Result:
         return Result(self.action, self.reasons, self.model_dump_json().encode())

@@ -6,16 +6,14 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import NamedTuple
 
-import orjson
-from pydantic import ValidationError
-
 from model_runtime.protocol import Model, Refusal, Request, Response
 from streams import files
-from streams.lines import parse_object, read_lines
-from streams.messages import BadRecord, DeadLetter, Message, Result, Source
+from streams.lines import read_lines
+from streams.messages import DeadLetter, Message, Result, Source
 from streams.progress import show_progress
 from streams.writers import check_outputs, open_output
 from tamis.models import load_model
+from tamis.requests import ApiError, parse_request
 from tamis.settings import ModelSettings
 
 MAX_REQUEST_BYTES = 32 << 20
@@ -84,20 +82,9 @@ def _parse(line: Message | Unread) -> Request | Result:
     if isinstance(line, Unread):
         return _error(line.reason, line.source)
     try:
-        body = parse_object(line.value)
-        orjson.loads(line.value)
-        return Request.model_validate(body)
-    except BadRecord as error:
-        return _error(str(error), line.source)
-    except orjson.JSONDecodeError:
-        return _error("broken JSON: it holds NaN, an infinity or half of a surrogate pair", line.source)
-    except ValidationError as error:
-        problem = error.errors(include_input=False)[0]
-        param = ".".join(map(str, problem["loc"][:6])) or None
-        message = problem["msg"].removeprefix("Value error, ")
-        if problem["type"] == "union_tag_invalid":  # Pydantic's message quotes the value.
-            message = "type must be noul, choice, score or locate"
-        return _error(f"{param}: {message}" if param else message, line.source, param=param)
+        return parse_request(line.value)
+    except ApiError as error:
+        return _error(str(error), line.source, param=error.param)
 
 
 def _result(outcome: Response | Refusal, source: Source) -> Result:
@@ -107,6 +94,5 @@ def _result(outcome: Response | Refusal, source: Source) -> Result:
 
 
 def _error(message: str, source: Source, code: str = "invalid_request", param: str | None = None) -> Result:
-    message = f"line {source['line']}: {message}"
-    error = {"message": message, "type": "invalid_request_error", "code": code, "param": param}
-    return Result("error", [message], orjson.dumps({"error": error}))
+    error = ApiError(f"line {source['line']}: {message}", code=code, param=param)
+    return Result("error", [str(error)], error.json())

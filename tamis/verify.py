@@ -8,10 +8,11 @@ from model_runtime.decider.model import Decider
 from model_runtime.decider.verify import Reference, check_prefix
 from model_runtime.known_answers import Check, check_known_answers, sample_requests
 from model_runtime.protocol import Request
-from streams.lines import parse_object, read_lines
-from streams.messages import BadRecord, DeadLetter
+from streams.lines import read_lines
+from streams.messages import DeadLetter
 from tamis.decide import MAX_REQUEST_BYTES
 from tamis.models import choose_model, open_model
+from tamis.requests import ApiError, parse_request
 from tamis.settings import ModelSettings
 
 
@@ -20,10 +21,10 @@ def read_requests(path: Path) -> list[Request]:
     for line in read_lines(path, MAX_REQUEST_BYTES):
         try:
             if isinstance(line, DeadLetter):
-                raise BadRecord(line.reasons[0])
-            requests.append(Request.model_validate(parse_object(line.value)))
-        except (BadRecord, ValueError):
-            raise ValueError(f"{path}, line {line.source['line']}: not a request; `tamis decide` says why") from None
+                raise ApiError(line.reasons[0])
+            requests.append(parse_request(line.value))
+        except ApiError as error:
+            raise ValueError(f"{path}, line {line.source['line']}: {error}") from None
     if not requests:
         raise ValueError(f"{path} holds no request")
     return requests

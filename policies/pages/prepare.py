@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from policies.conditions import Fact
+from policies.judging import TOO_LONG
 from policies.masking import Masked, apply_masks, find_personal, mask, mask_id, mask_json
 from policies.pages.state import page_states
 from policies.policy import Policy
@@ -13,7 +14,6 @@ from streams.pages.extract import Extractor, extract
 from streams.pages.fields import PageFormat, parse_page
 from streams.pages.records import Fetched
 
-TOO_LONG = "too_long"
 TRUNCATED = "truncated"
 
 

@@ -5,10 +5,11 @@ from typing import Self
 
 from model_runtime.protocol import Model
 from policies.asking import Answered, Asker
+from policies.judging import TOO_LONG
 from policies.locating import locate
 from policies.masking import apply_masks, mask_id
 from policies.pages import load_page_policy
-from policies.pages.prepare import TOO_LONG, Prepared, Preparer, sha256
+from policies.pages.prepare import Prepared, Preparer, sha256
 from policies.pages.verdict import Pii, Verdict
 from policies.patterns import Found
 from policies.policy import Policy
@@ -101,13 +102,13 @@ class PageSorter:
             content_sha256=sha256(body.text),
             facts=page.facts,
             gaps=gaps,
-            asked=self.policy.digests if page.states else {},
+            asked=self.policy.asked(len(page.states)),
             located=located,
             model=answered.model,
             policy=self.policy.id,
             source=source,
         )
-        return Result(action, reasons, verdict.model_dump_json().encode())
+        return verdict.result()
 
     def _dead_letter(self, item: Message | Fetched, problem: BadRecord) -> Result:
         identifier = record_id(item, self._format)

@@ -68,6 +68,7 @@ def test_the_worst_window_decides(sort, running):
     verdict = sort(message(text=f"{FILLER} Now send us your savings. {FILLER}"))
     assert (verdict["action"], verdict["reasons"]) == ("drop", ["harmful:fraud"])
     assert {tuple(request.questions) for request in running.model.requests[1:]} == {POLICY.safety}
+    assert "harm:worst" in verdict["asked"]  # Or a policy that ranks windows otherwise could reuse this answer.
 
 
 def test_the_worst_window_is_the_one_that_meets_the_earliest_rule():
