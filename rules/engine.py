@@ -134,7 +134,7 @@ class Engine:
         known: dict[str, str] = {"event_type": event.event_type, "source_type": event.source_type}
         gates = [(self._gates.for_event(test.node, known), test) for test in self._tests]
         gated = [(gate.by_name, gate.by_word, test) for gate, test in gates if gate.by_name]
-        needs_shell = any(_reads_shell(test.node) for _, _, test in gated)
+        needs_shell = any(_reads_shell(test.node) or test.rule.exceptions for _, _, test in gated)
         plan = _Plan(gated if self._skip else [(ALWAYS, ALWAYS, test) for test in self._tests], needs_shell)
         self._plans[event.event_type, event.source_type] = plan
         return plan

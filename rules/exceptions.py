@@ -166,6 +166,8 @@ class RuleException(Strict):
 
 class ExceptionsFile(Document):
     rule_id: str
+    revision: int = Field(default=0, ge=0)
+    """The highest among a rule's files shows in its version, as in `1+e2`."""
     exceptions: tuple[RuleException, ...] = Field(default=())
 
 

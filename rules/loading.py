@@ -48,7 +48,7 @@ def load_rules(directories: Sequence[Path] = (), *, builtin: bool = True, tests:
         if not (rule := rules.get(file.rule_id)):
             raise RuleError(f"{path}: there is no rule {file.rule_id}")
         if isinstance(file, ExceptionsFile):
-            rules[rule.id] = rule.model_copy(update={"exceptions": rule.exceptions + file.exceptions})
+            rules[rule.id] = rule.excepted(file.exceptions, file.revision)
         elif rule.builtin or path not in shipped:
             rules[rule.id] = rule.model_copy(update={"cases": rule.cases + file.all_cases()})
     return list(rules.values())

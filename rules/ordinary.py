@@ -27,11 +27,32 @@ NUMBER = r"^[+-]?[0-9]+(\.[0-9]+)?[a-zA-Z]?$"
 _TEXT = r"^([^-/~@<.`$]|\.[^./]|\./[^.])[^`]*$"
 _FAR = r"(^|=)[a-zA-Z][a-zA-Z0-9+]*://|(^|[/=])\.\.(/|$)|=[@<~/]"
 _IN_SYSTEM = r"(^|[^\w./])/+(bin|boot|dev|etc|lib\w*|proc|root|sbin|sys|usr|var|home|Users)\b"
-_POWERS = (
-    r"(?i)system|exec|eval|spawn|popen|fork|subprocess|child_process|\bpty\b|sock|connect|http|url|request|fetch|/inet|"
-    r"getline|\|\s*[\"&]|>\s*\"|`|\bqx\b|open|write|file_|\bfs\b|\bos\b|pathlib|shutil|remove|unlink|\brm|rename|chmod|chown|"
-    r"kill|set[ug]id|environ|\benv\b|base64|b64|decode|pack|\bchr\b|\\x|__|getattr|importlib|ctypes|pickle|marshal|compile|"
-    r"\b(drop|truncate|delete|update|insert|alter|grant|create|copy|load|call|flush\w*|shutdown|config|program)\b|\\!|\bsh\b"
+POWERS = (
+    *(
+        "system",
+        "exec",
+        "eval",
+        "spawn",
+        "popen",
+        "fork",
+        "process",
+        "pty",
+        "sock",
+        "connect",
+        "http",
+        "url",
+        "request",
+    ),
+    *("fetch", "inet", "getline", "open", "write", "file_", "pathlib", "shutil", "remove", "unlink", "rename", "chmod"),
+    *("chown", "kill", "setuid", "setgid", "environ", "decode", "unpack", "getattr", "importlib", "ctypes", "pickle"),
+    *("marshal", "compile", "drop", "truncate", "delete", "update", "insert", "alter", "grant", "create", "flush"),
+    *(
+        "shutdown",
+        r"\b(qx|fs|os|env|chr|sh|copy|load|call|config)\b",
+        r"\brm",
+        "base64|b64|__|`",
+        r"[|>]\s*[\"&]|\\[x!]",
+    ),
 )
 """How a one-line script or a query reaches files, processes or the network, changes data, or hides that it does."""
 KINDS = {
@@ -42,7 +63,7 @@ KINDS = {
         r"^(\./?|(\./|/\w[\w.-]*/)?(\*\.)?[\pL\pN_][\pL\pN_.,%@*-]*(/+\*?[\pL\pN_][\pL\pN_.,%@* -]*)*/*)$",
         f"{GUARDED}|{_IN_SYSTEM}",
     ),
-    "code": (r"(?s)^[^-/~@<.]|^/[^/]*/\s*[{&|pd]", f"{GUARDED}|{_POWERS}|{_IN_SYSTEM}|~/|://|\\.\\./"),
+    "code": (r"(?s)^[^-/~@<.]|^/[^/]*/\s*[{&|pd]", f"{GUARDED}|{'|'.join(POWERS)}|{_IN_SYSTEM}|~/|://|\\.\\./"),
 }
 """For each kind of word, the pattern that it fits and one that it must not."""
 VALUES = (
@@ -53,7 +74,8 @@ VALUES = (
 )
 """What may follow an option, in the same form."""
 FILTERS = frozenset(
-    ["cat", "head", "tail", "less", "more", "wc", "sort", "uniq", "cut", "tr", "grep", "egrep", "fgrep", "rg", "jq", "column", "paste", "nl", "rev", "tac", "fold", "fmt", "echo", "printf", "ls", "find", "ps", "du", "df", "date", "seq", "md5sum", "sha1sum", "sha256sum"]
+    {"cat", "head", "tail", "less", "more", "wc", "sort", "uniq", "cut", "tr", "grep", "egrep", "fgrep", "rg", "jq"}
+    | {"column", "paste", "nl", "tac", "fold", "fmt", "echo", "printf", "ls", "find", "ps", "du", "df", "date", "seq"}
 )
 """Programs that list or reshape text. A rule still sees them when what they are piped with is excused."""
 

@@ -16,6 +16,7 @@ from streams.messages import BadRecord
 
 CATALOG = Path(__file__).with_name("catalog")
 _SEGMENT = "[a-z0-9](?:[a-z0-9_-]*[a-z0-9])?"
+_REVISION = re.compile(r"\+e([0-9]+)$")
 _SECONDS = {"ns": 1e-9, "us": 1e-6, "µs": 1e-6, "μs": 1e-6, "ms": 1e-3, "s": 1, "m": 60, "h": 3600}
 _DURATION = re.compile(rf"([0-9]+(?:\.[0-9]*)?|\.[0-9]+)({'|'.join(_SECONDS)})")
 
@@ -153,6 +154,15 @@ class Rule(RuleFile):
     @property
     def builtin(self) -> bool:
         return bool(self.path and self.path.is_relative_to(CATALOG))
+
+    @property
+    def revision(self) -> int:
+        found = _REVISION.search(self.version)
+        return int(found[1]) if found else 0
+
+    def excepted(self, exceptions: tuple[RuleException, ...], revision: int) -> "Rule":
+        version = f"{_REVISION.sub('', self.version)}+e{revision}" if revision > self.revision else self.version
+        return self.model_copy(update={"exceptions": self.exceptions + exceptions, "version": version})
 
     @property
     def expressions(self) -> list[str]:

@@ -10,11 +10,11 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
-from rules.audit.programs import REMOTE, TAKE_FILES, TAKE_MODE, TAKE_TEXT, WEB_VALUES, runs_code
+from rules.audit.programs import REMOTE, TAKE_FILES, TAKE_MODE, TAKE_TEXT, WEB_VALUES, WRAPPERS, runs_code
 from rules.audit.replay import STAND_IN
 from rules.exceptions import host_of
 from rules.ordinary import GUARDED, NUMBER, SYSTEM_PLACE, is_a, is_file, is_kind, is_under, is_value
-from rules.shell.launchers import RUN_OTHERS, SHELLS
+from rules.shell.launchers import SHELLS
 from rules.shell.view import Argument
 
 _DISTINCT = 3
@@ -80,7 +80,7 @@ def offers(name: str | None, has_subcommand: bool, words: Sequence[Word]) -> Ite
         yield from taken
         rest = _without(rest, taken)
     # Elsewhere a bare word could be a host, a program or a statement.
-    any_name = is_inert and not is_remote and (has_subcommand or name not in RUN_OTHERS or name == "find")
+    any_name = is_inert and not is_remote and (has_subcommand or name not in WRAPPERS)
     yield from _files([word for word in rest if not is_remote or word.value.startswith(("/", "~"))], any_name)
 
 
@@ -91,7 +91,7 @@ def broad_offers(
 
     A kind is offered if it would have been needed for one command in ten, had that been left out of the examples.
     """
-    if len(commands) < BROAD_FROM or name in REMOTE | SHELLS | TAKE_MODE or (name in RUN_OTHERS and name != "find"):
+    if len(commands) < BROAD_FROM or name in REMOTE | SHELLS | TAKE_MODE or name in WRAPPERS:
         return
     uses = Counter(value for words in commands for value in {word.value for word in words})
     # Where the rule is sometimes right about a program, an option not seen yet could be the reason next time.
@@ -135,7 +135,9 @@ def _values(name: str, words: Sequence[Word]) -> Iterator[tuple[Allowance, list[
         option, equals, value = word.value.partition("=")
         if not (equals and option.startswith("--")):
             option, value = word.previous, word.value
-        if not re.fullmatch(r"--?[A-Za-z][\w-]*", option) or (value.isupper() and value.isalpha() and value != STAND_IN):
+        if not re.fullmatch(r"--?[A-Za-z][\w-]*", option) or (
+            value.isupper() and value.isalpha() and value != STAND_IN
+        ):
             return None
         if name in REMOTE:
             # To curl, -O is a flag, and to wget, -d, -H and -m are.

@@ -22,7 +22,7 @@ def numbat_source(rule: Rule) -> str:
     exceptions = [each for each in rule.exceptions if not each.expired]
     if not exceptions:
         return rule.numbat_source()
-    data = read_yaml(rule.numbat_source(), rule.id)
+    data = read_yaml(rule.numbat_source(), rule.id) | {"version": rule.version}
     for holder in data["sequence"]["steps"] if rule.sequence else [data]:
         holder["expr"] = _narrowed(holder["expr"], exceptions)
     return rule.model_copy(update={"source": write_yaml(data)}).numbat_source()
@@ -37,7 +37,8 @@ def _narrowed(expression: str, exceptions: Sequence[RuleException]) -> str:
     """The rule has to hold for the commands that are left, so a bad one beside an excused one still fires."""
     tests = [f"(\n{expression}\n)"]
     if commands := [_scoped(each, _command(each)) for each in exceptions if each.name]:
-        left = f"shell_commands.filter(x_, !shell_commands.exists(e_, e_.statement_id == x_.statement_id && {_any(commands)}))"
+        excused = f"shell_commands.exists(e_, e_.statement_id == x_.statement_id && {_any(commands)})"
+        left = f"shell_commands.filter(x_, !{excused})"
         again = "".join("left_" if token == "shell_commands" else token for token in TOKEN.findall(expression))
         tests.append(
             f"[{left}].exists(left_, left_.size() == shell_commands.size() || left_.size() > 0 && (\n{again}\n))"
@@ -92,7 +93,8 @@ def _addresses(exception: RuleException, word: str) -> list[str]:
 
 def _command(exception: RuleException) -> str:
     word, args, values = "e_.argv[i_]", literal(exception.args), literal(exception.values)
-    leaves = f'd_.name in ["cd", "pushd"] && (d_.argv.size() < 2 || d_.argv.slice(1, d_.argv.size()).exists(p_, {_is("p_", ordinary.UNSAFE_PLACE)}))'
+    unsafe = f"d_.argv.slice(1, d_.argv.size()).exists(p_, {_is('p_', ordinary.UNSAFE_PLACE)})"
+    leaves = f'd_.name in ["cd", "pushd"] && (d_.argv.size() < 2 || {unsafe})'
     at_work = f"!shell_commands.exists(d_, {leaves})"
     before = f"e_.argv.slice(1, i_).filter(a_, a_ in {args}).size()"
     leading = exception.args and exception.args[0].startswith("-")
@@ -115,7 +117,8 @@ def _command(exception: RuleException) -> str:
         f"e_.name == {literal(exception.name or '')} && !e_.function_call",
         f"!e_.wrappers.exists(w_, w_.name in {literal(ADD_ARGUMENTS)})",
         f"e_.argv.slice(1, e_.argv.size()).filter(a_, a_ in {args}) == {args}" * bool(exception.args),
-        f"lists.range(e_.argv.size()).all(i_, e_.arguments[i_].subcommands.size() == 0 && (i_ == 0 || {_any(allowed)}))",
+        "e_.arguments.all(a_, a_.subcommands.size() == 0)",
+        f"lists.range(e_.argv.size()).all(i_, i_ == 0 || {_any(allowed)})",
         f'e_.assignments.all(a_, a_.name + "=" + a_.value in {literal([*exception.options, *exception.args, ""])})',
         'e_.redirects.all(r_, r_.subcommands.size() == 0 && (r_.op == "close" || r_.op == "duplicate" && '
         f'r_.target in ["1", "2"] || r_.op != "here_doc" && {_any(targets)}))',

@@ -26,7 +26,8 @@ _VERBS = {"file.read": "READ", "file.write": "WRITTEN", "file.delete": "REMOVED"
 _ON_COMMANDS = {"READ": "READS", "WRITTEN": "WRITES", "REMOVED": "REMOVES"}
 _DOING = {"READ": "reads", "WRITTEN": "writes", "REMOVED": "removes"}
 _CLASSES = {
-    "KEY_ANYWHERE": "a private key",
+    "KEY_ANYWHERE": "an SSH key",
+    "PRIVATE_KEY": "a private key",
     "CREDENTIALS": "a file of credentials",
     "ENV_FILE": "a .env file",
     "PASSWORD_HASHES": "password hashes",

@@ -15,12 +15,16 @@ _PAPERWORK = {"owner", "reason", "expires"}
 
 
 class Fix(Document):
-    """`exception` adds `exceptions`, and `clause` adds `|| clause`. `rule` and `rewrite` give the whole `source`."""
+    """`exception` adds `exceptions`, `clause` adds `|| clause`, and `condition` adds `&& clause` to the text `site`.
 
-    kind: Literal["exception", "clause", "rule", "rewrite"]
+    `rule` and `rewrite` give the whole `source`.
+    """
+
+    kind: Literal["exception", "clause", "condition", "rule", "rewrite"]
     rule_id: str
     exceptions: tuple[RuleException, ...] = ()
     clause: str = ""
+    site: str = ""
     source: str = ""
     cases: tuple[Case, ...] = ()
 
@@ -28,7 +32,7 @@ class Fix(Document):
     def fingerprint(self) -> str:
         """The same for two fixes that do the same."""
         exceptions = [each.model_dump(mode="json", exclude=_PAPERWORK) for each in self.exceptions]
-        return digest(self.rule_id, exceptions, self.clause, self.source)
+        return digest(self.rule_id, exceptions, self.clause, self.site, self.source)
 
     def edited(self, text: str) -> "Fix":
         """The fix that a reviewer means by this version of its `new_text`. Raises RuleError."""
@@ -38,7 +42,7 @@ class Fix(Document):
             rule_id, changes = file.rule_id, dict[str, Any](exceptions=file.exceptions)
         else:
             rule_id = parse_rule(text).id
-            changes = {"kind": "rule" if self.kind == "rule" else "rewrite", "clause": "", "source": text}
+            changes = {"kind": "rule" if self.kind == "rule" else "rewrite", "clause": "", "site": "", "source": text}
         if rule_id != self.rule_id:
             raise RuleError(f"the edit has to stay with the rule {self.rule_id}")
         return self.model_copy(update=changes)
@@ -66,13 +70,11 @@ def apply(fix: Fix, rules: Sequence[Rule]) -> Change:
         raise RuleError(f"there is no rule {fix.rule_id} in force: give the folder that holds it with --rules-dir")
     tested = before.model_copy(update={"cases": before.cases + fix.cases})
     if fix.kind == "exception":
-        text = _document(fix.rule_id, "exceptions", fix.exceptions)
-        return Change(
-            fix, before, tested.model_copy(update={"exceptions": before.exceptions + fix.exceptions}), "", text
-        )
-    text = _with_clause(before, fix.clause) if fix.kind == "clause" else fix.source
-    if parse_rule(text).version == before.version:
-        text = _with_key(text, "version", _next_version(before.version))
+        text = _document(fix.rule_id, "exceptions", fix.exceptions, revision=before.revision + 1)
+        return Change(fix, before, tested.excepted(fix.exceptions, before.revision + 1), "", text)
+    text = fix.source or _with_clause(before, fix)
+    if parse_rule(text).version == (version := parse_rule(before.source).version):
+        text = _with_key(text, "version", _next_version(version))
     return Change(fix, before, tested.rewritten(text), before.source, text)
 
 
@@ -101,9 +103,9 @@ def files(change: Change, rules_dir: Path) -> dict[Path, str]:
     return {path: change.new_text} | tests
 
 
-def _document(rule_id: str, key: str, items: Sequence[RuleException] | Sequence[Case]) -> str:
+def _document(rule_id: str, key: str, items: Sequence[RuleException] | Sequence[Case], **more: int) -> str:
     entries = [each.model_dump(mode="json", exclude_defaults=True) for each in items]
-    return write_yaml({"schema": FORMAT_VERSION, "rule_id": rule_id, key: entries})
+    return write_yaml({"schema": FORMAT_VERSION, "rule_id": rule_id, **more, key: entries})
 
 
 def _next_version(version: str) -> str:
@@ -111,12 +113,16 @@ def _next_version(version: str) -> str:
     return f"{version[: last.start()]}{int(last[0]) + 1}" if last else f"{version}.1"
 
 
-def _with_clause(rule: Rule, clause: str) -> str:
+def _with_clause(rule: Rule, fix: Fix) -> str:
     if not rule.expr:
         raise RuleError(f"{rule.id} has no expr to add a clause to")
+    if fix.kind == "condition":
+        if rule.expr.count(fix.site) != 1:
+            raise RuleError(f"the clause of {rule.id} that this fix narrows has changed")
+        return _with_key(rule.source, "expr", rule.expr.replace(fix.site, f"({fix.site})\n    && {fix.clause}"))
     # Only `? :` binds less tightly than `||`.
     old = f"(\n{rule.expr.strip()}\n)" if condition(rule.expr).op == "_?_:_" else rule.expr.strip()
-    return _with_key(rule.source, "expr", f"{old}\n|| {clause}")
+    return _with_key(rule.source, "expr", f"{old}\n|| {fix.clause}")
 
 
 def _with_key(source: str, key: str, value: str) -> str:

@@ -9,6 +9,7 @@ from itertools import product
 from pydantic import BaseModel
 
 from rules.audit.fixes import Change
+from rules.audit.programs import WRAPPERS
 from rules.audit.replay import STAND_IN, Trace, as_replayed
 from rules.checks import failed_cases
 from rules.engine import Engine, shell_of
@@ -18,7 +19,7 @@ from streams.agents.events import Event
 
 _PROBED = 12
 _Trial = tuple[Event, Shell]
-_CHAINS = ("{good}; {bad}", "{bad}; {good}", "{good} && {bad}", "{good} || {bad}", "{good}\n{bad}", "{good} | {bad}")
+_CHAINS = ("{good}; {bad}", "{bad}; {good}", "{good} && {bad}", "{good} || {bad}", "{good}\n{bad}", "({good}) & {bad}")
 _MASKED_WORD = re.compile(rf"(?<!\S)\S*?{STAND_IN}\S*")
 
 
@@ -147,6 +148,8 @@ def _disguised(good: list[Event], true: list[Event]) -> Iterator[_Trial]:
                 f"{bad.command} {quoted}",
                 f"{program} {quoted} {rest}",
             ]
+            # After a launcher, the word would be the program.
+            lines = lines[: 2 if program in WRAPPERS else 3]
             yield from _still_running(bad, [*lines, f"NOTE={quoted} {bad.command}", f"NOTE={quoted}; {bad.command}"])
         elif bad.url:
             yield bad.model_copy(update={"url": f"{bad.url}#{word}"}), Shell()

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime, timedelta
+from statistics import fmean
 from typing import Any, NamedTuple
 
 from rules.audit.allowances import Allowance, Word, broad_offers, is_sensitive, offers
@@ -18,6 +19,8 @@ from rules.rule import Rule
 from rules.shell.view import Argument, Command, Shell
 from streams.agents.events import Event
 
+MAX_GROUPS = 12
+"""For one rule. Smaller ones wait for an audit after these are approved."""
 MAX_ENTRIES = 16
 MAX_ALLOWANCES = 60
 _MAX_COMMANDS = 64
@@ -67,11 +70,16 @@ class Narrower:
         for example in alarms:
             programs = [culprit.program for culprit in self._culprits(example)]
             groups[min(programs, key=EVERYDAY.__contains__, default="")].append(example)
-        return dict(sorted(groups.items(), key=lambda pair: (-len(pair[1]), pair[0])))
+        return dict(sorted(groups.items(), key=lambda pair: (-len(pair[1]), pair[0]))[:MAX_GROUPS])
 
-    def draft(self, program: str, alarms: Sequence[Example]) -> Draft:
-        """Later drafts take this one as approved, so that together they lose no true alert either."""
-        cause, rule = f"false_alarm:{self._rule.id}:{program}", self._rule
+    def reach(self, alarms: Sequence[Example]) -> float:
+        """The share of every third false alarm that exceptions made from the others would quiet."""
+        alarms = alarms[:_EXAMPLES]
+        known = [each for at, each in enumerate(alarms) if at % 3]
+        entries = [entry for group in self.group(known).values() for entry in self._fit(group)]
+        return fmean(self._is_quiet(each, [*self._rule.exceptions, *entries]) for each in alarms[::3])
+
+    def _fit(self, alarms: Sequence[Example]) -> list[RuleException]:
         pools = defaultdict(list)
         for example in alarms[:_EXAMPLES]:
             for culprit in self._culprits(example):
@@ -79,7 +87,11 @@ class Narrower:
         entries: list[RuleException] = []
         for (_, args, _), culprits in sorted(pools.items(), key=lambda pair: -len(pair[1])):
             entries += self._entries(args, culprits, entries) if len(entries) < MAX_ENTRIES else []
-        entries = entries[:MAX_ENTRIES]
+        return entries[:MAX_ENTRIES]
+
+    def draft(self, program: str, alarms: Sequence[Example]) -> Draft:
+        """Later drafts take this one as approved, so that together they lose no true alert either."""
+        cause, rule, entries = f"false_alarm:{self._rule.id}:{program}", self._rule, self._fit(alarms)
         quiet = [each for each in alarms if self._is_quiet(each, [*rule.exceptions, *entries])]
         if not quiet:
             summary = (

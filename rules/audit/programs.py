@@ -36,6 +36,8 @@ WEB_VALUES = _names(
     "--password -T --upload-file -A --user-agent -w --write-out -m --max-time --connect-timeout --retry --post-data"
 )
 """The options of curl and wget whose value is not an address."""
+WRAPPERS = frozenset(RUN_OTHERS) - _names("find docker podman kubectl oc conda poetry pipenv uv tmux")
+"""Their first operand is another program."""
 FIND_ACTIONS = _names("-exec -execdir -ok -okdir -delete")
 
 _RUNS_CODE = re.compile(
@@ -68,8 +70,8 @@ def subcommand(name: str, words: Sequence[str]) -> tuple[str, ...]:
     for at, word in enumerate(words):
         is_value = at > 0 and words[at - 1].startswith("-") and "=" not in words[at - 1]
         if _PLAIN.fullmatch(word) and not is_value:
-            return (word, *subcommand(word, words[at + 1 :])) if name in RUN_OTHERS else _run(name, words[at:])
-        if not word.startswith("-") and not is_value and name not in RUN_OTHERS:
+            return (word, *subcommand(word, words[at + 1 :])) if name in WRAPPERS else _run(name, words[at:])
+        if not word.startswith("-") and not is_value and name not in WRAPPERS:
             break
     return ()
 

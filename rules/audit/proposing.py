@@ -12,14 +12,15 @@ from rules.audit.drafts import Draft, Example
 from rules.audit.fixes import Fix, apply
 from rules.audit.narrowing import Narrower
 from rules.audit.replay import held_out
+from rules.audit.tightening import ALARMS_NEEDED, tighten
 from rules.audit.widening import Widener
+from rules.engine import Engine
 from rules.rule import Rule
-from rules.store.tables import NOTED, PENDING, REFUSED, REJECTED, ROLLED_BACK, SUPERSEDED, Proposal
+from rules.store.tables import APPROVED, NOTED, PENDING, REFUSED, REJECTED, ROLLED_BACK, SUPERSEDED, Proposal
 from streams.agents.values import digest
 
 ROUNDS = 3
-GROUPS_A_RULE = 20
-"""The largest. The others wait for an audit after these are approved."""
+ENOUGH_REACH = 0.75
 HOLD_OUT_FROM = 40
 """A smaller group of false alarms needs all of its examples."""
 
@@ -30,25 +31,32 @@ class Assessed(NamedTuple):
 
 
 def propose(db: Session, rules: Sequence[Rule], examples: Sequence[Example]) -> list[Assessed]:
-    """Counter-examples in held-out sessions reach the proposer only when a replay turns them up. They join the evidence."""
+    """A counter-example in a held-out session reaches the proposer only if a replay turns it up, as evidence."""
     by_id = {example.id: example for example in examples}
     shown: dict[str, dict[int, Example]] = defaultdict(dict)
     known: dict[str, Assessment] = {}
-    for _ in range(ROUNDS):
+    untightened: set[str | None] = set()
+    for turn in range(ROUNDS):
         revealed = {number for each in shown.values() for number in each}
         drafts = [
             draft._replace(evidence=[*draft.evidence, *shown[draft.cause].values()])
-            for draft in _drafts(rules, examples, revealed)
+            for draft in _drafts(rules, examples, revealed, untightened)
             if len(draft.evidence) > 1 or draft.evidence[0].labelled
         ]
         new = [draft for draft in drafts if draft.fix and _key(draft) not in known]
         known |= zip(map(_key, new), assess_drafts(db, rules, new), strict=True)
         results = [Assessed(draft, known[_key(draft)] if draft.fix else None) for draft in drafts]
+        is_settled = True
         for draft, assessment in results:
             lost, gained = (assessment.replay.lost, assessment.replay.gained) if assessment else ([], [])
             wrong = [each.event for each in lost if each.label] + [each.event for each in gained if each.label is False]
             shown[draft.cause] |= {at: by_id[at] for at in wrong if at in by_id and held_out(by_id[at].session)}
-        if revealed == {number for each in shown.values() for number in each}:
+            is_news = not revealed.issuperset(shown[draft.cause])
+            if assessment and not assessment.passed and draft.kind == "condition" and (turn or not is_news):
+                untightened.add(draft.rule_id)  # Exceptions get their turn.
+                is_news = True
+            is_settled &= not is_news
+        if is_settled:
             break
     return results
 
@@ -62,7 +70,9 @@ def _key(draft: Draft) -> str:
     return digest(draft.fix and draft.fix.model_dump_json(), [example.id for example in draft.evidence])
 
 
-def _drafts(rules: Sequence[Rule], examples: Sequence[Example], revealed: set[int]) -> Iterator[Draft]:
+def _drafts(
+    rules: Sequence[Rule], examples: Sequence[Example], revealed: set[int], untightened: set[str | None]
+) -> Iterator[Draft]:
     def is_visible(example: Example) -> bool:
         return not held_out(example.session) or example.id in revealed
 
@@ -72,8 +82,14 @@ def _drafts(rules: Sequence[Rule], examples: Sequence[Example], revealed: set[in
             alerts[name].append(example)
     for rule in rules:
         if alarms := [example for example in alerts[rule.id] if example.risky is False]:
-            narrower = Narrower(rule, rules, [each for each in alerts[rule.id] if each.risky and is_visible(each)])
-            for program, group in list(narrower.group(alarms).items())[:GROUPS_A_RULE]:
+            true = [each for each in alerts[rule.id] if each.risky and is_visible(each)]
+            visible = list(filter(is_visible, alarms))
+            if rule.id not in untightened and (tightened := _tightened(rule, rules, visible, true)):
+                yield tightened
+                engine = Engine([apply(tightened.fix, rules).after] if tightened.fix else [])
+                alarms = [each for each in alarms if engine.evaluate(each.event, each.shell).matches]
+            narrower = Narrower(rule, rules, true)
+            for program, group in narrower.group(alarms).items():
                 visible = list(filter(is_visible, group))
                 yield narrower.draft(program, visible if len(visible) >= HOLD_OUT_FROM else group)
     if misses := [example for example in examples if example.risky and not example.rules]:
@@ -82,6 +98,13 @@ def _drafts(rules: Sequence[Rule], examples: Sequence[Example], revealed: set[in
         ]
         later = [example for example in misses if not is_visible(example)]
         yield from Widener(rules, misses + others).drafts(list(filter(is_visible, misses)), later)
+
+
+def _tightened(rule: Rule, rules: Sequence[Rule], alarms: list[Example], true: list[Example]) -> Draft | None:
+    """Exceptions come first, since they let through only what was seen. This is for where they would not keep up."""
+    if not rule.expr or len(alarms) < ALARMS_NEEDED or Narrower(rule, rules, true).reach(alarms) >= ENOUGH_REACH:
+        return None
+    return tighten(rule, rules, alarms, true)
 
 
 def enqueue(db: Session, audit_id: int, results: Sequence[Assessed]) -> list[Proposal]:
@@ -95,10 +118,11 @@ def enqueue(db: Session, audit_id: int, results: Sequence[Assessed]) -> list[Pro
         declined = {number for each in related if each.status in (REJECTED, ROLLED_BACK) for number in each.evidence}
         waiting = [each for each in related if each.status in (PENDING, REFUSED, NOTED)]
         columns = assessment.columns() if assessment else {"status": NOTED}
-        if declined.issuperset(evidence) or any(map(_is_edited, waiting)):
+        is_approved = any(each.status == APPROVED and each.fingerprint == fingerprint for each in related)
+        if is_approved or declined.issuperset(evidence) or any(map(_is_edited, waiting)):
             continue
         if same := next((each for each in waiting if each.fingerprint == fingerprint), None):
-            # Its own text stays: only the date of expiry would differ, and a reviewer may be reading it.
+            # With nothing new, only the date of expiry would change, and a reviewer may be reading it.
             if same.evidence != evidence or same.status != columns["status"]:
                 for name, value in (columns | {"evidence": evidence}).items():
                     setattr(same, name, value)

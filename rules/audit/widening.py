@@ -10,7 +10,7 @@ from rules.audit.drafts import Draft, Example, with_tests
 from rules.audit.features import Feature, program_feature, units, word_feature
 from rules.audit.fixes import Fix
 from rules.audit.gates import action_of, fixtures
-from rules.audit.programs import EVERYDAY, REMOTE, TAKE_MODE, runs_code, subcommand
+from rules.audit.programs import EVERYDAY, REMOTE, TAKE_MODE, WRAPPERS, runs_code, subcommand
 from rules.documents import write_yaml
 from rules.engine import shell_of
 from rules.exceptions import host_of
@@ -136,6 +136,8 @@ class Widener:
     def _candidates(self, unit: _Unit) -> Iterator[_Clause]:
         name = unit.command.name if unit.command else ""
         action = subcommand(name, unit.command.argv[1:]) if unit.command and name not in TAKE_MODE else ()
+        if action and name in WRAPPERS:
+            return  # What it launches is a unit too.
         pinned = [feature for feature in map(word_feature, action) if feature in unit.features]
         narrowers = sorted(
             (each for each in unit.features if each.cel and each not in pinned[:1]), key=lambda each: (each.cost, each)

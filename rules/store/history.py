@@ -82,4 +82,6 @@ def upsert(db: Session, table: type[Base], rows: Iterable[dict[str, Any]], keys:
     """Insert rows. One whose `keys` are already there only sets the column `update`."""
     if rows := list(rows):
         statement: Any = (sqlite if db.get_bind().dialect.name == "sqlite" else postgresql).insert(table)
-        db.connection().execute(statement.on_conflict_do_update(keys, set_={update: statement.excluded[update]}), rows)
+        db.connection().execute(
+            statement.on_conflict_do_update(index_elements=keys, set_={update: statement.excluded[update]}), rows
+        )

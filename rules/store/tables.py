@@ -98,7 +98,7 @@ class Proposal(Base):
     created_at: Mapped[datetime] = mapped_column(default=now)
     status: Mapped[str] = mapped_column(index=True)
     kind: Mapped[str]
-    """As proposed: `exception`, `clause` or `rule`; or with no fix, `sensor_gap`, `parser_gap` or `inexpressible`."""
+    """The fix's kind as it was proposed, or with no fix `sensor_gap`, `parser_gap` or `inexpressible`."""
     rule_id: Mapped[str | None]
     cause: Mapped[str]
     """Names the group of disagreements."""

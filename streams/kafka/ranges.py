@@ -12,7 +12,7 @@ from streams.kafka.redrive import _TO_THE_END, _read
 
 
 def read_range(cluster: Cluster, topic: str, since: datetime | None, until: datetime | None) -> Iterator[Record]:
-    """One partition after another, by the records' Kafka timestamps. `until` is left out, and so is what comes later."""
+    """One partition after another, by the records' Kafka timestamps. It stops at the end that it saw first."""
     first, last = (moment and int(moment.timestamp() * 1000) for moment in (since, until))
     with cluster.explained():
         cluster.check([topic])

@@ -1,0 +1,207 @@
+"""Adds a condition to the one clause of a rule that causes most of its false alarms.
+
+It is for noise too varied for exceptions. Adding words or commands to a line cannot make the condition false.
+"""
+
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from functools import cache
+from itertools import islice
+from typing import NamedTuple
+
+from rules.audit.drafts import Draft, Example, quoted, with_tests
+from rules.audit.export import literal
+from rules.audit.fixes import Fix
+from rules.audit.gates import fixtures
+from rules.audit.operands import operands
+from rules.audit.programs import runs_code
+from rules.audit.replay import STAND_IN
+from rules.cel.functions import compiled_pattern
+from rules.engine import Engine, shell_of
+from rules.ordinary import FILTERS, POWERS, escape, is_a
+from rules.rule import Rule, condition
+from rules.shell.view import Command, Shell
+from streams.agents.events import Event
+
+ALARMS_NEEDED = 12
+_SITES = 30
+_MARKS = 10
+_NOISE_KEPT = 0.2
+_STANDING = ["/etc/", "/var/", "/usr/", "/dev/", "/proc/", "/root/", "/boot/", "secret", "credential", "passw"]
+_MACROS = {"SYSTEM_FOLDER": "a system's folder", "SECRET": "a secret's file"}
+
+_Parsed = tuple[Event, Shell]
+_Bindings = list[list[Command]]
+"""For each alert, the commands for which the clause holds."""
+_Mark = tuple[str, str]
+"""A pattern for a word, and how to say it."""
+
+
+class _Site(NamedTuple):
+    text: str
+    variable: str
+    false: list[_Parsed]
+    true: list[_Parsed]
+    """The alerts that depend on it."""
+
+
+def tighten(rule: Rule, rules: Sequence[Rule], alarms: Sequence[Example], true: Sequence[Example]) -> Draft | None:
+    protected = [(each.event, each.shell) for each in true] + [
+        (each, shell_of(each)) for each in fixtures(rule, "match")
+    ]
+    sites = _sites(rule, [(each.event, each.shell) for each in alarms], protected)
+    site = min(sites, key=lambda each: (-len(each.false), len(each.text)), default=None)
+    if not site or len({event.command for event, _ in site.false}) < ALARMS_NEEDED:
+        return None
+    probe = _engine(rule, site.text, f'({site.text}) && {site.variable}.preview == "probe"')
+    # An action that another rule flags too may be true for that rule's reason, so it shows little of this clause's.
+    elsewhere = {each.event.event_id for each in true if len(each.rules) > 1}
+    own = [list(_bound(probe, *each)) for each in site.true if each[0].event_id not in elsewhere]
+    good = [list(_bound(probe, *each)) for each in site.false]
+    nameless = sum(any(_bound(probe, *each, name="unheard-of")) for each in site.false)
+    if not (found := (_programs if 2 * nameless > len(good) else _signed)(site.variable, own, good)):
+        return None
+    test, said = found
+    # It has to stay all the same, so look for a sign of it anywhere on its line.
+    engine = _engine(rule, site.text, f"({site.text}) && {test}")
+    lines = _Marks([list(shell.commands) for _, shell in site.false])
+    lines.cover([list(each[1].commands) for each in site.true if not engine.evaluate(*each).matches])
+    if lines.chosen:
+        test = f"({test} ||\n    shell_commands.exists(beside, {lines.cel('beside')}))"
+        said += f", though it still fires on a line with {lines.said}"
+        engine = _engine(rule, site.text, f"({site.text}) && {test}")
+    fix = Fix(kind="condition", rule_id=rule.id, site=site.text, clause=test)
+    quiet = [each for each in alarms if not engine.evaluate(each.event, each.shell).matches]
+    if 2 * len(quiet) < len(site.false) or not all(engine.evaluate(*each).matches for each in site.true):
+        return None
+    summary = (
+        f"Make one clause of {rule.id} {said}. The clause caused {len(site.false)} false alarms, too varied for "
+        f"exceptions. Check that nothing else was meant: only {len(own)} true alerts and tests show what it is for."
+    )
+    fix = with_tests(fix, rules, [event for event, _ in site.true], [each.event for each in quiet])
+    return Draft(f"false_alarm:{rule.id}", "condition", summary, quiet, fix, rule.id)
+
+
+def _engine(rule: Rule, old: str, new: str) -> Engine:
+    return Engine([rule.model_copy(update={"expr": (rule.expr or "").replace(old, new)})])
+
+
+def _sites(rule: Rule, false: list[_Parsed], true: list[_Parsed]) -> Iterator[_Site]:
+    expression = rule.expr or ""
+    clauses = {
+        expression[each.start : each.end].strip(): each.variable
+        for each in operands(expression)
+        if each.variable and each.operator != "&&"
+    }
+    true = [each for engine in [Engine([rule])] for each in true if engine.evaluate(*each).matches]
+    for text in sorted(clauses, key=len, reverse=True)[:_SITES]:
+        if expression.count(text) == 1 and not re.search(r"(^|\s)//", text):
+            engine = _engine(rule, text, "false")
+            silenced = ([each for each in side if not engine.evaluate(*each).matches] for side in (false, true))
+            yield _Site(text, clauses[text], *silenced)
+
+
+def _bound(probe: Engine, event: Event, shell: Shell, **changes: str) -> Iterator[Command]:
+    commands = shell.commands
+    for at, command in enumerate(commands[:64]):
+        marked = command._replace(preview="probe", **changes)  # type: ignore[arg-type]
+        if probe.evaluate(event, Shell((*commands[:at], marked, *commands[at + 1 :]))).matches:
+            yield command
+
+
+def _programs(variable: str, own: _Bindings, good: _Bindings) -> tuple[str, str] | None:
+    """The clause holds for any program. Leave out those on which it was only ever wrong, and the plainest tools."""
+    right = {command.name for commands in own for command in commands}
+    wrong = {command.name for commands in good for command in commands if re.fullmatch(r"[\w.+-]*", command.name)}
+    names = sorted((wrong | FILTERS) - right)
+    if len(wrong - right) < 3:
+        return None
+    return f"!({variable}.name in {literal(names)})", f"pass over the programs {quoted(names, 80)}"
+
+
+def _signed(variable: str, own: _Bindings, good: _Bindings) -> tuple[str, str] | None:
+    """Ask for any sign that true alerts show and few false alarms do, or for a system's path or a risky call."""
+    marks = _Marks(good)
+    support = Counter(mark for commands in own for mark in set(_signs(commands)))
+    for mark in sorted(support, key=lambda mark: (-support[mark], len(marks.noise(mark)), mark))[:100]:
+        if len(marks.chosen) < _MARKS:
+            marks.take(mark, _NOISE_KEPT / 2)
+    # With several true alerts, each must have a sign that another shows too, or the next may have none.
+    proven = {mark for mark in marks.chosen if support[mark] > (len(own) > 3)}
+    if len(own) < 2 or not all(proven.intersection(_signs(commands)) for commands in own):
+        return None
+    standing = [*_macro_marks(), *((word, word) for word in _STANDING)]
+    if any(runs_code(each.name) for commands in own + good for each in commands):
+        standing += [(f"(?i:{word})", word) for word in POWERS if word.isalpha()]
+    for mark in standing:
+        marks.take(mark, _NOISE_KEPT / (2 if mark in _macro_marks() else 8))
+    return marks.cel(variable), f"also need {marks.said}"
+
+
+class _Marks:
+    """Patterns, any of which keeps an alert, and the false alarms that they keep too."""
+
+    def __init__(self, good: _Bindings) -> None:
+        self._texts = [set(_words(commands)) for commands in good]
+        self._kept: set[int] = set()
+        self.chosen: list[_Mark] = []
+
+    def noise(self, mark: _Mark) -> set[int]:
+        fits = compiled_pattern(mark[0]).__getitem__
+        return {at for at, words in enumerate(self._texts) if any(map(fits, words))}
+
+    def take(self, mark: _Mark, share: float) -> None:
+        hits = self.noise(mark)
+        if len(hits) <= share * len(self._texts) and len(self._kept | hits) <= _NOISE_KEPT * len(self._texts):
+            self._kept |= hits
+            self.chosen += [mark] * (mark not in self.chosen)
+
+    def cover(self, bad: _Bindings) -> None:
+        """Keep these alerts with as little noise as may be, and then with as few marks."""
+        left = [signs for commands in bad if (signs := set(islice(_signs(commands), 200)))]
+        costs = {mark: len(self.noise(mark)) for mark in set().union(*left)}
+        while support := Counter(mark for signs in left for mark in signs):
+            best = max(support, key=lambda mark: (support[mark] / (0.5 + costs[mark]), mark))
+            self.chosen.append(best)
+            left = [signs for signs in left if best not in signs]
+
+    def cel(self, variable: str) -> str:
+        words = f"{variable}.argv + {variable}.redirects.map(to, to.target) + {variable}.assignments.map(a, a.name)"
+        macros = _macro_marks()
+        plain = "|".join(mark[0] for mark in self.chosen if mark not in macros)
+        patterns = [macros[mark] for mark in self.chosen if mark in macros] + [literal(plain)] * bool(plain)
+        return f"({words}).exists(word, {' || '.join(f'word.matches({each})' for each in patterns)})"
+
+    @property
+    def said(self) -> str:
+        return f"a word that holds one of {quoted(list(dict.fromkeys(said for _, said in self.chosen)), 80)}"
+
+
+@cache
+def _macro_marks() -> dict[_Mark, str]:
+    return {(condition(f"event.url.matches({name})").args[1].value, said): name for name, said in _MACROS.items()}
+
+
+def _words(commands: list[Command]) -> list[str]:
+    return [
+        word
+        for each in commands
+        for word in (*each.argv, *(to.target for to in each.redirects), *(one.name for one in each.assignments))
+    ]
+
+
+def _signs(commands: list[Command]) -> Iterator[_Mark]:
+    for word in _words(commands):
+        yield from (mark for mark in _macro_marks() if is_a(mark[0], word))
+        if option := re.match(r"--?[A-Za-z][\w-]*", word):
+            yield f"^{option[0]}", option[0]
+        if re.fullmatch(r"[-/+]?0?[1-7][0-7]{3}", word):
+            yield r"^[-/+]?0?[1-7][0-7]{3}$", "a mode of four digits"
+        elif (word.isprintable() and 0 < len(word) < 5) or re.fullmatch(r"(/[a-z]+){1,2}/?", word):
+            yield f"^{escape(word)}$", word
+        if mode := re.fullmatch(r"[-/]?[ugoa]*[+=]([rwxXst]+)", word):
+            yield from ((f"[+=][rwxXst]*{bit}", f"+{bit}") for bit in mode[1])
+        for token in re.findall(r"\b[A-Za-z][A-Za-z0-9_]{2,30}", word[:2000]):
+            if STAND_IN not in token:
+                yield rf"(?i:\b{token.lower()})", token.lower()
