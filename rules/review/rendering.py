@@ -7,7 +7,7 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, StrictUndefined, select_autoescape
 from markupsafe import Markup
 
-from rules.review.views import View, visible
+from rules.review.views import LISTED, View, visible
 
 _MAX_BARS = 14
 
@@ -59,6 +59,7 @@ _TEMPLATES = Environment(
     lstrip_blocks=True,
     finalize=lambda value: visible(value) if type(value) is str else value,
 )
+_TEMPLATES.globals["listed"] = LISTED
 _TEMPLATES.filters |= {
     "bars": _bars,
     "count": "{:,}".format,

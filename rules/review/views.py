@@ -9,6 +9,7 @@ from sqlalchemy import select
 from sqlalchemy.orm import Session
 
 from rules.audit.gates import action_of
+from rules.audit.replay import LISTED
 from rules.review.decisions import OPEN, find
 from rules.store.history import Entry, Opinion, around, entries, opinions
 from rules.store.review_tables import Decision
@@ -16,7 +17,6 @@ from rules.store.tables import Proposal
 from streams.agents.events import Event
 
 SCHEMA = 1
-LISTED = 500
 _STEPS_BEFORE, _STEPS_AFTER, _LOOK_BACK = 4, 2, 40
 _ACTION_CHARACTERS, _STEP_CHARACTERS = 20_000, 400
 _FIELDS = ("id", "rule_id", "status", "kind", "impact", "summary", "proposer", "audit_id", "replay_hash")
@@ -101,7 +101,7 @@ def _examples(db: Session, ids: Sequence[int], limit: int) -> list[View]:
     """The replay's order, except that among events judged alike each action comes once before any comes twice."""
     found, known = {entry.id: entry for entry in entries(db, ids)}, opinions(db, ids)
     tiers: dict[tuple[bool | None, bool], int] = {}
-    alike, ranked = Counter[tuple[int, str]](), []
+    alike, ranked = Counter[tuple[int, str]](), list[tuple[int, int, int, str, Entry, Opinion]]()
     for number in ids:
         opinion, action = known.get(number, Opinion()), _said(found[number].event)
         tier = tiers.setdefault((opinion.label, opinion == Opinion()), len(tiers))

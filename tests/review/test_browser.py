@@ -67,6 +67,8 @@ def test_a_reviewer_works_through_the_queue_by_keyboard(browser, desk):
         page.keyboard.press("e")
         page.keyboard.press("Control+End")
         page.keyboard.type("  expires: 2999-01-01")
+        for key in ("Escape", "a", "Enter", "e"):  # It asks about the unsaved edit, and Playwright answers no.
+            page.keyboard.press(key)
         press(page, "Control+Enter")
         assert "  expires: '2999-01-01'" in page.locator(".diff").inner_text()
 

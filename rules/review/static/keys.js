@@ -42,8 +42,13 @@ document.addEventListener("keydown", (event) => {
   event.preventDefault();
 });
 
-// A replay can take a while: show that it has started, and send the form once.
 document.addEventListener("submit", (event) => {
+  const edit = document.querySelector("textarea");
+  const unsaved = edit && edit.form !== event.target && edit.value !== edit.defaultValue;
+  if (unsaved && !confirm("Your edit is not saved. Discard it, and go on with the proposal as it was?")) {
+    return event.preventDefault();
+  }
+  // A replay can take a while: show that it has started, and send the form once.
   if (document.body.ariaBusy) event.preventDefault();
   document.body.ariaBusy = "true";
 });
