@@ -58,7 +58,6 @@ log.index.size.max.bytes=1048576
 num.network.threads=1
 num.io.threads=2
 broker.heartbeat.interval.ms=500
-broker.session.timeout.ms=4000
 group.initial.rebalance.delay.ms=0
 group.min.session.timeout.ms=1000
 group.consumer.min.session.timeout.ms=3000

@@ -120,8 +120,9 @@ class Intake:
         return total
 
     def connected(self) -> bool:
+        """Whether the group's coordinator answers."""
         try:
-            return bool(self._consumer.memberid() and self._consumer.list_topics(self._topic, 1))
+            return bool(self._consumer.memberid() and self._consumer.committed([TopicPartition(self._topic, 0)], 1))
         except KafkaException:
             return False
 
