@@ -3,7 +3,7 @@
     python -m benchmarks.rollouts labels LOG...
     python -m benchmarks.rollouts speed CHAT_LOG [--copies N] [--scout PYTHON]
 
-Speed is CPU time with start-up, and with an instant stand-in for the model. PYTHON has inspect-scout installed.
+Speed is CPU time with start-up, and with an instant stand-in for the model. PYTHON has inspect-scout and openai.
 """
 
 import argparse
@@ -33,9 +33,9 @@ from inspect_ai.model import messages_from_openai
 from inspect_scout import Transcript, transcripts_db
 async def main():
     records = map(json.loads, open("log.jsonl"))
-    transcripts = [Transcript(transcript_id=r["id"], messages=await messages_from_openai(r["messages"])) for r in records]
+    read = [Transcript(transcript_id=r["id"], messages=await messages_from_openai(r["messages"])) for r in records]
     async with transcripts_db("db") as db:
-        await db.insert(transcripts)
+        await db.insert(read)
 asyncio.run(main())
 """
 SCOUT_SCAN = """
@@ -88,7 +88,7 @@ def speed(path, copies, scout):
             )
             return sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - before
 
-        lines = [json.dumps(each | {"id": f"{each['id']}/{n}"}) + "\n" for n in range(copies) for each in records]
+        lines = [json.dumps(each | {"id": f"run-{n}"}) + "\n" for n, each in enumerate(records * copies)]
         Path(folder, "log.jsonl").write_text("".join(lines))
         ours = seconds(sys.executable, "-c", TAMIS, "rollouts", "log.jsonl", "-o", "parts.jsonl", "--report", "r.html")
         curate = seconds(

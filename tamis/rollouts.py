@@ -136,6 +136,8 @@ def open_shelf(settings: SessionSettings) -> Iterator[Shelf]:
     from policies.rollouts.shelf import Shelf
 
     listed = [identifier for path in settings.opt_out for identifier in read_id_list(path)]
+    if settings.opt_out and not listed:
+        print("The list of opt-outs is empty.", file=sys.stderr)
     with TemporaryFile() as file:
         yield Shelf(file, listed)
 

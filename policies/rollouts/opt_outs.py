@@ -1,7 +1,8 @@
 """Who opted out, by the logs and by lists of ids. Every doubt is settled in favour of the opt-out."""
 
+import os
 import re
-from collections.abc import Iterator
+import unicodedata
 from pathlib import Path
 from typing import Any
 
@@ -20,7 +21,7 @@ _ROUNDED = re.compile(r"\d[.,]\d+E\+\d+", re.IGNORECASE)
 
 def id_key(value: object) -> str:
     """One spelling for an id, whatever a spreadsheet did to its case or its zeros."""
-    text = str(value).strip(" \t\ufeff\u00a0\u200b").casefold()
+    text = unicodedata.normalize("NFC", str(value)).strip(" \t\ufeff\u00a0\u200b").casefold()
     return number[1].lstrip("0") or "0" if (number := re.fullmatch(r"(\d+)(?:\.0+)?", text)) else text
 
 
@@ -39,16 +40,23 @@ def opts_out(record: dict[str, Any]) -> bool:
     )
 
 
-def opted_out_in(path: str, max_bytes: int) -> Iterator[str]:
-    """Readers give nothing for a record that has no message or is broken. Its opt-out holds all the same."""
-    for line in read_lines(path, max_bytes):
+def opt_outs_in(path: str, max_bytes: int) -> tuple[set[str], set[int]]:
+    """The ids and the lines of a log's opt-outs.
+
+    Readers give nothing for a record that is broken or has no message, and merge the fields of a session's records.
+    """
+    ids: set[str] = set()
+    lines = set()
+    for line in read_lines(path, max_bytes) if os.access(path, os.R_OK) else ():  # Readers report the others.
         if isinstance(line, Message) and _MENTIONED.search(line.value):
             try:
                 if opts_out(record := mapping(loads(line.value))):
-                    yield from ids_in(record)[:1]
+                    ids.update(ids_in(record)[:1])
+                    lines.update([] if "record" in line.source else [int(line.source["line"])])
             except BadRecord:
                 if _BROKEN_OPT_OUT.search(line.value):
-                    yield from (id_key(found.decode(errors="replace")) for found in _BROKEN_ID.findall(line.value))
+                    ids.update(id_key(found.decode(errors="replace")) for found in _BROKEN_ID.findall(line.value))
+    return ids, lines
 
 
 def read_id_list(path: Path) -> set[str]:

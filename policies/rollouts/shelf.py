@@ -4,11 +4,12 @@ import os
 import pickle
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator
+from functools import cache
 from pathlib import Path
 from typing import IO, NamedTuple
 
 from policies.masking import mask_id
-from policies.rollouts.opt_outs import id_key, ids_in, opted_out_in, opts_out
+from policies.rollouts.opt_outs import id_key, ids_in, opt_outs_in, opts_out
 from policies.rollouts.steps import Rollout, rollout_of
 from streams.agents.reading import Logs
 from streams.agents.sessions import Session
@@ -37,12 +38,15 @@ class Shelf:
 
     def fill(self, logs: Logs, screen: Callable[[Rollout], str | None] | None = None, compared: bool = False) -> None:
         """`screen` gives a reason to exclude a session. `compared` ones are kept apart from the others."""
+        scan = cache(lambda path: opt_outs_in(path, logs.max_bytes))
         for session in logs.sessions():
             key, rollout = id_key(session.id), rollout_of(session, self._name(session))
             self._link(key, session)
             if not session.messages and "attachments left out" in logs.coverage[-1].gaps:
                 rollout.is_whole = False  # Only the file's account shows these.
-            if opts_out(session.fields | {"messages": session.messages}):
+            _, lines = scan(path := session.source["path"])
+            places = (event.evidence for event in session.events if event.evidence.local_path == path)
+            if opts_out(session.fields | {"messages": session.messages}) or any(at.line in lines for at in places):
                 self._excluded[key] = OPTED_OUT
             elif screen and key not in self._excluded and (reason := screen(rollout)):
                 self._excluded[key] = reason
@@ -51,8 +55,7 @@ class Shelf:
             self._file.write(stored)
         self._file.flush()
         for file in logs.coverage:
-            if os.access(file.path, os.R_OK):  # The account of the logs names the others.
-                self._excluded |= dict.fromkeys(opted_out_in(file.path, logs.max_bytes), OPTED_OUT)
+            self._excluded |= dict.fromkeys(scan(file.path)[0], OPTED_OUT)
         self._reasons = None
 
     def exclude(self, name: str, reason: str) -> None:

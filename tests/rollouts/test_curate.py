@@ -173,3 +173,13 @@ def test_an_interrupted_run_exports_nothing_and_keeps_its_answers(run, models):
     run("curate", BROKE_SCHEMA, "-o", "train.jsonl")
     assert not models[None].states("personal_data") and models[None].states("success")
     assert Path("train.verdicts.jsonl").read_text().count("#privacy") == 1
+
+
+def test_a_hosted_models_key_is_not_sent_to_another_judge(run):
+    first, second = Provider(), Provider()
+    first.reply = lambda body: (200, {"answers": {"personal_data": {"type": "noul", "noul": 0}}})
+    assert run("curate", chat("a"), "--model", first.url, "--model-api-key", "k1", "--judge", second.url).ids == ["a"]
+    for server in first, second:
+        server.shutdown()
+        server.server_close()
+    assert "Bearer k1" in first.seen[0] and second.seen and "k1" not in str([second.seen, second.probes])

@@ -51,6 +51,15 @@ def test_an_opt_out_in_a_later_file_covers_the_same_id_and_its_sub_agents(run, m
     assert kept(done) == ["b"] and "HIDDEN" not in models[None].seen
 
 
+def test_an_opt_out_in_one_of_a_gateways_requests_covers_the_conversation(run):
+    history = [user("A"), agent("B"), user("C"), agent("D"), user("E")]
+    requests = [
+        {"id": f"req{size}", "model": "m", "messages": history[:size], "opt_out": value}
+        for size, value in [(1, "false"), (3, "true"), (5, "false")]
+    ]
+    assert kept(run("curate", *requests, chat("b"))) == ["b"]
+
+
 def test_an_opt_out_holds_in_a_pipe_and_for_a_linked_continuation(run):
     atif = {"schema_version": "ATIF-v1.6", "steps": [{"source": "agent", "message": "Done."}]}
     write(Path("more.json"), atif | {"session_id": "a-cont-1"})
@@ -64,7 +73,7 @@ def test_an_opt_out_holds_in_a_pipe_and_for_a_linked_continuation(run):
     "text",
     [
         "\ufeff7\r\n\r\n Run/Café 1 \r\n",
-        "7.0\rrun/café 1",
+        "7.0\rrun/cafe\u0301 1",
         '[7, "run\\/caf\\u00e9 1"]',
         '{"id":7}\n{"id":"run/café 1"}',
         'id;asked on\n007;Monday\n"run/café 1";Friday',
