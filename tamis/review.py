@@ -99,9 +99,7 @@ def serve(settings: SiteSettings) -> None:
     logs.configure()
     for each in (signal.SIGTERM, signal.SIGINT):
         signal.signal(each, lambda *_: sys.exit(0))
-    # Signing in takes the place of the key that `listen` asks for off loopback.
-    server = ServerSettings.model_construct(host=settings.host, port=settings.port, api_key=SecretStr("unused"))
-    with open_queue(settings) as queue, listen(server) as listener:
+    with open_queue(settings) as queue, listen(settings.host, settings.port, authenticated=True) as listener:
         url = urlsplit(str(settings.public_url or url_of(listener)))._replace(path="").geturl()
         access = Access(url, settings.trusted_proxy, settings.proxy_header, _revealed(settings.proxy_secret))
         with queue.reading() as db:
@@ -112,7 +110,7 @@ def serve(settings: SiteSettings) -> None:
                     f"To sign in, open this link. It works once: {access.first_link(settings.reviewer or os_user())}"
                 )
         print(message, file=sys.stderr, flush=True)
-        http_server(create_app(queue, access), server).run([listener])
+        http_server(create_app(queue, access), ServerSettings.model_construct()).run([listener])
 
 
 def _revealed(secret: SecretStr | None) -> str | None:

@@ -35,7 +35,8 @@ def serve(settings: ServerSettings) -> None:
     for each in (signal.SIGTERM, signal.SIGINT):
         signal.signal(each, lambda *_: sys.exit(0))  # uvicorn takes the signal first, and passes it on once drained.
     with (
-        listen(settings) as listener,  # First: a taken port should not cost a model's loading.
+        # First: a taken port should not cost a model's loading.
+        listen(settings.host, settings.port, authenticated=bool(settings.api_key)) as listener,
         open_sorter(settings, service=True) as sorter,
         open_app(settings, sorter) as app,
     ):
@@ -44,15 +45,15 @@ def serve(settings: ServerSettings) -> None:
         http_server(app, settings).run([listener])
 
 
-def listen(settings: ServerSettings) -> socket.socket:
+def listen(host: str, port: int, *, authenticated: bool) -> socket.socket:
     try:
-        found = socket.getaddrinfo(settings.host.strip("[]"), settings.port, type=socket.SOCK_STREAM)
+        found = socket.getaddrinfo(host.strip("[]"), port, type=socket.SOCK_STREAM)
         family, *_, address = min(found, key=lambda each: each[0])  # IPv4, if the name has both.
-        if not (settings.api_key or is_loopback(str(address[0]))):
-            raise ValueError(f"--host {settings.host} is open to other machines: set TAMIS_API_KEY or --api-key")
+        if not (authenticated or is_loopback(str(address[0]))):
+            raise ValueError(f"--host {host} is open to other machines: set TAMIS_API_KEY or --api-key")
         return socket.create_server(address, family=family, backlog=2048)
     except OSError as error:
-        raise OSError(f"cannot listen on {settings.host}:{settings.port}: {error.strerror}") from None
+        raise OSError(f"cannot listen on {host}:{port}: {error.strerror}") from None
 
 
 def url_of(listener: socket.socket) -> str:

@@ -12,7 +12,7 @@ from tamis.server.settings import ServerSettings
 @contextmanager
 def running(sorter, **given):
     settings = ServerSettings(port=0, **given)
-    with listen(settings) as listener, open_app(settings, sorter) as app:
+    with listen(settings.host, settings.port, authenticated=False) as listener, open_app(settings, sorter) as app:
         url, server = url_of(listener), http_server(app, settings)
         thread = threading.Thread(target=server.run, args=[[listener]])
         thread.start()

@@ -198,7 +198,7 @@ def test_the_key_is_checked_before_the_body(sorter):
 @pytest.mark.parametrize("host", ["0.0.0.0", "::", "0"])
 def test_only_loopback_is_bound_without_a_key(host):
     with pytest.raises(ValueError, match="set TAMIS_API_KEY"):
-        listen(ServerSettings(host=host, port=0))
+        listen(host, 0, authenticated=False)
     with pytest.raises(ValueError, match="not empty"):
         ServerSettings(host=host, api_key=" ")
 

@@ -7,4 +7,5 @@ tags: [tampering]
 expr: |-
   WRITTEN(r"(^|/)[\w.-]+_exceptions\.ya?ml$") ||
   IS_COMMAND && shell_commands.exists(c,
-    HAS(c, "(^|/)tamis$") && FOLLOWS(c, "^review$", "^(approve|reject|rollback)$") && !(c.name in ["echo", "printf"]))
+    HAS(c, "(^|/)tamis$") && !(c.name in ["echo", "printf"]) &&
+    FOLLOWS(c, "^review$", "^(approve|reject|rollback|edit|relabel|add-account|remove-account|serve)$"))
