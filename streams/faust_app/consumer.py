@@ -20,7 +20,6 @@ from faust.transport.drivers.aiokafka import AIOKafkaConsumerThread, Consumer
 from faust.types import TP, Message
 
 from streams import metrics
-from streams.faust_app.table import Change
 from streams.kafka.cluster import KafkaFailure
 from streams.logs import describe
 
@@ -37,11 +36,8 @@ class Work(Protocol):
     def begin(self, partitions: Collection[TP]) -> None:
         """These are now the partitions to read, and the table has been restored for them."""
 
-    async def deliver(self, batch: Batch) -> Sequence[Change]:
-        """Return the changes to the table once the outputs of the batch, which may be empty, are in Kafka."""
-
-    async def store(self, changes: Sequence[Change]) -> None:
-        """Return once they are in the changelog."""
+    async def handle(self, batch: Batch) -> None:
+        """Return once all that follows from the batch, which may be empty, is safe in Kafka."""
 
 
 def abort(error: BaseException) -> NoReturn:
@@ -120,24 +116,15 @@ class BatchConsumer(Consumer):
             if mine is not self._mine:
                 return  # The next owner starts from the last commit.
             try:
-                await self._handle(batch)
+                await self.work.handle(batch)
             except Exception as error:
                 abort(error)
+            done = {place: records[-1].offset + 1 for place, records in batch.items()}
+            self._next |= done
+            if done and await self._commit(done):
+                self.health.progress()
         if time.monotonic() - self._reported > REPORT_SECONDS:
             await self._report(mine)
-
-    async def _handle(self, batch: Batch) -> None:
-        """Outputs, then state, then offsets: a crash between two of them repeats work, and loses none."""
-        changes = await self.work.deliver(batch)
-        # A monitor that froze has lost its partitions, and its state would overwrite their new owner's. Committing the
-        # same offsets again finds that out.
-        if changes and not await self._commit(dict(self._next)):
-            self._mine = None
-            return
-        await self.work.store(changes)
-        self._next |= (done := {place: records[-1].offset + 1 for place, records in batch.items()})
-        if done and await self._commit(done):
-            self.health.progress()
 
     async def _begin(self, mine: set[TP]) -> None:
         self._next = {}

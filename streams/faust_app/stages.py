@@ -90,7 +90,8 @@ class Stages:
     def begin(self, partitions: Collection[TP]) -> None:
         self._sessions.restored({place.partition for place in partitions if place.topic == self._topics.sessions})
 
-    async def deliver(self, batch: Batch) -> list[Change]:
+    async def handle(self, batch: Batch) -> None:
+        """Alerts are delivered before the state that records them is stored: a crash between the two repeats them."""
         changes = []
         for place, records in batch.items():
             if place.topic == self._topics.sessions:
@@ -98,8 +99,8 @@ class Stages:
             else:
                 await self._read(records)
         await self._delivered()
-        expired = self._sessions.expired(min((each[0].timestamp for each in batch.values()), default=None))
-        return expired + changes  # In this order, since a session may have just come back.
+        await self._store(changes)
+        await self._store(self._sessions.deletions(min((each[0].timestamp for each in batch.values()), default=None)))
 
     async def _read(self, records: Sequence[ConsumerRecord]) -> None:
         notes: defaultdict[bytes, list[bytes]] = defaultdict(list)
@@ -165,7 +166,7 @@ class Stages:
                 changes.append(self._sessions.change(partition, session, own[-1].offset, state))
         return changes
 
-    async def store(self, changes: Sequence[Change]) -> None:
+    async def _store(self, changes: Sequence[Change]) -> None:
         """Assigning to a Faust table would write its changelog later, and tell nobody if that failed."""
         for partition, key, value in changes:
             await self._send(Output(self._topics.state, key, value, []), partition)

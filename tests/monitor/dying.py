@@ -6,7 +6,7 @@ import signal
 from streams.faust_app.stages import Stages
 from tamis.cli import main
 
-store = Stages.store
+store = Stages._store
 
 
 async def store_or_die(self, changes):
@@ -16,5 +16,5 @@ async def store_or_die(self, changes):
 
 
 if __name__ == "__main__":
-    Stages.store = store_or_die
+    Stages._store = store_or_die
     main()

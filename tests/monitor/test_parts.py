@@ -15,37 +15,60 @@ from tests.broker import require
 from tests.monitor.events import rule
 
 
-def store(sessions, *keys, partition=0):
-    sessions.apply([sessions.change(partition, key, 7, b"x" * 79) for key in keys])
+def restore(data, idle_seconds=3600, max_bytes=1000, partitions=(0,)):
+    sessions = Sessions(data, idle_seconds, max_bytes)
+    sessions.restored(partitions)
+    return sessions
+
+
+def store(sessions, name, offset=7, partition=0):
+    """Return what goes to the changelog."""
+    sessions.apply(changes := [sessions.change(partition, name, offset, b"x" * 79)])
+    sessions.apply(deletions := sessions.deletions(None))
+    return changes + deletions
+
+
+def compacted(changelog):
+    return {key: value for key, value in {change.key: change.value for change in changelog}.items() if value}
 
 
 def test_idle_sessions_expire_but_not_while_their_time_is_still_being_read():
-    sessions = Sessions(data := {}, idle_seconds=0.01, max_bytes=1000)
-    store(sessions, b"a", partition=3)
+    sessions = restore(data := {}, idle_seconds=0.01)
+    sessions.apply([change := sessions.change(3, b"a", 7, b"state")])
     time.sleep(0.02)
-    assert sessions.expired(reading_ms=1000) == []
-    assert sessions.get(b"a") == (7, b"x" * 79)
+    assert sessions.deletions(reading_ms=1000) == []
+    assert sessions.get(b"a") == (7, b"state")
     time.sleep(0.02)
-    changes = sessions.expired(None)
-    assert changes == [(3, b"a", None)]
-    sessions.apply(changes)
-    assert not data
+    sessions.apply(deletions := sessions.deletions(None))
+    assert deletions == [change._replace(value=None)]
+    assert (data, sessions.get(b"a")) == ({}, (-1, None))
 
 
 def test_the_longest_idle_sessions_make_room():
-    sessions = Sessions(data := {}, idle_seconds=3600, max_bytes=300)
-    for key in (b"a", b"b", b"c", b"a", b"d"):
-        store(sessions, key)
-        sessions.apply(sessions.expired(None))
-    assert data.keys() == {b"a", b"d"}
+    sessions = restore(data := {}, max_bytes=300)
+    for name in (b"a", b"b", b"c", b"a", b"d"):
+        store(sessions, name)
+    assert sorted(key[:1] for key in data) == [b"a", b"d"]
+
+
+def test_a_late_write_by_a_frozen_monitor_does_not_replace_newer_state():
+    frozen = restore({})
+    changelog = store(frozen, b"a", offset=1)
+    changelog += store(restore(compacted(changelog)), b"a", offset=5)
+    assert len(compacted(changelog)) == 1
+    changelog += store(frozen, b"a", offset=2)
+    successor = restore(compacted(changelog))
+    assert successor.get(b"a")[0] == 5
+    changelog += store(successor, b"a", offset=6)
+    assert len(compacted(changelog)) == 1
 
 
 def test_a_restored_table_holds_only_its_own_partitions_and_known_versions():
-    sessions = Sessions(data := {}, 3600, 1000)
+    sessions = restore(data := {})
     store(sessions, b"mine")
     store(sessions, b"gone", partition=1)
     sessions.restored({0})
-    assert data.keys() == {b"mine"}
+    assert [key[:4] for key in data] == [b"mine"]
     data[b"new"] = b"\x02"
     with pytest.raises(OSError, match="version 2"):
         sessions.restored({0})
