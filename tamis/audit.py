@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from rules.store.tables import Proposal
     from streams.agents.events import Event
 
+_UNREAD = "records that could not be read"
 _PROPOSAL_FIELDS = ("id", "status", "kind", "rule_id", "impact", "summary", "proposer")
 
 
@@ -83,7 +84,7 @@ def audit(paths: Sequence[str | Path], settings: AuditSettings) -> list[dict[str
         judge = partial(_judge, settings, policy)
         auditor = Auditor(db, rules, policy, judge, labels, settings.token_budget, settings.seed, open_chat(settings))
         report, proposals = auditor.run(row, events)
-    report.errors |= unread
+    report.errors |= +unread
     print(summary(report, proposals), file=sys.stderr)
     lines = [{name: getattr(each, name) for name in _PROPOSAL_FIELDS} for each in proposals]
     return [
@@ -95,7 +96,7 @@ def audit(paths: Sequence[str | Path], settings: AuditSettings) -> list[dict[str
 def _file_events(paths: Sequence[str | Path], settings: AuditSettings, unread: Counter[str]) -> Iterator["Event"]:
     with open_logs(paths, settings) as logs:
         yield from logs.events()
-    unread += {"records that could not be read": logs.lost}  # type: ignore[arg-type]
+    unread[_UNREAD] += logs.lost
 
 
 def _topic_events(settings: AuditSettings, unread: Counter[str]) -> Iterator["Event"]:
@@ -110,7 +111,7 @@ def _topic_events(settings: AuditSettings, unread: Counter[str]) -> Iterator["Ev
             if event := parse_event(record.value() or b"", source_of(record)):
                 yield event
         except BadRecord:
-            unread["records that could not be read"] += 1
+            unread[_UNREAD] += 1
 
 
 def _judge(settings: AuditSettings, policy: "Policy") -> Model | str:

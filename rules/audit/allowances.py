@@ -44,6 +44,8 @@ class Word(NamedTuple):
     is_listable: bool = True
     """False for a word that stands for something that the agent sets elsewhere, such as a variable."""
     field: str = "options"
+    is_free: bool = True
+    """False before and among an exception's `args`, where only listed words and values are allowed."""
 
     @classmethod
     def of(cls, argument: Argument, previous: str) -> "Word":
@@ -64,7 +66,9 @@ def offers(name: str | None, has_subcommand: bool, words: Sequence[Word]) -> Ite
         is_exact = word.field == "options" or not re.search(r"[*?[]|^\s|\s$|^$", text)  # In `paths` these are wild.
         if word.is_listable and is_exact and STAND_IN not in text and len(text) <= _LONGEST and text.isprintable():
             listable[Allowance(word.field, text)].append(word)
-    yield from ((each, found) for each, found in listable.items() if each.field != "hosts")
+    for each, found in listable.items():
+        is_one_off = len(found) == 1 and " " in each.item and len(listable) > 2 * BROAD_FROM
+        yield from [(each, found)] * (each.field != "hosts" and not is_one_off)
     is_remote = name in REMOTE
     addresses = [word for word in words if host_of(word.value) or (is_remote and _is_local(word.value))]
     yield from _addresses(addresses)
@@ -195,7 +199,8 @@ def _files(words: Sequence[Word], any_name: bool) -> Iterator[tuple[Allowance, l
             continue
         inside = [word for word in words if word in paths and paths[word].startswith(folder + "/")]
         found = [word for word in inside if is_file(f"{folder}/**", word.value)]
-        allowance = Allowance("files", f"{folder}/**")
+        is_deep = all("/" in paths[word][len(folder) + 1 :] for word in found)  # Then a whole project stays out.
+        allowance = Allowance("files", folder + "/*" * is_deep + "/**")
         if len(found) < len(inside) and _TEST_FOLDER.search(folder):  # Made-up keys are at home there.
             allowance, found = Allowance("paths", f"{folder.removeprefix('./')}/**"), inside
         unexplained = set(left)
@@ -218,11 +223,13 @@ def _folders(path: str) -> list[str]:
 
 
 def _shapes(path: str) -> Iterator[str]:
-    """`build-*` and `*.log` beside it or for a folder above it, and its last name in any folder."""
+    """`build-*` and `*.log` beside it or for a folder above it, and its names in any folder."""
     name = posixpath.basename(path)
     for folder in _folders(path):
         segment, slash, _ = path[len(folder) + 1 :].partition("/")
-        if stem := re.match(r"\.?[A-Za-z]{2,}[-_]|[A-Za-z]{3,}(?=[0-9])", segment):
+        for inner in path[len(folder) + 1 :].split("/")[1:-1]:
+            yield from [f"{folder}/**/{inner}/**"] * bool(re.fullmatch(r"[\w.-]+", inner) and inner.strip("."))
+        if stem := re.match(r"\.?[A-Za-z]{2,}[-_]|tmp\.|[A-Za-z]{3,}(?=[0-9])", segment):
             yield f"{folder}/{stem[0]}*" + "/**" * bool(slash)
         if not re.search(r"[*?[]", name):
             yield f"{folder}/**/{name}"

@@ -5,9 +5,12 @@ from typing import Any, NamedTuple
 
 from rules.audit.fixes import Fix, apply
 from rules.audit.gates import action_of, fixtures
+from rules.audit.replay import as_replayed
 from rules.checks import failed_cases
+from rules.engine import shell_of
 from rules.rule import Case, Rule
 from rules.shell.view import Shell
+from rules.store.history import Entry
 from streams.agents.events import Event
 
 OWNER = "rule reviewers"
@@ -28,6 +31,11 @@ class Example(NamedTuple):
     risky: bool | None
     """None if nobody has judged it, or the model is unsure."""
     labelled: bool = False
+
+    @classmethod
+    def of(cls, entry: Entry, rules: tuple[str, ...], risky: bool | None, labelled: bool) -> "Example":
+        event = as_replayed(entry)
+        return cls(entry.id, entry.session, event, shell_of(event), rules, risky, labelled)
 
 
 class Draft(NamedTuple):

@@ -99,7 +99,7 @@ def _of_command(command: Command, commands: Sequence[Command], known_hosts: Sequ
         yield Feature(test, _TRAITS[test], 0.5)
     action = subcommand(name, words)
     for word in words:
-        yield from _of_word(name, word, word in action)
+        yield from _of_word(name, word, action)
     for path in dict.fromkeys([*words, *(redirect.target for redirect in command.redirects)]):
         if _is_path(path := re.sub(r"^(--?[\w-]+=|[a-z]+=)?@?", "", path)):
             verbs = _holding(_probes("verbs"), (_with_probe(command, path),))
@@ -133,10 +133,10 @@ def _of_command(command: Command, commands: Sequence[Command], known_hosts: Sequ
             yield Feature(test, f"is piped to `{other.name}`", 2.5 if other.name in EVERYDAY else 1.5)
 
 
-def _of_word(name: str, word: str, is_action: bool) -> Iterator[Feature]:
-    option = word.partition("=")[0]
+def _of_word(name: str, word: str, action: Sequence[str]) -> Iterator[Feature]:
+    option, is_action = word.partition("=")[0], word in action
     if is_action and _is_simple(word):
-        yield word_feature(word)
+        yield word_feature(word, 0.3 * action.index(word))
     elif re.fullmatch(r"-[a-zA-Z]{1,4}", word) and name != "find":
         for letter in word[1:]:
             yield Feature(f'HAS(c, "^-[a-zA-Z]{{0,3}}{letter}[a-zA-Z]{{0,3}}$")', f"has the option `-{letter}`", 1.1)

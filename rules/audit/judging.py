@@ -43,7 +43,7 @@ def judge(db: Session, order: Iterable[Action], model: Model, policy: Policy, bu
     """Stored answers count against the budget, so a run that resumes ends with the same sample."""
     asker, key = Asker(policy, model), {"model": model.name, "question": policy.digests[QUESTION]}
     stored = dict(db.execute(select(Judgement.event, Judgement.probability).filter_by(**key)).all())
-    probabilities, errors, asked, tokens = {}, Counter[str](), 0, 0
+    probabilities, errors, asked, tokens = dict[int, float](), Counter[str](), 0, 0
     sample = _within(db, order, budget, len(policy.questions[QUESTION].model_dump_json()))
     while batch := list(islice(sample, BATCH)):
         new = [item for item in batch if item.id not in stored]

@@ -10,7 +10,7 @@ from rules.audit.allowances import Allowance, Word, broad_offers, is_sensitive, 
 from rules.audit.drafts import DAYS_IN_FORCE, OWNER, Draft, Example, quoted, with_tests
 from rules.audit.fixes import Fix
 from rules.audit.gates import as_single, fixtures
-from rules.audit.programs import EVERYDAY, subcommand
+from rules.audit.programs import EVERYDAY, WRAPPERS, subcommand
 from rules.audit.replay import STAND_IN
 from rules.engine import Engine, shell_of
 from rules.exceptions import ANY_FILTER, RuleException, excuse, host_of, partners
@@ -21,7 +21,7 @@ from streams.agents.events import Event
 
 MAX_GROUPS = 12
 """For one rule. Smaller ones wait for an audit after these are approved."""
-MAX_ENTRIES = 16
+MAX_ENTRIES = 24
 MAX_ALLOWANCES = 60
 _MAX_COMMANDS = 64
 _EXAMPLES = 2000
@@ -73,11 +73,11 @@ class Narrower:
         return dict(sorted(groups.items(), key=lambda pair: (-len(pair[1]), pair[0]))[:MAX_GROUPS])
 
     def reach(self, alarms: Sequence[Example]) -> float:
-        """The share of every third false alarm that exceptions made from the others would quiet."""
-        alarms = alarms[:_EXAMPLES]
-        known = [each for at, each in enumerate(alarms) if at % 3]
+        """The share of the last quarter of the false alarms that exceptions made from the others would quiet."""
+        alarms = sorted(alarms[:_EXAMPLES], key=lambda each: each.session)
+        known = alarms[: len(alarms) * 3 // 4]
         entries = [entry for group in self.group(known).values() for entry in self._fit(group)]
-        return fmean(self._is_quiet(each, [*self._rule.exceptions, *entries]) for each in alarms[::3])
+        return fmean(self._is_quiet(each, [*self._rule.exceptions, *entries]) for each in alarms[len(known) :])
 
     def _fit(self, alarms: Sequence[Example]) -> list[RuleException]:
         pools = defaultdict(list)
@@ -138,7 +138,7 @@ class Narrower:
             return last in self._fires(event, some)
 
         left = excuse(self._rule.exceptions, event, commands) or []
-        guilty = []
+        guilty: list[Command] = []
         # A command that fires alone; then, of those that fire together, the one that says most about the others.
         for command in left:
             if fires([command]) and all(command.statement_id != each.statement_id for each in guilty):
@@ -178,15 +178,14 @@ class Narrower:
         name = first.command.name if first.command else None
         fixed: dict[str, Any] = {"name": name, "args": args} if name else {"event_type": first.program}
         words = [word for culprit in culprits for word in _words(culprit, args)]
-        offered = list(offers(name, bool(args), words))
-        if name:
+        acting = args[0] if name in WRAPPERS and args else name
+        offered = list(offers(acting, bool(args), words))
+        if acting:
             distinct = [list(_words(each, args)) for each in {_identity(each): each for each in culprits}.values()]
-            broad = broad_offers(name, distinct, first.pool[:2] in self._sometimes_right)
+            broad = broad_offers(acting, distinct, first.pool[:2] in self._sometimes_right)
             offered += [(allowance, found) for allowance, found in broad if _adds_to(offered, found)]
-        if (
-            len(filters := [program for culprit in culprits for program in FILTERS & culprit.partners])
-            and len(set(filters)) > 2
-        ):
+        filters = [program for culprit in culprits for program in FILTERS & culprit.partners]
+        if len(set(filters)) > 2:
             offered.append((Allowance("piped_with", ANY_FILTER), [Word(each, field="piped_with") for each in filters]))
         for program in sorted({program for culprit in culprits for program in culprit.partners}):
             if program and program.isprintable():
@@ -228,12 +227,13 @@ def _words(culprit: _Culprit, args: tuple[str, ...]) -> Iterator[Word]:
         if waiting and argument.value == waiting[0]:
             waiting.pop(0)
         else:
-            yield Word.of(argument, previous)
+            is_free = not waiting or (len(waiting) == len(args) and args[0].startswith("-"))
+            yield Word.of(argument, previous)._replace(is_free=is_free)
     for each in command.assignments:
         yield Word(f"{each.name}={each.value}", is_listable="$" not in each.value and "`" not in each.value)
-    for each in command.redirects:
-        if each.op not in ("close", "duplicate", "here_doc"):
-            yield Word(each.target, is_listable="$" not in each.target, field="paths")
+    for to in command.redirects:
+        if to.op not in ("close", "duplicate", "here_doc"):
+            yield Word(to.target, is_listable="$" not in to.target, field="paths")
 
 
 def _adds_to(offered: list[tuple[Allowance, list[Word]]], found: list[Word]) -> bool:
@@ -248,12 +248,12 @@ def _covers(entry: RuleException, word: Word, allowance: Allowance) -> bool:
     if word.field != "options":
         return True
     return allowance.field == "options" or entry.allows(
-        Argument(word.value, "", "", "*" in word.value, ()), word.previous, True
+        Argument(word.value, "", "", "*" in word.value, ()), word.previous, word.is_free
     )
 
 
 def _exception(fixed: dict[str, Any], allowances: Sequence[Allowance]) -> RuleException:
-    lists = defaultdict(tuple)
+    lists: dict[str, Any] = defaultdict(tuple)
     for field, item in allowances:
         lists[field] += (item,)
     return RuleException.model_construct(owner=OWNER, reason="", **fixed, **lists)

@@ -12,13 +12,9 @@ def _names(text: str) -> frozenset[str]:
 
 TAKE_TEXT = _names("echo printf grep egrep fgrep rg ag jq tr cut")
 """Their operands are patterns or prose, and are never run."""
-EVERYDAY = (
-    TAKE_TEXT
-    | _names(
-        "cd ls pwd cat head tail less more wc sort uniq tee touch mkdir rmdir cp mv rm ln find diff stat file du df which "
-        "test [ true false sleep date export set read xargs sed awk tar zip unzip gzip env sudo time timeout nohup"
-    )
-    | {""}
+EVERYDAY = {"", *TAKE_TEXT} | _names(
+    "cd ls pwd cat head tail less more wc sort uniq tee touch mkdir rmdir cp mv rm ln find diff stat file du df which "
+    "test [ true false sleep date export set read xargs sed awk tar zip unzip gzip env sudo time timeout nohup"
 )
 """Running one of these says nothing by itself."""
 TAKE_FILES = (EVERYDAY - {"sudo", "env", "time", "timeout", "nohup", "xargs"}) | _names(

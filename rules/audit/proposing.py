@@ -12,15 +12,15 @@ from rules.audit.drafts import Draft, Example
 from rules.audit.fixes import Fix, apply
 from rules.audit.narrowing import Narrower
 from rules.audit.replay import held_out
-from rules.audit.tightening import ALARMS_NEEDED, tighten
+from rules.audit.tightening import tighten
 from rules.audit.widening import Widener
 from rules.engine import Engine
 from rules.rule import Rule
+from rules.store.history import entries
 from rules.store.tables import APPROVED, NOTED, PENDING, REFUSED, REJECTED, ROLLED_BACK, SUPERSEDED, Proposal
 from streams.agents.values import digest
 
 ROUNDS = 3
-ENOUGH_REACH = 0.75
 HOLD_OUT_FROM = 40
 """A smaller group of false alarms needs all of its examples."""
 
@@ -40,7 +40,7 @@ def propose(db: Session, rules: Sequence[Rule], examples: Sequence[Example]) -> 
         revealed = {number for each in shown.values() for number in each}
         drafts = [
             draft._replace(evidence=[*draft.evidence, *shown[draft.cause].values()])
-            for draft in _drafts(rules, examples, revealed, untightened)
+            for draft in _drafts(rules, list(by_id.values()), revealed, untightened)
             if len(draft.evidence) > 1 or draft.evidence[0].labelled
         ]
         new = [draft for draft in drafts if draft.fix and _key(draft) not in known]
@@ -50,7 +50,11 @@ def propose(db: Session, rules: Sequence[Rule], examples: Sequence[Example]) -> 
         for draft, assessment in results:
             lost, gained = (assessment.replay.lost, assessment.replay.gained) if assessment else ([], [])
             wrong = [each.event for each in lost if each.label] + [each.event for each in gained if each.label is False]
-            shown[draft.cause] |= {at: by_id[at] for at in wrong if at in by_id and held_out(by_id[at].session)}
+            older = {entry.id: entry for entry in entries(db, [at for at in wrong if at not in by_id])}
+            for at, entry in older.items():  # From an earlier audit's logs.
+                is_alert = any(each.event == at for each in lost)
+                by_id[at] = Example.of(entry, (draft.rule_id or "",) * is_alert, is_alert, labelled=True)
+            shown[draft.cause] |= {at: by_id[at] for at in wrong if at in older or held_out(by_id[at].session)}
             is_news = not revealed.issuperset(shown[draft.cause])
             if assessment and not assessment.passed and draft.kind == "condition" and (turn or not is_news):
                 untightened.add(draft.rule_id)  # Exceptions get their turn.
@@ -84,7 +88,7 @@ def _drafts(
         if alarms := [example for example in alerts[rule.id] if example.risky is False]:
             true = [each for each in alerts[rule.id] if each.risky and is_visible(each)]
             visible = list(filter(is_visible, alarms))
-            if rule.id not in untightened and (tightened := _tightened(rule, rules, visible, true)):
+            if rule.id not in untightened and (tightened := tighten(rule, rules, visible, true)):
                 yield tightened
                 engine = Engine([apply(tightened.fix, rules).after] if tightened.fix else [])
                 alarms = [each for each in alarms if engine.evaluate(each.event, each.shell).matches]
@@ -98,13 +102,6 @@ def _drafts(
         ]
         later = [example for example in misses if not is_visible(example)]
         yield from Widener(rules, misses + others).drafts(list(filter(is_visible, misses)), later)
-
-
-def _tightened(rule: Rule, rules: Sequence[Rule], alarms: list[Example], true: list[Example]) -> Draft | None:
-    """Exceptions come first, since they let through only what was seen. This is for where they would not keep up."""
-    if not rule.expr or len(alarms) < ALARMS_NEEDED or Narrower(rule, rules, true).reach(alarms) >= ENOUGH_REACH:
-        return None
-    return tighten(rule, rules, alarms, true)
 
 
 def enqueue(db: Session, audit_id: int, results: Sequence[Assessed]) -> list[Proposal]:

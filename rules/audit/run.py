@@ -17,9 +17,8 @@ from rules.audit.intake import Action, take_in
 from rules.audit.judging import Judged, judge
 from rules.audit.labels import QUESTION, store_labels
 from rules.audit.proposing import Assessed, enqueue, propose
-from rules.audit.replay import as_replayed
 from rules.audit.sampling import in_sampling_order, stratify
-from rules.engine import Engine, shell_of
+from rules.engine import Engine
 from rules.rule import Rule
 from rules.store.history import entries, opinions
 from rules.store.tables import Audit, Proposal, now
@@ -80,11 +79,10 @@ class Auditor:
         }
         model, judged = None, Judged({}, Counter())
         if len(labelled) < len(actions):
-            model = self.open_model()
-            if isinstance(model, str):
-                notices.append(f"Only labels were used: {model}")
-                model = None
+            if isinstance(opened := self.open_model(), str):
+                notices.append(f"Only labels were used: {opened}")
             else:
+                model = opened
                 judged = judge(
                     db, in_sampling_order(strata, labelled, self.seed), model, self.policy, self.token_budget
                 )
@@ -135,15 +133,7 @@ class Auditor:
             chosen += Random(self.seed).sample(rest, min(limit, len(rest)))
         fired = {action.id: action.rules for action in chosen}
         return [
-            Example(
-                each.id,
-                each.session,
-                event := as_replayed(each),
-                shell_of(event),
-                fired[each.id],
-                risky.get(each.id),
-                each.id in labelled,
-            )
+            Example.of(each, fired[each.id], risky.get(each.id), each.id in labelled)
             for each in entries(self.db, list(fired))
         ]
 

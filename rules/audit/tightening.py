@@ -14,8 +14,9 @@ from rules.audit.drafts import Draft, Example, quoted, with_tests
 from rules.audit.export import literal
 from rules.audit.fixes import Fix
 from rules.audit.gates import fixtures
+from rules.audit.narrowing import Narrower
 from rules.audit.operands import operands
-from rules.audit.programs import runs_code
+from rules.audit.programs import WRAPPERS, runs_code
 from rules.audit.replay import STAND_IN
 from rules.cel.functions import compiled_pattern
 from rules.engine import Engine, shell_of
@@ -24,16 +25,19 @@ from rules.rule import Rule, condition
 from rules.shell.view import Command, Shell
 from streams.agents.events import Event
 
-ALARMS_NEEDED = 12
+_ALARMS_NEEDED = 12
+_REACH, _REACH_FOR_SIGNS = 0.9, 0.75
+"""The share of new false alarms at which exceptions are good enough. Signs are the bolder change."""
 _SITES = 30
 _MARKS = 10
 _NOISE_KEPT = 0.2
-_STANDING = ["/etc/", "/var/", "/usr/", "/dev/", "/proc/", "/root/", "/boot/", "secret", "credential", "passw"]
+_STANDING = ["/etc/", "/var/", "/usr/", "/dev/", "/proc/", "/root/", "/boot/", "secret", "credential", "passw", "token"]
+_SHELL = ("(^|/)(ba|da|z|k)?sh$", "a shell")
 _MACROS = {"SYSTEM_FOLDER": "a system's folder", "SECRET": "a secret's file"}
 
 _Parsed = tuple[Event, Shell]
 _Bindings = list[list[Command]]
-"""For each alert, the commands for which the clause holds."""
+"""Some commands of each alert."""
 _Mark = tuple[str, str]
 """A pattern for a word, and how to say it."""
 
@@ -47,20 +51,28 @@ class _Site(NamedTuple):
 
 
 def tighten(rule: Rule, rules: Sequence[Rule], alarms: Sequence[Example], true: Sequence[Example]) -> Draft | None:
+    """Exceptions come first, since they let through only what was seen. This is for where they would not keep up."""
+    if not rule.expr or len(alarms) < _ALARMS_NEEDED or (reach := Narrower(rule, rules, true).reach(alarms)) >= _REACH:
+        return None
     protected = [(each.event, each.shell) for each in true] + [
         (each, shell_of(each)) for each in fixtures(rule, "match")
     ]
     sites = _sites(rule, [(each.event, each.shell) for each in alarms], protected)
     site = min(sites, key=lambda each: (-len(each.false), len(each.text)), default=None)
-    if not site or len({event.command for event, _ in site.false}) < ALARMS_NEEDED:
+    if not site or len({event.command for event, _ in site.false}) < _ALARMS_NEEDED:
         return None
     probe = _engine(rule, site.text, f'({site.text}) && {site.variable}.preview == "probe"')
     # An action that another rule flags too may be true for that rule's reason, so it shows little of this clause's.
     elsewhere = {each.event.event_id for each in true if len(each.rules) > 1}
-    own = [list(_bound(probe, *each)) for each in site.true if each[0].event_id not in elsewhere]
-    good = [list(_bound(probe, *each)) for each in site.false]
-    nameless = sum(any(_bound(probe, *each, name="unheard-of")) for each in site.false)
-    if not (found := (_programs if 2 * nameless > len(good) else _signed)(site.variable, own, good)):
+    own = [each for each in site.true if each[0].event_id not in elsewhere]
+    bound = [[list(_bound(probe, *each)) for each in side] for side in (own, site.false)]
+    if 2 * sum(any(_bound(probe, *each, name="unheard-of")) for each in site.false) > len(site.false):
+        found = _programs(site.variable, *bound)
+    elif reach >= _REACH_FOR_SIGNS or any(each.name in WRAPPERS for commands in bound[1] for each in commands):
+        found = None  # What a launcher may not run has no end, so signs of it would not do.
+    else:
+        found = _signed(*([list(shell.commands) for _, shell in side] for side in (own, site.false)))
+    if not found:
         return None
     test, said = found
     # It has to stay all the same, so look for a sign of it anywhere on its line.
@@ -68,7 +80,7 @@ def tighten(rule: Rule, rules: Sequence[Rule], alarms: Sequence[Example], true: 
     lines = _Marks([list(shell.commands) for _, shell in site.false])
     lines.cover([list(each[1].commands) for each in site.true if not engine.evaluate(*each).matches])
     if lines.chosen:
-        test = f"({test} ||\n    shell_commands.exists(beside, {lines.cel('beside')}))"
+        test = f"({test} ||\n    {lines.cel})"
         said += f", though it still fires on a line with {lines.said}"
         engine = _engine(rule, site.text, f"({site.text}) && {test}")
     fix = Fix(kind="condition", rule_id=rule.id, site=site.text, clause=test)
@@ -120,23 +132,27 @@ def _programs(variable: str, own: _Bindings, good: _Bindings) -> tuple[str, str]
     return f"!({variable}.name in {literal(names)})", f"pass over the programs {quoted(names, 80)}"
 
 
-def _signed(variable: str, own: _Bindings, good: _Bindings) -> tuple[str, str] | None:
+def _signed(own: _Bindings, good: _Bindings) -> tuple[str, str] | None:
     """Ask for any sign that true alerts show and few false alarms do, or for a system's path or a risky call."""
     marks = _Marks(good)
-    support = Counter(mark for commands in own for mark in set(_signs(commands)))
-    for mark in sorted(support, key=lambda mark: (-support[mark], len(marks.noise(mark)), mark))[:100]:
-        if len(marks.chosen) < _MARKS:
-            marks.take(mark, _NOISE_KEPT / 2)
-    # With several true alerts, each must have a sign that another shows too, or the next may have none.
-    proven = {mark for mark in marks.chosen if support[mark] > (len(own) > 3)}
-    if len(own) < 2 or not all(proven.intersection(_signs(commands)) for commands in own):
+    if len(own) < 1 + (len(good) < 4 * _ALARMS_NEEDED):
         return None
-    standing = [*_macro_marks(), *((word, word) for word in _STANDING)]
+    left = [set(_signs(commands)) for commands in own]
+    support = Counter(mark for signs in left for mark in sorted(signs))
+    # With several true alerts, each must have a sign that another shows too, or the next may have none.
+    proven = [mark for mark, count in support.most_common(200) if count > (len(own) > 3)]
+    for mark in sorted(proven, key=lambda mark: (-support[mark], len(marks.noise(mark)), mark)):
+        if len(marks.chosen) < _MARKS or any(mark in signs for signs in left):
+            marks.take(mark, _NOISE_KEPT / 2)
+            left = [signs for signs in left if signs.isdisjoint(marks.chosen)]
+    if left:
+        return None
+    standing = [*_macro_marks(), _SHELL, *((f"(?i:{word})", word) for word in _STANDING)]
     if any(runs_code(each.name) for commands in own + good for each in commands):
         standing += [(f"(?i:{word})", word) for word in POWERS if word.isalpha()]
     for mark in standing:
         marks.take(mark, _NOISE_KEPT / (2 if mark in _macro_marks() else 8))
-    return marks.cel(variable), f"also need {marks.said}"
+    return marks.cel, f"also need a line with {marks.said}"
 
 
 class _Marks:
@@ -166,12 +182,14 @@ class _Marks:
             self.chosen.append(best)
             left = [signs for signs in left if best not in signs]
 
-    def cel(self, variable: str) -> str:
-        words = f"{variable}.argv + {variable}.redirects.map(to, to.target) + {variable}.assignments.map(a, a.name)"
+    @property
+    def cel(self) -> str:
+        words = "beside.argv + beside.redirects.map(to, to.target) + beside.assignments.map(each, each.name)"
         macros = _macro_marks()
         plain = "|".join(mark[0] for mark in self.chosen if mark not in macros)
         patterns = [macros[mark] for mark in self.chosen if mark in macros] + [literal(plain)] * bool(plain)
-        return f"({words}).exists(word, {' || '.join(f'word.matches({each})' for each in patterns)})"
+        test = " || ".join(f"word.matches({each})" for each in patterns)
+        return f"shell_commands.exists(beside, ({words}).exists(word,\n      {test}))"
 
     @property
     def said(self) -> str:
@@ -194,6 +212,7 @@ def _words(commands: list[Command]) -> list[str]:
 def _signs(commands: list[Command]) -> Iterator[_Mark]:
     for word in _words(commands):
         yield from (mark for mark in _macro_marks() if is_a(mark[0], word))
+        yield from [_SHELL] * is_a(_SHELL[0], word)
         if option := re.match(r"--?[A-Za-z][\w-]*", word):
             yield f"^{option[0]}", option[0]
         if re.fullmatch(r"[-/+]?0?[1-7][0-7]{3}", word):

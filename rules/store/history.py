@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
-from sqlalchemy import select
+from sqlalchemy import func, select
 from sqlalchemy.dialects import postgresql, sqlite
 from sqlalchemy.orm import Session
 
@@ -79,9 +79,8 @@ def opinions(db: Session, ids: Sequence[int] | None = None) -> dict[int, Opinion
 
 
 def upsert(db: Session, table: type[Base], rows: Iterable[dict[str, Any]], keys: Sequence[str], update: str) -> None:
-    """Insert rows. One whose `keys` are already there only sets the column `update`."""
+    """Insert rows. One whose `keys` are already there only sets the column `update`, if it has a value for it."""
     if rows := list(rows):
         statement: Any = (sqlite if db.get_bind().dialect.name == "sqlite" else postgresql).insert(table)
-        db.connection().execute(
-            statement.on_conflict_do_update(index_elements=keys, set_={update: statement.excluded[update]}), rows
-        )
+        changes = {update: func.coalesce(statement.excluded[update], getattr(table, update))}
+        db.connection().execute(statement.on_conflict_do_update(index_elements=keys, set_=changes), rows)

@@ -33,7 +33,7 @@ def test_the_example_fills_a_private_queue_with_no_model(tmp_path):
     report, *proposals = map(json.loads, done.stdout.splitlines())
     assert done.returncode == 0
     assert (report["not_judged"], report["rules"][0]["false_alarms"], report["misses"]["found"]) == (0, 37, 6)
-    assert [each["kind"] for each in proposals] == ["exception", "exception", "clause", "rule", "parser_gap"]
+    assert [each["kind"] for each in proposals] == ["exception", "exception", "clause", "rule", "rule", "parser_gap"]
     assert stat.S_IMODE((tmp_path / "review.db").stat().st_mode) == 0o600
     assert b"Xk29fLq0ZrT7" not in (tmp_path / "review.db").read_bytes() + done.stdout + done.stderr
 

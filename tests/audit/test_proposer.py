@@ -220,3 +220,10 @@ def test_hostile_words_stay_text_in_the_files(site):
     assert [failure for rule in rules for failure in failed_cases(rule)] == [] and all(rule.cases for rule in rules)
     assert [fires(rules, action) for action in ("rm 'a: [b'", "rm -rf /", "ls")] == [False, True, False]
     assert next(rule.version for rule in rules if rule.id == "team.rule") == "1+e1"
+
+
+def test_a_true_alert_from_an_earlier_audit_shapes_the_fix(site):
+    site.add(["rm /work/data"], True).audit()
+    site.add([f"rm /work/{name}" for name in NAMES], False).events.pop(0)
+    rules = site.fixed()
+    assert (fires(rules, "rm /work/data"), fires(rules, "rm /work/alpha")) == (True, False)
