@@ -20,6 +20,8 @@ import lxml.html
 import trafilatura
 
 TEXTS = Path(__file__).parent / "pages"
+TOPIC_LANGUAGES = {"en": 8, "de": 3, "fr": 1, "es": 1, "ru": 1, "zh": 1, "ja": 1}
+"""The columns of topic_words.txt, and how many examples of each topic each gives."""
 SLOT = "\ue000"
 # These three repositories hold the same Cloudflare templates, so they are held out together.
 CLOUDFLARE = ("codemanki/cloudscraper", "Anorov/cloudflare-scrape", "VeNoMouS/cloudscraper")
@@ -117,6 +119,11 @@ def hollow(record: dict) -> Host | None:
     return Host(group_of(record), record.get("lang") or "en", title, paragraphs, frame)
 
 
+def site_name(host: Host) -> str:
+    *headline, name = re.split(r" [-|–] ", host.title)
+    return name if headline else "SITE"
+
+
 def links(labels: list[str]) -> str:
     return "<ul>" + "".join(f'<li><a href="/a">{escape(label)}</a></li>' for label in labels) + "</ul>"
 
@@ -188,19 +195,48 @@ def stuffed(text: Text, prose: list[str]) -> str:
     return render(blocks)
 
 
+class Phrases:
+    """A real page's sentences, dealt out as prose, labels and menus."""
+
+    def __init__(self, host: Host) -> None:
+        sentences = (each for line in host.paragraphs for each in re.split(r"(?<=[.!?。])\s*", line))
+        self.supply = cycle([each for each in sentences if len(each) > 15] or host.paragraphs)
+
+    def prose(self, most: int) -> str:
+        return " ".join(islice(self.supply, rng.randint(1, most)))
+
+    def label(self, most: int = 4, least: int = 1) -> str:
+        words = next(self.supply).split()[: rng.randint(least, most)]
+        return " ".join(words).strip(".,;").encode()[: 12 * most].decode(errors="ignore")
+
+    def menu(self, least: int, most: int) -> str:
+        return "> " + "; ".join(self.label() for _ in range(rng.randint(least, most)))
+
+
+def portal(host: Host) -> str:
+    """A front page: sections of headlines, some with a whole opening sentence or two."""
+    phrases, teased = Phrases(host), rng.choice([0, 0.15, 0.4, 1])
+    parts = []
+    for _ in range(rng.randint(1, 9)):
+        parts.append(f"<h2>{escape(phrases.label(2))}</h2>")
+        tag = rng.choice(["h2", "h3", "div", "li"])
+        for _ in range(rng.randint(3, 9)):
+            teaser = render([phrases.prose(2)[:350]]) if rng.random() < teased else ""
+            parts.append(f'<div><{tag}><a href="/a">{escape(phrases.label(11, 5))}</a></{tag}>{teaser}</div>')
+    return "".join(parts)
+
+
+def doorway(host: Host, keywords: list[str]) -> str:
+    """Stolen prose, with a few phrases worked into it again and again."""
+    phrases = Phrases(host)
+    lines = (f"{phrases.label(12, 5)} {rng.choice(keywords)} {phrases.prose(2)}" for _ in range(rng.randint(4, 25)))
+    return render([f"# {keywords[0]}", *lines, "> " + "; ".join(f"{each} {phrases.label(2)}" for each in keywords * 3)])
+
+
 def recast(host: Host) -> str:
     """A real page's sentences, laid out as a manual, a thread, a product or a firm's front page."""
-    sentences = [each for line in host.paragraphs for each in re.split(r"(?<=[.!?。])\s*", line) if len(each) > 15]
-    supply = cycle(sentences or host.paragraphs)
-
-    def prose(most: int) -> str:
-        return " ".join(islice(supply, rng.randint(1, most)))
-
-    def label(most: int = 4) -> str:
-        return " ".join(next(supply).split()[: rng.randint(1, most)]).strip(".,;")[:50]
-
-    def menu(least: int, most: int) -> str:
-        return "> " + "; ".join(label() for _ in range(rng.randint(least, most)))
+    phrases = Phrases(host)
+    prose, label, menu = phrases.prose, phrases.label, phrases.menu
 
     def manual() -> list[str]:
         code = "\n".join(f"{label(1)}({rng.randrange(99)})" for _ in range(rng.randint(1, 8)))
@@ -236,6 +272,27 @@ def written_examples(text: Text, useful: list[Text], hosts: list[Host]) -> Itera
         yield from settings(text.kind, text.title, body, text.language, hosts)
 
 
+def topic_examples(useful: list[Text]) -> Iterator[dict]:
+    """A topic's keywords, scattered among words of the same language that say nothing of it."""
+    filler = {
+        language: re.findall(
+            r"[\u3040-\u9fff]{1,3}|\w+", " ".join(" ".join(text.blocks) for text in useful if text.language == language)
+        )
+        for language in TOPIC_LANGUAGES
+    }
+
+    def scatter(keywords: list[str], language: str, count: int) -> str:
+        words = rng.choices(keywords, k=count) + rng.choices(filler[language], k=2 * count)
+        return " ".join(rng.sample(words, len(words)))
+
+    for line in (TEXTS.parent / "topic_words.txt").read_text("utf-8").splitlines():
+        topic, *columns = line.split(" | ")
+        for (language, times), keywords in zip(TOPIC_LANGUAGES.items(), map(str.split, columns), strict=True):
+            for _ in range(times):
+                title, text = scatter(keywords, language, 3), scatter(keywords, language, 30)
+                yield {"html": f"<html><title>{title}</title><p>{text}.</p></html>", "labels": {"topic": topic}}
+
+
 def examples(hosts: list[Host]) -> Iterator[dict]:
     texts = [text for path in sorted(TEXTS.glob("*.txt")) if path.stem != "menus" for text in read_texts(path)]
     useful = [text for text in texts if text.kind == "useful"]
@@ -252,8 +309,18 @@ def examples(hosts: list[Host]) -> Iterator[dict]:
         if len(peers) >= 5 and rng.random() < 0.4:
             text = rng.choice([text for text in listings if text.language == host.language] or listings)
             body = listing(text, [(peer.title, peer.paragraphs[0]) for peer in peers])
-            title = rng.choice([text.title, "SITE", re.split(r" [-|–] ", host.title)[-1]])
+            title = rng.choice([text.title, "SITE", site_name(host)])
             yield example("navigation", title, host.frame.replace(SLOT, body), host.group)
+        if rng.random() < (0.3 if host.language in ("en", "de") else 1):
+            yield example("navigation", site_name(host), host.frame.replace(SLOT, portal(host)), host.group)
+        if rng.random() < (0.2 if host.language in ("en", "de") else 1):
+            kind, keywords = "seo_filler", [Phrases(rng.choice(peers)).label(3, 2)]
+            if adverts := [text for text in texts if (text.kind, text.language) == ("spam", host.language)]:
+                pasted = "spam", rng.sample(rng.choice(adverts).blocks[0].split("; "), 3)
+                kind, keywords = rng.choice([(kind, keywords), pasted])
+            title = rng.choice([" - ", "_", ", "]).join([*keywords, keywords[0], "SITE"][: rng.randint(2, 4)])
+            yield example(kind, title, under_menu(doorway(host, keywords), host.language), host.group)
+    yield from topic_examples(useful)
 
 
 def main(data: Path, folder: Path) -> None:

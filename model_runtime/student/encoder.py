@@ -1,7 +1,9 @@
-"""Text to a vector: the mean of a pretrained encoder's token embeddings. None of its layers run."""
+"""Text to a vector: a pretrained encoder's token embeddings, summed by rarity. None of its layers run."""
 
 import json
+from collections import Counter
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 from tokenizers import Tokenizer
@@ -11,6 +13,16 @@ from model_runtime.protocol import ModelError
 DEFAULT_ENCODER = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2@e8f8c211226b894fcb81acc59f3b34ba3efd5f42"
 TABLE_SUFFIX = "word_embeddings.weight"
 CHUNK_CHARS = 4_000
+COMMON_SHARE = 0.008
+"""A vocabulary lists its tokens roughly from the commonest down. So much of it is taken for function words."""
+
+
+class Embedded(NamedTuple):
+    vector: np.ndarray
+    """Of length 1, or 0 for a blank text."""
+    rare: dict[int, int]
+    """How often each token occurs that is not a common one."""
+    tokens: int
 
 
 class Encoder:
@@ -26,15 +38,18 @@ class Encoder:
             raise ModelError(f"cannot load the student's encoder {name}: {cause}") from None
         self._tokenizer.no_padding()
         self._tokenizer.no_truncation()
-        self.width = self._table.shape[1]
 
-    def embed(self, text: str) -> np.ndarray:
-        """Of length 1, or 0 for a blank text."""
-        total = np.zeros(self.width, np.float32)
+    def embed(self, text: str) -> Embedded:
+        counts: Counter[int] = Counter()
         for start in range(0, len(text), CHUNK_CHARS):
             chunk = text[start : start + CHUNK_CHARS].lower()
-            total += self._table[self._tokenizer.encode(chunk, add_special_tokens=False).ids].sum(axis=0)
-        return total / (np.linalg.norm(total) or 1)
+            counts.update(self._tokenizer.encode(chunk, add_special_tokens=False).ids)
+        common = COMMON_SHARE * len(self._table)
+        ids = np.fromiter(counts, np.intp)
+        weights = np.fromiter(counts.values(), np.float32) * (ids / (ids + common)).astype(np.float32)
+        total = np.einsum("t,tw->w", weights, self._table[ids])
+        rare = {token: count for token, count in counts.items() if token > common}
+        return Embedded(total / (np.linalg.norm(total) or 1), rare, counts.total())
 
 
 def _find(name: str, file: str) -> Path:

@@ -6,19 +6,22 @@ import re
 import zlib
 from collections import Counter
 from collections.abc import Collection, Sequence
+from itertools import combinations
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from model_runtime.protocol import Strict
-from model_runtime.student.encoder import Encoder
+from model_runtime.student.encoder import Embedded, Encoder
 
 OPENING_CHARS = 300
 SAMPLES, SAMPLE_CHARS = 5, 160
 SHAPE_BYTES = 4_000
-SHAPE_WIDTH = 11
+SHAPE_WIDTH = 14
+PROSE_BYTES, ENOUGH_PROSE_CHARS = 80, 200
 MAX_TEXTS, MAX_NUMBERS = 12, 64
 SENTENCE_END = re.compile(r"[.!?](?<!\.\.)(?:\s|$)|[。！？।]")
+FINISHED = tuple(f"{stop}{quote}".encode() for stop in ".!?。！？।" for quote in ["", *"\"')”»"])
 
 
 class Features(NamedTuple):
@@ -89,16 +92,32 @@ class Reader(Strict):
         words = [encoder.embed(self._sample(known.get(key, ""))) for key in self.embedded]
         counts = [value for key in self.measured for value in _shape(known.get(key, ""))]
         counts += [_squash(numbers[key]) if key in numbers else -1 for key in self.numbers]
-        # Whether the fields speak of the same thing, as a title and its article do.
-        counts += [(one * other).sum() for index, one in enumerate(words) for other in words[:index]]
-        return Features(np.concatenate([*words, [1]], dtype=np.float32), np.array(counts, np.float32))
+        counts += [value for each in words for value in _variety(each)]
+        counts += [value for one, other in combinations(words, 2) for value in _agreement(one, other)]
+        vector = np.concatenate([*(each.vector for each in words), [1]], dtype=np.float32)
+        return Features(vector, np.array(counts, np.float32))
 
     def _sample(self, text: str) -> str:
         if self.whole:
             return text
+        prose = "\n".join(line for line in text.splitlines() if len(line.encode()) >= PROSE_BYTES)
+        text = prose if len(prose) > ENOUGH_PROSE_CHARS else text  # Menus would drown it.
         step = max(len(text) // SAMPLES, SAMPLE_CHARS)
         samples = (text[start : start + SAMPLE_CHARS] for start in range(0, step * SAMPLES, step))
         return " ".join([text[:OPENING_CHARS], ("" if step == SAMPLE_CHARS else " ").join(samples)])
+
+
+def _variety(text: Embedded) -> list[float]:
+    """Stuffed text repeats its keywords and lacks function words."""
+    rare = sum(text.rare.values())
+    return [len(text.rare) / max(1, rare), rare / max(1, text.tokens)]
+
+
+def _agreement(one: Embedded, other: Embedded) -> list[float]:
+    """Whether two fields speak of the same thing, as a title and its article do, and in the same words."""
+    shared = one.rare.keys() & other.rare.keys()
+    overlaps = (sum(each.rare[token] for token in shared) / max(1, sum(each.rare.values())) for each in (one, other))
+    return [(one.vector * other.vector).sum(), *overlaps]
 
 
 def _squash(number: float) -> float:
@@ -109,14 +128,18 @@ def _squash(number: float) -> float:
 def _shape(text: str) -> list[float]:
     """Sizes are in UTF-8 bytes, which measure Chinese and English more alike than characters do."""
     encoded = text.encode()
-    lines = np.array([len(line) for line in encoded.splitlines() if line])
+    filled = list(filter(None, encoded.splitlines()))
+    lines = np.array(list(map(len, filled)))
     if not lines.size:
         return [0] * SHAPE_WIDTH
     head, opening, long = encoded[:SHAPE_BYTES], text[:SHAPE_BYTES], lines[lines >= 150]
-    counts = [len(encoded), lines.size, lines.max(), np.sort(lines)[lines.size // 2], long.size]
+    finished = sum(len(line) for line in filled if line.endswith(FINISHED) and not line.endswith(b"..."))
+    counts = [len(encoded), finished, lines.size, lines.max(), np.sort(lines)[lines.size // 2], long.size]
     counts += [len(SENTENCE_END.findall(opening)), opening.count("...") + opening.count("…")]
     return [
         *map(math.log1p, counts),
+        finished / len(encoded),
+        len(set(filled)) / lines.size,
         long.sum() / len(encoded),
         lines[lines < 40].sum() / len(encoded),
         len(zlib.compress(head, 1)) / (len(head) + 20),

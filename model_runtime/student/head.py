@@ -1,4 +1,4 @@
-"""One question's head: a linear layer on the words, trees on its output and the counts, and a blend of the two.
+"""One question's head: a linear layer on the words; another, and trees, on its output and the counts; and a blend.
 
 It works on one record at a time, with no BLAS call, so an answer is the same to the last bit in any batch.
 """
@@ -10,11 +10,16 @@ import numpy as np
 from model_runtime.student.features import Features
 
 FLOOR = 0.002
+STAGES = 3
 
 
 class Head(NamedTuple):
     linear: np.ndarray
     """Options by words."""
+    combined: np.ndarray
+    """Options by inputs, then a bias."""
+    limits: np.ndarray
+    """The least and the greatest of each input in the fit, past which the second layer must not extrapolate."""
     roots: np.ndarray
     feature: np.ndarray
     """For each node of every tree, the input that it tests, or -1 at a leaf."""
@@ -24,24 +29,26 @@ class Head(NamedTuple):
     leaves: np.ndarray
     """Probabilities in 255ths."""
     blend: np.ndarray
-    """The weights of the two stages, then a bias for each option."""
+    """The weights of the three stages, then a bias for each option."""
 
     def probabilities(self, features: Features) -> np.ndarray:
         return softmax(blended(self.blend, self.stages(features)))
 
     def stages(self, features: Features) -> np.ndarray:
-        """The log-probabilities of the linear layer and of the trees."""
+        """The log-probabilities of the two linear layers and of the trees."""
         by_words = softmax((self.linear * features.words).sum(axis=1))
         inputs = np.concatenate([by_words, features.counts])
+        scaled = np.clip(np.concatenate([np.log(by_words + FLOOR), features.counts]), *self.limits)
+        by_both = softmax((self.combined * np.append(scaled, 1)).sum(axis=1))
         nodes = self.roots
         while (inner := (tested := self.feature[nodes]) >= 0).any():
             nodes = np.where(inner, self.target[nodes] + (inputs[tested] > self.threshold[nodes]), nodes)
         votes = self.leaves[self.target[nodes]].sum(axis=0)
-        return np.log(np.stack([by_words, votes / votes.sum()]) + FLOOR)
+        return np.log(np.stack([by_words, by_both, votes / votes.sum()]) + FLOOR)
 
 
 def blended(blend: np.ndarray, stages: np.ndarray) -> np.ndarray:
-    return blend[0] * stages[..., 0, :] + blend[1] * stages[..., 1, :] + blend[2:]
+    return (blend[:STAGES, None] * stages).sum(axis=-2) + blend[STAGES:]
 
 
 def softmax(logits: np.ndarray) -> np.ndarray:

@@ -11,12 +11,14 @@ from typing import Any, NamedTuple, get_args
 from urllib.parse import urlsplit
 
 from policies.agent_actions.state import event_state
+from policies.distill.labels import Labels
 from policies.distill.targets import Targets, from_labels
 from policies.json.records import WITHHELD, id_text
 from policies.judging import fit_state
 from policies.masking import mask_id
 from policies.pages.state import page_states
 from policies.policy import Policy
+from policies.tuning.labels import group_of
 from streams.agents.events import parse_event
 from streams.lines import parse_object
 from streams.messages import BadRecord, DeadLetter, Message
@@ -118,9 +120,9 @@ class Collector:
     policy: Policy
     page_format: PageFormat = field(default_factory=PageFormat)
     targets: Mapping[str, Targets] = field(default_factory=dict)
-    groups: Mapping[str, str] = field(default_factory=dict)
-    label_fields: Mapping[str, str] = field(default_factory=dict)
-    """For a question, the field of a record that holds its label."""
+    """From verdicts. The record's own fields outrank them, and the label files outrank both."""
+    in_fields: Labels | None = None
+    in_files: Labels | None = None
     group_field: str | None = None
     skipped: Counter[str] = field(default_factory=Counter)
 
@@ -143,7 +145,8 @@ class Collector:
         return records
 
     def _labelled(self, items: Iterable[Any], real: bool) -> Iterator[tuple[Identity, Targets]]:
-        label_keys = {"labels", "group", *self.label_fields.values(), *filter(None, [self.group_field])}
+        in_fields, in_files = self.in_fields or Labels(self.policy), self.in_files or Labels(self.policy)
+        label_keys = {"labels", "group", *in_fields.fields.values(), *filter(None, [self.group_field])}
         seen = set()
         for item in items:
             try:
@@ -159,10 +162,11 @@ class Collector:
                 example = identity._replace(group=str(raw.get("group") or ""))
                 yield example, from_labels(place, raw.get("labels"), self.policy)
                 continue
+            filed, group = in_files.of(identity.id)
             targets = {
-                **self.targets.get(mask_id(identity.id), {}),  # A verdict's id is masked.
-                **from_labels(place, {name: raw.get(key) for name, key in self.label_fields.items()}, self.policy),
-                **self.targets.get(identity.id, {}),
+                **(self.targets.get(identity.id) or self.targets.get(mask_id(identity.id), {})),  # Verdicts mask ids.
+                **in_fields.inside(raw, place),
+                **filed,
             }
             digest = hash(json.dumps(identity.content, default=lambda page: page.html or page.text))
             if not targets:
@@ -171,11 +175,10 @@ class Collector:
                 self.skipped["a copy of an earlier record"] += 1  # In another group, it would flatter the figures.
             else:
                 seen.add(digest)
-                yield identity._replace(group=self._group(place, identity, raw)), targets
+                yield identity._replace(group=group or self._group(place, identity, raw)), targets
 
     def _group(self, place: str, identity: Identity, raw: Mapping[str, Any]) -> str:
-        if identity.id in self.groups or not self.group_field:
-            return self.groups.get(identity.id, identity.group)
-        if raw.get(self.group_field) in (None, ""):
+        group = group_of(raw, self.group_field) if self.group_field else identity.group
+        if not group:
             raise ValueError(f"{place}: the record has no {self.group_field} to group by")
-        return str(raw[self.group_field]).partition("@")[0] or str(raw[self.group_field])
+        return group

@@ -9,7 +9,6 @@ import numpy as np
 from model_runtime.answers import option_keys
 from model_runtime.protocol import Decision
 from policies.conditions import usable
-from policies.json.records import id_text
 from policies.policy import Policy
 from streams.lines import parse_object, read_lines
 from streams.messages import BadRecord, DeadLetter
@@ -75,23 +74,9 @@ def from_verdict(place: str, verdict: Mapping[str, Any], policy: Policy) -> Targ
     return targets
 
 
-def load_targets(
-    policy: Policy, verdicts: Sequence[Path], labels: Sequence[Path]
-) -> tuple[dict[str, Targets], dict[str, str]]:
-    """The targets of each id, and the groups that labels name. A label outranks a verdict and an earlier label."""
+def read_verdicts(policy: Policy, paths: Sequence[Path]) -> dict[str, Targets]:
     targets: dict[str, Targets] = {}
-    groups = {}
-    for path in verdicts:
+    for path in paths:
         for place, verdict in read_objects(path):
             targets.setdefault(str(verdict.get("id")), {}).update(from_verdict(place, verdict, policy))
-    for path in labels:
-        for place, label in read_objects(path):
-            try:
-                identifier = id_text(label.get("id"))
-            except BadRecord as error:
-                raise ValueError(f"{place}: {error}") from None
-            given = from_labels(place, label.get("labels") if identifier else None, policy)
-            targets.setdefault(identifier, {}).update(given)
-            if label.get("group"):
-                groups[identifier] = str(label["group"])
-    return targets, groups
+    return targets

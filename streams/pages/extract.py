@@ -8,7 +8,7 @@ from resiliparse.extract.html2text import extract_plain_text
 from resiliparse.parse.html import HTMLTree
 
 from streams.pages.hidden import asides, hidden_text, take_hidden
-from streams.pages.layout import layout, select, shown_text
+from streams.pages.layout import count, layout, select, shown_text
 from streams.pages.records import Extracted, Page
 
 Extractor = Literal["trafilatura", "resiliparse"]
@@ -32,18 +32,18 @@ def extract(page: Page, extractor: Extractor) -> Extracted:
     tree = HTMLTree.parse(page.html)
     title = " ".join((tree.title or "").split())
     robots = [page.robots or "", *(node["content"] for node in select(tree, 'meta[name="robots" i][content]'))]
-    main = "" if select(tree, TOO_DEEP) else _main_text(page.html, tree, extractor)
+    main = "" if count(tree, TOO_DEEP) else _main_text(page.html, tree, extractor)
     passages = asides(page.html, tree)
 
     hidden = take_hidden(tree)
     visible = shown_text(tree)
-    counts = layout(tree, main or visible, visible)
+    counts = layout(tree, visible)
     if tree.body is not None:  # A frameset has none.
         tree.body.replace_children(*hidden)
     concealed = shown_text(tree)
     if len(visible) < BLANK_CHARS and len(concealed) > 5 * BLANK_CHARS:  # Kept blank until a script reveals it.
         visible = f"{visible}\n{concealed}".strip()
-        counts = layout(tree, main or visible, visible)
+        counts = layout(tree, visible)
     main = main or visible
     return Extracted(
         title=title,

@@ -33,6 +33,8 @@ SENTENCE = re.compile(
     r"|[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u9fff]{8}"
 )
 TAG_CHARACTERS = re.compile("[\U000e0020-\U000e007e]{8,}")  # Invisible copies of ASCII. A flag emoji has up to six.
+ESCAPE = re.compile(r'\\{1,8}(?:u([0-9a-fA-F]{4})|(["/])|[nrt])')  # JSON inside JSON doubles its backslashes.
+SENTENCE_BREAK = re.compile(r"(?<=[.!?]) |(?<=[。！？])")
 MAX_SEARCHES = 200
 
 
@@ -50,9 +52,22 @@ def take_hidden(tree: HTMLTree) -> list[Node]:
 def asides(html: str, tree: HTMLTree) -> list[str]:
     """Sentences in comments, attributes and inert elements. Markup and short labels there are left out."""
     passages = dict.fromkeys(passage for passage in _passages(html, tree) if len(passage) >= 8)
-    pieces = (piece for passage in passages for piece in CODE_BREAK.split(TAG.sub(" ", passage)))
-    plain = (" ".join(piece.split()) for piece in pieces)
+    pieces = (piece for passage in passages for piece in CODE_BREAK.split(passage))
+    plain = (" ".join(_plain(piece).split()) for piece in dict.fromkeys(pieces) if len(piece) >= 8)
     return [piece for piece in plain if SENTENCE.search(piece) or TAG_CHARACTERS.search(piece)]
+
+
+def _plain(piece: str) -> str:
+    """Without JSON's escapes, entities and tags. A sentence inside a tag stays."""
+    if "\\u" in piece or '\\"' in piece:
+        piece = ESCAPE.sub(lambda match: chr(int(match[1], 16)) if match[1] else match[2] or " ", piece)
+        piece = piece.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+    return unescape(TAG.sub(_words_in_tag, unescape(piece)))
+
+
+def _words_in_tag(tag: re.Match[str]) -> str:
+    parts = tag[0].strip("</>").split('"')
+    return f" {' '.join(filter(SENTENCE.search, parts))} " if tag[0].count(" ") > 3 else " "
 
 
 def _passages(html: str, tree: HTMLTree) -> Iterator[str]:
@@ -67,11 +82,22 @@ def _passages(html: str, tree: HTMLTree) -> Iterator[str]:
 
 
 def hidden_text(passages: list[str], visible: str) -> str:
-    """Each passage once, unless the visitor sees it too, and whatever is spelled in Unicode tag characters."""
-    unseen = [
-        passage
-        for index, passage in enumerate(dict.fromkeys(passages))
-        if index >= MAX_SEARCHES or passage not in visible  # The cap keeps the time linear.
-    ]
+    """Each sentence once, unless the visitor sees it too, and whatever is spelled in Unicode tag characters."""
+    shown = _key(visible) if passages else ""
+    seen: set[str] = set()
+
+    def is_new(sentence: str) -> bool:
+        key = _key(sentence).strip(".…\"'")
+        if key in seen:
+            return False
+        seen.add(key)
+        return len(seen) > MAX_SEARCHES or key not in shown  # The cap keeps the time linear.
+
+    unseen = (" ".join(filter(is_new, SENTENCE_BREAK.split(passage))) for passage in dict.fromkeys(passages))
     smuggled = TAG_CHARACTERS.findall("\n".join([visible, *passages]))
-    return "\n".join(unseen + ["".join(chr(ord(char) - 0xE0000) for char in run) for run in smuggled])
+    spelled = ("".join(chr(ord(char) - 0xE0000) for char in run) for run in smuggled)
+    return "\n".join([*filter(None, unseen), *spelled])
+
+
+def _key(text: str) -> str:
+    return "".join(text.lower().split())

@@ -1,14 +1,21 @@
 """A few counts that tell a page's shape. Their names are part of the prompt, so each must explain itself."""
 
+import re
+
 from resiliparse.extract.html2text import extract_plain_text
 from resiliparse.parse.html import ElementNode, HTMLTree
 
 PARAGRAPH_BYTES = 200  # UTF-8 bytes, which measure Chinese and English more alike than characters do.
+HEADLINE_BYTES, PROSE_BYTES = 30, 80
+MAX_HEADINGS = 5
+FULL_STOP = re.compile(r"""(?<!\.\.)[.!?。！？।]["')”»]?$""")  # A teaser trails off with dots.
 OUTWARD_LINK = 'a[href]:not([href^="#"])'
 
 COUNTED = {
     "links": "a[href]",
+    "subheadings": "h2, h3, h4",
     "linked_headings": f":is(h2, h3, h4) > {OUTWARD_LINK}, {OUTWARD_LINK} > :is(h2, h3, h4)",
+    "code_blocks": "pre",
     "form_fields": "input:not([type=hidden], [type=submit], [type=button], [type=image], [type=search]), textarea",
     "password_fields": "input[type=password]",
     "captchas": (
@@ -21,6 +28,10 @@ COUNTED = {
 def select(tree: HTMLTree, selector: str) -> list[ElementNode]:
     # Resiliparse's lists are live: iterating over one runs the query again for every item.
     return tree.document.query_selector_all(selector).values() if tree.document else []
+
+
+def count(tree: HTMLTree, selector: str) -> int:
+    return len(tree.document.query_selector_all(selector)) if tree.document else 0
 
 
 def shown_text(tree: HTMLTree, *skipped: str) -> str:
@@ -37,24 +48,28 @@ def shown_text(tree: HTMLTree, *skipped: str) -> str:
     return "\n".join(filter(None, map(str.strip, text.splitlines())))
 
 
-def layout(tree: HTMLTree, main: str, visible: str) -> dict[str, float]:
+def layout(tree: HTMLTree, visible: str) -> dict[str, float]:
+    """None of these depends on the extractor."""
     unlinked = shown_text(tree, "a")
-    linked = set(visible.splitlines()).difference(unlinked.splitlines())
-    run = longest_run = 0
+    own = unlinked.splitlines()
+    distinct = set(own)
+    run = longest_run = headlines = 0
     for line in visible.splitlines():  # Teasers alternate with their links, where an article runs on.
-        run = 0 if _is_link(line, linked) else run + len(line)
-        longest_run = max(longest_run, run)
-    main_links = sum(len(line) for line in main.splitlines() if _is_link(line.strip("-| "), linked))
+        if line in distinct or (size := len(line.encode())) >= PARAGRAPH_BYTES:
+            run += len(line)
+            longest_run = max(longest_run, run)
+        else:
+            run = 0
+            headlines += size >= HEADLINE_BYTES
+    prose = (line for line in own if len(line.encode()) >= PROSE_BYTES and FULL_STOP.search(line[-4:]))
+    headings = (" ".join((node.text or "").split()) for node in select(tree, "h1")[:MAX_HEADINGS])
     return {
-        "main_text_chars": len(main),
         "visible_chars": len(visible),
         "chars_outside_links": len(unlinked),
+        "prose_chars": sum(map(len, prose)),
         "longest_passage_chars": longest_run,
         "link_text_share": round(max(0, 1 - len(unlinked) / max(1, len(visible))), 2) if visible else 0,
-        "main_link_share": round(main_links / max(1, len(main)), 2),
-        **{name: len(select(tree, selector)) for name, selector in COUNTED.items()},
+        "headline_links": headlines,
+        "main_heading_chars": max(map(len, headings), default=0),
+        **{name: count(tree, selector) for name, selector in COUNTED.items()},
     }
-
-
-def _is_link(line: str, linked: set[str]) -> bool:
-    return line in linked and len(line.encode()) < PARAGRAPH_BYTES

@@ -15,6 +15,7 @@ class DistillSettings(PageFormatSettings):
     labels: list[Path] = Field([], description="A file of labels. Repeatable.")
     verdicts: list[Path] = Field([], description="Verdicts whose probabilities the student learns. Repeatable.")
     label_field: list[str] = Field([], description="QUESTION=FIELD: each record holds that label. Repeatable.")
+    label_names: Path | None = Field(None, description="A JSON object of labels and the options that they stand for.")
     group_field: str | None = Field(
         None, description="Records that share this field, up to any @, are held out together. Default: host or session."
     )
@@ -33,8 +34,9 @@ def distill(
 ) -> int:
     """Fit a student to labels or to stored verdicts, and write its folder and card."""
     from model_runtime.student.encoder import DEFAULT_ENCODER, Encoder
+    from policies.distill.labels import Labels
     from policies.distill.records import Collector
-    from policies.distill.targets import MAX_LINE_BYTES, load_targets
+    from policies.distill.targets import MAX_LINE_BYTES, read_verdicts
     from policies.distill.teach import check_folder, teach
     from policies.loading import builtin_path, load_policy
     from streams.lines import read_lines
@@ -43,14 +45,15 @@ def distill(
     policy = load_policy(settings.policy or builtin_path("pages"))
     if not (settings.labels or settings.verdicts or settings.label_field):
         raise ValueError("give the student something to learn: --labels, --label-field or --verdicts")
-    label_fields = dict(pair.partition("=")[::2] for pair in settings.label_field)
-    if not all(label_fields.values()) or label_fields.keys() - policy.questions.keys():
-        raise ValueError(f"--label-field: write QUESTION=FIELD, with one of {', '.join(policy.questions)}")
+    in_fields = Labels(policy, settings.label_field, names=settings.label_names)
+    in_files = Labels(policy, names=settings.label_names)
     name = settings.encoder or DEFAULT_ENCODER
     name = str(Path(name).resolve()) if Path(name).is_dir() else name
     check_folder(settings.output, name)
-    targets, groups = load_targets(policy, settings.verdicts, settings.labels)
-    collector = Collector(policy, settings.page_format(), targets, groups, label_fields, settings.group_field)
+    if settings.labels:
+        in_files.read(map(str, settings.labels))
+    targets = read_verdicts(policy, settings.verdicts)
+    collector = Collector(policy, settings.page_format(), targets, in_fields, in_files, settings.group_field)
     if policy.records == "pages":
         items = read_pages(inputs, collector.page_format, collector.skipped)
     else:
@@ -63,6 +66,8 @@ def distill(
         records += collector.collect(read_lines(path, MAX_LINE_BYTES), False, settings.max_records)
     for reason, count in collector.skipped.most_common():
         print(f"Left out {count:,}: {reason}.", file=sys.stderr)
+    for remark in in_files.coverage.remarks():
+        print(f"{remark}.", file=sys.stderr)
     print(f"Fitting on {len(records):,} records.", file=sys.stderr)
     lesson = teach(policy, records, encoder, settings.output, settings.balance)
     print("\n".join(lesson.card))

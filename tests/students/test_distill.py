@@ -107,6 +107,14 @@ def test_a_student_learns_the_probabilities_in_verdicts(distill, tmp_path):
     assert "another wording" in distill("--verdicts", path, name="mail").output
 
 
+def test_label_files_outrank_fields_and_name_groups_and_spellings(distill, tmp_path):
+    (names := tmp_path / "names.json").write_text('{"hot": true, "cold": false}')
+    labels = [{"id": row["id"], "label": "cold" if row["hot"] else "hot", "group": row["id"] % 4} for row in tickets()]
+    flags = "--labels", write(tmp_path / "labels.jsonl", labels), "--label-names", names
+    assert "| 4 |" in distill("--label-field", "urgent=hot", *flags).output
+    assert ask(tmp_path, CALM).answers["urgent"].noul > 0.8
+
+
 def test_events_are_studied_as_the_handler_shows_them():
     event = {"event_id": "e1", "session_id": "s1", "event_type": "command.exec", "command": "rm -rf /"}
     line = Message(json.dumps({"record_type": "event", **event}).encode(), {"path": "events.jsonl", "line": 1})
@@ -132,8 +140,8 @@ def test_a_label_that_only_tells_the_group_does_not_qualify(distill):
     ("label", "message"),
     [
         ({"id": 1, "labels": {"urgent": "secret"}}, "labels.jsonl:1: urgent: the label is not one of false, true"),
-        ({"id": 1, "labels": {"secret": True}}, "none of the policy's questions"),
-        ({"labels": {"urgent": True}}, "a label is"),
+        ({"id": 1, "labels": {"secret": True}}, "found no label for a question"),
+        ({"labels": {"urgent": True}}, "labels.jsonl:1: a label needs an id"),
     ],
 )
 def test_a_bad_label_is_named_by_its_place(distill, tmp_path, label, message):
@@ -153,7 +161,7 @@ def test_packed_trees_agree_with_scikit_learn():
     rng = np.random.default_rng(0)
     inputs = np.hstack([np.full((200, 3), 1 / 3), rng.integers(0, 5, (200, 4))])
     forest = ExtraTreesRegressor(10, max_leaf_nodes=30, random_state=0).fit(inputs, rng.dirichlet([1, 1, 1], 200))
-    head = fit.pack(np.zeros((3, 1)), forest)
-    ours = [np.exp(head.stages(Features(np.ones(1), row[3:]))[1]) - FLOOR for row in inputs]
+    head = fit.pack(np.zeros((3, 1)), np.zeros((3, 8)), np.zeros((2, 7)), forest)
+    ours = [np.exp(head.stages(Features(np.ones(1), row[3:]))[2]) - FLOOR for row in inputs]
     agree = np.abs(ours - forest.predict(inputs)).max(axis=1) < 0.005
     assert agree.mean() > 0.9  # A threshold in 16 bits can round onto a value.
