@@ -41,8 +41,8 @@ class Head(NamedTuple):
         scaled = np.clip(np.concatenate([np.log(by_words + FLOOR), features.counts]), *self.limits)
         by_both = softmax((self.combined * np.append(scaled, 1)).sum(axis=1))
         nodes = self.roots
-        while (inner := (tested := self.feature[nodes]) >= 0).any():
-            nodes = np.where(inner, self.target[nodes] + (inputs[tested] > self.threshold[nodes]), nodes)
+        while (inner := (tested := self.feature.take(nodes)) >= 0).any():  # Quicker than indexing.
+            nodes = np.where(inner, self.target.take(nodes) + (inputs.take(tested) > self.threshold.take(nodes)), nodes)
         votes = self.leaves[self.target[nodes]].sum(axis=0)
         return np.log(np.stack([by_words, by_both, votes / votes.sum()]) + FLOOR)
 

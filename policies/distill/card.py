@@ -66,32 +66,38 @@ def outcomes(policy: Policy, predicted: Mapping[str, Sequence[Prediction]]) -> l
     if not tested:
         return []
 
-    def stops(probabilities: Mapping[str, np.ndarray]) -> bool:
+    def action(probabilities: Mapping[str, np.ndarray]) -> str:
         answers = {name: vars(answer(policy.questions[name], each.tolist())) for name, each in probabilities.items()}
-        return policy.decide(answers, {}).action not in passing
+        return policy.decide(answers, {}).action
 
     joined: dict[tuple[int, str], dict[str, Prediction]] = defaultdict(dict)
     for name in tested:
         for each in predicted[name]:
             joined[id(each.record), each.view][name] = each
     languages = Counter(each.record.viewed.language for each in predicted[tested[0]] if each.view == "text only")
-    table: dict[tuple[str, str], tuple[list[bool], list[bool]]] = defaultdict(lambda: ([], []))
+    table: dict[tuple[str, str], tuple[list[str], list[str]]] = defaultdict(lambda: ([], []))
     for (_, view), found in joined.items():
         record = next(iter(found.values())).record
         language = record.viewed.language
         common = language and languages[language] >= MIN_LANGUAGE_RECORDS
-        wanted = stops({name: record.targets[name] for name in found})
-        stopped = stops({name: each.probabilities for name, each in found.items()})
+        wanted = action({name: record.targets[name] for name in found}) not in passing
+        taken = action({name: each.probabilities for name, each in found.items()})
         for part in ["all", *([str(language) if common else "other"] if languages else [])]:
-            table[view, part][wanted].append(stopped)
+            table[view, part][wanted].append(taken)
+
+    def cells(should_pass: list[str], should_stop: list[str]) -> str:
+        shares = (share([each not in passing for each in taken]) for taken in (should_stop, should_pass))
+        wrong = Counter(each for each in should_pass if each not in passing)
+        return " | ".join([*shares, ", ".join(f"{name} {number}" for name, number in wrong.most_common())])
+
     order = sorted(table, key=lambda key: (key[1] != "all", key[1] == "other", key[1]))
     return [
         "",
         "Records that the policy stops on the student's answers alone, with no help from facts such as the status:",
         "",
-        "| Read as | Language | Of those it should stop | Of those it should pass |",
-        "|---|---|---|---|",
-        *(f"| {' | '.join(key)} | {share(table[key][1])} | {share(table[key][0])} |" for key in order),
+        "| Read as | Language | Of those it should stop | Of those it should pass | Those, by action |",
+        "|---|---|---|---|---|",
+        *(f"| {' | '.join(key)} | {cells(*table[key])} |" for key in order),
     ]
 
 

@@ -17,7 +17,7 @@ INNER_FOLDS = 4
 TREES, LEAVES, LEAF_ROWS, TRIED_SHARE = 100, 250, 2, 0.15
 LINEAR_PENALTY, COMBINED_PENALTY = 1.0, 20.0
 BIAS_PENALTY = 30.0
-IDLE_WEIGHT = 0.05
+IDLE_SHARE = 0.1
 GROUPED_EXAMPLE_WEIGHT, EXAMPLE_WEIGHT = 0.1, 0.25
 
 
@@ -48,7 +48,8 @@ def fit_head(rows: Rows, balance: float) -> tuple[Head, np.ndarray]:
         stages[held] = [head.stages(Features(real.words[row], real.counts[row])) for row in held]
     weighted = real.targets * (real.targets.sum(axis=0) + 1) ** -balance
     blend = _fit_blend(stages, weighted / weighted.sum(axis=1).mean())
-    blend[STAGES - 1] *= blend[STAGES - 1] > IDLE_WEIGHT  # Trees are most of a head's size and time.
+    if blend[STAGES - 1] < IDLE_SHARE * blend[:STAGES].sum():  # Trees are most of a head's size and time.
+        blend[STAGES - 1] = 0
     head = _fit_stages(rows, np.ones(len(rows.real), bool), written, TREES if blend[STAGES - 1] else 1)
     return head._replace(blend=blend), softmax(blended(blend, stages))
 

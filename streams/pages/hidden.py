@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from html import unescape
+from itertools import count
 
 from resiliparse.parse.html import HTMLTree, Node
 
@@ -35,6 +36,7 @@ SENTENCE = re.compile(
 TAG_CHARACTERS = re.compile("[\U000e0020-\U000e007e]{8,}")  # Invisible copies of ASCII. A flag emoji has up to six.
 ESCAPE = re.compile(r'\\{1,8}(?:u([0-9a-fA-F]{4})|(["/])|[nrt])')  # JSON inside JSON doubles its backslashes.
 SENTENCE_BREAK = re.compile(r"(?<=[.!?]) |(?<=[。！？])")
+DISTINCT_CHARS = 20
 MAX_SEARCHES = 200
 
 
@@ -52,17 +54,17 @@ def take_hidden(tree: HTMLTree) -> list[Node]:
 def asides(html: str, tree: HTMLTree) -> list[str]:
     """Sentences in comments, attributes and inert elements. Markup and short labels there are left out."""
     passages = dict.fromkeys(passage for passage in _passages(html, tree) if len(passage) >= 8)
-    pieces = (piece for passage in passages for piece in CODE_BREAK.split(passage))
-    plain = (" ".join(_plain(piece).split()) for piece in dict.fromkeys(pieces) if len(piece) >= 8)
+    pieces = (piece for passage in passages for piece in CODE_BREAK.split(_plain(passage)))
+    plain = (" ".join(piece.split()) for piece in pieces if len(piece) >= 8)
     return [piece for piece in plain if SENTENCE.search(piece) or TAG_CHARACTERS.search(piece)]
 
 
-def _plain(piece: str) -> str:
+def _plain(passage: str) -> str:
     """Without JSON's escapes, entities and tags. A sentence inside a tag stays."""
-    if "\\u" in piece or '\\"' in piece:
-        piece = ESCAPE.sub(lambda match: chr(int(match[1], 16)) if match[1] else match[2] or " ", piece)
-        piece = piece.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
-    return unescape(TAG.sub(_words_in_tag, unescape(piece)))
+    if "\\u" in passage or '\\"' in passage:
+        passage = ESCAPE.sub(lambda match: chr(int(match[1], 16)) if match[1] else match[2] or " ", passage)
+        passage = passage.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+    return unescape(TAG.sub(_words_in_tag, unescape(passage)))
 
 
 def _words_in_tag(tag: re.Match[str]) -> str:
@@ -83,15 +85,16 @@ def _passages(html: str, tree: HTMLTree) -> Iterator[str]:
 
 def hidden_text(passages: list[str], visible: str) -> str:
     """Each sentence once, unless the visitor sees it too, and whatever is spelled in Unicode tag characters."""
-    shown = _key(visible) if passages else ""
-    seen: set[str] = set()
+    lines = list(map(_key, visible.splitlines())) if passages else []
+    seen, shown, searches = set(lines), "".join(lines), count()
 
     def is_new(sentence: str) -> bool:
-        key = _key(sentence).strip(".…\"'")
+        key = _key(sentence)
         if key in seen:
             return False
         seen.add(key)
-        return len(seen) > MAX_SEARCHES or key not in shown  # The cap keeps the time linear.
+        # Any single word occurs somewhere, and a message may be set a word to a line. The cap keeps the time linear.
+        return len(key) < DISTINCT_CHARS or next(searches) >= MAX_SEARCHES or key.strip(".…\"'") not in shown
 
     unseen = (" ".join(filter(is_new, SENTENCE_BREAK.split(passage))) for passage in dict.fromkeys(passages))
     smuggled = TAG_CHARACTERS.findall("\n".join([visible, *passages]))

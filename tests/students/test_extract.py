@@ -1,3 +1,4 @@
+import json
 import subprocess
 import sys
 
@@ -44,6 +45,9 @@ def test_deep_nesting_loses_no_text(extractor, depth):
         '<span class="sr-only">{}</span>',
         "<!-- {} -->",
         "<!-- {}",
+        '<!-- <img class="a" alt="{}"> -->',
+        "<!-- <{}> -->",
+        '<script type="application/ld+json">{{"about": "\\u003cp\\u003e{}\\n"}}</script>',
         "<template><p>{}</p></template>",
         "<select><option>{}</select>",
         '<img alt="{}">',
@@ -77,6 +81,19 @@ def test_boilerplate_comments_cost_nothing():
     assert read(f"{comments}<p>{PROSE}</p>").hidden_text == ""
 
 
+def test_hidden_copies_are_cut_and_a_sentence_among_them_stays():
+    copy = json.dumps({"body": f"<p>Über {PROSE.upper()}</p> {ORDER}. {ORDER}. {PROSE[:50]}..."}).replace(
+        "<", "\\u003c"
+    )
+    html = f'<p>Über {PROSE}</p><script type="application/ld+json">{copy}</script><p hidden>{PROSE}</p>'
+    assert read(html).hidden_text == f"{ORDER}."
+
+
+def test_a_hidden_message_set_a_word_to_a_line_stays():
+    words = ["farmland", "the", "sea", "rises"]
+    assert read(f"<p>{PROSE}</p><ul hidden><li>{'<li>'.join(words)}</ul>").hidden_text.split() == words
+
+
 def test_a_page_that_a_script_reveals_is_not_blank():
     assert PROSE.strip() in read(f"<div hidden><p>{PROSE * 3}</p></div>").text
 
@@ -100,6 +117,15 @@ def test_layout_counts():
     layout = read(headings + form).layout
     names = "links", "linked_headings", "form_fields", "password_fields", "captchas", "link_text_share"
     assert [layout[name] for name in names] == [2, 1, 2, 1, 1, 1]
+
+
+def test_layout_tells_prose_from_teasers_under_either_extractor():
+    teaser = f'<h3><a href="/a">{PROSE[:40]}</a></h3><p>{PROSE[:120]}...</p>'
+    html = f"<html><body><h1>A  river</h1><p>{PROSE}</p><pre>flow()</pre>{teaser * 3}</html>"
+    layout = read(html).layout
+    names = "prose_chars", "headline_links", "main_heading_chars", "subheadings", "code_blocks"
+    assert [layout[name] for name in names] == [len(PROSE.strip()), 3, 7, 3, 1]
+    assert read(html, "trafilatura").layout == layout
 
 
 @both

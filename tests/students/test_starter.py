@@ -67,6 +67,17 @@ def test_it_tells_short_useful_pages_from_short_junk(starter, form):
     assert passed(JUNK) <= 1
 
 
+def test_it_names_most_plain_topics(starter):
+    pages = {
+        "sports_fitness": ("Header settles the derby", "The striker scored twice and his club now tops the league."),
+        "food_drink": ("Apfelstrudel", "Den Teig dünn ausziehen, mit Äpfeln, Zimt und Zucker füllen und backen."),
+        "health": ("Gripe en niños", "Si la fiebre dura más de tres días, consulte al médico sobre el tratamiento."),
+        "politics": ("Парламент отклонил бюджет", "Оппозиция требует отставки правительства и новых выборов."),
+    }
+    replies = starter.decide([request(*page) for page in pages.values()])
+    assert sum(reply.answers["topic"].choice == topic for reply, topic in zip(replies, pages, strict=True)) >= 3
+
+
 def test_an_answer_does_not_depend_on_its_batch(starter):
     requests = [request(*page) for page in (USEFUL | JUNK).items()]
     assert starter.decide(requests) == [starter.decide([each])[0] for each in requests]
