@@ -14,6 +14,7 @@ from pathlib import Path
 from sqlalchemy.orm import Session
 
 from benchmarks.audit_planting import alerts, plant, sessions
+from model_runtime.protocol import Model
 from policies.loading import builtin_path, load_policy
 from rules.audit.fixes import Fix, apply, with_change
 from rules.audit.run import Auditor
@@ -22,6 +23,8 @@ from rules.store.database import open_database
 from rules.store.tables import PENDING, Audit
 from tamis.models import load_model
 from tamis.settings import ModelSettings
+
+POLICY = load_policy(builtin_path("audit"))
 
 
 def main() -> None:
@@ -32,9 +35,12 @@ def main() -> None:
     parser.add_argument("--model")
     parser.add_argument("--details", action="store_true", help="Print each fault, each proposal and what is left.")
     options = parser.parse_args()
+    judge = load_model(ModelSettings(model=options.model)) if options.model else None
+    if judge and not all(map(judge.can_answer, POLICY.questions.values())):
+        raise SystemExit(f"{judge.name} cannot answer the audit's question, so nothing is judged and no fault is fixed")
     total = Counter[str]()
     for seed in options.seeds:
-        counts = trial(options, seed)
+        counts = trial(options, seed, judge)
         print(f"seed {seed}: {described(counts)}", flush=True)
         total.update(counts)
     print(f"all: {described(total)}")
@@ -51,7 +57,7 @@ def described(counts: Counter[str]) -> str:
     )
 
 
-def trial(options: argparse.Namespace, seed: int) -> Counter[str]:
+def trial(options: argparse.Namespace, seed: int, judge: Model | None) -> Counter[str]:
     catalog = [rule.model_copy(update={"path": None}) for rule in load_rules() if rule.enabled and rule.expr]
     audited, unseen = sessions(options.commands, seed)
     faults = plant(catalog, audited, options.faults, seed)
@@ -63,10 +69,7 @@ def trial(options: argparse.Namespace, seed: int) -> Counter[str]:
         open_database(f"{folder}/db", create=True) as engine,
         Session(engine) as db,
     ):
-        policy = load_policy(builtin_path("audit"))
-        auditor = Auditor(
-            db, faulty, policy, lambda: load_model(ModelSettings(model=options.model)), labels, 10**9, seed
-        )
+        auditor = Auditor(db, faulty, POLICY, lambda: judge or "no judge", labels, 10**9, seed)
         _, proposals = auditor.run(Audit(rules_dirs=[], builtin_rules=False), [event for event, _ in audited])
         fixes = [Fix.model_validate(each.fix) for each in proposals if each.status == PENDING]
         notes = [

@@ -1,6 +1,7 @@
 """What a proposer is given, and what it gives back."""
 
 from collections.abc import Sequence
+from datetime import UTC, datetime, timedelta
 from typing import Any, NamedTuple
 
 from rules.audit.fixes import Fix, apply
@@ -13,8 +14,7 @@ from rules.shell.view import Shell
 from rules.store.history import Entry
 from streams.agents.events import Event
 
-OWNER = "rule reviewers"
-DAYS_IN_FORCE = 365
+_DAYS_IN_FORCE = 365
 _TESTS = 3
 _TESTED_FIELDS = {"event_type", "source_type", "source_agent", "tool_name", "command", "file_path", "url"}
 _TESTED_FIELDS |= {"mcp_server", "mcp_tool"}
@@ -46,6 +46,15 @@ class Draft(NamedTuple):
     fix: Fix | None = None
     rule_id: str | None = None
     proposer: str = "built-in"
+
+
+def paperwork(reason: str) -> dict[str, Any]:
+    """What an exception says besides what it excuses."""
+    return {
+        "owner": "rule reviewers",
+        "reason": reason,
+        "expires": datetime.now(UTC).date() + timedelta(_DAYS_IN_FORCE),
+    }
 
 
 def quoted(words: Sequence[str], limit: int = 8) -> str:

@@ -2,12 +2,11 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from datetime import UTC, datetime, timedelta
 from statistics import fmean
 from typing import Any, NamedTuple
 
 from rules.audit.allowances import Allowance, Word, broad_offers, is_sensitive, offers
-from rules.audit.drafts import DAYS_IN_FORCE, OWNER, Draft, Example, quoted, with_tests
+from rules.audit.drafts import Draft, Example, paperwork, quoted, with_tests
 from rules.audit.fixes import Fix
 from rules.audit.gates import as_single, fixtures
 from rules.audit.programs import EVERYDAY, WRAPPERS, subcommand
@@ -100,11 +99,8 @@ class Narrower:
             )
             return Draft(cause, "inexpressible", summary, alarms, rule_id=rule.id)
         self._accepted += entries
-        paperwork = {
-            "reason": f"False alarms found by an audit: {len(quiet)}",
-            "expires": datetime.now(UTC).date() + timedelta(DAYS_IN_FORCE),
-        }
-        exceptions = tuple(RuleException(**each.model_dump() | paperwork) for each in entries)
+        signed = paperwork(f"False alarms found by an audit: {len(quiet)}")
+        exceptions = tuple(RuleException(**each.model_dump() | signed) for each in entries)
         fix = Fix(kind="exception", rule_id=rule.id, exceptions=exceptions)
         fix = with_tests(fix, self._rules, self._true, [example.event for example in quiet])
         summary = f"Stop {rule.id} alerting on " + "; and on ".join(map(describe, exceptions)) + "."
@@ -256,7 +252,7 @@ def _exception(fixed: dict[str, Any], allowances: Sequence[Allowance]) -> RuleEx
     lists: dict[str, Any] = defaultdict(tuple)
     for field, item in allowances:
         lists[field] += (item,)
-    return RuleException.model_construct(owner=OWNER, reason="", **fixed, **lists)
+    return RuleException.model_construct(owner="", reason="", **fixed, **lists)
 
 
 def _identity(culprit: _Culprit) -> object:

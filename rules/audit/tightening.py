@@ -26,8 +26,9 @@ from rules.shell.view import Command, Shell
 from streams.agents.events import Event
 
 _ALARMS_NEEDED = 12
-_REACH, _REACH_FOR_SIGNS = 0.9, 0.75
-"""The share of new false alarms at which exceptions are good enough. Signs are the bolder change."""
+_MANY = 48
+_REACH, _REACH_IF_FEW = 0.9, 0.75
+"""The share of new false alarms at which exceptions are good enough. Signs, being bolder, need many alarms."""
 _SITES = 30
 _MARKS = 10
 _NOISE_KEPT = 0.2
@@ -68,10 +69,10 @@ def tighten(rule: Rule, rules: Sequence[Rule], alarms: Sequence[Example], true: 
     bound = [[list(_bound(probe, *each)) for each in side] for side in (own, site.false)]
     if 2 * sum(any(_bound(probe, *each, name="unheard-of")) for each in site.false) > len(site.false):
         found = _programs(site.variable, *bound)
-    elif reach >= _REACH_FOR_SIGNS or any(each.name in WRAPPERS for commands in bound[1] for each in commands):
-        found = None  # What a launcher may not run has no end, so signs of it would not do.
+    elif reach >= _REACH_IF_FEW and len(site.false) < _MANY:
+        found = None
     else:
-        found = _signed(*([list(shell.commands) for _, shell in side] for side in (own, site.false)))
+        found = _by_signs(site.variable, own + site.false, *bound)
     if not found:
         return None
     test, said = found
@@ -80,7 +81,7 @@ def tighten(rule: Rule, rules: Sequence[Rule], alarms: Sequence[Example], true: 
     lines = _Marks([list(shell.commands) for _, shell in site.false])
     lines.cover([list(each[1].commands) for each in site.true if not engine.evaluate(*each).matches])
     if lines.chosen:
-        test = f"({test} ||\n    {lines.cel})"
+        test = f"({test} ||\n    {lines.cel()})"
         said += f", though it still fires on a line with {lines.said}"
         engine = _engine(rule, site.text, f"({site.text}) && {test}")
     fix = Fix(kind="condition", rule_id=rule.id, site=site.text, clause=test)
@@ -132,27 +133,43 @@ def _programs(variable: str, own: _Bindings, good: _Bindings) -> tuple[str, str]
     return f"!({variable}.name in {literal(names)})", f"pass over the programs {quoted(names, 80)}"
 
 
-def _signed(own: _Bindings, good: _Bindings) -> tuple[str, str] | None:
+def _by_signs(variable: str, lines: list[_Parsed], own: _Bindings, good: _Bindings) -> tuple[str, str] | None:
+    """Look in the command's own pipeline, and if that will not do, on its whole line."""
+    names = {command.name for commands in own + good for command in commands}
+    # What a launcher may not run has no end, so no list of signs would do.
+    if len(own) < 1 + (len(good) < _MANY) or not WRAPPERS.isdisjoint(names):
+        return None
+    piped = f"PIPED({variable}, beside) || PIPED(beside, {variable})"
+    near = f"(beside.statement_id == {variable}.statement_id || {piped}) && "
+    for place, scope in (("pipeline", near), ("line", "")):
+        commands = [
+            [each for each in shell.commands if not scope or any(_are_piped(each, other) for other in bound)]
+            for (_, shell), bound in zip(lines, own + good, strict=True)
+        ]
+        if marks := _signed(commands[: len(own)], commands[len(own) :], any(map(runs_code, names))):
+            return marks.cel(scope), f"also need a {place} with {marks.said}"
+    return None
+
+
+def _are_piped(one: Command, other: Command) -> bool:
+    return one.statement_id == other.statement_id or 0 < one.pipeline_id == other.pipeline_id
+
+
+def _signed(own: _Bindings, good: _Bindings, is_code: bool) -> "_Marks | None":
     """Ask for any sign that true alerts show and few false alarms do, or for a system's path or a risky call."""
     marks = _Marks(good)
-    if len(own) < 1 + (len(good) < 4 * _ALARMS_NEEDED):
-        return None
-    left = [set(_signs(commands)) for commands in own]
-    support = Counter(mark for signs in left for mark in sorted(signs))
-    # With several true alerts, each must have a sign that another shows too, or the next may have none.
+    support = Counter(mark for commands in own for mark in sorted(set(_signs(commands))))
+    # With several true alerts, each must have a sign that was not learnt from it alone, or the next may have none.
     proven = [mark for mark, count in support.most_common(200) if count > (len(own) > 3)]
     for mark in sorted(proven, key=lambda mark: (-support[mark], len(marks.noise(mark)), mark)):
-        if len(marks.chosen) < _MARKS or any(mark in signs for signs in left):
+        if len(marks.chosen) < _MARKS or any(mark in _signs(each) for each in own if not marks.keeps(each)):
             marks.take(mark, _NOISE_KEPT / 2)
-            left = [signs for signs in left if signs.isdisjoint(marks.chosen)]
-    if left:
-        return None
-    standing = [*_macro_marks(), _SHELL, *((f"(?i:{word})", word) for word in _STANDING)]
-    if any(runs_code(each.name) for commands in own + good for each in commands):
-        standing += [(f"(?i:{word})", word) for word in POWERS if word.isalpha()]
-    for mark in standing:
-        marks.take(mark, _NOISE_KEPT / (2 if mark in _macro_marks() else 8))
-    return marks.cel, f"also need a line with {marks.said}"
+    for mark in _macro_marks():
+        marks.take(mark, _NOISE_KEPT / 2)
+    words = _STANDING + [word for word in POWERS if is_code and word.isalpha()]
+    for mark in [_SHELL, *((f"(?i:{word})", word) for word in words)]:
+        marks.take(mark, _NOISE_KEPT / 8)
+    return marks if all(map(marks.keeps, own)) else None
 
 
 class _Marks:
@@ -182,14 +199,16 @@ class _Marks:
             self.chosen.append(best)
             left = [signs for signs in left if best not in signs]
 
-    @property
-    def cel(self) -> str:
+    def keeps(self, commands: list[Command]) -> bool:
+        return any(is_a(pattern, word) for pattern, _ in self.chosen for word in _words(commands))
+
+    def cel(self, scope: str = "") -> str:
         words = "beside.argv + beside.redirects.map(to, to.target) + beside.assignments.map(each, each.name)"
         macros = _macro_marks()
         plain = "|".join(mark[0] for mark in self.chosen if mark not in macros)
         patterns = [macros[mark] for mark in self.chosen if mark in macros] + [literal(plain)] * bool(plain)
         test = " || ".join(f"word.matches({each})" for each in patterns)
-        return f"shell_commands.exists(beside, ({words}).exists(word,\n      {test}))"
+        return f"shell_commands.exists(beside, {scope}({words}).exists(word,\n      {test}))"
 
     @property
     def said(self) -> str:

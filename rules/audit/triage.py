@@ -1,7 +1,6 @@
 """An optional agent, for the groups that the built-in proposer could not fix. Its fixes pass the same gates."""
 
 from collections.abc import Sequence
-from datetime import UTC, datetime, timedelta
 from typing import Any, Literal
 
 import orjson
@@ -10,7 +9,7 @@ from sqlalchemy.orm import Session
 
 from policies.chat import BadReply, Chat
 from policies.masking import mask_json
-from rules.audit.drafts import DAYS_IN_FORCE, OWNER, Draft, with_tests
+from rules.audit.drafts import Draft, paperwork, with_tests
 from rules.audit.fixes import Fix
 from rules.audit.gates import action_of
 from rules.audit.proposing import Assessed, assess_drafts
@@ -86,8 +85,7 @@ def _draft(reply: Triage, draft: Draft, rules: Sequence[Rule]) -> Draft:
     if (reply.kind == "exception") != draft.cause.startswith("false_alarm:"):
         raise ValueError("false alarms take an exception, and misses a clause or a rule")
     if reply.kind == "exception":
-        paperwork = {"owner": OWNER, "reason": summary, "expires": datetime.now(UTC).date() + timedelta(DAYS_IN_FORCE)}
-        exceptions = tuple(RuleException.model_validate(each | paperwork) for each in reply.exceptions)
+        exceptions = tuple(RuleException.model_validate(each | paperwork(summary)) for each in reply.exceptions)
         fix = Fix(kind="exception", rule_id=draft.rule_id or "", exceptions=exceptions)
     elif reply.kind == "clause":
         condition(reply.expr)  # Whole by itself, so that it cannot reach into the rest of the rule.
