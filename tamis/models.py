@@ -10,7 +10,7 @@ from model_runtime.hub import ALIASES, find_model
 from model_runtime.protocol import Model, ModelError
 from tamis.settings import ModelSettings
 
-FLASH_BYTES = 13.5 * 2**30
+FLASH_BYTES = 14 * 2**30
 """Flash's weights, its locate adapter and one sequence of 32,768 tokens."""
 
 

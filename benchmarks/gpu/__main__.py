@@ -18,7 +18,6 @@ from pathlib import Path
 import torch
 
 from benchmarks.gpu import workload
-from model_runtime.decider.batching import batches
 from model_runtime.decider.drift import drift, plain_twin
 from model_runtime.decider.load import load_decider
 from model_runtime.known_answers import sample_requests
@@ -141,13 +140,13 @@ def stock_rows(model, pages, policy, geometry):
             )
 
 
-def library_rows(model, pages, policy):
-    from benchmarks.gpu.libraries import compare
+def library_rows(model, pages):
+    from benchmarks.gpu.libraries import compare_attention
 
-    prompts = prompts_of(replace(model, mode="separate"), workload.flat(workload.spread(pages, 16)))[::7]
-    batch = [prompts[index] for index in next(batches([prompt.length for prompt in prompts], 32_768))]
-    for name, (ours, theirs, error) in compare(model.runner.weights, model.runner.operations[False], batch).items():
-        row(name, f"{theirs / ours:.2f}x", f"{ours:.2f} ms against {theirs:.2f} ms; outputs differ by {error:.1%}")
+    lengths = [prompt.length for prompt in prompts_of(model, workload.flat(workload.spread(pages, 16)))]
+    ours, theirs, error = compare_attention(model.runner.operations[False], sorted(lengths, reverse=True))
+    note = f"{ours:.2f} ms against {theirs:.2f} ms; outputs differ by {error:.1%}"
+    row("Attention against torch's FlashAttention", f"{theirs / ours:.2f}x", note)
 
 
 def top_kernels(model, pages):
@@ -203,7 +202,7 @@ def main():
             if precision == "bfloat16" and "stock" in options.only:
                 stock_rows(model, pages, policy, geometry)
             if precision == "bfloat16" and "libraries" in options.only and CUDA:
-                library_rows(model, pages, policy)
+                library_rows(model, pages)
             del model
     for precision, lines in profiles.items():
         print(f"\nKernels by time, {precision}", *lines, sep="\n")

@@ -3,6 +3,9 @@
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+MAX_BLOCKS = 256
+"""Each block takes a copy of the DeltaNet state, of 2 or 3 MB, however few tokens it has."""
+
 
 class Prompt(NamedTuple):
     """One sequence: a context, then question blocks. The context sees every block; a block, the context and itself."""
@@ -17,7 +20,7 @@ class Prompt(NamedTuple):
 
 def split(prompt: Prompt, max_tokens: int) -> list[Prompt]:
     """Halve the questions until each group fits beside the context, as the vendor does: the grouping moves answers."""
-    if len(prompt.blocks) == 1 or prompt.length <= max_tokens:
+    if len(prompt.blocks) == 1 or (prompt.length <= max_tokens and len(prompt.blocks) <= MAX_BLOCKS):
         return [prompt]
     half = len(prompt.blocks) // 2
     halves = prompt.blocks[:half], prompt.blocks[half:]

@@ -1,33 +1,33 @@
-"""The forward pass's operations on a GPU: cuBLAS for the matrix products, and Triton kernels for all between them."""
+"""The forward pass's operations on a GPU: cuBLAS, flash-linear-attention's delta rule, and Triton kernels."""
 
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import torch
 import triton
-import triton.language as tl
+from fla.ops.gated_delta_rule.chunk_fwd import chunk_gated_delta_rule_fwd
 from torch import Tensor
 from triton.tools.tensor_descriptor import TensorDescriptor
 
 from model_runtime.decider.checkpoint import Geometry
-from model_runtime.decider.kernels import attention, delta, rows
-from model_runtime.decider.layout import CHUNK, Layout
+from model_runtime.decider.kernels import attention, convolution, rows
+from model_runtime.decider.layout import CHUNK, Layout, Segments
 from model_runtime.decider.weights import DeltaNet, Linear
+
+WARPS = 8
+"""With fewer, Triton shuffles whole tiles to suit the layout of one head's weights."""
 
 
 class Tuning(NamedTuple):
-    attention_rows: int
-    attention_keys: int
-    attention_warps: int
-    attention_stages: int
-    scan_part: int
-    scan_warps: int
-    scan_stages: int
+    """Attention's tile, and whether Hopper's copy engine loads it."""
+
+    rows: int
+    keys: int
     descriptors: bool
 
 
-HOPPER = Tuning(128, 64, 8, 2, 64, 4, 2, descriptors=True)
-PORTABLE = Tuning(64, 32, 8, 2, 64, 8, 2, descriptors=False)
+HOPPER = Tuning(128, 64, descriptors=True)
+PORTABLE = Tuning(64, 32, descriptors=False)
 """Fits the 99 KiB of shared memory of the smallest cards from Ampere on."""
 
 
@@ -47,7 +47,7 @@ class Fused:
 
     @property
     def tile_rows(self) -> int:
-        return self.tuning.attention_rows
+        return self.tuning.rows
 
     def project(self, x: Feed, linear: Linear) -> Tensor:
         dense: Any = x.dense
@@ -80,33 +80,42 @@ class Fused:
         return self.gated_norm(x, gate, None, into)
 
     def delta_rule(self, qkv: Tensor, gates: Tensor, mixer: DeltaNet, layout: Layout) -> Tensor:
-        g, tuning = self.geometry, self.tuning
-        (count, channels), heads, dim = qkv.shape, g.linear_num_value_heads, g.linear_key_head_dim
-        shape = {"CHANNELS": channels, "KEY_HEADS": g.linear_num_key_heads, "DIM": dim}
-        convolved = qkv.new_empty(qkv.shape)
-        delta.convolve[channels // dim, triton.cdiv(count, 32)](
-            qkv, layout.window, mixer.taps, convolved, count, ROW=qkv.stride(0), TOKENS=32, num_warps=8, **shape
+        g, count = self.geometry, len(qkv)
+        key_heads, heads, dim = g.linear_num_key_heads, g.linear_num_value_heads, g.linear_key_head_dim
+        query, key, value = (qkv.new_empty(1, count, each, dim) for each in (key_heads, key_heads, heads))
+        convolution.convolve[2 * key_heads + heads, triton.cdiv(count, 32)](
+            *(qkv, layout.window, mixer.taps, query, key, value, count),
+            ROW=qkv.stride(0),
+            KEY_HEADS=key_heads,
+            VALUE_HEADS=heads,
+            DIM=dim,
+            TOKENS=32,
+            num_warps=WARPS,
         )
+        decay, strength = gates[None, :, :heads].contiguous(), gates[None, :, heads:].sigmoid()
 
-        shape |= {"HEADS": heads, "CHUNK": CHUNK}
-        qk = self._tiles(convolved, CHUNK, dim)
-        matrices = qkv.new_empty(len(layout.chunks) * heads * 2 * CHUNK, CHUNK)
-        decays = qkv.new_empty(len(layout.chunks), heads, CHUNK, dtype=torch.float32)
-        solve_in = tl.float32 if self.dtype == torch.float32 else tl.float16
-        delta.solve[heads, len(layout.chunks)](
-            qk, gates, mixer.decay_rate, mixer.decay_bias, layout.chunks, matrices, decays, SOLVE_IN=solve_in, **shape
-        )
+        def scan(segments: Segments, states: Tensor | None) -> tuple[Tensor, Tensor]:
+            # The library's public function builds the chunk tables anew in every layer, and waits for the GPU to do so.
+            _, mixed, _, states, *_ = chunk_gated_delta_rule_fwd(
+                *(query, key, value, decay, strength, dim**-0.5),
+                initial_state=states,
+                output_final_state=states is None,
+                cu_seqlens=segments.bounds,
+                chunk_indices=segments.chunks,
+                chunk_offsets=segments.first_chunks,
+                use_gate_in_kernel=True,
+                A_log=mixer.decay_log,
+                dt_bias=mixer.decay_bias,
+                chunk_size=CHUNK,
+                use_graph=True,
+            )
+            return mixed[0], states
 
-        part = min(tuning.scan_part, dim)
-        values = self._tiles(convolved, CHUNK, part)
-        solved = self._tiles(matrices, CHUNK, CHUNK)
-        states = qkv.new_empty(len(layout.contexts), heads, dim, dim, dtype=torch.float32)
-        out = qkv.new_empty(count, heads, dim)
-        shape |= {"PART": part, "STAGES": tuning.scan_stages, "num_warps": tuning.scan_warps}
-        for fork, segments in (False, layout.contexts), (True, layout.blocks):
-            grid = heads * dim // part, len(segments)
-            delta.scan[grid](qk, values, solved, decays, segments, states, out, FORK=fork, **shape)
-        return out
+        mixed, states = scan(layout.contexts, None)
+        forked, _ = scan(layout.blocks, states.index_select(0, layout.parents))
+        width = heads * dim
+        rows.copy_from[(count,)](forked, mixed, layout.blocks.bounds, WIDTH=width, BLOCK=triton.next_power_of_2(width))
+        return mixed
 
     def rotate(self, heads: Tensor, weight: Tensor, cos: Tensor, sin: Tensor) -> Tensor:
         out = heads.new_empty(heads.shape)
@@ -124,24 +133,23 @@ class Fused:
 
     def attend(self, query: Tensor, key: Tensor, value: Tensor, tiles: Tensor) -> Tensor:
         tuning, (_, heads, dim) = self.tuning, query.shape
-        keys, values = (self._tiles(x.flatten(1), tuning.attention_keys, dim) for x in (key, value))
+        sources: list[Any] = [key.flatten(1), value.flatten(1)]
+        if tuning.descriptors:
+            sources = [TensorDescriptor.from_tensor(source, [tuning.keys, dim]) for source in sources]
         out = torch.empty_like(query)
         attention.attend[key.shape[1], len(tiles)](
-            *(query, keys, values, tiles, out),
+            *(query, *sources, tiles, out),
             HEADS=heads,
             GROUP=self.geometry.group,
             DIM=dim,
-            ROWS=tuning.attention_rows,
-            KEYS=tuning.attention_keys,
+            ROWS=tuning.rows,
+            KEYS=tuning.keys,
             KEY_ROW=key.stride(0),
             VALUE_ROW=value.stride(0),
-            num_warps=tuning.attention_warps,
-            num_stages=tuning.attention_stages,
+            num_warps=WARPS,
+            num_stages=2,
         )
         return out
-
-    def _tiles(self, matrix: Tensor, *block: int) -> Tensor | TensorDescriptor:
-        return TensorDescriptor.from_tensor(matrix, list(block)) if self.tuning.descriptors else matrix
 
     def _feed(self, kernel: Any, into: tuple[Linear, ...], source: Tensor, *more: Tensor | None, **shape: Any) -> Feed:
         count, width = len(source), into[0].weight.shape[1]
@@ -153,7 +161,6 @@ class Fused:
             codes = source.new_empty(count, width, dtype=torch.float8_e4m3fn)
             scales = source.new_empty(count, 1, dtype=torch.float32)
         block = triton.next_power_of_2(width)
-        # With under eight warps, Triton shuffles whole tiles to suit the layout of one head's weights.
-        shape |= {"WIDTH": width, "STRIDE": width + spare, "BLOCK": block, "num_warps": max(8, block // 1024)}
+        shape |= {"WIDTH": width, "STRIDE": width + spare, "BLOCK": block, "num_warps": max(WARPS, block // 1024)}
         kernel[(count,)](source, *more, dense, codes, scales, **shape)
         return Feed(dense, codes, scales)

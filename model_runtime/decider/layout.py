@@ -1,7 +1,8 @@
 """Pack prompts end to end, and describe the packing in tables that the forward pass reads on the device."""
 
 from collections.abc import Sequence
-from itertools import accumulate, chain
+from itertools import accumulate, chain, pairwise
+from math import prod
 from typing import NamedTuple
 
 import numpy as np
@@ -14,95 +15,119 @@ CHUNK = 64
 """The delta rule takes this many tokens a step."""
 
 
-class Layout(NamedTuple):
-    """Tables of int32. A row of zeros describes no work, so tables can be padded to a CUDA graph's fixed sizes."""
+class Segments(NamedTuple):
+    """Runs of tokens that follow one another, in the form that flash-linear-attention takes."""
 
+    bounds: Tensor
+    first_chunks: Tensor
+    chunks: Tensor
+    """A segment's number, and the chunk's number within it."""
+
+
+class Layout(NamedTuple):
+    """Tables of int32. All the contexts come first, then all the blocks."""
+
+    contexts: Segments
+    blocks: Segments
     tokens: Tensor
     positions: Tensor
     """Each block counts on from the end of its context."""
     window: Tensor
     """For each token, the three before it, oldest first, or -1. A block's first tokens look back into the context."""
-    chunks: Tensor
-    """Start and end."""
-    contexts: Tensor
-    """Start, end, first chunk and the prompt's number, under which the DeltaNet state is left for its blocks."""
-    blocks: Tensor
-    """As `contexts`."""
     tiles: Tensor
     """Start and end of some query rows, then of the two ranges of keys they see. A row is a token's head in a group."""
+    parents: Tensor
+    """Each block's context."""
     markers: Tensor
-    """The last token of each block."""
+    """Each block's last token."""
     marker_tiles: Tensor
     """As `tiles`, for queries that were taken at the markers alone."""
 
 
-COLUMNS = [(), (), (3,), (2,), (4,), (4,), (6,), (), (6,)]
+class Capacity(NamedTuple):
+    """The most that a CUDA graph holds. Its tables have fixed sizes, and their spare rows describe no work."""
+
+    tokens: int
+    prompts: int
+    blocks: int
 
 
 class Packed(NamedTuple):
     """A layout's tables in one tensor, so that one copy moves them."""
 
     values: Tensor
-    rows: tuple[int, ...]
+    shapes: list[tuple[int, ...]]
 
     def layout(self) -> Layout:
-        starts = _starts(self.rows)
-        shapes = [(rows, *columns) for rows, columns in zip(self.rows, COLUMNS, strict=True)]
-        return Layout(
-            *(self.values[at : at + np.prod(shape)].view(shape) for at, shape in zip(starts, shapes, strict=False))
-        )
+        places = zip(_starts(self.shapes), self.shapes, strict=False)
+        tables = [self.values[start : start + prod(shape)].view(shape) for start, shape in places]
+        return Layout(Segments(*tables[:3]), Segments(*tables[3:6]), *tables[6:])
 
 
-def pack(prompts: Sequence[Prompt], group: int, tile_rows: int, rows: tuple[int, ...] | None = None) -> Packed:
-    """Describe `prompts`, in tables of the given numbers of `rows` or else of as many as they need."""
-    tokens = np.fromiter(chain.from_iterable(part for p in prompts for part in (p.context, *p.blocks)), np.int32)
-    positions = np.arange(len(tokens), dtype=np.int32)
+def pack(prompts: Sequence[Prompt], group: int, tile_rows: int, capacity: Capacity | None = None) -> Packed:
+    if capacity:
+        # Filler is a real sequence: kernels load past a segment's end, and what lies there must be finite.
+        prompts = [*prompts, Prompt([0] * (capacity.tokens - sum(prompt.length for prompt in prompts)), [])]
+    parts = [*(prompt.context for prompt in prompts), *(block for prompt in prompts for block in prompt.blocks)]
+    bounds = list(accumulate(map(len, parts), initial=0))
+    positions = np.arange(bounds[-1], dtype=np.int32)
     window = positions[:, None] + np.arange(-3, 0, dtype=np.int32)
-    tables: list[list] = [[] for _ in range(6)]
-    chunks, contexts, blocks, tiles, markers, marker_tiles = tables
+    tiles: list[tuple[int, ...]] = []
+    marker_tiles: list[tuple[int, ...]] = []
 
-    def add(segments: list, number: int, start: int, end: int, keys: tuple[int, int, int, int]) -> None:
-        segments.append((start, end, len(chunks), number))
-        chunks.extend((at, min(at + CHUNK, end)) for at in range(start, end, CHUNK))
-        tiles.extend(
-            (at, min(at + tile_rows, end * group), *keys) for at in range(start * group, end * group, tile_rows)
-        )
+    def add(start: int, end: int, after: range, keys: tuple[int, ...]) -> None:
+        positions[start:end] += len(after) - start
+        opening = window[start : min(start + 3, end)]
+        opening[:] = np.array([-1, -1, -1, *after[-3:], start, start + 1])[-5:][opening - start + 3]
+        rows = range(start * group, end * group, tile_rows)
+        tiles.extend((row, min(row + tile_rows, rows.stop), *keys) for row in rows)
 
-    end = 0
-    for number, prompt in enumerate(prompts):
-        first, fork = end, end + len(prompt.context)
-        add(contexts, number, first, fork, (first, first + prompt.length, 0, 0))
-        positions[first:fork] -= first
-        opening = window[first : min(first + 3, fork)]
-        opening[opening < first] = -1
-        end = fork
-        for block in prompt.blocks:
-            start, end = end, end + len(block)
-            keys = (first, fork, start, end)
-            add(blocks, number, start, end, keys)
-            positions[start:end] -= first + start - fork
-            opening = window[start : min(start + 3, end)]
-            opening[opening < start] -= start - fork
-            opening[opening < first] = -1
-            marker_tiles.append((len(markers) * group, (len(markers) + 1) * group, *keys))
-            markers.append(end - 1)
+    block = len(prompts)
+    for prompt, (first, fork) in zip(prompts, pairwise(bounds), strict=False):
+        own = bounds[block : block + len(prompt.blocks) + 1]
+        add(first, fork, range(0), (first, fork, own[0], own[-1]))
+        for start, end in pairwise(own):
+            add(start, end, range(first, fork), (first, fork, start, end))
+            row = len(marker_tiles) * group
+            marker_tiles.append((row, row + group, first, fork, start, end))
+        block += len(prompt.blocks)
 
-    arrays = [np.asarray(table, np.int32) for table in (tokens, positions, window, *tables)]
-    rows = rows or tuple(map(len, arrays))
-    starts = _starts(rows)
+    contexts, blocks = (capacity.prompts + 1, capacity.blocks) if capacity else (0, 0)
+    tables = [
+        *_segments(bounds[: len(prompts) + 1], contexts, bounds[-1]),
+        *_segments(bounds[len(prompts) :], blocks, bounds[-1]),
+        np.fromiter(chain.from_iterable(parts), np.int32),
+        positions,
+        window,
+        _padded(tiles, contexts and bounds[-1] * group // tile_rows + contexts + blocks, 0),
+        _padded([number for number, prompt in enumerate(prompts) for _ in prompt.blocks], blocks, 0),
+        _padded([end - 1 for end in bounds[len(prompts) + 1 :]], blocks, 0),
+        _padded(marker_tiles, blocks, 0),
+    ]
+    shapes = [table.shape for table in tables]
+    starts = _starts(shapes)
     values = np.zeros(starts[-1], np.int32)
-    for start, array in zip(starts, arrays, strict=False):
-        values[start : start + array.size] = array.ravel()
-    return Packed(torch.from_numpy(values), rows)
+    for start, table in zip(starts, tables, strict=False):
+        values[start : start + table.size] = table.ravel()
+    return Packed(torch.from_numpy(values), shapes)
 
 
-def capacity(tokens: int, contexts: int, blocks: int, group: int, tile_rows: int) -> tuple[int, ...]:
-    """Numbers of rows that hold any batch of `tokens` with at most so many contexts and blocks."""
-    chunks, tiles = tokens // CHUNK + contexts + blocks, tokens * group // tile_rows + contexts + blocks
-    return (tokens, tokens, tokens, chunks, contexts, blocks, tiles, blocks, blocks)
+def _segments(bounds: list[int], slots: int, tokens: int) -> list[np.ndarray]:
+    counts = [-((start - end) // CHUNK) for start, end in pairwise(bounds)]
+    first_chunks = list(accumulate(counts, initial=0))
+    chunks = [(segment, chunk) for segment, count in enumerate(counts) for chunk in range(count)]
+    return [
+        _padded(bounds, slots + 1, bounds[-1]),
+        _padded(first_chunks, slots + 1, first_chunks[-1]),
+        _padded(chunks, slots and tokens // CHUNK + slots, -1),
+    ]
 
 
-def _starts(rows: tuple[int, ...]) -> list[int]:
+def _padded(rows: Sequence[object], size: int, filler: int) -> np.ndarray:
+    table = np.array(rows, np.int32)
+    return np.concatenate([table, np.full((max(size - len(table), 0), *table.shape[1:]), filler, np.int32)])
+
+
+def _starts(shapes: list[tuple[int, ...]]) -> list[int]:
     """Each table starts on 16 bytes: Triton compiles a kernel again for a pointer that does not."""
-    sizes = (count * (columns[0] if columns else 1) for count, columns in zip(rows, COLUMNS, strict=True))
-    return list(accumulate((-(-size // 4) * 4 for size in sizes), initial=0))
+    return list(accumulate((-(-prod(shape) // 4) * 4 for shape in shapes), initial=0))

@@ -4,7 +4,7 @@ from typing import Any
 
 import torch
 
-from model_runtime.decider.checkpoint import Checkpoint, Geometry
+from model_runtime.decider.checkpoint import Checkpoint
 from model_runtime.decider.drift import check_fast_path
 from model_runtime.decider.forward import Operations
 from model_runtime.decider.model import Decider, Mode
@@ -16,6 +16,8 @@ from model_runtime.protocol import ModelError
 
 GPU_BATCH_TOKENS = 32_768
 CPU_BATCH_TOKENS = 2_048
+RESERVED_BYTES = 768 * 2**20
+"""For the CUDA graphs and the libraries' own buffers."""
 
 
 def load_decider(
@@ -42,24 +44,18 @@ def load_decider(
         weights = load_weights(checkpoint, place, precision)
         passes = [False, True] if weights.span_head else [False]
         operations = [_operations(weights, locate, fused) for locate in passes]
-        runner = Runner(weights, operations, batch_tokens or CPU_BATCH_TOKENS)
+        budget = _gpu_budget(weights, fused, max_tokens) if cuda else CPU_BATCH_TOKENS
+        runner = Runner(weights, operations, batch_tokens or budget)
         if fused:
-            runner.capture_graphs()
+            runner.warm_up()
     except torch.OutOfMemoryError:
         raise ModelError(f"{checkpoint.name} in {precision} does not fit in the GPU's free memory") from None
-    if cuda:
-        room = _free_bytes(place) // _bytes_per_token(weights.geometry, fused)
-        if room < max_tokens:
-            raise ModelError(
-                f"the GPU's memory left by the weights holds {room:,} tokens: free some, or lower --max-tokens"
-            )
-        runner.budget = batch_tokens or min(GPU_BATCH_TOKENS, room // 2)
 
     name = checkpoint.name + ("+fp8" if precision == "fp8" else "")
     decider = Decider(name, checkpoint, prompter, runner, precision, mode, max_tokens)
     if fused and check:
         check_fast_path(decider)
-        runner.counts.clear()
+    runner.counts.clear()
     return decider
 
 
@@ -82,7 +78,7 @@ def _operations(weights: Weights, locate: bool, fused: bool) -> Operations[Any]:
     g = weights.geometry
     if not fused:
         return Plain(g, locate, weights.embedding.dtype)
-    from model_runtime.decider.fused import HOPPER, PORTABLE, Fused  # Triton exists on Linux only.
+    from model_runtime.decider.fused import HOPPER, PORTABLE, Fused  # Its libraries exist on Linux only.
 
     sizes = {g.head_dim, g.linear_key_head_dim}
     if g.linear_key_head_dim != g.linear_value_head_dim or not sizes <= {16, 32, 64, 128, 256}:
@@ -91,14 +87,17 @@ def _operations(weights: Weights, locate: bool, fused: bool) -> Operations[Any]:
     return Fused(g, locate, HOPPER if hopper else PORTABLE)
 
 
-def _free_bytes(device: torch.device) -> int:
+def _gpu_budget(weights: Weights, fused: bool, max_tokens: int) -> int:
+    """Half of the tokens that fit. That the longest sequence fits is settled now, so that no request can be fatal."""
+    g, device = weights.geometry, weights.embedding.device
     torch.cuda.empty_cache()
     free, total = torch.cuda.mem_get_info(device)
     allowed = int(total * torch.cuda.get_per_process_memory_fraction(device)) - torch.cuda.memory_reserved(device)
-    return min(free, allowed)
-
-
-def _bytes_per_token(g: Geometry, fused: bool) -> int:
-    """The widest point of a pass is a DeltaNet layer's or the MLP's, beside the residual stream."""
-    widest = max(3 * g.intermediate_size, 4 * g.key_width + 6 * g.value_width)
-    return (2 if fused else 6) * widest + 16 * g.hidden_size
+    # A pass is widest in a DeltaNet layer or in the MLP, beside the residual stream.
+    widest = max(3 * g.intermediate_size, 4 * g.key_width + 11 * g.value_width)
+    room = max(0, min(free, allowed) - RESERVED_BYTES) // ((2 if fused else 4) * widest + 10 * g.hidden_size)
+    if room < max_tokens:
+        raise ModelError(
+            f"the GPU's memory left by the weights holds {room:,} tokens: free some, or lower --max-tokens"
+        )
+    return min(GPU_BATCH_TOKENS, room // 2)

@@ -1,6 +1,7 @@
 """The forward pass's operations in torch: what a CPU runs, and what the Triton kernels are checked against."""
 
 from dataclasses import dataclass
+from itertools import pairwise
 
 import torch
 from torch import Tensor
@@ -48,7 +49,7 @@ class Plain:
         qk = qk.unflatten(1, (2, -1, g.linear_key_head_dim))
         qk = qk * torch.rsqrt(qk.square().sum(-1, keepdim=True) + 1e-6)
         query, key = qk.repeat_interleave(heads // g.linear_num_key_heads, 2).unbind(1)
-        decay = mixer.decay_rate * functional.softplus(gates[:, :heads] + mixer.decay_bias)
+        decay = -mixer.decay_log.exp() * functional.softplus(gates[:, :heads] + mixer.decay_bias)
         value = value.unflatten(1, (heads, -1))
         inputs = query * g.linear_key_head_dim**-0.5, key, value, decay, gates[:, heads:].sigmoid()
         out = torch.empty_like(value)
@@ -61,9 +62,9 @@ class Plain:
             return state
 
         empty = qkv.new_zeros(heads, g.linear_key_head_dim, g.linear_value_head_dim)
-        states = [scan(start, end, empty) for start, end, _, _ in layout.contexts.tolist()]
-        for start, end, _, prompt in layout.blocks.tolist():
-            scan(start, end, states[prompt])
+        states = [scan(start, end, empty) for start, end in pairwise(layout.contexts.bounds.tolist())]
+        for (start, end), parent in zip(pairwise(layout.blocks.bounds.tolist()), layout.parents.tolist(), strict=True):
+            scan(start, end, states[parent])
         return out
 
     def gated_norm(self, x: Tensor, gate: Tensor, weight: Tensor, into: Linear) -> Tensor:

@@ -3,6 +3,7 @@
 import threading
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from operator import le
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,12 +12,15 @@ from torch import Tensor
 
 from model_runtime.decider.batching import Prompt, batches
 from model_runtime.decider.forward import Operations, forward
-from model_runtime.decider.layout import Packed, capacity, pack
+from model_runtime.decider.layout import Capacity, Packed, pack
 from model_runtime.decider.weights import Weights
 from model_runtime.protocol import ModelError
 
 # Past 2,048 tokens the GPU takes longer over a pass than Python takes to launch it.
-GRAPH_TOKENS = (128, 256, 384, 512, 640, 768, 896, 1024, 1280, 1536, 1792, 2048)
+GRAPHS = [
+    Capacity(tokens, prompts=max(2, tokens // 192), blocks=max(8, tokens // 96))
+    for tokens in (128, 256, 384, 512, 640, 768, 896, 1024, 1280, 1536, 1792, 2048)
+]
 
 
 class Features(NamedTuple):
@@ -24,13 +28,11 @@ class Features(NamedTuple):
 
     markers: np.ndarray
     tokens: np.ndarray | None
-    """From a locate pass only."""
+    """Those of the context, from a locate pass only."""
 
 
 class Graph(NamedTuple):
-    tokens: int
-    prompts: int
-    blocks: int
+    capacity: Capacity
     inputs: Packed
     graph: torch.cuda.CUDAGraph
     outputs: tuple[Tensor, ...]
@@ -71,42 +73,30 @@ class Runner:
             counts: dict[str, float] = dict(self.counts)
         return counts | ({"gpu_memory_bytes": torch.cuda.memory_reserved(self._device)} if self._cuda >= 0 else {})
 
-    def capture_graphs(self) -> None:
-        """Record small passes, whose time would go to launching kernels. This also compiles every kernel."""
-        group = self.weights.geometry.group
-        with torch.inference_mode(), torch.cuda.device(self._cuda):
-            pool, stream = torch.cuda.graph_pool_handle(), torch.cuda.Stream()
-            torch.cuda.synchronize()
+    def warm_up(self) -> None:
+        """Compile and tune every kernel, on a batch like a crawl's, then record the small passes as CUDA graphs."""
+        typical = Prompt([0] * 1400, [[0] * 90] * 7)
+        for locate in self.operations:
+            list(self.run([typical] * max(1, self.budget // 2 // typical.length), locate))
+        with torch.inference_mode(), torch.cuda.device(self._cuda), torch.cuda.stream(torch.cuda.Stream(self._device)):
+            pool = torch.cuda.graph_pool_handle()
             for locate, ops in self.operations.items():
-                for tokens in reversed(GRAPH_TOKENS):
-                    prompts, blocks = max(2, tokens // 128), max(8, tokens // 48)
-                    rows = capacity(tokens, prompts + 1, blocks, group, ops.tile_rows)
-                    packed = pack([Prompt([0] * (tokens - 1), [[0]])], group, ops.tile_rows, rows)
-                    graph = torch.cuda.CUDAGraph()
-                    with torch.cuda.stream(stream):
-                        inputs = packed._replace(values=packed.values.to(self._device))
-                        forward(self.weights, ops, inputs.layout())
-                        graph.capture_begin(pool, capture_error_mode="thread_local")
-                        outputs = forward(self.weights, ops, inputs.layout())
-                        graph.capture_end()
-                    self._graphs[locate].insert(0, Graph(tokens, prompts, blocks, inputs, graph, outputs))
-            torch.cuda.synchronize()
+                for capacity in reversed(GRAPHS):
+                    packed = pack([Prompt([0], [[0]])], self.weights.geometry.group, ops.tile_rows, capacity)
+                    inputs, graph = packed._replace(values=packed.values.to(self._device)), torch.cuda.CUDAGraph()
+                    forward(self.weights, ops, inputs.layout())
+                    torch.cuda.synchronize()
+                    graph.capture_begin(pool, capture_error_mode="thread_local")
+                    outputs = forward(self.weights, ops, inputs.layout())
+                    graph.capture_end()
+                    self._graphs[locate].insert(0, Graph(capacity, inputs, graph, outputs))
             torch.cuda.empty_cache()
 
     def _queue(self, prompts: list[Prompt], locate: bool) -> tuple[list[Tensor], torch.cuda.Event | None]:
-        ops, group = self.operations[locate], self.weights.geometry.group
-        tokens, blocks = sum(prompt.length for prompt in prompts), sum(len(prompt.blocks) for prompt in prompts)
-        fitting = (
-            g for g in self._graphs[locate] if tokens <= g.tokens and len(prompts) <= g.prompts and blocks <= g.blocks
-        )
-        if graph := next(fitting, None):
-            # Filler is a real sequence: kernels load past a segment's end, and what lies there must be finite.
-            packed = pack(
-                [*prompts, Prompt([0] * (graph.tokens - tokens), [])], group, ops.tile_rows, graph.inputs.rows
-            )
-        else:
-            packed = pack(prompts, group, ops.tile_rows)
-
+        ops, tokens = self.operations[locate], sum(prompt.length for prompt in prompts)
+        needed = Capacity(tokens, len(prompts), sum(len(prompt.blocks) for prompt in prompts))
+        graph = next((each for each in self._graphs[locate] if all(map(le, needed, each.capacity))), None)
+        packed = pack(prompts, self.weights.geometry.group, ops.tile_rows, graph.capacity if graph else None)
         with self._lock, torch.inference_mode(), torch.cuda.device(self._cuda):
             values = packed.values.pin_memory() if self._cuda >= 0 else packed.values
             if graph:
@@ -127,7 +117,7 @@ class Runner:
         tokens = sum(prompts[index].length for index in indices)
         if len(indices) == 1:
             raise ModelError(f"the GPU has no memory left for one sequence of {tokens:,} tokens")
-        self.budget = min(self.budget, max(tokens // 2, GRAPH_TOKENS[-1]))
+        self.budget = min(self.budget, max(tokens // 2, GRAPHS[-1].tokens))
         return [indices[1::2], indices[::2]]
 
 
@@ -138,9 +128,9 @@ def _collect(batch: Queued, prompts: Sequence[Prompt]) -> Iterator[tuple[int, Fe
     marker = token = 0
     for index in batch.indices:
         prompt = prompts[index]
-        tokens = rest[0][token : token + prompt.length] if rest else None
+        tokens = rest[0][token : token + len(prompt.context)] if rest else None
         features = Features(markers[marker : marker + len(prompt.blocks)], tokens)
         if not np.isfinite(features.markers).all():
             raise ModelError("the model computed values that are not finite")
         yield index, features
-        marker, token = marker + len(prompt.blocks), token + prompt.length
+        marker, token = marker + len(prompt.blocks), token + len(prompt.context)

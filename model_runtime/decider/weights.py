@@ -32,7 +32,7 @@ class DeltaNet:
     gates: Linear
     """Each head's decay, then each head's write strength."""
     taps: Tensor
-    decay_rate: Tensor
+    decay_log: Tensor
     decay_bias: Tensor
     norm: Tensor
     out: Linear
@@ -142,7 +142,7 @@ class _Reader:
             # An error in a decay compounds along the whole sequence, so the gates never go to FP8.
             gates=self.linear(name, g.hidden_size, exact=True, in_proj_a=heads, in_proj_b=heads),
             taps=self.read(f"{name}.conv1d.weight", channels, 1, g.linear_conv_kernel_dim)[:, 0].T.contiguous(),
-            decay_rate=-self.read(f"{name}.A_log", heads).exp(),
+            decay_log=self.read(f"{name}.A_log", heads),
             decay_bias=self.read(f"{name}.dt_bias", heads),
             norm=self.read(f"{name}.norm.weight", g.linear_value_head_dim),
             out=self.linear(name, g.value_width, out_proj=g.hidden_size),

@@ -1,5 +1,6 @@
 """Checks that need a process of their own: Triton chooses between its interpreter and its compiler on import."""
 
+import gc
 import json
 import sys
 import tempfile
@@ -9,13 +10,16 @@ from unittest import mock
 
 import torch
 import triton
+import triton.language as tl
+from fla.ops.common import chunk_delta_h
 from triton.backends.compiler import GPUTarget
+from triton.runtime import Autotuner
 
 from model_runtime.decider.batching import Prompt
 from model_runtime.decider.drift import drift, locate_features, relative_error
 from model_runtime.decider.forward import forward
 from model_runtime.decider.fused import HOPPER, PORTABLE, Fused
-from model_runtime.decider.layout import capacity, pack
+from model_runtime.decider.layout import Capacity, pack
 from model_runtime.decider.runner import Runner
 from model_runtime.decider.weights import load_weights
 from model_runtime.protocol import Request
@@ -24,20 +28,30 @@ from tests.decider.random_checkpoint import RandomCheckpoint
 from tests.tiny import FLASH, LARGE, TINY, write_checkpoint
 
 
+def skip_tuning():
+    """Timing needs a GPU, so each of flash-linear-attention's kernels takes its first configuration."""
+    for each in gc.get_objects():
+        if issubclass(type(each), Autotuner):
+            del each.configs[1:]
+
+
 def interpret(folder):
     """The kernels against torch, in float32: the interpreter's bfloat16 arithmetic is wrong."""
+    # Compiled loops count in Triton scalars, which the library relies on. The interpreter's count in Python's integers.
+    chunk_delta_h.range = lambda *limits: (tl.full([], step, tl.int32) for step in range(*limits))
     layers = ["linear_attention", "full_attention", "full_attention"]
     plain = load(write_checkpoint(folder, TINY | {"layer_types": layers}))
     weights = plain.runner.weights
-    operations = [Fused(weights.geometry, locate, HOPPER, torch.float32) for locate in (False, True)]
+    tunings = (False, HOPPER), (True, PORTABLE)
+    operations = [Fused(weights.geometry, locate, tuning, torch.float32) for locate, tuning in tunings]
     fused = replace(plain, runner=Runner(weights, operations, 2048))
     two = {name: QUESTIONS[name] for name in ("spam", "topic")}
     decisions = [Request(state="The river. " * 9, questions=two), Request(state="", questions={"q": two["spam"]})]
     located = [Request(state=LOCATE_STATES[2], questions={"place": {"type": "locate"}})]
 
     prompts = [Prompt([5, 6], [[7], [8, 9]]), Prompt([1] * 70, [[2] * 66])]
-    group, rows = weights.geometry.group, HOPPER.attention_rows
-    padded = pack([*prompts, Prompt([0] * 9, [])], group, rows, capacity(150, 4, 5, group, rows))
+    group, rows = weights.geometry.group, HOPPER.rows
+    padded = pack(prompts, group, rows, Capacity(150, 3, 5))
     (expected,) = forward(weights, plain.runner.operations[False], pack(prompts, group, rows).layout())
     return {
         "probabilities": drift(plain.decide(decisions), fused.decide(decisions)).largest,
@@ -69,9 +83,11 @@ def build(folder, size, capability, precision):
         warm = run([Prompt([0] * 127, [[0]])])
         others = [Prompt([0] * 1001, [[0] * 17] * 16), Prompt([0] * 3, [[0]])]
         late = max(run(others), run(others[1:])) - warm
-    return {"late": late, "shared": {each.name: each.metadata.shared for each in kernels.values()}}
+    ordered = sorted(kernels.values(), key=lambda each: each.metadata.shared)
+    return {"late": late, "shared": {each.name: each.metadata.shared for each in ordered}}
 
 
 if __name__ == "__main__":
+    skip_tuning()
     with tempfile.TemporaryDirectory() as scratch:
         print(json.dumps(globals()[sys.argv[1]](Path(scratch) / "model", *sys.argv[2:])))

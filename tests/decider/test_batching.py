@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from model_runtime.decider import runner
 from model_runtime.decider.batching import Prompt, batches, split
-from model_runtime.decider.layout import capacity, pack
+from model_runtime.decider.layout import Capacity, pack
 from model_runtime.protocol import ModelError
 from tests.decider.cases import REQUESTS, ask, distance, load, probabilities
 
@@ -29,11 +29,19 @@ def test_splitting_keeps_the_questions_in_order_within_the_limit(prompt, limit):
     assert all(part.length <= limit for part in parts)
 
 
-@given(st.lists(PROMPTS, min_size=1, max_size=4), st.sampled_from([4, 6]))
-def test_a_graphs_tables_hold_any_batch_that_it_accepts(prompts, group):
+@given(st.lists(PROMPTS, min_size=1, max_size=4), st.sampled_from([4, 6]), st.integers(0, 130))
+def test_a_graphs_tables_hold_any_batch_that_it_accepts(prompts, group, spare):
     tokens, blocks = sum(prompt.length for prompt in prompts), sum(len(prompt.blocks) for prompt in prompts)
-    room = capacity(tokens, len(prompts), blocks, group, 64)
-    assert all(needed <= held for needed, held in zip(pack(prompts, group, 64).rows, room, strict=True))
+    capacity = Capacity(tokens + spare, len(prompts), blocks)
+    assert pack(prompts, group, 64, capacity).shapes == pack([Prompt([0], [[0]])], group, 64, capacity).shapes
+
+
+def test_a_blocks_window_and_positions_go_on_from_its_context():
+    layout = pack([Prompt([1, 2], [[3], [4, 5]]), Prompt([6], [[7]])], 1, 64).layout()
+    seen = torch.cat([layout.tokens, torch.tensor([0])])[layout.window]
+    assert layout.tokens.tolist() == [1, 2, 6, 3, 4, 5, 7]
+    assert layout.positions.tolist() == [0, 1, 0, 2, 2, 3, 1]
+    assert seen.tolist() == [[0, 0, 0], [0, 0, 1], [0, 0, 0], [0, 1, 2], [0, 1, 2], [1, 2, 4], [0, 0, 6]]
 
 
 def test_out_of_memory_halves_the_batch_until_one_sequence_is_left(tiny_checkpoint):

@@ -3,8 +3,6 @@
 import triton
 import triton.language as tl
 
-from model_runtime.decider.kernels.tiles import load_tile
-
 
 @triton.jit
 def norm_rotate(
@@ -34,6 +32,26 @@ def norm_rotate(
     c, s = tl.load(cos + token * PAIRS + pairs), tl.load(sin + token * PAIRS + pairs)
     tl.store(out + pairs, a * c - b * s, mask)
     tl.store(out + PAIRS + pairs, b * c + a * s, mask)
+
+
+@triton.jit
+def _load_tile(
+    source: tl.tensor,
+    row: tl.tensor,
+    end: tl.tensor,
+    column: tl.tensor,
+    ROWS: tl.constexpr,
+    COLUMNS: tl.constexpr,
+    STRIDE: tl.constexpr,
+) -> tl.tensor:
+    """Rows from `end` on hold zeros or a neighbour's values. Triton's own stand-in for descriptors spills registers."""
+    if isinstance(source, tl.tensor_descriptor):
+        tile = source.load([row, column])
+    else:
+        rows = tl.arange(0, ROWS)[:, None]
+        corner = source + row.to(tl.int64) * STRIDE + column
+        tile = tl.load(corner + (rows * STRIDE + tl.arange(0, COLUMNS)[None, :]), rows < end - row, 0.0)
+    return tile
 
 
 @triton.jit
@@ -70,13 +88,13 @@ def attend(
     for step in range(a_steps + tl.cdiv(b_end - b_start, KEYS)):
         at = tl.where(step < a_steps, a_start + step * KEYS, b_start + (step - a_steps) * KEYS)
         end = tl.where(step < a_steps, a_end, b_end)
-        scores = tl.dot(query, load_tile(keys, at, end, key_head * DIM, KEYS, DIM, KEY_ROW).T)
+        scores = tl.dot(query, _load_tile(keys, at, end, key_head * DIM, KEYS, DIM, KEY_ROW).T)
         scores = tl.where(tl.arange(0, KEYS)[None, :] < end - at, scores, float("-inf"))
         new_peak = tl.maximum(peak, tl.max(scores, 1) * scale)
         shares = tl.exp2(scores * scale - new_peak[:, None])
         fade = tl.exp2(peak - new_peak)
         total = total * fade + tl.sum(shares, 1)
-        value = load_tile(values, at, end, key_head * DIM, KEYS, DIM, VALUE_ROW)
+        value = _load_tile(values, at, end, key_head * DIM, KEYS, DIM, VALUE_ROW)
         mixed = tl.dot(shares.to(query.dtype), value, mixed * fade[:, None])
         peak = new_peak
     tl.store(out + places, mixed * (1 / total)[:, None], (rows < end_row)[:, None])

@@ -1,4 +1,4 @@
-"""Kernels that finish one token's row and write it as the next matrix product takes it: 16-bit, FP8 or both."""
+"""Kernels that take one token's row. Most write it as the next matrix product takes it: 16-bit, FP8 or both."""
 
 import triton
 import triton.language as tl
@@ -89,3 +89,11 @@ def gate_heads(
     if weight is not None:
         x *= tl.rsqrt(tl.sum(x * x, 1, keep_dims=True) / DIM + EPS) * tl.load(weight + dims) * gate
     _emit(x * tl.sigmoid(gate), row, columns, mask, dense, codes, scales, WIDTH, STRIDE)
+
+
+@triton.jit
+def copy_from(source: tl.tensor, out: tl.tensor, first: tl.tensor, WIDTH: tl.constexpr, BLOCK: tl.constexpr) -> None:
+    """`out[first:] = source[first:]`, where only the GPU knows `first`."""
+    row, columns = tl.program_id(0).to(tl.int64), tl.arange(0, BLOCK)
+    if row >= tl.load(first):
+        tl.store(out + row * WIDTH + columns, tl.load(source + row * WIDTH + columns, columns < WIDTH), columns < WIDTH)
