@@ -2,20 +2,17 @@
 
 import hashlib
 import re
-from bisect import bisect_left
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from functools import lru_cache
 from typing import Any, NamedTuple
 
 from policies.patterns import Found
 from policies.patterns.emails import find_emails
+from policies.patterns.escapes import through_escapes
 from policies.patterns.numbers import find_numbers
 from policies.patterns.secrets import find_secrets, is_secret_name
 
-Finder = Callable[[str], Iterable[Found]]
-
-_ASCII_ESCAPE = re.compile(r"%[2-7][0-9A-Fa-f]")
-_ENCODING_DEPTH = 3  # A URL inside a redirect inside a tracking link.
+_PERSONAL_NAME = re.compile(r"(?:phone|tel|mobile|fax|card|ssn)[_-]?(?:number|no)?$", re.I)
 
 
 class Masked(NamedTuple):
@@ -26,7 +23,7 @@ class Masked(NamedTuple):
 
 def find_personal(text: str) -> list[Found]:
     """The spans of every pattern: e-mail addresses, phone, card, IBAN and social-security numbers, and secrets."""
-    return list(_through_escapes(text, _all_patterns, _ENCODING_DEPTH))
+    return list(through_escapes(text, _all_patterns))
 
 
 def mask(text: str) -> str:
@@ -36,7 +33,7 @@ def mask(text: str) -> str:
 
 def mask_secrets(text: str) -> str:
     """Mask keys, tokens and passwords only, as in a command that a person has to review."""
-    found = _through_escapes(text, find_secrets, _ENCODING_DEPTH)
+    found = through_escapes(text, find_secrets)
     return apply_masks(text, (span for span in found if span.type == "secret")).text
 
 
@@ -47,10 +44,14 @@ def mask_id(identifier: str) -> str:
 
 
 def mask_json(value: Any, name: str = "", *, secrets_only: bool = False) -> Any:
-    """Mask each string in a JSON value, keys included. A field's name can mark it as a secret, or as an id."""
+    """Mask each string in a JSON value, keys included. A field's name can say what it holds."""
     if isinstance(value, dict):
         mask_key = mask_recurring_secrets if secrets_only else mask_id
-        return {mask_key(key): mask_json(item, key, secrets_only=secrets_only) for key, item in value.items()}
+        jar = name.lower() in ("cookies", "secrets")  # Their keys can be anything.
+        return {
+            mask_key(key): mask_json(item, "secret" if jar else key, secrets_only=secrets_only)
+            for key, item in value.items()
+        }
     if isinstance(value, list):
         items = [mask_json(item, name, secrets_only=secrets_only) for item in value]
         if len(items) > 1 and all(isinstance(item, str) for item in items):
@@ -66,7 +67,10 @@ def mask_json(value: Any, name: str = "", *, secrets_only: bool = False) -> Any:
         if (masked := mask_text(value)) != value:
             return masked
     field = f'"{name}": "{str(value)[:200]}"'
-    return "[SECRET]" if name and mask_recurring_secrets(field) != field else value
+    if name and mask_recurring_secrets(field) != field:
+        return "[SECRET]"
+    found = [] if secrets_only or not _PERSONAL_NAME.search(name[-32:]) else find_personal(field)
+    return f"[{found[0].type.upper()}]" if found else value
 
 
 def mask_recurring_secrets(text: str) -> str:
@@ -97,14 +101,3 @@ def _all_patterns(text: str) -> Iterator[Found]:
     yield from find_secrets(text)
     yield from find_emails(text)
     yield from find_numbers(text)
-
-
-def _through_escapes(text: str, find: Finder, depth: int) -> Iterator[Found]:
-    """Also search percent-encoded text as it reads when decoded."""
-    yield from find(text)
-    # Where each escape lands in the decoded text.
-    escapes = [escape.start() - 2 * index for index, escape in enumerate(_ASCII_ESCAPE.finditer(text))]
-    if depth and escapes:
-        decoded = _ASCII_ESCAPE.sub(lambda escape: chr(int(escape[0][1:], 16)), text)
-        for start, end, kind, score in _through_escapes(decoded, find, depth - 1):
-            yield Found(start + 2 * bisect_left(escapes, start), end + 2 * bisect_left(escapes, end), kind, score)

@@ -8,3 +8,9 @@ class Found(NamedTuple):
     end: int
     type: str
     score: float = 1.0
+
+
+def words_before(text: str, position: int, chars: int) -> str:
+    """In lower case. Empty inside a table of numbers, where a search for words would take most of the time."""
+    before = text[max(0, position - chars) : position]
+    return before.lower() if before.strip("0123456789 \t\n.,;:/|()+-") else ""

@@ -7,12 +7,19 @@ from policies.patterns import Found
 
 _PREFIXED = {
     "sk-": r"[\w-]{20,}",  # OpenAI, Anthropic, OpenRouter
-    "sk_": r"(?:live|test)_\w{16,}",  # Stripe
+    "sk_": r"(?:(?:live|test)_\w{16,}|[a-f0-9]{40,})",  # Stripe, ElevenLabs
     "rk_": r"(?:live|test)_\w{16,}",
     "whsec_": r"[\w+/=]{24,}",
     "pplx-": r"[A-Za-z0-9]{32,}",
     "gsk_": r"\w{32,}",
     "xai-": r"[A-Za-z0-9]{32,}",
+    **dict.fromkeys(
+        ("r8_", "nvapi-", "tvly-", "pcsk_", "lsv2_", "glsa_", "lin_api_", "ntn_", "sbp_", "xkeysib-", "ATATT3"),
+        r"(?=[a-z_-]{0,32}[A-Z0-9])[\w=-]{32,}",
+    ),
+    **dict.fromkeys(("fc-", "key-", "dapi"), r"[a-f0-9]{32}(?![\w.])"),  # Firecrawl, Mailgun, Databricks
+    "sq0": r"(?:atp|csp)-[\w-]{22,}",  # Square
+    "AGE-SECRET-KEY-1": r"[A-Z0-9]{32,}",
     "hf_": r"[A-Za-z0-9]{30,}",
     "gh": r"[pousr]_[A-Za-z0-9]{30,}",
     "github_pat_": r"\w{30,}",
@@ -46,6 +53,12 @@ _PRIVATE_KEY = re.compile(
     r"(?:(?:[^-]|-(?!----))*+-----END [A-Z ]{0,48}-----|(?:(?:\s|\\[rn])*+(?:[\w+/=]{16,}|[\w-]+: \S+))*+)",
     re.ASCII,
 )
+_TELEGRAM = re.compile(r":(?<=\d{8}:)(AA[\w-]{33})(?![\w-])", re.ASCII)
+_IN_PATH = re.compile(
+    r"/(?:(?:reset|confirm|verify|activat|unsubscribe|magic|password)[\w-]{0,16}/|\(S\()"
+    r"((?![a-z]+[_-][a-z]+[_-])(?=[A-Za-z_-]{0,24}\d)[\w-]{20,})",
+    re.ASCII,
+)
 _USERINFO = re.compile(r"://([^\s/?#\"<>]{1,2048})@")
 
 _NAMES = (
@@ -69,6 +82,14 @@ _SECRET_FIELD = re.compile(
 _HEADERS = [
     re.compile(r"authorization\W{1,6}(?:basic|bearer|token) ([\w.~+/=-]{6,})"),
     re.compile(r"bearer ((?=[a-z.~+/_-]{0,64}\d)[\w.~+/=-]{16,})"),
+    # As a table, prose, XML or PHP's define() sets it out, where only a value that looks random is taken.
+    *(
+        re.compile(
+            rf"""{name}(?:\*\*:?|:\*\*|["'],|>| \|| is:?|:)\s{{0,2}}["'`*“‘]{{0,2}}"""
+            r"(?![a-z]+[_-][a-z]+[_-])((?=[a-z_-]{0,24}\d)[\w+=-]{20,}+)"
+        )
+        for name in ("key(?:(?<=api.key)|(?<=apikey)|(?<=access.key)|(?<=secret.key))", "token", "secret", "password")
+    ),
     re.compile(r"""cookie: ?([\w.-]{1,64}=[^\n"']{8,})"""),
 ]
 _COMMANDS = {
@@ -81,7 +102,8 @@ _COMMANDS = {
 _ARGUMENTS = [re.compile(rf"{program}[^\n|;&]{{0,400}}? {rest}") for program, rest in _COMMANDS.items()]
 _PARAMETER = re.compile(
     r"[?&;#](?:(?P<secret>[\w.-]{0,24}(?:token|secret|password|passwd|signature|credential|api_?key|sess(?:ion)?_?id)"
-    r"|pass|pwd|jwt|otp|(?:key|sig|sid|code|auth|session|ticket|hmac)(?==[^&#\s]{16}))"
+    r"|pass|pwd|jwt|otp|(?:key|sig|sid|code|auth|session|ticket|hmac)(?==[^&#\s]{16})"
+    r"|(?:[\w.-]{1,24}key|oscsid|zenid|appid|samlresponse)(?==(?![a-z]+[_-])[a-z]{0,19}\d)(?==[\w%+/]{20}))"
     r"|(?P<name>(?:first|last|full|sur)[_-]?name)|(?P<id_number>ssn|dob|passport)|(?P<phone>phone|tel|msisdn))"
     r"""=(?P<value>[^&#\s"'<>]+)""",
     re.I,
@@ -102,7 +124,7 @@ def find_secrets(text: str) -> Iterator[Found]:
                 yield Found(*match.span(), "secret")
     for match in _PRIVATE_KEY.finditer(text):
         yield Found(*match.span(), "secret")
-    for pattern in (_USERINFO, *_ARGUMENTS):
+    for pattern in (_USERINFO, _TELEGRAM, _IN_PATH, *_ARGUMENTS):
         for match in pattern.finditer(text):
             if match[1] != "git" and not _PLACEHOLDER.match(match[1].rpartition(":")[2]):
                 yield Found(*match.span(1), "secret")

@@ -1,6 +1,7 @@
 import time
 from urllib.parse import quote
 
+import phonenumbers
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -18,6 +19,10 @@ VALUES = {
         "иван@пример.рф",
         "jo [at] example [dot] org",
         "jo(at)example.de",
+        "jo [ AT ] example (Dot) org",
+        "jo dot roe at example dot org",
+        "jo.roe at gmail.com",
+        "jo @ example.org",
     ],
     "phone": [
         "+44 20 7946 0958",
@@ -38,9 +43,17 @@ VALUES = {
         "138 0013 8000",
         "8 (495) 123-45-67",
         "(11) 91234-5678",
+        "02224 123 123-0",
+        "1 415 555 2671",
+        "(415-555-2671)",
     ],
     "card": ["4111111111111111", "4111 1111 1111 1111", "5555-5555-5555-4444", "3782 822463 10005"],
-    "iban": ["DE89 3704 0044 0532 0130 00", "GB82WEST12345698765432", "fr1420041010050500013m02606"],
+    "iban": [
+        "DE89 3704 0044 0532 0130 00",
+        "GB82WEST12345698765432",
+        "fr1420041010050500013m02606",
+        "IT 60 X 05428 11101 000000123456",
+    ],
     "ssn": ["536-90-4399"],
     "secret": [
         *(prefix + BODY for prefix in ("sk-", "sk-ant-api03-", "sk_live_", "ghp_", "hf_", "xoxb-", "AIza", "pplx-")),
@@ -69,6 +82,16 @@ def test_each_value_is_masked_whole(frame):
         ("2024-01-15 415-555-2671", "2024-01-15 [PHONE]"),
         ("1 4111 1111 1111 1111 12/27", "1 [CARD] 12/27"),
         ("SSN: 536904399", "SSN: [SSN]"),
+        ("Tel.0301234567 or +49 30 1234567oder", "Tel.[PHONE] or [PHONE]oder"),
+        ("our office(415) 555-2671PO Box", "our office[PHONE]PO Box"),
+        ("Visa4111111111111111, 4111 - 1111 - 1111 - 1111", "Visa[CARD], [CARD]"),
+        ("IBANDE89370400440532013000BIC SSN536-90-4399", "IBAN[IBAN]BIC SSN[SSN]"),
+        ("https://wa.me/4915112345678", "https://wa.me/[PHONE]"),
+        (
+            f"https://a.example/reset-password/{BODY}?sessionKey={BODY}",
+            "https://a.example/reset-password/[SECRET]?sessionKey=[SECRET]",
+        ),
+        (f"/bot123456789:AA{BODY[:33]}/getMe", "/bot123456789:[SECRET]/getMe"),
         ("postgres://app:p@ss@db/x", "postgres://[SECRET]@db/x"),
         ("https://a.example/?q=1&access_token=abc&p=2", "https://a.example/?q=1&access_token=[SECRET]&p=2"),
         ("https://a.example/?X-Amz-Signature=0f0f#top", "https://a.example/?X-Amz-Signature=[SECRET]#top"),
@@ -95,6 +118,7 @@ def test_context_counts(text, masked):
         "4111 1111 1111 1112, DE00 1234, 000-12-3456",
         "https://a.example/2024/01/15/4155552671?id=4111111111111111&page=2&key=name",
         "https://a.example/sk-hynix-profit-rises-in-2024 and risk-assessment-for-beginners-2",
+        "Read more at example.org, follow us @ example.org or find it at /verify/how-to-check-2-factor-codes",
         "Password: forgotten? max_tokens=4096, token = lexer.next(), login(password=password)",
         'api_key=os.environ["KEY"] TOKEN=$TOKEN secret: "${SECRET}" api_key="your-key" key: value123',
     ],
@@ -121,6 +145,47 @@ def test_ordinary_text_is_left_alone(text):
 )
 def test_secrets_in_commands(command):
     assert mask_secrets(command.format("hunter" + "2x9")) == command.format("[SECRET]")
+
+
+ESCAPES = {
+    "percent": lambda sign: quote(sign, safe="") if sign != "." else "%2E",
+    "entity": lambda sign: f"&#{ord(sign)};",
+    "json": lambda sign: f"\\u{ord(sign):04x}" if sign.isascii() and sign != "\n" else sign,
+    "markdown": lambda sign: "\\" + sign if sign in "_.()+-" else sign,
+    "invisible": lambda sign: f"\u200b{sign}\u00ad" if sign in "@._ " else sign,
+    "twice": lambda sign: quote(f"&#{ord(sign)};"),
+}
+
+
+@pytest.mark.parametrize("escape", ESCAPES)
+def test_escapes_hide_no_value(escape):
+    values = [(kind, value) for kind, value in CASES if "\n" not in value]
+    written = ["".join(each if each.isalnum() else ESCAPES[escape](each) for each in value) for _, value in values]
+    assert [mask(f"a&amp;b é, {each}, c%20d") for each in written] == [
+        f"a&amp;b é, [{kind.upper()}], c%20d" for kind, _ in values
+    ]
+
+
+@pytest.mark.parametrize(
+    "frame",
+    ["**API Key:** {}", "Token | {} |", "Your API key is {}.", "<password>{}</password>", "('DB_PASSWORD', '{}')"],
+)
+def test_a_random_key_is_masked_however_a_page_sets_it_out(frame):
+    assert mask(frame.format(BODY)) == frame.format("[SECRET]")
+    assert mask(frame.format("put-your-own-key-2-here")) == frame.format("put-your-own-key-2-here")
+
+
+def test_a_fields_name_announces_its_value():
+    fields = {"phone": 4155552671, "ssn": "536904399", "cookies": {"sid": "a1"}, "size": 4155552671}
+    assert mask_json(fields) == {"phone": "[PHONE]", "ssn": "[SSN]", "cookies": {"sid": "[SECRET]"}, "size": 4155552671}
+
+
+def test_the_numbering_plans_agree_with_the_library():
+    for region in sorted(phonenumbers.SUPPORTED_REGIONS):
+        number = phonenumbers.example_number(region)
+        written = phonenumbers.format_number(number, phonenumbers.PhoneNumberFormat.INTERNATIONAL)
+        if len(str(number.national_number)) > 5:
+            assert mask(f"{written}, 00{written[1:]}") == "[PHONE], [PHONE]"
 
 
 def test_a_key_of_an_unknown_kind_is_masked_if_it_looks_random():
@@ -151,7 +216,25 @@ def test_overlapping_spans_leave_nothing_between_them():
     assert apply_masks("abcdefgh", spans) == ("a[NAME]h", [Found(1, 7, "name", 0.7)])
 
 
-@pytest.mark.parametrize("unit", ["a", "1", "0 ", "a@", "@a.", "%25", "-eyJaaaaaaaa", "://a", "?a", 'pass="', PEM[:31]])
+@pytest.mark.parametrize(
+    "unit",
+    [
+        "a at a dot ",
+        "&amp;amp",
+        "token>",
+        "a",
+        "1",
+        "0 ",
+        "a@",
+        "@a.",
+        "%25",
+        "-eyJaaaaaaaa",
+        "://a",
+        "?a",
+        'pass="',
+        PEM[:31],
+    ],
+)
 def test_hostile_text_does_not_take_quadratic_time(unit):
     text = unit * (100_000 // len(unit))
     start = time.process_time()
