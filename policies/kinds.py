@@ -12,6 +12,8 @@ REVIEW = "review"
 
 
 class RecordKind(NamedTuple):
+    verdict: str
+    """The class of its verdicts, as `module:Class`: that module imports this one."""
     facts: Mapping[str, type]
     """What rules may test besides answers: each a bool, int, float or str."""
     actions: tuple[str, ...] = ()

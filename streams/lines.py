@@ -79,6 +79,10 @@ class _Splitter:
 
     def lines(self, pieces: Iterable[bytes]) -> Iterator[Message | DeadLetter]:
         for piece in pieces:
+            if not self.size and piece[:1] == b"{" and piece[-2:] == b"}\n" and len(piece) <= self.max_bytes:
+                yield Message(piece[:-1], {"path": self.path, "line": self.line})  # Nearly every line, at once.
+                self.line += 1
+                continue
             self._add(piece.rstrip(b"\r\n"))
             if piece.endswith(b"\n"):
                 yield from self._finish()

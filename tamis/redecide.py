@@ -5,11 +5,9 @@ from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from itertools import islice
 from pathlib import Path
+from pkgutil import resolve_name
 from tempfile import TemporaryDirectory
 
-from pydantic import BaseModel
-
-from policies.policy import Policy
 from policies.tuning.blocks import rewrite_blocks, worth_sharing
 from policies.tuning.redecide import Rewriter
 from policies.tuning.stored import is_parquet, open_verdicts, printable
@@ -29,7 +27,7 @@ def run_redecide(
     if target and parquet and all(map(is_parquet, paths)):
         _rewrite_parquet(paths, rewriter, target)
     else:
-        with open_output(target, None, _columns(policy) if parquet else ()) as output:
+        with open_output(target, None, [resolve_name(policy.kind.verdict), DeadLetter] if parquet else ()) as output:
             if workers != 1 and all(map(worth_sharing, paths)):
                 output.file.writelines(lines for path in paths for lines in rewrite_blocks(path, rewriter, workers))
                 output.file.flush()
@@ -65,11 +63,3 @@ def _rewrite_parquet(paths: Sequence[str], rewriter: Rewriter, target: Path) -> 
         if target.exists():
             whole.chmod(target.stat().st_mode)
         whole.replace(target)
-
-
-def _columns(policy: Policy) -> list[type[BaseModel]]:
-    from policies.json.records import JsonVerdict
-    from policies.pages.verdict import Verdict
-
-    verdicts: dict[str, type[BaseModel]] = {"pages": Verdict, "json": JsonVerdict}
-    return [verdicts[policy.records], DeadLetter] if policy.records in verdicts else []

@@ -11,6 +11,7 @@ STAGES = {
 }
 
 KIND = RecordKind(
+    verdict="policies.curate.panel:StageVerdict",
     facts={"stage": str, "read_in_full": bool},
     actions=(*(action for actions in STAGES.values() for action in actions), REVIEW),
     clean="select",

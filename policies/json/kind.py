@@ -1,3 +1,3 @@
 from policies.kinds import RecordKind
 
-KIND = RecordKind(facts={}, keys=("fields",))
+KIND = RecordKind(verdict="policies.json.records:JsonVerdict", facts={}, keys=("fields",))

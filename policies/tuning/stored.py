@@ -64,9 +64,10 @@ def open_verdicts(paths: Sequence[str], policy: Path | None) -> tuple[Policy, It
         try:
             if isinstance(message, Message) and (name := parse(message)[0].policy):
                 builtin = {path.stem: path for path in BUILTIN.glob("*.yaml")}.get(name.partition("@")[0])
-                if builtin:
-                    return load_policy(builtin), chain(head, messages)
-                raise ValueError("the verdicts are not of a built-in policy: give theirs with --policy")
+                # An edited copy keeps the name, and the built-in one would undo its edits.
+                if builtin and (found := load_policy(builtin)).id == name:
+                    return found, chain(head, messages)
+                raise ValueError(printable(f"the verdicts are of {name[:60]}, not of a built-in policy: give --policy"))
         except BadRecord as problem:
             cause = cause or f" ({place(message.source)}: {problem})"
         if len(head) == MAX_LEADING_DEAD_LETTERS:

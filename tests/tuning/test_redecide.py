@@ -1,9 +1,11 @@
 import json
+from pkgutil import resolve_name
 
 import numpy as np
 import pyarrow.parquet as pq
 import pytest
 
+from policies.kinds import KINDS
 from policies.loading import builtin_path, load_policy
 from policies.pages.verdict import Verdict
 from policies.tuning.blocks import worth_sharing
@@ -147,6 +149,19 @@ def test_bad_lines_become_dead_letters_and_a_newer_schema_stops_the_run(tmp_path
     assert result.exit_code == 2
     assert "upgrade" in result.stderr
     assert "both an input and an output" in run("redecide", path, "-o", path).stderr
+
+
+def test_the_built_in_policy_never_replaces_an_edited_copy_unasked(tmp_path):
+    tuned = load_policy(changed(tmp_path, ("at_least: 0.85", "at_least: 0.45")))
+    result = run("redecide", write(tmp_path / "in.jsonl", [verdict("a", stored(injection=0.5), policy=tuned)]))
+    assert (result.exit_code, result.stdout) == (2, "")
+    assert tuned.id in result.stderr
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_every_kind_of_verdict_has_parquet_columns(tmp_path, kind):
+    write_parquet([], tmp_path / "o.parquet", [resolve_name(KINDS[kind].verdict), DeadLetter])
+    assert set(pq.read_schema(tmp_path / "o.parquet").names) > {"action", "answers", "asked"}
 
 
 def test_the_worst_of_several_windows_vouches_only_for_what_it_was_worst_at(tmp_path):
