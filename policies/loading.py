@@ -45,7 +45,7 @@ def load_policy(path: Path, records: str | None = None) -> Policy:
     except ValidationError as error:
         raise document.error(_shape_mistakes(error)) from None
     if records and policy.records != records:
-        raise document.error([(("records",), f"must be {records} for this command")])
+        raise document.error([(("records",), f"this command needs a policy with `records: {records}`")])
     if mistakes := list(_mistakes(policy)):
         raise document.error(mistakes)
     return policy

@@ -9,8 +9,6 @@ from policies.masking import find_personal, mask_json
 class MaskSecrets:
     """Masks every state on its way to `model`. Callers see answers about their own states."""
 
-    remote = True
-
     def __init__(self, model: Model) -> None:
         self.name = model.name
         self.model = model

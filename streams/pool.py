@@ -24,6 +24,8 @@ Value = TypeVar("Value")
 START_TIMEOUT_S = 120
 WARM_UP_S = 10
 """Added to the deadline of a process's first item, which pays for whatever the function loads on first use."""
+EXTRA_S_PER_MIB = 6
+"""The deadline is for hangs, and honest work grows with an item's size."""
 MAX_CHUNK = 8
 _PR_SET_PDEATHSIG = 1
 # A supervisor may signal every process of a service. Stopping is the parent's decision.
@@ -54,10 +56,14 @@ class ProcessPool(Generic[Item, Value]):
         workers: int | None = None,
         deadline_s: float = 30,
         *,
+        size: Callable[[Item], int] = lambda _: 0,
         recycle_after: int = 5000,
     ) -> None:
+        def deadline(item: Item) -> float:
+            return deadline_s + EXTRA_S_PER_MIB * (size(item) >> 20)
+
         pickled = pickle.dumps(function)
-        self._workers = [_Worker(pickled, deadline_s, recycle_after) for _ in range(workers or usable_cores())]
+        self._workers = [_Worker(pickled, deadline, recycle_after) for _ in range(workers or usable_cores())]
         self._jobs: SimpleQueue[tuple[Sequence[Item], Future] | None] = SimpleQueue()
         self._threads: list[threading.Thread] = []
         self._lock = threading.Lock()
@@ -120,8 +126,8 @@ def _settle(future: Future, function: Callable[..., object], *arguments: object)
 class _Worker:
     """One process at a time, and the parent's end of its pipe."""
 
-    def __init__(self, function: bytes, deadline_s: float, recycle_after: int) -> None:
-        self._function, self._deadline_s, self._recycle_after = function, deadline_s, recycle_after
+    def __init__(self, function: bytes, deadline: Callable[[Any], float], recycle_after: int) -> None:
+        self._function, self._deadline, self._recycle_after = function, deadline, recycle_after
         self._process: subprocess.Popen | None = None
         self._served = 0
         self._closed = False
@@ -160,7 +166,9 @@ class _Worker:
                 self._exchange(items, results)
             except TimeoutError:
                 self.stop()
-                results.append(BadRecord(f"processing passed its deadline of {self._deadline_s:g} s"))
+                results.append(
+                    BadRecord(f"processing passed its deadline of {self._deadline(items[len(results)]):g} s")
+                )
             except (EOFError, ConnectionError):
                 ending = self.stop()
                 self._check_open()
@@ -177,7 +185,7 @@ class _Worker:
     def _exchange(self, items: Sequence[Any], results: list[Any]) -> None:
         self._pipe.send(items[len(results) :])
         while len(results) < len(items):
-            if not self._pipe.poll(self._deadline_s + (0 if self._served else WARM_UP_S)):
+            if not self._pipe.poll(self._deadline(items[len(results)]) + (0 if self._served else WARM_UP_S)):
                 raise TimeoutError
             try:
                 result = self._pipe.recv()

@@ -21,6 +21,8 @@ from streams.inputs import STDIN, AnyPath, path_text
 from streams.messages import Result
 
 KEY_DIGITS = 16
+OTHER_FORMATS = (".csv", ".tsv", ".xlsx", ".pq", ".arrow", ".feather", ".warc", ".bz2", ".xz", ".zip", ".zstd", ".lz4")
+"""JSON Lines under such a name would fail in the next program, after the run."""
 NOWHERE = Path(os.devnull)
 
 
@@ -140,12 +142,18 @@ def _remove_abandoned(path: Path) -> None:
 
 
 def check_outputs(outputs: Sequence[Path | None], inputs: Iterable[AnyPath]) -> None:
-    """Refuses an output that is an input, a folder or another output. None stands for standard output."""
+    """Refuses an output that is an input, a folder, another output or unwritable. None stands for standard output."""
     files = [path.resolve() for path in outputs if path and not path.is_char_device()]
     if len(set(files)) < len(files):
         raise ValueError("two outputs have the same name")
     if folder := next((path for path in files if path.is_dir()), None):
         raise ValueError(f"{path_text(folder)} is a folder: an output needs a file name")
+    for file in (path for path in outputs if path and str(path) != "-" and not _is_stream(path)):
+        if file.suffix.lower() in OTHER_FORMATS:
+            raise ValueError(f"Tamis does not write {file.suffix} files: results are JSON Lines, or Parquet")
+        above = next(parent for parent in file.resolve().parents if parent.exists())
+        if not (file.exists() or (above.is_dir() and os.access(above, os.W_OK))):
+            raise ValueError(f"cannot write {path_text(file)}: {path_text(above)} is not a writable folder")
     written = {_identity(1 if path is None or str(path) == "-" else path) for path in outputs} - {None}
     for path in inputs if written else ():
         if _identity(0 if path == STDIN else path) in written:

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from functools import partial
-from importlib.metadata import version
 from pathlib import Path
 from typing import NamedTuple
 
@@ -13,6 +12,7 @@ from streams.messages import DeadLetter, Message, Result, Source
 from streams.progress import show_progress
 from streams.writers import check_outputs, open_output
 from tamis.models import load_model
+from tamis.pages import PageFileSettings, run_identity, run_pages
 from tamis.requests import ApiError, parse_request
 from tamis.settings import ModelSettings
 
@@ -42,7 +42,6 @@ def run_requests(path: str, settings: ModelSettings, target: Path | None) -> fil
 def run_records(path: str, settings: ModelSettings, target: Path | None, policy_path: Path) -> files.Tally:
     from policies.json.records import MAX_RECORD_BYTES, JsonHandler, JsonVerdict
     from policies.loading import load_policy
-    from tamis.pages import PageFileSettings, run_pages
 
     policy = load_policy(policy_path)
     if policy.records == "pages":
@@ -64,8 +63,7 @@ def _start(paths: list[str], settings: ModelSettings, target: Path | None) -> tu
     files.survey(paths, tally)  # A missing file is reported before the model loads.
     check_outputs([target], paths)
     model = load_model(settings)
-    identity = version("tamis"), settings.model_dump(exclude={"batch_tokens"}), model.name
-    return model, tally, files.survey(paths, tally, *identity)
+    return model, tally, files.survey(paths, tally, *run_identity(settings, model.name))
 
 
 def _answer(model: Model, lines: Sequence[Message | Unread]) -> list[Result]:
@@ -90,6 +88,10 @@ def _parse(line: Message | Unread) -> Request | Result:
 def _result(outcome: Response | Refusal, source: Source) -> Result:
     if isinstance(outcome, Refusal):
         return _error(outcome.message, source, outcome.code)
+    if not outcome.answers:
+        return _error(
+            f"{outcome.model} answered none of the questions: choose Decider with --model", source, "unanswered"
+        )
     return Result("done", (), outcome.model_dump_json().encode())
 
 

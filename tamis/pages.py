@@ -6,10 +6,9 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from importlib.metadata import version
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
+from typing import TYPE_CHECKING, Any, Literal, Self
 
-from pydantic import Field, field_validator, model_validator
-from pydantic_settings import NoDecode
+from pydantic import Field, model_validator
 
 from streams.pages.crawlers import MAX_PAGE_BYTES, Crawler
 from tamis.settings import ModelSettings, Settings
@@ -26,23 +25,16 @@ if TYPE_CHECKING:
 
 # A run may be resumed under other values of these, since no verdict depends on them.
 _PACE_ONLY = {"output", "report", "workers", "cache_size", "batch_tokens"}
+_PACE_ONLY |= {"model_api_key", "model_concurrency", "model_timeout_s"}
 
 
 class PageFormatSettings(Settings):
     crawler: Crawler = Field("default", description="Whose JSON records these are.")
-    field: Annotated[list[str], NoDecode] = Field(
+    field: list[str] = Field(
         [], description="NAME=PATH: where a record keeps a part of the page, such as html=response.body. Repeatable."
     )
     base64: bool = Field(False, description="The html field holds bytes in base64.")
     max_page_bytes: int = Field(MAX_PAGE_BYTES, gt=0, description="A larger page becomes a dead letter.")
-
-    @field_validator("field", mode="before")
-    @classmethod
-    def _as_list(cls, value: Any) -> Any:
-        """TAMIS_FIELD separates its pairs with spaces; TOML and Python may give a table."""
-        if isinstance(value, Mapping):
-            return [f"{name}={path}" for name, path in value.items()]
-        return value.split() if isinstance(value, str) else value
 
     @model_validator(mode="after")
     def _check_mapping(self) -> Self:
@@ -54,8 +46,8 @@ class PageFormatSettings(Settings):
 
         fields: dict[str, str] = {}
         for pair in self.field:
-            name, _, path = pair.partition("=")
-            if not path:
+            name, sign, path = pair.partition("=")
+            if not sign or "=" in path:
                 raise ValueError(f"--field {pair}: write NAME=PATH, such as html=response.body")
             fields[name] = f"{fields[name]},{path}" if name in fields else path
         return PageFormat(self.crawler, fields, self.base64, self.max_page_bytes)
@@ -67,12 +59,19 @@ class PageSettings(PageFormatSettings, ModelSettings):
         "trafilatura", description="Finds the main text. Resiliparse is much faster and a little less exact."
     )
     workers: int | None = Field(None, gt=0, description="Extraction processes. Default: one for each core.")
-    deadline_s: float = Field(30, gt=0, le=86_400, description="A page that takes longer to extract is a dead letter.")
+    deadline_s: float = Field(
+        30, gt=0, le=86_400, description="A page that takes longer to extract, with 6 s more a MiB, is a dead letter."
+    )
 
 
 class PageFileSettings(PageSettings):
     output: Path | None = Field(None, description="Write here: .jsonl, .jsonl.gz, .jsonl.zst or .parquet.")
     report: Path | None = Field(None, description="Write a self-contained HTML report here.")
+
+
+def run_identity(settings: Settings, *names: str) -> tuple[object, ...]:
+    """What an interrupted run must share with this one, besides its inputs, for its results to be kept."""
+    return version("tamis"), settings.model_dump(exclude=_PACE_ONLY), *names
 
 
 @contextmanager
@@ -121,6 +120,7 @@ def run_pages(
 ) -> Tally:
     """A quiet run prints nothing: no progress and, without an output file, no results."""
     from policies.pages.report import PageReport
+    from policies.pages.sorter import masked_if_dead
     from policies.pages.verdict import Verdict
     from streams import files
     from streams.messages import DeadLetter
@@ -131,7 +131,7 @@ def run_pages(
     target = settings.output or (NOWHERE if quiet else None)
     inputs, paths = split_inputs(inputs)
     tally = files.Tally()
-    items = read_inputs(inputs, settings.page_format(), tally.skipped, tally.on_read)
+    items = map(masked_if_dead, read_inputs(inputs, settings.page_format(), tally.skipped, tally.on_read))
     read = [*paths, *filter(None, [settings.policy])]
     check_outputs([target, *filter(None, [settings.report])], list_files(read))
     report = PageReport()
@@ -140,7 +140,7 @@ def run_pages(
         observers = [*observers, report.add]
 
     with open_sorter(settings) as sorter:
-        identity = version("tamis"), settings.model_dump(exclude=_PACE_ONLY), sorter.policy.id, sorter.model.name
+        identity = run_identity(settings, sorter.policy.id, sorter.model.name)
         key = files.survey(list_files(paths), tally, *identity) if inputs == paths else None
         progress: AbstractContextManager = nullcontext() if quiet else show_progress(tally, "pages", target)
         with progress, open_output(target, key, [Verdict, DeadLetter]) as output:

@@ -17,8 +17,6 @@ PROBE = Noul(instructions="Is the text about a mill?")
 
 
 class Hosted:
-    remote = True
-
     def __init__(self, target: Target, concurrency: int, timeout_s: float) -> None:
         self._target = target
         self._root = target.url.rpartition("/")[0]

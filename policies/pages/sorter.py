@@ -1,7 +1,7 @@
 """Pages in, verdicts out: the one handler behind files and Kafka."""
 
 from collections.abc import Sequence
-from typing import Self
+from typing import Self, TypeVar
 
 from model_runtime.protocol import Model
 from policies.asking import Answered, Asker
@@ -17,10 +17,13 @@ from streams.messages import BadRecord, DeadLetter, Message, Result, Source
 from streams.metrics import timed
 from streams.pages.extract import Extractor
 from streams.pages.fields import PageFormat, record_id
+from streams.pages.readers import item_size
 from streams.pages.records import Fetched
 from streams.pool import ProcessPool
 
-__all__ = ["PageSorter", "load_page_policy"]
+__all__ = ["PageSorter", "load_page_policy", "masked_if_dead"]
+
+Item = TypeVar("Item")
 
 
 class PageSorter:
@@ -43,7 +46,7 @@ class PageSorter:
         questions = policy.locate.questions if policy.locate else {}
         self._locate_questions = questions if all(map(model.can_answer, questions.values())) else {}
         prepare = Preparer(policy, self._format, extractor, self._asker.reads_later_windows)
-        self._pool = ProcessPool(prepare, workers, deadline_s)
+        self._pool = ProcessPool(prepare, workers, deadline_s, size=item_size)
 
     def __enter__(self) -> Self:
         self._pool.__enter__()
@@ -66,7 +69,7 @@ class PageSorter:
             return [
                 self._dead_letter(item, page)
                 if isinstance(page, BadRecord)
-                else self._verdict(page, *next(findings), item.source)
+                else self._verdict(page, *next(findings), item)
                 for item, page in zip(items, prepared, strict=True)
             ]
 
@@ -80,7 +83,9 @@ class PageSorter:
         spans = dict(zip(wanted, locate(self.model, self._locate_questions, list(wanted.values())), strict=True))
         return [spans.get(index) for index in range(len(pages))]
 
-    def _verdict(self, page: Prepared, answered: Answered, spans: list[Found] | None, source: Source) -> Result:
+    def _verdict(
+        self, page: Prepared, answered: Answered, spans: list[Found] | None, item: Message | Fetched
+    ) -> Result:
         title, body = page.title, page.body
         if spans:
             shift = len(title) + 1
@@ -106,13 +111,25 @@ class PageSorter:
             located=located,
             model=answered.model,
             policy=self.policy.id,
-            source=source,
+            source=_source(item.page.id, item.source) if isinstance(item, Fetched) else item.source,
         )
         return verdict.result()
 
     def _dead_letter(self, item: Message | Fetched, problem: BadRecord) -> Result:
-        identifier = record_id(item, self._format)
-        return DeadLetter(id=identifier and mask_id(identifier), reasons=[str(problem)], source=item.source).result()
+        letter = DeadLetter(id=record_id(item, self._format), reasons=[str(problem)], source=item.source)
+        return masked_if_dead(letter).result()
+
+
+def masked_if_dead(item: Item) -> Item:
+    """A reader's dead letter never reaches the sorter, and its id may be a URL or a file's name."""
+    if not (isinstance(item, DeadLetter) and item.id):
+        return item
+    return item.model_copy(update={"id": mask_id(item.id), "source": _source(item.id, item.source)})
+
+
+def _source(identifier: str | None, source: Source) -> Source:
+    """A saved page's path is its id, and wget puts the URL's query in it."""
+    return source | {"path": mask_id(identifier)} if identifier and source.get("path") == identifier else source
 
 
 def _within(spans: list[Found], start: int, end: int) -> list[Found]:

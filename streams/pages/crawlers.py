@@ -15,7 +15,10 @@ DEFAULT: Mapping = {
         *("metadata.sourceURL", "metadata.source_url"),
     ),
     "status": (
-        *("status_code", "statusCode", "http_status", "status"),
+        "redirected_status_code",  # Crawl4AI's status_code is that of the first hop.
+        *("status_code", "statusCode", "http_status", "httpStatus", "http_status_code", "httpStatusCode"),
+        *("response_status", "response.status_code", "response.statusCode", "response.status", "status"),
+        "crawl.httpStatusCode",
         *("metadata.statusCode", "metadata.status_code", "metadata.fetch.statusCode"),
     ),
     "content_type": ("content_type", "contentType", "metadata.contentType", "metadata.content_type"),

@@ -4,8 +4,9 @@ import base64
 import hashlib
 import json
 import re
+from collections import defaultdict
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 from pydantic import ValidationError
@@ -31,6 +32,9 @@ _BINARY = re.compile(
 )
 _CONTROL = re.compile(r"[\x00-\x08\x0e-\x1a\x1c-\x1f]")
 _BASE64 = re.compile(r"(?:[A-Za-z0-9+/]{16,}+\r?\n)*+[A-Za-z0-9+/]*+=*+\s*+")
+_DOCUMENT = re.compile(r"[\s\ufeff]*+<(?:!doctype\s+html|html)[\s>]", re.IGNORECASE)
+_NOT_A_PAGE = re.compile(r"\w+/(?:[\w.-]+\+|x-)?(?:json|javascript|ecmascript|css)\b", re.IGNORECASE)
+_REDIRECTS = (301, 302, 303, 307, 308)
 _STATUS = re.compile(r"\s*(?:HTTP/[\d.]+ )?(-?\d{1,3})(?:\.0)?(?:\s[^\d]*)?")
 
 
@@ -56,7 +60,7 @@ class PageFormat:
 
     @cached_property
     def mapping(self) -> Mapping:
-        own = {name: tuple(path.strip() for path in paths.split(",")) for name, paths in self.fields.items()}
+        own = {name: tuple(filter(None, map(str.strip, paths.split(",")))) for name, paths in self.fields.items()}
         # A user who names the body wants that one read, even if the record has another in a default place.
         displaced: Mapping = dict.fromkeys(_BODIES, ()) if own.keys() & _BODIES else {}
         return DEFAULT | PRESETS[self.crawler] | displaced | own
@@ -127,10 +131,12 @@ def _parse(message: Message, page_format: PageFormat) -> Page:
 def _map(record: dict[str, Any], page_format: PageFormat) -> Page:
     mapping = page_format.mapping
     found = {name: _first(record, paths) for name, paths in mapping.items()}
-    headers = {key.lower(): value for key, value in found["headers"].items()} if type(found["headers"]) is dict else {}
+    headers = _headers(next(filter(None, map(partial(_lookup, record, missing=None), mapping["headers"])), None))
     url = _string(found["url"], "url")
-    content_type = _string(_joined(headers.get("content-type")) or found["content_type"], "content_type")
+    content_type = _string(headers.get("content-type") or found["content_type"], "content_type")
     html, encoded, text = (_string(found[name], name) for name in _BODIES)
+    if text and not (html or encoded) and _DOCUMENT.match(text):  # As `requests` names a body.
+        html = text
     if page_format.base64 and html:
         html, encoded = None, html
     if encoded and not html:
@@ -138,7 +144,11 @@ def _map(record: dict[str, Any], page_format: PageFormat) -> Page:
         html = decode_html(_unbase64(encoded), f"text/html; charset={found['encoding']}" if charset else content_type)
     elif html and len(html) >= 16 and _BASE64.fullmatch(html):
         raise BadRecord("the body is base64, not HTML: pass --base64")
+    elif html and html.startswith(("b'", 'b"')) and html.endswith(html[1]):
+        raise BadRecord("the body is a Python bytes literal: have the crawler decode it, or store it in base64")
     status = _status(found["status"])
+    if status in _REDIRECTS and record.get("redirected_url") not in (None, "", record.get("url")):
+        status = None  # The redirect was followed, and the body is its target's.
     failed = _flag(found["success"]) is False or (status is not None and status < 100)
     if not (html or text):
         declared = any(_lookup(record, path) is not _ABSENT for name in _BODIES for path in mapping[name])
@@ -148,6 +158,8 @@ def _map(record: dict[str, Any], page_format: PageFormat) -> Page:
         )
         if elsewhere or not (declared or failed or (status or 200) != 200):
             raise BadRecord(_UNMAPPED)
+    elif not failed:
+        _check_body(record, page_format, html, content_type, status)
     producer = {path: value for path in mapping["producer"] if (value := _first(record, (path,))) is not None}
     return Page(
         id=_id(found["id"]),
@@ -156,26 +168,39 @@ def _map(record: dict[str, Any], page_format: PageFormat) -> Page:
         content_type=content_type,
         html=html,
         text=None if html else text,
-        robots=_string(_joined(headers.get("x-robots-tag")), "headers"),
+        robots=_string(headers.get("x-robots-tag"), "headers"),
         truncated=bool(_flag(found["truncated"])),
         fetch_failed=failed,
         producer=json.loads(_whole(json.dumps(producer, ensure_ascii=False))),
     )
 
 
+def _check_body(
+    record: dict[str, Any], page_format: PageFormat, html: str | None, content_type: str | None, status: int | None
+) -> None:
+    """Refuses what would otherwise be judged, without a sign, as a page that was fetched well."""
+    if record.keys() >= {"schema", "action", "reasons"} and "text" not in page_format.fields:
+        raise BadRecord("the record is a verdict, not a page: see tamis redecide, or pass --field text=text")
+    paths = page_format.mapping["status"] if "status" in page_format.fields else ()
+    if paths and all(_lookup(record, path) is _ABSENT for path in paths):
+        raise BadRecord(f"the record has no field {','.join(paths)}, which --field status names")
+    if html and (status or 200) < 300 and _NOT_A_PAGE.match(content_type or "") and "<" not in html[:256].lstrip()[:2]:
+        raise BadRecord("the body is JSON, a script or a style sheet by its content type, not HTML or text")
+
+
 _ABSENT = object()
 
 
-def _lookup(value: Any, path: str) -> Any:
+def _lookup(value: Any, path: str, missing: Any = _ABSENT) -> Any:
     """A key may itself hold dots, as StormCrawler's do, and a number indexes a list."""
     if isinstance(value, list):
         value = {str(index): each for index, each in enumerate(value)}
     if not isinstance(value, dict):
-        return _ABSENT
+        return missing
     if path in value:
         return value[path]
     head, dot, rest = path.partition(".")
-    return _lookup(value.get(head), rest) if dot else _ABSENT
+    return _lookup(value.get(head), rest, missing) if dot else missing
 
 
 def _first(record: dict[str, Any], paths: tuple[str, ...]) -> Any:
@@ -188,8 +213,16 @@ def _first(record: dict[str, Any], paths: tuple[str, ...]) -> Any:
     return None
 
 
-def _joined(header: Any) -> Any:
-    return ", ".join(map(str, header)) if isinstance(header, list) else header
+def _headers(stored: Any) -> dict[str, str]:
+    """From an object, a list of pairs, HAR's list of objects, or lines. A repeated header's values are joined."""
+    if isinstance(stored, str):
+        stored = [line.partition(":")[::2] for line in stored.splitlines()]
+    values: dict[str, list[Any]] = defaultdict(list)
+    for pair in stored.items() if isinstance(stored, dict) else stored if isinstance(stored, list) else ():
+        match pair:
+            case {"name": str(name), "value": value} | (str(name), value) if value is not None:
+                values[name.lower()] += value if isinstance(value, list) else [value]
+    return {name: ", ".join(map(str, each)).strip() for name, each in values.items()}
 
 
 def _whole(text: str) -> str:
@@ -214,7 +247,7 @@ def _status(value: Any) -> int | None:
         return None
     if match := _STATUS.fullmatch(str(value)[:100]):
         return int(match[1])
-    raise BadRecord("the field status is not an HTTP status code: say where that is with --field status=PATH")
+    raise BadRecord("the field status is not an HTTP status code: give --field status=PATH, or status= for none")
 
 
 def _flag(value: Any) -> bool | None:

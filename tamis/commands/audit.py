@@ -22,7 +22,8 @@ def audit_rules(settings: AuditFileSettings, logs: Logs = None) -> int:
     from streams.messages import Result
     from streams.writers import check_outputs, open_output
 
-    check_outputs([settings.output, Path(settings.db)], [*map(str, [*(logs or []), *settings.labels])])
+    database = [] if "://" in settings.db else [Path(settings.db)]
+    check_outputs([settings.output, *database], [*map(str, [*(logs or []), *settings.labels])])
     with open_output(settings.output, None) as output:
         records = audit(logs or [], settings)
         output.write([Result(record["record_type"], (), orjson.dumps(record)) for record in records])

@@ -11,9 +11,10 @@ import pytest
 
 import tamis.decide
 import tamis.models
+from model_runtime.protocol import Response
 from policies.pages.verdict import Verdict
 from streams.messages import DeadLetter
-from tamis.pages import PageSettings, sort_pages
+from tamis.pages import PageSettings, run_identity, sort_pages
 from tamis.settings import ModelSettings
 from tests.files import fake
 
@@ -112,7 +113,37 @@ def test_one_call_streams_dicts_to_a_file(fake_model, tmp_path):
     assert (results[:], results[-1]) == (written, written[-1])
 
 
-@pytest.mark.parametrize(("field", "cause"), [("html", "NAME=PATH"), ("body=a", "no field body")])
+def test_the_name_of_a_saved_page_is_masked_wherever_it_appears(fake_model, tmp_path):
+    for number, body in enumerate([PROSE, "%PDF-1.4", PROSE * 9]):
+        (tmp_path / f"{number}?to=jo@example.org&token=a1b2c3&.html").write_text(body)
+    results = sort_pages(tmp_path, max_page_bytes=1000, extractor="resiliparse", workers=1)
+    assert [each.action for each in results] == ["keep", "error", "error"]
+    for each in results:
+        assert each.id == each.source["path"]
+        assert "?to=[EMAIL]&token=[SECRET]&" in each.id
+
+
+@pytest.mark.parametrize(("name", "cause"), [("in.jsonl/out.jsonl", "not a writable folder"), ("out.csv", "csv")])
+def test_an_output_that_cannot_be_written_is_refused_before_the_model_loads(tmp_path, name, cause):
+    with pytest.raises(ValueError, match=cause):
+        sort_pages(write_lines(tmp_path / "in.jsonl", [page(0)]), tmp_path / name, model="no such model")
+
+
+def test_a_gentler_pace_does_not_restart_a_run():
+    gentle = PageSettings(model_concurrency=2, model_timeout_s=300, cache_size=0)
+    assert run_identity(gentle) == run_identity(PageSettings()) != run_identity(PageSettings(mode="separate"))
+
+
+def test_a_request_that_the_model_cannot_answer_at_all_is_an_error(monkeypatch, fake_model, tmp_path):
+    monkeypatch.setattr(fake.FakeModel, "respond", lambda *_: Response(model="fake@1", answers={}, unanswered=["q"]))
+    tally = tamis.decide.run_requests(str(ROOT / "examples/requests.jsonl"), ModelSettings(), tmp_path / "out.jsonl")
+    assert tally.actions == {"error": 3}
+    assert "fake@1 answered none" in (tmp_path / "out.jsonl").read_text()
+
+
+@pytest.mark.parametrize(
+    ("field", "cause"), [("html", "NAME=PATH"), ("html=a url=b", "NAME=PATH"), ("body=a", "no field body")]
+)
 def test_a_wrong_mapping_is_named(field, cause):
     with pytest.raises(ValueError, match=cause):
         PageSettings(field=[field])

@@ -47,6 +47,8 @@ def parse(record, **options):
             {"crawler": "firecrawl"},
             {"rawHtml": HTML, "html": "<p>less</p>", "metadata": {"sourceURL": URL, "statusCode": 404}},
         ),
+        ({}, {"url": "x", "redirected_url": URL, "status_code": 301, "redirected_status_code": 404, "html": HTML}),
+        ({}, {"url": URL, "response": {"status": 404}, "text": HTML}),
         ({}, {"raw_html": HTML, "metadata": {"source_url": URL, "status_code": 404}}),
         (
             {"fields": {"html": "got.0.body", "status": "code", "url": "a.b"}},
@@ -71,6 +73,31 @@ def test_identifiers_headers_and_flags_pass_through():
     assert (page.robots, page.truncated) == ("noindex, nofollow", True)
 
 
+@pytest.mark.parametrize(
+    "headers",
+    [
+        [["X-Robots-Tag", "noindex"], ["Content-Type", TYPE]],
+        [{"name": "x-robots-tag", "value": "noindex"}, {"name": "content-type", "value": TYPE}],
+        f"HTTP/1.1 200 OK\r\nContent-Type: {TYPE}\r\nX-Robots-Tag: noindex\r\n",
+    ],
+)
+def test_spellings_of_headers(headers):
+    page = parse({"html": HTML, "headers": headers})
+    assert (page.robots, page.content_type) == ("noindex", TYPE)
+
+
+def test_a_redirect_counts_only_if_it_was_not_followed():
+    record = {"url": URL, "status_code": 301, "html": HTML}
+    statuses = [parse(record | {"redirected_url": target}).status for target in (None, URL, f"{URL}/b")]
+    assert statuses == [301, 301, None]
+
+
+def test_a_status_may_be_null_or_left_unread():
+    assert parse({"html": HTML, "code": None}, fields={"status": "code"}).status is None
+    assert parse({"html": HTML, "status": "fetched"}, fields={"status": ""}).status is None
+    assert parse({"html": '{"a": 1}', "content_type": "application/json", "status": 404}).status == 404
+
+
 def test_pages_without_html():
     assert parse({"text": "Words"}).text == "Words"
     assert parse({"html": ""}).html is None
@@ -90,6 +117,10 @@ def test_pages_without_html():
         ({"html": HTML}, {"base64": True}, "not valid base64"),
         ({"html": {"a": 1}}, {}, "html is not a string"),
         ({"html": HTML, "status": "fetched"}, {}, "not an HTTP status"),
+        ({"html": HTML, "code": 404}, {"fields": {"status": "cod"}}, "no field cod"),
+        ({"html": str(HTML.encode())}, {}, "bytes literal"),
+        ({"html": '{"a": 1}', "content_type": "application/ld+json"}, {}, "JSON"),
+        ({"schema": 1, "action": "drop", "reasons": [], "text": "Words"}, {}, "is a verdict"),
         ({"html": "%PDF-1.7\n1 0 obj"}, {}, "PDF"),
         ({"html": "<html><head></head><body><p>%PDF-1.4 1 0 obj"}, {}, "PDF"),
         ({"html_base64": base64.b64encode(random.Random(0).randbytes(3000)).decode()}, {}, "binary"),

@@ -32,6 +32,11 @@ def test_loading_on_first_use_does_not_count_against_a_short_deadline():
         assert pool.map([0.3]) == [None]
 
 
+def test_a_large_item_has_more_time():
+    with ProcessPool(time.sleep, 1, deadline_s=0.05, size=lambda _: 5 << 20) as pool:
+        assert pool.map([0, 0.3]) == [None, None]
+
+
 def test_threads_get_their_own_results_in_order():
     with ProcessPool(abs, 2) as pool, ThreadPoolExecutor(4) as threads:
         batches = [list(range(start, start + 100)) for start in range(0, 800, 100)]

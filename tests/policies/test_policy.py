@@ -124,7 +124,7 @@ def test_the_questions_are_short():
         ("otherwise: keep", "otherwise: keep\nrule: 1", "rule: unknown key"),
         ("otherwise: keep", "otherwise: kep", "otherwise: unknown action 'kep'"),
         ("version: 1", "version: 2", "version: this Tamis reads version 1, not 2"),
-        ("records: pages", "records: json", "records: must be pages"),
+        ("records: pages", "records: json", "needs a policy with `records: pages`"),
         ("  junk:", "  wall:", "rules.wall: appears twice"),
         ("      games:", "      adult:", "questions.topic.criteria.adult: appears twice"),
         ("at_least: 0.85", "at_least: 85", "rules.injection.when[0].at_least: must be between 0 and 1"),
