@@ -100,7 +100,7 @@ def run_rollouts(paths: Sequence[Path], settings: RolloutSettings) -> Tally:
 
 def _survey_sessions(shelf: Shelf, diagnosis: Diagnosis, tally: Tally) -> None:
     """Counts what will give no line, and stops a run with a mistyped field before the model's time is spent."""
-    from policies.rollouts.shelf import OPTED_OUT
+    from streams.agents.opt_outs import OPTED_OUT
 
     sessions = rewards = times = idle = 0
     for rollout in shelf.rollouts():

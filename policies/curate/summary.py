@@ -9,8 +9,8 @@ import numpy as np
 from policies.curate.case import CONTEXT, CORRECT, IMITATE, Case
 from policies.curate.privacy import NOT_WHOLE, PATTERN
 from policies.curate.tool_errors import AGENT, INFRASTRUCTURE
-from policies.rollouts.shelf import OPTED_OUT
 from policies.tuning.intervals import Estimate, group_codes, proportion
+from streams.agents.opt_outs import OPTED_OUT
 
 BY_MODEL, UNCHECKED = "model", "unchecked"
 _EXCLUSIONS = {

@@ -6,15 +6,14 @@ import unicodedata
 from pathlib import Path
 from typing import Any
 
-from streams.agents.values import flag, listed, loads, mapping
+from streams.agents.opt_outs import KEY, opts_out
+from streams.agents.values import loads, mapping
 from streams.lines import read_lines
 from streams.messages import BadRecord, Message
 
 ID_KEYS = ("session_id", "sessionId", "conversation_id", "trajectory_id", "instance_id", "id")
-_HOLDERS = ("metadata", "request", "payload", "extra")
-_KEY = r"opt(?:ed)?[_ -]?out"
-_IS_KEY, _MENTIONED = re.compile(_KEY, re.IGNORECASE), re.compile(rb'[oO][uU][tT]"')
-_BROKEN_OPT_OUT = re.compile(rf'"{_KEY}"\s*+:\s*+(?!"?(?:false|null))'.encode(), re.IGNORECASE)
+_MENTIONED = re.compile(rb'[oO][uU][tT]\\?"')
+_BROKEN_OPT_OUT = re.compile(rf'"{KEY}"\s*+:\s*+(?!"?(?:false|null))'.encode(), re.IGNORECASE)
 _BROKEN_ID = re.compile(rf'"(?:{"|".join(ID_KEYS)})"\s*+:\s*+"?([^",}}]++)'.encode())
 _ROUNDED = re.compile(r"\d[.,]\d+E\+\d+", re.IGNORECASE)
 
@@ -31,19 +30,10 @@ def ids_in(record: dict[str, Any]) -> list[str]:
     return [id_key(value) for value in values if type(value) in (str, int, float) and value != ""]
 
 
-def opts_out(record: dict[str, Any]) -> bool:
-    """Any value but a plain no counts."""
-    holders = [record, *(record.get(key) for key in _HOLDERS), *listed(record.get("messages"))]
-    values = [value for holder in holders for key, value in mapping(holder).items() if _IS_KEY.fullmatch(key)]
-    return any(
-        value and flag(value.strip() or False if isinstance(value, str) else value) is not False for value in values
-    )
-
-
 def opt_outs_in(path: str, max_bytes: int) -> tuple[set[str], set[int]]:
     """The ids and the lines of a log's opt-outs.
 
-    Readers give nothing for a record that is broken or has no message, and merge the fields of a session's records.
+    Readers give nothing for a record that is broken or has no message.
     """
     ids: set[str] = set()
     lines = set()

@@ -9,12 +9,11 @@ from pathlib import Path
 from typing import IO, NamedTuple
 
 from policies.masking import mask_id
-from policies.rollouts.opt_outs import id_key, ids_in, opt_outs_in, opts_out
+from policies.rollouts.opt_outs import id_key, ids_in, opt_outs_in
 from policies.rollouts.steps import Rollout, rollout_of
+from streams.agents.opt_outs import OPTED_OUT
 from streams.agents.reading import Logs
 from streams.agents.sessions import Session
-
-OPTED_OUT = "opted_out"
 
 
 class _Entry(NamedTuple):
@@ -46,7 +45,7 @@ class Shelf:
                 rollout.is_whole = False  # Only the file's account shows these.
             _, lines = scan(path := session.source["path"])
             places = (event.evidence for event in session.events if event.evidence.local_path == path)
-            if opts_out(session.fields | {"messages": session.messages}) or any(at.line in lines for at in places):
+            if session.opted_out or any(at.line in lines for at in places):
                 self._excluded[key] = OPTED_OUT
             elif screen and key not in self._excluded and (reason := screen(rollout)):
                 self._excluded[key] = reason
@@ -54,6 +53,8 @@ class Shelf:
             self._entries[rollout.name] = _Entry(key, self._file.tell(), len(stored), compared)
             self._file.write(stored)
         self._file.flush()
+        for first, second in filter(all, logs.ties):
+            self._heirs[_key(first)].add(_key(second))
         for file in logs.coverage:
             self._excluded |= dict.fromkeys(scan(file.path)[0], OPTED_OUT)
         self._reasons = None
@@ -87,12 +88,9 @@ class Shelf:
         return name
 
     def _link(self, key: str, session: Session) -> None:
-        path = Path(str(session.source["path"]))
         parents = {name for event in session.events for name in (event.parent_session_id, event.session_tree_id)}
-        for other in {*map(id_key, parents - {""}), *ids_in(session.fields), f"file {path.absolute()}"} - {key}:
+        for other in {*map(id_key, parents - {""}), *ids_in(session.fields)} - {key}:
             self._heirs[other].add(key)
-        if isinstance(continued := session.fields.get("continued_trajectory_ref"), str):
-            self._heirs[key].add(f"file {(path.parent / continued).absolute()}")
 
     def _spread(self) -> dict[str, str]:
         if self._reasons is None:
@@ -104,3 +102,7 @@ class Shelf:
                         self._reasons[key] = reason
                         waiting += self._heirs.get(key, ())
         return self._reasons
+
+
+def _key(session: str | Path) -> str:
+    return f"FILE {os.path.realpath(session)}" if isinstance(session, Path) else id_key(session)

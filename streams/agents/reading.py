@@ -20,7 +20,7 @@ from streams.agents.formats.openhands import OpenHands
 from streams.agents.formats.otel import OpenTelemetry
 from streams.agents.sessions import Session
 from streams.agents.tools import tool_map as parse_tool_map
-from streams.agents.transcript import LogFile, Reader
+from streams.agents.transcript import LogFile, Reader, Reference, Tie
 from streams.agents.values import loads, string
 from streams.inputs import STDIN, AnyPath, path_text
 from streams.lines import read_lines
@@ -51,6 +51,8 @@ class Logs:
         self.paths = [file for path in paths for file in _files(path)]
         self.format, self.tools, self.max_bytes = format, parse_tool_map(tool_map), max_bytes
         self.coverage: list[Coverage] = []
+        self.ties: list[Tie] = []
+        """What the logs say of which session stems from which, besides the `parent_session_id` of events."""
         self._source: Source = {}
 
     @property
@@ -89,14 +91,15 @@ class Logs:
             yield from waiting
 
     def _read(self) -> Iterator[Iterator[tuple[Session, Event]]]:
-        self.coverage = []
+        self.coverage, self.ties = [], []
         seen: Counter[str] = Counter()
-        queue, visited = deque(self.paths), set()
+        queue = deque[tuple[str, Reference | None]]((path, None) for path in self.paths)
+        visited = set()
         while queue:
-            path = queue.popleft()
+            path, origin = queue.popleft()
             if (real := os.path.realpath(path)) not in visited:
                 visited.add(real)
-                log = LogFile(Coverage(path_text(path)), self.tools, seen)
+                log = LogFile(Coverage(path_text(path)), self.tools, seen, self.ties, origin)
                 self.coverage.append(log.coverage)
                 yield self._read_file(path, log)
                 queue.extendleft(reversed(_referenced(path, log)))
@@ -157,26 +160,30 @@ def _drained(log: LogFile) -> list[tuple[Session, Event]]:
 def _files(path: AnyPath) -> list[str]:
     """A file, or the logs under a folder. A missing one stops the run before anything is read."""
     if os.fspath(path) != STDIN and Path(path).is_dir():
-        found = sorted(str(file) for file in Path(path).rglob("*") if _LOG_NAME.search(file.name) and file.is_file())
+        found: list[str] = []  # A folder that cannot be listed is among them, to be reported as not read.
+        for folder, _, names in os.walk(path, onerror=lambda error: found.append(error.filename)):
+            files = (Path(folder, name) for name in names if _LOG_NAME.search(name))
+            found.extend(str(file) for file in files if file.is_file())
         if not found:
             raise ValueError(f"{path_text(path)}: no .json, .jsonl or .ndjson file in this folder")
-        return found
+        return sorted(found)
     if os.fspath(path) != STDIN and not Path(path).exists():
         raise ValueError(f"{path_text(path)}: no such file or folder")
     return [os.fspath(path)]
 
 
-def _referenced(path: str, log: LogFile) -> list[str]:
+def _referenced(path: str, log: LogFile) -> list[tuple[str, Reference]]:
     """The files that a log continues in. A log is hostile text, so none outside its own folder is opened."""
     folder, found = Path(path).parent, []
     for reference in log.references:
-        file = folder / reference
+        file = folder / reference.path
+        log.ties.append((reference.session.id, file))
         try:
             is_inside = path != STDIN and file.is_file() and file.resolve().is_relative_to(folder.resolve())
-        except OSError:
+        except (OSError, RuntimeError):
             is_inside = False
         if is_inside:
-            found.append(str(file))
+            found.append((str(file), reference))
         else:
             log.coverage.gap("linked trajectories that are not in this folder")
     return found

@@ -14,9 +14,11 @@ class Session:
     """Where its first record is."""
     events: list[Event] = field(default_factory=list)
     fields: dict[str, Any] = field(default_factory=dict)
-    """The record's other top-level fields, such as `reward`, `opt_out`, `tools` and `labels`. Not for model input."""
+    """The record's other top-level fields, such as `reward`, `tools` and `labels`. Not for model input."""
     messages: list[Any] = field(default_factory=list)
     """For chat logs, the messages as they were written. An event's `message_index` points into them."""
+    opted_out: bool = False
+    """One of its records says so. Others, such as its parent's, may say so too: see `Logs.ties`."""
     complete: bool = False
     """No later record can add to it."""
 

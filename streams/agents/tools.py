@@ -41,7 +41,8 @@ TOOLS = {name: tool for tool, names in _BUILT_IN.items() for name in names.split
     "write_stdin": Tool("command", ("chars",)),
 }
 _ENTRY = re.compile(r"([^=]+)=(?:(command|read|write|delete|url|patch):(.+)|other)")
-_PATCH_LINE = re.compile(r"^\*\*\* (Add File|Update File|Delete File|Move to):(.*)", re.MULTILINE)
+_PATCH_LINE = re.compile(r"^[ \t]*+\*\*\* (Add File|Update File|Delete File|Move to):(.*)", re.MULTILINE)
+_RUNS_PATCH = re.compile(r"(?:^|[;&] ?)apply_?patch +<<", re.MULTILINE)
 _URL = re.compile(r"https?://[^\s'\"<>]+", re.IGNORECASE)
 _ERROR = re.compile(
     r"\s*+(?:(?:Error|ERROR|error)\s*+:|Error (?:executing|calling|invoking|running|fetching)\b|<tool_use_error>"
@@ -75,7 +76,7 @@ def classify(name: str, arguments: Any, tools: dict[str, Tool]) -> tuple[list[Fi
     if arguments in (None, "") and not gap:
         return plain, "calls without arguments"
     if tool is None:
-        suspect = isinstance(arguments, dict) and pick(arguments, "command", "cmd") is not None
+        suspect = isinstance(arguments, dict) and pick(arguments, "command", "cmd", "script") is not None
         return plain, gap or ("unmapped tools that take a command" if suspect else "unmapped tools")
     if tool.kind == "other":
         return plain, gap
@@ -128,11 +129,13 @@ def _target(tool: Tool, arguments: Any) -> Any:
 
 
 def _actions(kind: str, target: Any, arguments: Any) -> list[Fields]:
+    patch = target
     if kind == "command" and isinstance(target, list):
         words = [text_of(word) for word in target]
         if words[:1] == ["apply_patch"] and (changes := _patch(words[-1])):
             return changes
         target = words[0] if len(words) == 1 else shlex.join(words)
+        patch = words[-1] if words else ""
     if kind == "editor":
         kind = "read" if mapping(arguments).get("command") == "view" else "write"
     if isinstance(target, list):
@@ -140,7 +143,13 @@ def _actions(kind: str, target: Any, arguments: Any) -> list[Fields]:
     if not isinstance(target, str) or not target:
         return []
     if kind == "command":
-        return [{"event_type": "command.exec", "command": target}]
+        rest = pick(arguments, "args", "arguments") if isinstance(arguments, dict) else None
+        if rest and isinstance(rest, list | str):  # Some tools take the program apart from its arguments.
+            target += " " + (rest if isinstance(rest, str) else shlex.join(map(text_of, rest)))
+        return [
+            {"event_type": "command.exec", "command": target},
+            *(_patch(patch) if _RUNS_PATCH.search(patch) else ()),
+        ]
     if kind == "patch":
         return _patch(target)
     if kind == "url":

@@ -3,10 +3,12 @@
 from collections import Counter, OrderedDict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any, ClassVar, NamedTuple
 
 from streams.agents.coverage import Coverage
 from streams.agents.events import Event
+from streams.agents.opt_outs import OPTED_OUT, opts_out
 from streams.agents.sessions import Session
 from streams.agents.tools import Tool, classify, outcome
 from streams.agents.values import decoded, digest, encoded, mapping, text_of, timestamp
@@ -22,6 +24,18 @@ _SPEAKERS = {
 }
 
 
+Tie = tuple[str | Path, str | Path]
+"""Two sessions, each by an id or by its file. The second may repeat what the first holds."""
+
+
+class Reference(NamedTuple):
+    """A file that continues a session, or holds one of its sub-agents."""
+
+    path: str
+    session: Session
+    is_sub_agent: bool
+
+
 @dataclass
 class LogFile:
     """The state that the readers of one file share."""
@@ -30,11 +44,13 @@ class LogFile:
     tools: dict[str, Tool]
     seen: Counter[str]
     """How often each record has occurred in this run."""
+    ties: list[Tie]
+    origin: Reference | None
+    """How another file led to this one."""
     source: Source = field(default_factory=dict)
     """The place of the record being read."""
     made: list[tuple[Session, Event]] = field(default_factory=list)
-    references: list[str] = field(default_factory=list)
-    """Other files that this one continues in."""
+    references: list[Reference] = field(default_factory=list)
 
     def key(self, record: dict[str, Any], scope: str = "") -> str:
         """A record's identity: its content, not its place or its labels. Exact repeats are numbered."""
@@ -75,14 +91,15 @@ class Reader:
         if session_id not in self.transcripts:
             self.transcripts[session_id] = self.begin(session_id or f"ses-{key}")
         transcript = self.transcripts[session_id]
-        transcript.start(key, {"opt_out": record["opt_out"]} if "opt_out" in record else {})
+        transcript.start(key, record)
         return transcript
 
     def whole(self, session_id: str, record: dict[str, Any], *bodies: str) -> "Transcript":
         """The session that a record holds in full, under the keys `bodies`."""
         key = self.log.key(record)
         transcript = self.begin(session_id or f"ses-{key}")
-        transcript.start(key, {name: value for name, value in record.items() if name not in bodies})
+        transcript.start(key, record)
+        transcript.session.fields = {name: value for name, value in record.items() if name not in bodies}
         transcript.session.complete = True
         return transcript
 
@@ -114,11 +131,10 @@ class Transcript:
         self._waiting_index: int | None = None
         self._key, self._count, self._pointer = "", 0, ""
 
-    def start(self, key: str, fields: dict[str, Any]) -> None:
+    def start(self, key: str, record: dict[str, Any]) -> None:
         """The next events come from the record with this key. An opt-out, once seen, stays."""
         self._key, self._count = key, 0
-        opt_out = self.session.fields.get("opt_out")
-        self.session.fields |= fields | ({"opt_out": opt_out} if opt_out else {})
+        self.session.opted_out = self.session.opted_out or opts_out(record)
 
     def at(self, index: int | None, pointer: str = "", time: Any = None) -> None:
         """The next events come from this message."""
@@ -155,7 +171,7 @@ class Transcript:
         server, _, tool = name.removeprefix("mcp__").partition("__")
         if name.startswith("mcp__") and server and tool:
             fields = {"mcp_server": server, "mcp_tool": tool} | fields
-        tags = ["arguments_unread"] if gap.startswith("calls") else []
+        tags = ["arguments_unread"] if gap.startswith("calls") else ["command_unmapped"] * gap.endswith("a command")
         body = _body("tool_input", arguments)
         for action in actions:
             network = ["network"] if action["event_type"] == "network.indicator" else []
@@ -186,6 +202,8 @@ class Transcript:
         fields["evidence"] = place | {"artifact_type": self.reader.name}
         if shown:
             fields["content_preview"], fields["content_preview_truncated"] = preview(shown)
+        if self.session.opted_out:
+            fields["tags"] = [*fields.get("tags", ()), OPTED_OUT]
         self._count += 1
         self.log.made.append((self.session, Event.model_validate(self.context | fields)))
 

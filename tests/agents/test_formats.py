@@ -52,10 +52,16 @@ def test_a_gateway_log_gives_each_action_once(tmp_path):
         {"id": n, "request": {"messages": history[: 2 * n + 1]}, "response": {"choices": [{"message": reply}]}}
         for n, reply in enumerate(replies)
     ]
-    requests[0]["opt_out"], requests[2]["opt_out"] = True, False
+    requests[0]["opt_out"], requests[2]["opt_out"] = "false", True
     [session] = Logs([write(tmp_path / "a", *requests)]).sessions()
     assert commands(session.events) == ["ls", "rm a", "ls"]
-    assert (session.fields["opt_out"], len(session.messages)) == (True, 6)
+    assert (session.opted_out, len(session.messages)) == (True, 6)
+
+
+def test_a_reply_that_the_gateway_did_not_log_is_read_from_the_next_request(tmp_path):
+    first = {"messages": [USER], "choices": [{"message": LS}]}
+    events, _ = read(tmp_path, first, {"model": "m", "messages": [USER, RM, answering("", "c2")]})
+    assert commands(events) == ["ls", "rm a"]
 
 
 def test_rollouts_that_start_alike_stay_apart(tmp_path):

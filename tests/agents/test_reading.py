@@ -1,6 +1,7 @@
 import copy
 import gzip
 import json
+import os
 import random
 import shutil
 from typing import get_args
@@ -133,3 +134,16 @@ def test_a_folder_gives_its_logs_rotated_ones_too_but_no_unfinished_output(tmp_p
     for name in ("a.jsonl", "a.jsonl.1", "out.jsonl.0123abcd.partial", "notes.txt"):
         write(tmp_path / name, {"command": name})
     assert commands(Logs([tmp_path]).events()) == ["a.jsonl", "a.jsonl.1"]
+
+
+def test_a_folder_that_cannot_be_listed_is_reported(tmp_path, monkeypatch):
+    def refusing(path, scandir=os.scandir):
+        if path.endswith("closed"):
+            raise PermissionError(13, "Permission denied", path)
+        return scandir(path)
+
+    (tmp_path / "closed").mkdir()
+    write(tmp_path / "a.jsonl", SESSION)
+    monkeypatch.setattr(os, "scandir", refusing)  # The tests may run as root.
+    logs = Logs([tmp_path])
+    assert list(logs.events()) and logs.lost == 1

@@ -90,3 +90,21 @@ def test_a_preview_is_one_line_cut_at_a_space():
     assert preview(" a\n\tb ") == ("a b", False)
     assert preview("a " * 300) == (("a " * 100).strip(), True)
     assert preview("a" * 300) == ("a" * 200, True)
+
+
+def test_a_program_and_its_separate_arguments_are_one_command(tmp_path):
+    events, _ = read(tmp_path, {"messages": [calling("run_command", {"command": "sh", "args": ["-c", "rm a"]})]})
+    assert commands(events) == ["sh -c 'rm a'"]
+
+
+def test_a_patch_through_the_shell_gives_its_files_indented_or_not(tmp_path):
+    script = "cd a && apply_patch <<'E'\n*** Add File: b\n+x\n  *** Delete File: c\nE"
+    events, _ = read(tmp_path, {"messages": [calling("shell", {"command": ["bash", "-lc", script]})]})
+    assert [(event.event_type, event.file_path) for event in events[1:]] == [("file.write", "b"), ("file.delete", "c")]
+
+
+@pytest.mark.parametrize("key", ["output", "completion", "choices"])
+def test_calls_beside_the_messages_are_counted(tmp_path, key):
+    beside = [{"delta": calling("bash", {"command": "ls"})}]
+    _, coverage = read(tmp_path, {"messages": [{"role": "user", "content": "Hello"}], key: beside})
+    assert coverage.gaps

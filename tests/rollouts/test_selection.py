@@ -139,3 +139,34 @@ def test_the_difficulty_floor_is_optional(run):
     assert kept(run("curate", *logs)) == ["easy", "hard"]
     done = run("curate", *logs, "--min-difficulty", 2)
     assert kept(done) == ["hard"] and "-1 are below the difficulty floor 1 selected" in done.said
+
+
+def trajectory(name, *references, **fields):
+    step = {
+        "source": "agent",
+        "message": "HIDDEN",
+        "observation": {"results": [{"subagent_trajectory_ref": references}]},
+    }
+    return {"schema_version": "ATIF-v1.6", "session_id": name, "steps": [step]} | fields
+
+
+@BOTH
+@pytest.mark.parametrize("files", [["parent.json"], ["kid.json", "grandkid.json", "parent.json"]])
+@pytest.mark.parametrize("listed", [False, True])
+def test_an_opt_out_reaches_sub_agents_in_files_of_their_own(run, models, command, files, listed):
+    write(
+        Path("parent.json"),
+        trajectory("a", {"trajectory_path": "./kid.json"}, {"session_id": "far"}, opt_out=not listed),
+    )
+    write(Path("kid.json"), trajectory("kid", {"trajectory_path": "grandkid.json"}, opt_out="false"))
+    write(Path("grandkid.json"), trajectory("grandkid"))
+    Path("ids").write_text("a" if listed else "other")
+    assert kept(run(command, trajectory("far"), chat("b"), *files, "--opt-out", "ids")) == ["b"]
+    assert "HIDDEN" not in models[None].seen
+
+
+def test_a_listed_request_of_a_gateway_covers_the_conversation(run):
+    history = [user("A"), agent("B"), user("C"), agent("D"), user("E")]
+    Path("ids").write_text("req3")
+    requests = [{"id": f"req{size}", "model": "m", "messages": history[:size]} for size in (1, 3, 5)]
+    assert kept(run("curate", *requests, chat("b"), "--opt-out", "ids")) == ["b"]

@@ -1,10 +1,11 @@
 """ATIF, the Agent Trajectory Interchange Format that Harbor writes."""
 
 import re
+from pathlib import Path
 from typing import Any
 
 from streams.agents.messages import ROLES
-from streams.agents.transcript import Reader, Transcript
+from streams.agents.transcript import Reader, Reference, Transcript
 from streams.agents.values import listed, mapping, string, text_of
 
 _XML_KEYSTROKES = re.compile(r"<keystrokes[^<>]*+>((?:(?!</?keystrokes).)*+)</keystrokes>", re.DOTALL)
@@ -17,17 +18,24 @@ class Atif(Reader):
     def recognises(record: dict[str, Any]) -> bool:
         return string(record, "schema_version").startswith("ATIF") or ("steps" in record and "agent" in record)
 
-    def read(self, record: dict[str, Any], pointer: str = "", parent: str = "") -> None:
+    def read(self, record: dict[str, Any], pointer: str = "", origin: Reference | None = None) -> None:
         session_id = string(record, "session_id", "trajectory_id")
         transcript = self.whole(session_id, record, "steps", "subagent_trajectories")
+        session, origin = transcript.session, origin or self.log.origin
+        session.opted_out |= bool(origin and origin.session.opted_out)
+        parent = origin.session.id if origin and origin.is_sub_agent and origin.session.id != session.id else ""
+        self.log.ties += [
+            (name, session.id) for name in (Path(self.log.coverage.path), string(record, "trajectory_id"))
+        ]
+        self.log.ties += [(origin.session.id, session.id)] if origin else []
         agent = mapping(record.get("agent"))
         known = (
             string(agent, "name") if agent.get("name") in ("claude-code", "codex", "openhands", "gemini-cli") else ""
         )
         transcript.know(source_agent=known, model=string(agent, "model_name"), cli_version=string(agent, "version"))
-        transcript.know(parent_session_id=parent, sub_agent=parent and string(agent, "name"))
+        transcript.know(parent_session_id=parent, sub_agent=string(agent, "name") if parent or pointer else "")
         if "tool_definitions" in agent:
-            transcript.session.fields.setdefault("tools", agent["tool_definitions"])
+            session.fields.setdefault("tools", agent["tool_definitions"])
         if not (steps := listed(record.get("steps"))):
             self.gap("trajectories without steps")
         for index, step in self.objects(steps, f"{pointer}/steps"):
@@ -36,11 +44,10 @@ class Atif(Reader):
                 continue
             transcript.at(index, f"{pointer}/steps/{index}", step.get("timestamp"))
             self._read_step(transcript, step, string(agent, "name").startswith("terminus"))
-        self._follow(string(record, "continued_trajectory_ref"))
+        self._follow(Reference(string(record, "continued_trajectory_ref"), session, False))
         children = listed(record.get("subagent_trajectories"))
         for index, child in self.objects(children, f"{pointer}/subagent_trajectories"):
-            child = child | ({"opt_out": record["opt_out"]} if record.get("opt_out") else {})
-            self.read(child, f"{pointer}/subagent_trajectories/{index}", transcript.session.id)
+            self.read(child, f"{pointer}/subagent_trajectories/{index}", Reference("", session, True))
 
     def _read_step(self, transcript: Transcript, step: dict[str, Any], is_terminus: bool) -> None:
         role = ROLES.get(string(step, "source"), "assistant")
@@ -54,8 +61,11 @@ class Atif(Reader):
         for _, call in self.objects(calls, "tool_calls"):
             transcript.call(string(call, "function_name"), call.get("arguments"), string(call, "tool_call_id"))
         for _, result in self.objects(listed(mapping(step.get("observation")).get("results")), "results"):
-            for reference in listed(result.get("subagent_trajectory_ref")):
-                self._follow(string(mapping(reference), "trajectory_path"))
+            for child in map(mapping, listed(result.get("subagent_trajectory_ref"))):
+                self._follow(Reference(string(child, "trajectory_path"), transcript.session, True))
+                self.log.ties += [
+                    (transcript.session.id, string(child, key)) for key in ("session_id", "trajectory_id")
+                ]
             if result.get("content") is None:
                 continue
             if calls or role == "assistant":
@@ -63,9 +73,9 @@ class Atif(Reader):
             else:
                 transcript.say("system", result["content"])
 
-    def _follow(self, path: str) -> None:
-        if path:
-            self.log.references.append(path)
+    def _follow(self, reference: Reference) -> None:
+        if reference.path and "\0" not in reference.path:
+            self.log.references.append(reference)
 
 
 def _keystrokes(message: str) -> list[Any]:

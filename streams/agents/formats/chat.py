@@ -1,5 +1,6 @@
 """OpenAI and Anthropic chat messages: one session a record, or a file that is one list of messages."""
 
+import re
 from collections import OrderedDict, defaultdict
 from itertools import accumulate
 from typing import Any, NamedTuple
@@ -13,6 +14,8 @@ OPEN_REQUESTS = 1024
 """How many logged requests are kept, in case a later one repeats and continues them."""
 _BODIES = ("messages", "input", "request", "response", "choices")
 _MESSAGE_FIELDS = {"content", "parts", "tool_calls", "function_call"}
+_NOT_CALLS = {"tools", "labels", "tool_choice"}
+_HOLDS_CALLS = re.compile(r'"tool_calls":\[\{|"type":"(?:tool_use|function_call)"')
 
 
 class _Request(NamedTuple):
@@ -49,14 +52,18 @@ class Chat(Reader):
         fields = {key: value for key, value in body.items() if key not in _BODIES}
         if done:
             transcript, replied = self.requests.pop(prefixes[done])
-            transcript.start(self.log.key(record), fields)
+            transcript.start(self.log.key(record), record)
+            self.log.ties.append((string(body, "id"), transcript.session.id))
             self.gap("requests that repeat an earlier one's history, merged with it")
-            done += replied and mapping(messages[done]).get("role") == "assistant"
+            done += replied and _is_echo(mapping(messages[done]), transcript)
         else:
             transcript = self.whole(named or string(body, "id"), record, *_BODIES)
-            transcript.session.fields |= fields
             transcript.at(None, "/system")
             transcript.say("system", pick(body, "system", "instructions"))
+        transcript.session.fields |= fields
+        for key in fields.keys() - _NOT_CALLS - ({"output"} if reply else set()):
+            if isinstance(fields[key], dict | list) and _HOLDS_CALLS.search(text_of(fields[key])):
+                self.gap("record fields that may hold tool calls", key)
         transcript.know(model=string(body, "model"))
         transcript.session.messages = messages + reply
         for index, message in self.objects(messages + reply, "/messages"):
@@ -68,9 +75,8 @@ class Chat(Reader):
     def finish(self) -> None:
         for session_id, lines in self.loose.items():
             messages = [message for _, message in lines]
-            opt_out = next(({"opt_out": each["opt_out"]} for each in messages if each.get("opt_out")), {})
             self.log.source = lines[0][0]
-            transcript = self.whole(session_id, {"messages": messages} | opt_out, "messages")
+            transcript = self.whole(session_id, {"messages": messages}, "messages")
             transcript.session.messages = messages
             for index, (source, message) in enumerate(lines):
                 self.log.source = source
@@ -101,10 +107,17 @@ def _reply(response: Any) -> list[Any]:
     """The messages in a logged response of any of the three APIs."""
     body = mapping(response)
     if choices := listed(body.get("choices")):
-        return [choice["message"] for choice in map(mapping, choices) if "message" in choice]
+        return [choice.get("message", choice) for choice in map(mapping, choices)]
     if body and "role" not in body and "output" in body:
         return listed(body["output"])
     return [body if "role" in body else {"role": "assistant", "content": text_of(response)}] if response else []
+
+
+def _is_echo(message: dict[str, Any], transcript: Transcript) -> bool:
+    """Whether this is the logged reply again. After a retry, the client may have gone on with another."""
+    blocks = [block for block in map(mapping, listed(message.get("content"))) if block.get("type") == "tool_use"]
+    ids = {string(mapping(call), "id") for call in (*listed(message.get("tool_calls")), *blocks)}
+    return message.get("role") == "assistant" and all(each in transcript.calls for each in ids - {""})
 
 
 def _gist(message: Any) -> Any:

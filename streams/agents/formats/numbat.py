@@ -3,6 +3,7 @@
 from typing import Any
 
 from streams.agents.events import OTHER_RECORD_TYPES, event_from
+from streams.agents.opt_outs import OPTED_OUT, opts_out
 from streams.agents.transcript import UNREAD_TIMES, Reader
 from streams.agents.values import string, timestamp
 
@@ -36,6 +37,8 @@ class Numbat(Reader):
         if event.session_id not in self.transcripts:
             self.transcripts[event.session_id] = self.begin(event.session_id or f"ses-{event.event_id}")
         session = self.transcripts[event.session_id].session
-        if record.get("opt_out"):
-            session.fields["opt_out"] = record["opt_out"]
+        if OPTED_OUT in event.tags:
+            session.opted_out = True
+        elif session.opted_out or opts_out(record):
+            session.opted_out, event.tags = True, [*event.tags, OPTED_OUT]
         return self.log.made.append((session, event))

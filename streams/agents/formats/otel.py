@@ -8,12 +8,15 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from streams.agents.messages import read_message
+from streams.agents.opt_outs import opts_out
 from streams.agents.transcript import LogFile, Reader, Transcript
 from streams.agents.values import digest, flag, integer, listed, mapping, pick, string
 from streams.messages import BadRecord, Source
 
 _SIGNALS = (("resourceSpans", "scopeSpans", "spans"), ("resourceLogs", "scopeLogs", "logRecords"))
 _SESSION = ("gen_ai.conversation.id", "conversation.id", "session.id")
+_MODEL = ("gen_ai.response.model", "gen_ai.request.model", "model")
+_PROVIDER = ("gen_ai.provider.name", "gen_ai.system")
 _AGENTS = {"claude_code": "claude-code", "codex": "codex", "gemini_cli": "gemini-cli"}
 _OLD_ROLES = {f"gen_ai.{role}.message": role for role in ("system", "user", "assistant", "tool")}
 
@@ -47,7 +50,9 @@ class OpenTelemetry(Reader):
     def read(self, record: dict[str, Any]) -> None:
         for resources, scopes, items in _SIGNALS:
             for r, resource in self.objects(listed(record.get(resources)), f"/{resources}"):
-                shared = _attributes(mapping(resource.get("resource")).get("attributes"))
+                stated = _attributes(mapping(resource.get("resource")).get("attributes"))
+                shared = {key: stated[key] for key in (*_SESSION, *_MODEL, *_PROVIDER) if key in stated}
+                shared |= {"opt_out": True} if opts_out(stated) else {}
                 for s, scope in self.objects(listed(resource.get(scopes)), f"/{resources}/{r}/{scopes}"):
                     pointer = f"/{resources}/{r}/{scopes}/{s}/{items}"
                     for i, item in self.objects(listed(scope.get(items)), pointer):
@@ -95,11 +100,11 @@ class _Timeline:
         has_model_spans = any("gen_ai.output.messages" in e.attributes and not _is_agent(e) for e in self.entries)
         for entry in self.entries:
             self.transcript.log.source = entry.source
-            self.transcript.start(entry.key, {})
+            self.transcript.start(entry.key, entry.attributes)
             self.transcript.at(self.index, entry.pointer, entry.nanoseconds / 1e9 or None)
             self.transcript.know(
-                model=string(entry.attributes, "gen_ai.response.model", "gen_ai.request.model", "model"),
-                model_provider=string(entry.attributes, "gen_ai.provider.name", "gen_ai.system"),
+                model=string(entry.attributes, *_MODEL),
+                model_provider=string(entry.attributes, *_PROVIDER),
                 source_agent=_AGENTS.get(entry.name.partition(".")[0], ""),
             )
             if has_model_spans and _is_agent(entry):  # An agent's span repeats its first input and last output.
