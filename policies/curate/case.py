@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from policies.curate.panel import StageVerdict
 from policies.curate.schemas import Toolbox
-from policies.curate.tool_errors import AGENT, failures
+from policies.curate.tool_errors import AGENT, failures, is_refusal
 from policies.kinds import REVIEW
 from policies.rollouts.steps import Rollout
 
@@ -39,7 +39,7 @@ class Case:
     """How many complaints were traced to a turn."""
     mistakes: dict[int, Mistake] = field(default_factory=dict)
     doubted: set[int] = field(default_factory=set)
-    """Turns with no established mistake that not every judge cleared."""
+    """Turns with no established mistake that not every judge cleared, or whose call was refused."""
     verdicts: list[StageVerdict] = field(default_factory=list)
 
     def __post_init__(self) -> None:
@@ -54,6 +54,8 @@ class Case:
                 )
             elif blame == AGENT:
                 self.mistakes.setdefault(call.turn, Mistake(TOOL, call.result))
+            elif call.result is not None and is_refusal(self.rollout.steps[call.result]):
+                self.doubted.add(call.turn)
 
     def treatment(self, at: int) -> str:
         if mistake := self.mistakes.get(at):

@@ -2,9 +2,6 @@
 
 from typing import Any
 
-import openai
-
-from model_runtime.protocol import ModelError
 from policies.chat import BadReply, Chat
 from policies.curate.case import COMPLAINT, OUTCOME, SCHEMA, TOOL, Case
 from policies.curate.export import chat_message
@@ -49,17 +46,11 @@ def regenerate(chat: Chat, case: Case, at: int, hint: str) -> Step | None:
     called = (call.name for step in case.rollout.steps[: at + 1] for call in step.calls)
     functions = case.toolbox.functions or {name: {"name": name, "parameters": {"type": "object"}} for name in called}
     tools = [{"type": "function", "function": function} for function in functions.values()]
-    request: Any = {"messages": mask_json(messages, secrets_only=True)} | ({"tools": tools} if tools else {})
     try:
-        choice: Any = chat._client.chat.completions.create(model=chat.name, **request).choices[0]
-        calls = [Call(each.id, each.function.name, each.function.arguments) for each in choice.message.tool_calls or ()]
-    except (openai.APIError, AttributeError, LookupError, TypeError) as error:
-        if getattr(error, "status_code", None) in (400, 413, 422):
-            return None
-        raise ModelError(f"the chat endpoint failed to write a turn ({type(error).__name__})") from None
-    step = Step("assistant", at, choice.message.content or "", calls=calls)
-    is_text = all(isinstance(text, str) for text in (step.content, *(call.arguments for call in calls)))
-    return step if is_text and step.text and choice.finish_reason not in ("length", "content_filter") else None
+        turn = chat.turn(mask_json(messages, secrets_only=True), **({"tools": tools} if tools else {}))
+    except BadReply:
+        return None
+    return Step("assistant", at, turn.text, calls=[Call(*call) for call in turn.calls])
 
 
 def avoids_by_rule(case: Case, at: int, new: Step) -> bool | None:

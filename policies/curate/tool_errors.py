@@ -24,11 +24,19 @@ _INFRASTRUCTURE = re.compile(
     r"|no space left on device|out of memory|oomkilled"
     r"|\b(?:sandbox|container|runtime|kernel|worker|mcp server)\b[^\n]{0,40}"
     r"\b(?:died|crashed|terminated|unavailable|unreachable|disconnected|not running|not responding|failed to start)"
-    r"|command not found|no module named|missing optional dependency|has not been executed",
+    r"|command not found|no module named|missing optional dependency|has not been executed"
+    r"|unrecognized service|not been booted with systemd"
+    r"|error while loading shared libraries|\blib[\w.-]{1,40} is not (?:available|installed)"
+    r"|(?:connect to|open) (?:the )?(?:display|docker daemon)",
+    re.IGNORECASE,
+)
+_REFUSED = re.compile(
+    r"\b401\W{1,3}(?:client error\W{1,3})?unauthori[sz]ed|(?:token|credentials?|session) (?:has |have |is )?expired"
+    r"|cannot execute multiple commands|read-only file system",
     re.IGNORECASE,
 )
 _NOT_AN_ERROR = re.compile(r"interrupted by user|user doesn't want to proceed|rejected by (?:the )?user", re.IGNORECASE)
-_STILL_RUNNING, _INTERRUPTED, _TIMED_OUT, _KILLED = -1, 130, 124, 137
+_STILL_RUNNING, _INTERRUPTED, _TIMED_OUT, _NOT_ALLOWED, _KILLED = -1, 130, 124, 126, 137
 
 
 class Failure(NamedTuple):
@@ -51,10 +59,20 @@ def failures(rollout: Rollout, toolbox: Toolbox) -> Iterator[Failure]:
 
 def blame_for(result: Step) -> str | None:
     """None if nothing went wrong. A silent exit with 1 is how grep, diff and test say no."""
-    text = result.content.strip()
-    ends = text if len(text) <= 2 * ENDS_CHARS else f"{text[:ENDS_CHARS]}\n{text[-ENDS_CHARS:]}"
+    ends = _ends(result)
     if not result.failed or result.exit_code in (_STILL_RUNNING, _INTERRUPTED) or _NOT_AN_ERROR.search(ends):
         return None
-    if result.exit_code == 1 and text in ("", "Exit code 1"):
+    if result.exit_code == 1 and ends in ("", "Exit code 1"):
         return None
-    return INFRASTRUCTURE if result.exit_code in (_TIMED_OUT, _KILLED) or _INFRASTRUCTURE.search(ends) else AGENT
+    is_outside = result.exit_code in (_TIMED_OUT, _KILLED) or _INFRASTRUCTURE.search(ends) or is_refusal(result)
+    return INFRASTRUCTURE if is_outside else AGENT
+
+
+def is_refusal(result: Step) -> bool:
+    """The environment's limit, and so no error. But a call that was refused is nothing to imitate."""
+    return result.exit_code == _NOT_ALLOWED or bool(_REFUSED.search(_ends(result)))
+
+
+def _ends(result: Step) -> str:
+    text = result.content.strip()
+    return text if len(text) <= 2 * ENDS_CHARS else f"{text[:ENDS_CHARS]}\n{text[-ENDS_CHARS:]}"

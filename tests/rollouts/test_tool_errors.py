@@ -2,10 +2,11 @@ import json
 
 import pytest
 
+from policies.curate.case import Case
 from policies.curate.schemas import Toolbox
 from policies.curate.summary import difference
 from policies.curate.tool_errors import blame_for
-from policies.rollouts.steps import Call, Step
+from policies.rollouts.steps import Call, Rollout, Step
 from policies.tuning.intervals import Estimate
 from tests.rollouts.scripted import SEARCH
 
@@ -60,6 +61,11 @@ def test_a_tool_is_unknown_only_if_its_error_says_so():
         ("infrastructure", "Traceback\n" + "frame\n" * 900 + "ConnectionResetError", 1),
         ("infrastructure", "The sandbox has crashed", None),
         ("infrastructure", "", 137),
+        ("infrastructure", "HTTPError: 401 Client Error: Unauthorized for url", 1),
+        ("infrastructure", "ERROR: Cannot execute multiple commands at once.", None),
+        ("infrastructure", "bash: ./setup.sh: Permission denied", 126),
+        ("infrastructure", "Cannot connect to the Docker daemon", 1),
+        ("agent", "Error: order 401 not found", None),
         ("agent", "Error: order 503 not found", None),
         ("agent", "Error: timeout must be a number", None),
         ("agent", "HTTP 404", 8),
@@ -76,3 +82,10 @@ def test_infrastructure_faults_are_not_the_agents(blame, text, code):
 def test_the_interval_of_a_difference_joins_those_of_its_rates():
     new, old = Estimate(value=0.5, low=0.2, high=0.55, n=9), Estimate(value=0.2, low=0.08, high=0.6, n=9)
     assert difference(new, old) == pytest.approx((0.3, -0.2, 0.43))
+
+
+@pytest.mark.parametrize(("text", "treatment"), [("HTTP 502", "imitate"), ("401 Unauthorized", "context")])
+def test_a_refused_call_is_no_error_and_is_not_imitated(text, treatment):
+    steps = [Step("assistant", 0, calls=[Call("c", "f", "{}", result=1)]), Step("tool", 1, text, failed=True)]
+    case = Case(Rollout("s", "s", {}, steps, {}), outcome="success")
+    assert (case.mistakes, case.treatment(0)) == ({}, treatment)
