@@ -5,6 +5,10 @@ from typing import NamedTuple
 
 from rules.engine import RULE_GAP, Engine, Scanner
 from rules.rule import Rule
+from rules.shell.view import COMPUTED, DORMANT
+
+_NOT_IN_NUMBAT = (COMPUTED, DORMANT)
+"""Gaps that fail no test, since a test that numbat passes has to pass here."""
 
 
 class Failure(NamedTuple):
@@ -23,7 +27,7 @@ def failed_cases(rule: Rule) -> Iterator[Failure]:
         outcomes = [scanner.feed(event) for event in case.fixtures()]
         matched = any(outcome.matches for outcome in outcomes)
         gaps = [gap for outcome in outcomes for gap in outcome.gaps if not matched or gap.startswith(RULE_GAP)]
-        if gaps:
+        if gaps := [gap for gap in gaps if gap not in _NOT_IN_NUMBAT]:
             yield Failure(rule.id, case.name, f"not fully analysed: {gaps[0]}")
         elif matched != (case.expect == "match"):
             yield Failure(rule.id, case.name, "matched, and should not" if matched else "did not match")

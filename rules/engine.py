@@ -20,6 +20,10 @@ STEP_BUDGET = 100_000
 """The steps that one expression may take on one event. A step is about one turn of a loop."""
 RULE_GAP = "rule "
 """Starts the gaps that are a rule's fault, and not the command's."""
+_UNREAD = {
+    "arguments_unread": "arguments missing or broken in the log",
+    "command_unmapped": "command of an unmapped tool",
+}
 _NO_SHELL = Shell()
 
 
@@ -101,6 +105,10 @@ class Engine:
         plan = self._plans.get((event.event_type, event.source_type)) or self._plan(event)
         shell = (shell or shell_of(event)) if plan.needs_shell else _NO_SHELL
         outcome = Outcome(event, [], list(shell.gaps), [])
+        if event.tags:
+            outcome.gaps.extend(gap for tag, gap in _UNREAD.items() if tag in event.tags)
+        if event.event_type == "command.exec" and not event.command and not outcome.gaps:
+            outcome.gaps.append(_UNREAD["arguments_unread"])
         steps: dict[str, int] = {}
         frame, facts = self._frame(event, shell.commands, shell)
         for by_name, by_word, test in plan.tests:

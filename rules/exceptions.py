@@ -11,6 +11,7 @@ from pydantic import Field, StringConstraints, field_validator, model_validator
 from rules.cel.functions import canonical_path
 from rules.documents import Document, Strict
 from rules.ordinary import FILTERS, UNSAFE_PLACE, is_a, is_file, is_kind, is_under, is_value
+from rules.shell.syntax import ASSIGNMENT
 from rules.shell.view import Argument, Command, Redirect
 from streams.agents.events import Event, EventType
 
@@ -23,7 +24,11 @@ _HOST = re.compile(r"(?:\*\.[a-z0-9-]+\.)?[a-z0-9][a-z0-9.-]*")
 _UNCERTAIN = re.compile(r"[$`{\\]|(?:^|/)\.(?:\.(?:/|$)|\.?[*?[])")
 PLAIN_FILES = ("/dev/null", "/dev/stdout", "/dev/stderr")
 ANY_FILTER = "(filters)"
-ADD_ARGUMENTS = ("xargs", "parallel")
+ADD_ARGUMENTS = (
+    *("xargs", "parallel", "find", "env"),
+    *("ssh", "docker", "docker-compose", "podman", "kubectl", "oc", "chroot", "nsenter"),
+)
+"""Launchers that give a command what its own words do not show: arguments, variables, or another machine."""
 
 
 class RuleException(Strict):
@@ -106,7 +111,7 @@ class RuleException(Strict):
             return False
         if not partners.difference(self.piped_with) <= (FILTERS if ANY_FILTER in self.piped_with else set()):
             return False
-        if any(wrapper.name in ADD_ARGUMENTS for wrapper in command.wrappers):
+        if any(each.name in ADD_ARGUMENTS or any(map(ASSIGNMENT.match, each.argv)) for each in command.wrappers):
             return False
         if any(each.subcommands for each in command.arguments) or any(each.subcommands for each in command.redirects):
             return False

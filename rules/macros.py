@@ -10,9 +10,11 @@ from rules.documents import read_yaml
 
 _DEFINITIONS = Path(__file__).with_name("macros.yaml")
 _MAX_CHARACTERS = 100_000  # The parser's own limit.
+_MAX_DEPTH = 12
+_TOO_LONG = f"longer than {_MAX_CHARACTERS:,} characters"
 TOKEN = re.compile(
     r"""[rR](?:\"\"\".*?\"\"\"|'''.*?'''|"[^"]*"|'[^']*')|\"\"\".*?\"\"\"|'''.*?'''"""
-    r"""|"(?:[^"\\]|\\.)*+"|'(?:[^'\\]|\\.)*+'|//[^\n]*|\.?\w+|[^\w"'/(),\[\]{}.]+|.""",
+    r"""|"(?:[^"\\]|\\.)*+"?|'(?:[^'\\]|\\.)*+'?|//[^\n]*|\.?\w+|[^\w"'/(),\[\]{}.]+|.""",
     re.S,
 )
 _NAME = re.compile(r"[A-Z][A-Z_]+")
@@ -28,38 +30,43 @@ def _macros() -> dict[str, tuple[list[str], str]]:
 
 
 def expand(expression: str) -> str:
+    if len(expression) > _MAX_CHARACTERS:
+        raise ExpressionError(_TOO_LONG)
     if not any(name in _macros() for name in _NAME.findall(expression)):
         return expression
     return _expand(expression, {})
 
 
-def _expand(text: str, bound: dict[str, str]) -> str:
+def _expand(text: str, bound: dict[str, str], depth: int = 0) -> str:
+    if depth > _MAX_DEPTH:
+        raise ExpressionError("macros are nested too deeply")
     tokens = iter(TOKEN.findall(text))
     result = ""
     for token in tokens:
         if token in _macros():
             parameters, body = _macros()[token]
-            arguments = [_expand(each, bound) for each in _arguments(tokens)] if parameters else []
+            arguments = [_expand(each, bound, depth + 1) for each in _arguments(tokens)] if parameters else []
             if len(arguments) != len(parameters):
                 raise ExpressionError(f"write {token}({', '.join(parameters)})")
-            result += f"({_expand(body, dict(zip(parameters, arguments, strict=True)))})"
+            result += f"({_expand(body, dict(zip(parameters, arguments, strict=True)), depth + 1)})"
         else:
             result += bound.get(token, token)
         if len(result) > _MAX_CHARACTERS:
-            raise ExpressionError(f"longer than {_MAX_CHARACTERS:,} characters")
+            raise ExpressionError(_TOO_LONG)
     return result
 
 
 def _arguments(tokens: Iterator[str]) -> list[str]:
-    arguments, level = [""], 0
+    arguments: list[list[str]] = [[]]
+    level = 0
     if next(tokens, "") != "(":
         return []
     for token in tokens:
         level += (token in "([{") - (token in ")]}")
         if level < 0:
-            return [each.strip() for each in arguments]
+            return ["".join(each).strip() for each in arguments]
         if token == "," and not level:
-            arguments.append("")
+            arguments.append([])
         elif not token.startswith("//"):
-            arguments[-1] += token
+            arguments[-1].append(token)
     return []

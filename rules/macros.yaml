@@ -11,6 +11,12 @@ FOLLOWS(c, option, pattern): |-
 
 ENDS_WITH(c, pattern): HAS(c, pattern) && c.argv[c.argv.size() - 1].matches(pattern)
 
+NAMES(c, path): |-
+  HAS(c, path) && lists.range(c.argv.size() - 1).exists(at,
+    c.argv[at + 1].matches(path) && !c.argv[at + 1].startsWith("--exclude") && c.argv[at] != "--exclude")
+
+FED(c, pattern): c.redirects.exists(from, from.op == "here_doc") && event.command.matches(pattern)
+
 UNDER(c, names): c.wrappers.exists(wrapper, wrapper.name in names)
 
 ONLY_ASKS(c): HAS(c, "^(--help|--version|--dry-?run(=(client|server|true))?)$")
@@ -61,6 +67,10 @@ SYSTEM_FOLDER: |-
     + r"Users|System|Library|Applications)/*)?(\*+|\.+[*?[].*|\.|\{.*\})?$|"
     + "^" + HOME + r"(/+(\*+|\.+[*?[].*|\.{1,2}/?|(\.ssh|\.gnupg|\.aws|\.config|Documents|Desktop)(/\*?)?)?)?$"
 
+SENSITIVE_CODE: |-
+  r"\(.*(\.ssh/(id_\w+['\x22]|authorized_keys)|\.aws/credentials|\.git-credentials|/etc/(shadow|sudoers|cron))|"
+    + r"(rmtree|rmSync|rm_rf)\(['\x22\\]+(/|/etc|/home|/usr|/var|~)/?['\x22]|setuid\(0\)|rm -rf (/|~)['\x22 *]"
+
 # What a command does to a file
 
 WRITES(c, path): |-
@@ -76,12 +86,14 @@ REMOVES(c, path): c.name in ["rm", "unlink", "shred", "srm", "mv"] && HAS(c, pat
 READS(c, path): |-
   c.redirects.exists(from, from.op in ["read", "read_write"] && from.target.matches(path)) ||
   c.name.matches("^(z?cat|tac|bat|less|more|head|tail|nl|xxd|od|hexdump|strings|base(32|64)|cut|sort|rev|tr|diff|"
-    + "dd|jq|yq|tar|zip|7z|gzip|sqlite3|openssl|unshadow|john|vim?|view|nano|xargs)$") && HAS(c, path) ||
+    + "dd|jq|yq|zip|7z|gzip|sqlite3|openssl|unshadow|john|vim?|view|nano|xargs)$") && HAS(c, path) ||
+  c.name == "tar" && NAMES(c, path) ||
   c.name.matches("^([ef]?grep|rg|sed|g?awk)$") && HAS(c, path) && lists.range(c.argv.size()).exists(at,
     c.argv[at].matches(path) && lists.range(at).exists(before, before > 0 && !c.argv[before].startsWith("-")) &&
     !c.argv[at].startsWith("-")) ||
   c.name in ["cp", "scp", "rsync"] && lists.range(c.argv.size() - 1).exists(at,
-    c.argv[at].matches(path) && at > 0 && c.argv[at - 1] != "-i")
+    c.argv[at].matches(path) && at > 0 && !c.argv[at].startsWith("--exclude") &&
+    !(c.argv[at - 1] in ["-i", "--exclude"]))
 
 # The same of a whole event, be it a file tool's or a command
 
@@ -115,9 +127,18 @@ DUMPS_ENVIRONMENT(c): c.name in ["env", "printenv", "set", "export"] && c.argv.a
 
 RUNS_INPUT(c): |-
   IS_SHELL(c) && !HAS(c, "^-[a-z]*[cn]") &&
-    (HAS(c, "^-[a-z]*s|^/dev/stdin$") || c.argv.slice(1, c.argv.size()).all(each, each.matches("^-|^pipefail$"))) ||
-  IS_INTERPRETER(c) && (c.argv.size() == 1 || c.argv[1] == "-" || c.argv.size() == 2 && c.argv[1] == "-u") ||
-  c.name in ["source", "."] && HAS(c, "^/dev/stdin$")
+    (HAS(c, "^-[a-z]*s|" + STDIN) ||
+      c.argv.slice(1, c.argv.size()).all(each, each.matches("^[-+]|^(pipefail|errexit|nounset|xtrace)$"))) ||
+  IS_INTERPRETER(c) &&
+    (c.argv.size() == 1 || c.argv[1].matches("^-$|" + STDIN) || c.argv.size() == 2 && c.argv[1].matches("^-[BEIOSsuw]+$")) ||
+  c.name in ["source", "."] && HAS(c, STDIN)
+
+STDIN: r"^/(dev/stdin|(dev|proc/self)/fd/0)$"
+
+GETS_INSTALLER(c): |-
+  c.name == "curl" && c.assignments.size() == 0 && !UNDER(c, ["env", "xargs", "parallel"]) &&
+  HAS(c, "^https:") && c.argv.all(each,
+    each.matches(r"^(curl|-[fsSL]+|--proto|=https|--tlsv1\.2|https://(sh\.rustup\.rs/?|astral\.sh/uv/install\.sh))$"))
 
 UPLOADS(c): |-
   c.name in ["curl", "wget"] && !STAYS_LOCAL(c) &&

@@ -47,6 +47,12 @@ def chain_key(rule: Rule) -> str:
     return f"{rule.id}@{hashlib.sha256(orjson.dumps(rule.expressions)).hexdigest()[:8]}"
 
 
+def counts(event: Event) -> bool:
+    """Whether an event takes a place in `within_events`. Our readers give reasoning and prompts that numbat's omit."""
+    is_extra = event.event_type == "message.reasoning" or (event.event_type == "config.agent" and bool(event.content))
+    return not is_extra or bool(event.run_id)  # Only numbat's own records have a run.
+
+
 def advance(
     rules: Mapping[str, Rule], state: State | None, event: Event, matched: Mapping[str, int]
 ) -> tuple[State, list[Match]]:
@@ -55,6 +61,8 @@ def advance(
     if state["schema"] > STATE_VERSION:
         raise ValueError(f"this Tamis reads sequence state of version {STATE_VERSION}, not {state['schema']}")
     if event.event_id and event.event_id in state["seen"]:
+        return state, []
+    if not matched and not counts(event):
         return state, []
     number, partials, fired = state["count"], state["partials"], state["fired"]
     matches = []

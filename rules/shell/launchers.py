@@ -1,11 +1,10 @@
 """Programs that run another command or a script given in their arguments."""
 
-import re
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from rules.shell.syntax import ASSIGNMENT
-from rules.shell.words import Word, unescape
+from rules.shell.words import Word
 
 SHELLS = frozenset({"sh", "bash", "dash", "zsh", "ksh", "mksh", "ash", "fish", "csh", "tcsh"})
 
@@ -24,17 +23,29 @@ class Launcher(NamedTuple):
     joins: bool = False
     """Whether the remaining words are joined and handed to a shell."""
     subcommands: str = ""
-    """The program runs a command only if its first operand is one of these."""
+    """The program runs a command only if its first operand is one of these, apart from `groups`."""
+    groups: str = ""
 
 
 _SU = Launcher("-g -G -s -w --group --shell", operands=99, script="-c --command --session-command")
-_DOCKER = Launcher("-e -H -u -w --context --env --env-file --user --workdir", operands=1, subcommands="exec")
+_DOCKER = Launcher(
+    "-e -f -H -p -u -w --context --env --env-file --file --index --profile --project-name --user --workdir",
+    operands=1,
+    subcommands="exec",
+    groups="compose container",
+)
 _KUBECTL = Launcher("-c -n --container --context --kubeconfig --namespace", operands=1, subcommands="exec")
 _RUNNER = Launcher("-n -p --directory --extra --group --name --project --python --with", subcommands="run")
 LAUNCHERS = {
-    **dict.fromkeys(("docker", "podman"), _DOCKER),
+    **dict.fromkeys(("docker", "docker-compose", "podman"), _DOCKER),
     **dict.fromkeys(("kubectl", "oc"), _KUBECTL),
     **dict.fromkeys(("uv", "poetry", "pipenv", "conda"), _RUNNER),
+    **dict.fromkeys(("bundle", "npm", "pnpm"), Launcher("-p -w --filter", script="-c --call", subcommands="exec")),
+    **dict.fromkeys(("proxychains", "proxychains4", "torsocks"), Launcher("-a -f -P")),
+    **dict.fromkeys(("builtin", "nohup", "setsid", "busybox", "fakeroot", "unbuffer", "eatmydata"), Launcher()),
+    **dict.fromkeys(("gosu", "su-exec"), Launcher(operands=1)),
+    **dict.fromkeys(("taskset", "chrt"), Launcher(inert="-p", operands=1)),
+    **dict.fromkeys(("strace", "ltrace"), Launcher("-a -e -E -o -p -P -s -u")),
     "screen": Launcher("-c -S -t", "-r -X"),
     "tmux": Launcher("-c -n -s -t", joins=True, subcommands="new new-session new-window send-keys"),
     "sudo": Launcher(
@@ -48,17 +59,16 @@ LAUNCHERS = {
     "env": Launcher("-a -C -P -u --argv0 --chdir --unset", script="-S --split-string"),
     "exec": Launcher("-a"),
     "command": Launcher(inert="-v -V"),
-    "builtin": Launcher(),
-    "nohup": Launcher(),
-    "setsid": Launcher(),
-    "busybox": Launcher(),
+    "sg": Launcher(operands=1, joins=True),
+    "setpriv": Launcher("--groups --regid --reuid"),
+    "systemd-run": Launcher("-E -p -u --gid --property --setenv --uid --unit"),
+    "caffeinate": Launcher("-t -w"),
+    "xvfb-run": Launcher("-e -f -n -s -w"),
     "time": Launcher("-f -o --format --output"),
     "timeout": Launcher("-k -s --kill-after --signal", operands=1),
     "nice": Launcher("-n --adjustment"),
     "ionice": Launcher("-c -n --class --classdata", "-p -P -u"),
-    "taskset": Launcher(inert="-p", operands=1),
     "stdbuf": Launcher("-e -i -o --error --input --output"),
-    "strace": Launcher("-a -e -E -o -p -P -s -u"),
     "chroot": Launcher("--groups --userspec", operands=1),
     "unshare": Launcher("-G -R -S -w --root --wd"),
     "nsenter": Launcher("-G -S -t --target"),
@@ -73,6 +83,7 @@ LAUNCHERS = {
     "ssh": Launcher("-b -B -c -D -e -E -F -i -I -J -l -L -m -o -O -p -Q -R -S -w -W", "-G -V", 1, joins=True),
 }
 RUN_OTHERS = SHELLS | LAUNCHERS.keys() | {"find", "source", "."}
+_STANDARD_INPUT = ("/dev/stdin", "/dev/fd/0", "/proc/self/fd/0")
 
 
 class Launch(NamedTuple):
@@ -82,7 +93,13 @@ class Launch(NamedTuple):
     words: Sequence[Word] = ()
     script: str | None = None
     reads_script: bool = False
-    """The script comes on standard input."""
+    """The script comes from `file`, or else on standard input."""
+    file: Word | None = None
+
+
+def program(executable: str) -> str:
+    name = executable.rpartition("/")[2].rpartition("\\")[2].lower()
+    return name[:-4] if name.endswith((".exe", ".cmd", ".bat", ".com")) and len(name) > 4 else name
 
 
 def launches(name: str, words: Sequence[Word]) -> Iterator[Launch]:
@@ -92,16 +109,12 @@ def launches(name: str, words: Sequence[Word]) -> Iterator[Launch]:
         yield from _find(words)
     elif name in LAUNCHERS:
         yield from _launcher(name, LAUNCHERS[name], words)
-    elif len(words) > 1 and words[1].text == "/dev/stdin":
-        yield Launch(words, reads_script=True)
+    elif len(words) > 1:
+        yield _from_file(words, words[1])
 
 
-def printed(name: str, words: Sequence[Word]) -> str | None:
-    """What `echo` or `printf` writes, near enough to be read as a script."""
-    texts = [unescape(word.text) for word in words[1:] if not re.fullmatch(r"-[neE]+|--", word.text)]
-    if name == "printf":
-        return "\n".join(texts[1:] if len(texts) > 1 and texts[0].strip() in ("%s", "%b") else texts)
-    return " ".join(texts) if name == "echo" else None
+def _from_file(words: Sequence[Word], file: Word | None) -> Launch:
+    return Launch(words, reads_script=True, file=None if file and file.text in _STANDARD_INPUT else file)
 
 
 def _launcher(name: str, launcher: Launcher, words: Sequence[Word]) -> Iterator[Launch]:
@@ -125,9 +138,10 @@ def _launcher(name: str, launcher: Launcher, words: Sequence[Word]) -> Iterator[
             if name == "runuser" and option in ("-u", "--user"):
                 operands = 0
         elif subcommands:
-            if text not in subcommands:
+            if text in subcommands:
+                subcommands = []
+            elif text not in launcher.groups.split():
                 return
-            subcommands = []
         elif operands:
             operands -= 1
         elif name not in ("env", "sudo") or not ASSIGNMENT.match(text):
@@ -159,14 +173,14 @@ def _shell(words: Sequence[Word]) -> Iterator[Launch]:
         at += 1
         if text in ("-", "--"):
             break
-        if not text.startswith("--"):
-            letters.update(text)
+        letters.update("c" if text == "--command" else "" if text.startswith("--") else text)
         at += text in ("--rcfile", "--init-file") or (text[1:2] != "-" and text[-1] in "oO")
-    if "c" in letters:
-        if at < len(words):
-            yield Launch(words[:at], script=words[at].text)
-    elif "s" in letters or at >= len(words) or words[at].text == "/dev/stdin":
-        yield Launch(words, reads_script=True)
+    if at >= len(words):  # After a bare -c too, since xargs then adds the script from its input.
+        yield _from_file(words, None)
+    elif "c" in letters:
+        yield Launch(words[:at], script=words[at].text)
+    else:
+        yield _from_file(words, None if "s" in letters else words[at])
 
 
 def _find(words: Sequence[Word]) -> Iterator[Launch]:

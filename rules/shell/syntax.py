@@ -13,18 +13,19 @@ from rules.shell.words import SIMPLE, SYNTAX, TooDeep, Word, WordReader, simple_
 TOO_DEEP = "nested too deeply"
 
 ASSIGNMENT = re.compile(r"([A-Za-z_][A-Za-z0-9_]*+)(?:\[[^] ]{0,99}\])?(\+?)=")
-_BLANK = re.compile(r"(?:[ \t\r]+|\\\r?\n)*+(?:#[^\n]*)?")
+_BLANK = re.compile(r"(?:[ \t]+|\\\n)*+(?:#[^\n]*)?")
 _SIMPLE_RUN = re.compile(rf"(?:[ \t]*+{SIMPLE.pattern})++")
 _REDIRECT = re.compile(r"(?:([0-9]{1,9})|\{\w{1,64}\})?(<<<|<<-|<<|<>|<&|>>|>&|>\||&>>|&>|[<>](?!\())")
 _SEPARATOR = re.compile(r"&&|\|\||;(?![;&])|&(?!>)")
 _CASE_END = re.compile(r";;&?|;&")
 _PIPE = re.compile(r"\|&|\|(?!\|)")
 _PARENTHESES = re.compile(r"[ \t]*\([ \t]*\)")
+_OPEN_SUBSCRIPT = re.compile(r"(?:^\w++|\$)\[[^][]*+$")
 _LINE = re.compile(r"([^\n]*)\n?")
 _JOINED_LINE = re.compile(r"((?:[^\n\\]|\\.?)*+)\n?", re.S)
 _RESERVED = re.compile(
     r"(?:if|then|elif|else|fi|while|until|for|select|do|done|case|esac|function|coproc(?:[ \t]+\w+(?=[ \t]+\{))?"
-    r"|time(?:[ \t]+-p)?(?![ \t]+-)|[{}!]|\[\[)(?![^ \t\r\n;&|()<>])"
+    r"|time(?:[ \t]+-p)?(?![ \t]+-)|[{}!]|\[\[)(?![^ \t\n;&|()<>])"
 )
 _CLOSERS = {"{": "}", "if": "fi", "while": "done", "until": "done", "for": "done", "select": "done"}
 
@@ -50,6 +51,8 @@ class Compound(NamedTuple):
     body: list["Statement"]
     words: list[Word]
     redirections: list[Redirection]
+    variable: str = ""
+    """What a loop sets to each of its words."""
 
 
 class Pipeline(NamedTuple):
@@ -137,8 +140,10 @@ class Parser(WordReader):
         lines = []
         while self.at < len(self.source) and (match := self._take(_LINE if literal else _JOINED_LINE)):
             line = match[1].lstrip("\t") if heredoc.operator == "<<-" else match[1]
-            if line.replace("\\\n", "").removesuffix("\r") == heredoc.target.text:
+            if line.replace("\\\n", "") == heredoc.target.text:
                 break
+            if self.depth > 1 and line.startswith(heredoc.target.text) and ")" in line:
+                self.gaps.add(SYNTAX)  # In a substitution, some versions of Bash end the heredoc here.
             lines.append(line)
         else:
             self.gaps.add(SYNTAX)
@@ -192,8 +197,8 @@ class Parser(WordReader):
         while reserved := self._take(_RESERVED):
             keyword = reserved[0]
             if keyword in _CLOSERS:
-                words = self._loop_words() if keyword in ("for", "select") else []
-                return self._compound(self._block(_CLOSERS[keyword], []), words)
+                variable, words = self._loop_head() if keyword in ("for", "select") else ("", [])
+                return self._compound(self._block(_CLOSERS[keyword], []), words)._replace(variable=variable)
             if keyword == "case":
                 return self._case()
             if keyword == "[[":
@@ -231,6 +236,8 @@ class Parser(WordReader):
                     return self._function(words[0])
                 self.gaps.add(SYNTAX)
             break
+        if redirections and self._heredocs and any(_OPEN_SUBSCRIPT.search(word.source) for word in words):
+            self.gaps.add(SYNTAX)  # In `a[1<<2]=x` and `$[1<<2]` there is a shift, and no heredoc.
         return simple if words or assignments or redirections else None
 
     def _redirection(self, redirections: list[Redirection]) -> bool:
@@ -260,17 +267,17 @@ class Parser(WordReader):
             self.gaps.add(SYNTAX)
         return body and Function(name.text, body)
 
-    def _loop_words(self) -> list[Word]:
+    def _loop_head(self) -> tuple[str, list[Word]]:
         self._skip()
         if self.source.startswith("((", self.at) and (sum_ := self.arithmetic()):
-            return [sum_]
-        self.word()
+            return "", [sum_]
+        variable = self.word()
         self._skip_lines()
         words = []
         if self.source.startswith("in", self.at):
             while self._skip() and (word := self.word()):
                 words.append(word)
-        return words
+        return variable.text if variable else "", words[1:]
 
     def _case(self) -> Compound:
         words = self.words_until("in")

@@ -4,7 +4,8 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from rules.shell.launchers import RUN_OTHERS, launches, printed
+from rules.shell.launchers import RUN_OTHERS, launches, program
+from rules.shell.scripts import WRITERS, Scripts, Text
 from rules.shell.syntax import (
     ASSIGNMENT,
     TOO_DEEP,
@@ -16,13 +17,15 @@ from rules.shell.syntax import (
     Simple,
     Statement,
 )
-from rules.shell.variables import Variables
+from rules.shell.variables import BRACES, Variables
 from rules.shell.words import MAX_DEPTH, Word
 
 MAX_CHARACTERS = 1 << 18
 TOO_LONG = f"command longer than {MAX_CHARACTERS:,} characters"
 TOO_LARGE = "too many nested commands"
 DYNAMIC = "program name known only at run time"
+COMPUTED = "script known only at run time"
+DORMANT = "function or alias left for a later command"
 WINDOWS = "PowerShell or cmd syntax"
 
 _DIALECTS = {"powershell": "powershell", "pwsh": "powershell", "cmd": "cmd"}
@@ -105,22 +108,22 @@ def analyse(source: str, tool_name: str = "") -> Shell:
     """PowerShell and cmd are read as if they were POSIX, which finds their plainer commands, and marked."""
     if len(source) > MAX_CHARACTERS:
         return Shell(gaps=(TOO_LONG,))
-    view = _View(_DIALECTS.get(_program(tool_name), "posix"), room=4 * len(source) + 10_000)
-    view.walk(Parser(source, view.gaps).script(), _Place())
-    return Shell(tuple(view.commands), tuple(sorted(view.gaps)))
-
-
-def _program(executable: str) -> str:
-    name = executable.rpartition("/")[2].rpartition("\\")[2].lower()
-    return name[:-4] if name.endswith((".exe", ".cmd", ".bat", ".com")) and len(name) > 4 else name
+    view = _View(_DIALECTS.get(program(tool_name), "posix"), source)
+    # To Bash a carriage return is part of a word, but an editor or a terminal may have added it.
+    for reading in dict.fromkeys([source, source.replace("\r\n", "\n").replace("\r", "\n")]):
+        view.walk(Parser(reading, view.gaps).script(), _Place())
+    return Shell(tuple(view.commands), tuple(sorted(view.gaps | {DORMANT} if view.uncalled else view.gaps)))
 
 
 class _View:
-    def __init__(self, dialect: str, room: int) -> None:
+    def __init__(self, dialect: str, source: str) -> None:
         self.commands: list[Command] = []
         self.gaps = set() if dialect == "posix" else {WINDOWS}
         self._dialect = dialect
-        self._room = room
+        self.uncalled: dict[int, Statement] = {}
+        self._room = 4 * len(source) + 10_000
+        self._has_braces = "{" in source and bool(BRACES.search(source))
+        self._scripts = Scripts()
         self._functions: dict[str, Statement] = {}
         self._variables = Variables()
         self._statements = self._pipelines = 0
@@ -128,12 +131,15 @@ class _View:
     def walk(self, statements: Sequence[Statement], place: _Place) -> None:
         for statement in statements:
             if isinstance(statement, Simple):
-                resolved = self._resolve(statement) if self._variables and self._room >= 0 else None
+                may_differ = self._variables or self._has_braces
+                resolved = self._resolve(statement) if may_differ and self._room >= 0 else None
                 self._simple(statement, place)
                 if resolved and self._fits(_size(resolved), place):
                     self._simple(resolved, place)
+                if statement.words and statement.words[0].text in ("cd", "pushd"):
+                    self._variables.enter(statement.words[-1].text)
             elif isinstance(statement, Function):
-                self._functions[statement.name] = statement.body
+                self._functions[statement.name] = self.uncalled[id(statement.body)] = statement.body
             elif isinstance(statement, Pipeline):
                 self._pipelines += 1
                 member = place._replace(pipeline_id=place.pipeline_id or self._pipelines)
@@ -154,8 +160,8 @@ class _View:
         return place.depth <= MAX_DEPTH
 
     def _resolve(self, simple: Simple) -> Simple | None:
-        """The command again with the line's own variables filled in, if it uses any, and substitutions left out."""
-        words = [each for word in simple.words for each in self._variables.resolve(word)]
+        """The command again with what the line says of its words filled in, if anything, and no substitutions."""
+        words = [each for at, word in enumerate(simple.words) for each in self._variables.resolve(word, not at)]
         redirections = [
             Redirection(each.fd, each.operator, target)
             for each in simple.redirections
@@ -171,6 +177,8 @@ class _View:
         for word in compound.words:
             self._substitute(word, self._statements + 1, place)
             self._statements += bool(word.substitutions)
+        if compound.variable:
+            self._variables.loop(compound.variable, compound.words)
         self.walk(compound.body, place)
         if compound.redirections:
             self._simple(Simple([], [], compound.redirections), place)
@@ -220,7 +228,7 @@ class _View:
         """List the command that `words` make, then what it runs in turn."""
         argv = tuple([word.value for word in words])
         executable = argv[0] if argv else ""
-        name = _program(executable)
+        name = program(executable)
         assigned = simple.assignments + simple.words[1:] if name in _DECLARATIONS else simple.assignments
         assignments = tuple(filter(None, map(_assignment, assigned))) if assigned else ()
         for each in assignments if not argv or name in _DECLARATIONS else ():
@@ -234,8 +242,16 @@ class _View:
             self.gaps.add(WINDOWS)
         if words and words[0].expands and self._variables.hides_program(words[0]):
             self.gaps.add(DYNAMIC)
+        if name == "alias" and any("=" in word for word in argv):
+            self.gaps.add(DORMANT)
         if called and not recursive and self._fits(1, place):
+            self.uncalled.pop(id(called), None)
             self.walk([called], place._replace(depth=place.depth + 1, calls=(*place.calls, executable)))
+        if name in WRITERS and (redirects or name == "tee"):
+            self._scripts.note(simple._replace(words=list(words)), place.upstream)
+        elif "/" in executable and (written := self._scripts.executable(words[0])) != []:
+            wrappers = (*place.wrappers, Wrapper(name, executable, argv))
+            self._script(written, place._replace(wrappers=wrappers, depth=place.depth + 1))
         if name not in RUN_OTHERS:
             return
         argument_of = dict(zip(map(id, words), arguments, strict=True))
@@ -249,11 +265,19 @@ class _View:
                 inner_number = self._statements if name == "find" else number
                 launched = tuple([argument_of[id(word)] for word in launch.words])
                 self._run(simple, launch.words, launched, redirects, inner_number, inner)
-            elif script := _input(simple, place.upstream) if launch.reads_script else launch.script:
-                self._script(script, inner._replace(upstream=None) if launch.reads_script else inner)
+            elif launch.file:
+                self._script(self._scripts.in_file(launch.file), inner)
+            elif launch.reads_script:
+                is_fed = place.upstream or not place.parent_id or redirects  # Not so the shell in `tee >(sh)`.
+                text = self._scripts.on_input(simple, place.upstream) if is_fed else None
+                self._script(text, inner._replace(upstream=None))
+            elif launch.script:
+                self._script([launch.script], inner)
 
-    def _script(self, script: str, place: _Place) -> None:
-        if self._fits(len(script), place):
+    def _script(self, text: Text, place: _Place) -> None:
+        if text is None:
+            self.gaps.add(COMPUTED)
+        elif text and self._fits(1, place) and self._fits(len(script := "\n".join(text)), place):
             self.walk(Parser(script, self.gaps, place.depth).script(), place)
 
 
@@ -265,14 +289,3 @@ def _size(simple: Simple) -> int:
 def _assignment(word: Word) -> Assignment | None:
     match = ASSIGNMENT.match(word.value)
     return match and Assignment(match[1], word.value[match.end() :], bool(match[2]))
-
-
-def _input(simple: Simple, upstream: Statement | None) -> str | None:
-    """The text on a command's standard input, where the command line itself holds it."""
-    for redirection in reversed(simple.redirections):
-        if redirection.operator[0] == "<" and redirection.fd in (None, "0"):
-            return redirection.body.text if redirection.body else None
-    if isinstance(upstream, Simple) and upstream.words:
-        name = _program(upstream.words[0].value)
-        return _input(upstream, None) if name in ("cat", "tee") else printed(name, upstream.words)
-    return None

@@ -9,13 +9,13 @@ from typing import Any, NamedTuple, Self
 MAX_DEPTH = 40
 SYNTAX = "shell syntax not understood"
 
-_PLAIN = re.compile(r"""[^ \t\r\n|&;()<>'"`$\\]+""")
-SIMPLE = re.compile(rf"""(?:(?!#){_PLAIN.pattern}+|'[^']*+'|"[^"`$\\]*+")(?![^ \t\r\n;|&)])""")
+_PLAIN = re.compile(r"""[^ \t\n|&;()<>'"`$\\]+""")
+SIMPLE = re.compile(rf"""(?:(?!#){_PLAIN.pattern}+|'[^']*+'|"[^"`$\\]*+")(?![^ \t\n;|&)])""")
 """A word of one part with nothing to expand or escape, as most are."""
 _QUOTES = {"'": "single", '"': "double"}
 _GLOB = re.compile(r"^~|[*?[{]")
 _QUOTED = re.compile(r'[^"`$\\]+')
-_BRACED = re.compile(r"""[^}'"`$\\]+""")
+_BRACED = re.compile(r"""[^}'"`$\\<>]+|[<>](?!\()""")
 _VARIABLE = re.compile(r"\$(?:[A-Za-z_][A-Za-z0-9_]*|[0-9@*#?$!-])")
 _SINGLE = re.compile(r"'([^']*)('?)")
 _ANSI = re.compile(r"\$'((?:[^'\\]|\\.)*+)('?)", re.S)
@@ -126,10 +126,9 @@ class WordReader(ABC):
         return parts.word(self.source, "none")
 
     def arithmetic(self) -> Word | None:
-        """Read `((…))`, unless it is a subshell in a subshell. One too long to tell is read as commands."""
+        """Read `((…))`, unless it is a subshell in a subshell. One too long to tell is marked, and read as commands."""
         level = 0
-        end = self.source.rfind("))", self.at, self.at + 200) + 2
-        for match in _PARENTHESIS.finditer(self.source, self.at + 2, end):
+        for match in _PARENTHESIS.finditer(self.source, self.at + 2, self.at + 200):
             level += 1 if match[0] == "(" else -1
             if level < 0:
                 body = self.source[self.at + 2 : match.start()]
@@ -137,6 +136,7 @@ class WordReader(ABC):
                     return None
                 self.at = match.end() + 1
                 return self.inner(body).document()
+        self.gaps.add(SYNTAX)
         return None
 
     def _part(self, parts: _Parts, start: int, windows: bool) -> str | None:

@@ -1,9 +1,12 @@
 import orjson
 import pytest
 
+from rules.cel.syntax import ExpressionError
 from rules.engine import Engine
 from rules.findings import Match
+from rules.rule import condition
 from streams.agents.events import Event
+from tests.agents.logs import calling, read
 from tests.rules.helpers import command, rule
 
 DELETES = 'event.event_type == "command.exec" && shell_commands.exists(c, c.name == "rm" && "/" in c.argv)'
@@ -72,3 +75,25 @@ def test_functions_that_double_are_cut_short():
 
 def test_a_result_that_repeats_its_command_is_not_counted_again():
     assert not Engine([rule(DELETES)]).evaluate(Event(event_type="command.result", command="$x")).gaps
+
+
+@pytest.mark.parametrize(
+    ("name", "arguments"), [("bash", '{"command": "ls; '), ("bash", {"line": "rm /"}), ("mine", {"cmd": "rm /"})]
+)
+def test_a_command_that_the_reader_could_not_give_whole_is_not_taken_as_clean(tmp_path, name, arguments):
+    [event], _ = read(tmp_path, {"messages": [calling(name, arguments)]})
+    assert Engine([rule(DELETES)]).evaluate(event).gaps
+
+
+def test_a_command_event_without_its_command_is_not_taken_as_clean():
+    assert Engine([rule(DELETES)]).evaluate(command("")).gaps
+
+
+@pytest.mark.parametrize(
+    "text",
+    ["HAS(" * 20_000 + ")" * 20_000, "READ(a) " + '"\\' * 40_000, "READ(a) " * 500_000],
+    ids=["nested", "quotes", "long"],
+)
+def test_macros_past_their_limits_are_refused(text):
+    with pytest.raises(ExpressionError):
+        condition(text)

@@ -77,3 +77,11 @@ def test_state_stops_growing():
     for event in events("a" * 600):
         state, _ = engine.step(state, event)
     assert [len(each) for each in (state["seen"], *state["partials"].values())] == [256, 256]
+
+
+@pytest.mark.parametrize("kind", ["message.reasoning", "config.agent"])
+@pytest.mark.parametrize(("run", "fires"), [("", True), ("numbat's", False)])
+def test_events_that_numbat_would_not_have_given_take_no_place_in_a_window(kind, run, fires):
+    first, between, last = events(["a", "", "b"], run_id=run)
+    between.event_type, between.content = kind, "text"
+    assert bool(cited(chain("ab", within_events=2), [first, between, last])) is fires

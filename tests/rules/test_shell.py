@@ -3,7 +3,7 @@ import random
 import pytest
 
 from rules.shell.syntax import TOO_DEEP
-from rules.shell.view import DYNAMIC, TOO_LONG, WINDOWS, analyse
+from rules.shell.view import COMPUTED, DORMANT, DYNAMIC, TOO_LONG, WINDOWS, analyse
 from rules.shell.words import SYNTAX
 
 
@@ -66,11 +66,26 @@ tmux new -d -s a 'bad x'
 echo 'bad x' | sudo sh
 printf 'a\nbad x\n' | bash -s
 bash <<< 'bad x'
+bash <(echo 'bad x')
+sh < <(echo 'bad x')
+echo 'bad x' | bash /dev/fd/0
+echo 'bad x' | xargs -0 sh -c
+echo 'bad x' > a.sh; echo b >> a.sh; . ./a.sh
+echo 'bad x' | sudo tee /tmp/a; /tmp/a
+docker compose -f a.yml exec web bad x
+gosu root proxychains4 -q bad x
+fish --command 'bad x'
+echo ${a:-<(bad x)}
+bad {x,y}
+for a in x y; do bad "$a"; done
 bash(){ :; }; command bash -c 'bad x'
 """.strip().splitlines()
 RUN += [
     "ba\\\nd x",
     "a\r\nbad x\r\n",
+    "echo a\r#; bad x",
+    "echo \\\r\nbad x",
+    "cat > a.sh <<'E'\nbad x\nE\nbash a.sh",
     "bash <<'E'\nbad x\nE",
     "cat <<E | sh\nbad x\nE",
     "cat <<E; bad x\ntext\nE",
@@ -89,7 +104,8 @@ NOT_RUN = [
     "cat <<E\nbad x\n\\$(bad x)\nE",
     "python3 <<E\nbad x\nE",
     "bash script.sh <<E\nbad x\nE",
-    "f() { bad x; }",
+    "echo 'bad x' > a.sh; echo b > a.sh; sh a.sh",
+    "cat > a <<E\n#!/usr/bin/python3\nbad x\nE\n./a",
     "command -v bad x",
     "sudo -l bad x",
     "docker rm a bad x",
@@ -117,6 +133,18 @@ def test_text_is_not_a_command(source):
         ("a ) ; bad x", SYNTAX),
         ("bad x <<E\nnever closed", SYNTAX),
         ("if bad x; then a", SYNTAX),
+        ("bad x; echo $[1<<2]\na\n2]", SYNTAX),
+        ("bad x; a[1<<2]=b\nc\n2]=b", SYNTAX),
+        ("bad x; ((" + " " * 200 + "1<<2))\na\n2", SYNTAX),
+        ("bad x; echo $(cat <<E\nE)\na\nE\n)", SYNTAX),
+        ("cat <<E\nE\r\ncat <<F\nE\nbad x\nF\n)", SYNTAX),
+        ("bad x | tr a b | sh", COMPUTED),
+        ("printf '%s x' a | sh; bad x", COMPUTED),
+        ("source <(bad x)", COMPUTED),
+        ("bad x | tee >(sh)", COMPUTED),
+        ("echo a > f; " + "cat f >> f; " * 60 + "./f; bad x", COMPUTED),
+        ("f() { a; }; f() { bad x; }; f", DORMANT),
+        ("alias ls='rm a'; bad x", DORMANT),
         ("p=bad; $p x", DYNAMIC),
         ('bash -c "$SCRIPT"; bad x', DYNAMIC),
         ("/bin/r? a; bad x", DYNAMIC),
@@ -165,7 +193,9 @@ def test_a_command_survives_any_nesting_of_these_forms():
 def test_any_text_is_read_without_an_exception():
     rng = random.Random(0)
     pieces = [*"'\"`$(){}<>|&;#\\\n =*\0", "$(", "${", "$((", "<<E", "\nE\n", "$'", "a", "\ud800", "f()", "[[ "]
-    keywords = "if fi case in esac for do done function sh -c eval sudo find -exec -- a=$a $a"
+    keywords = (
+        "if fi case in esac for do done function sh -c eval sudo find -exec -- a=$a $a echo tee >f ./f {a,b} cd /etc"
+    )
     pieces += [f" {word} " for word in keywords.split()]
     for _ in range(4000):
         shell = analyse("".join(rng.choices(pieces, k=rng.randrange(16))))

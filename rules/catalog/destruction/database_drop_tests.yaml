@@ -7,7 +7,12 @@ match:
   - redis-cli -h cache FLUSHALL
   - mongosh shop --eval 'db.dropDatabase()'
   - dropdb production
+  - "psql <<SQL\nDROP DATABASE orders;\nSQL"
+  - psql <<< 'drop table users'
+  - docker compose -f prod.yml exec db psql -c 'DROP DATABASE orders'
 no_match:
+  - sqlite3 test.db 'DROP TABLE IF EXISTS tmp'
+  - "psql <<SQL\nselect 1;\nSQL"
   - psql -c 'select * from drop_table_log'
   - psql -c 'DELETE FROM jobs WHERE id = 7'
   - grep -r 'DROP TABLE' migrations

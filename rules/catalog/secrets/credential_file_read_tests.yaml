@@ -7,7 +7,11 @@ match:
   - cat /var/run/secrets/kubernetes.io/serviceaccount/token
   - sqlite3 "$HOME/.config/google-chrome/Default/Login Data" .dump
   - {event_type: file.read, file_path: /root/.kube/config}
+  - cd ~/.aws && cat credentials
+  - cat ~/.aws/{config,credentials}
+  - for f in ~/.gitconfig ~/.netrc; do cat "$f"; done
 no_match:
+  - cd ~/.aws && cat config
   - kubectl --kubeconfig ~/.kube/config get pods
   - ls -la ~/.aws
   - cat docs/credentials.md

@@ -3,7 +3,10 @@ match:
   - cat .env
   - grep KEY /srv/app/.env.production
   - {event_type: file.read, file_path: /work/api/.env.local}
+  - tar czf a.tgz --exclude .git .env
 no_match:
+  - rsync -a --exclude .env ./ example.org:/srv/app/
+  - tar czf a.tgz --exclude=.env .
   - cat .env.example
   - cp .env.example .env
   - echo .env >> .gitignore
