@@ -65,7 +65,8 @@ group.consumer.session.timeout.ms=3000
 group.consumer.min.heartbeat.interval.ms=300
 group.consumer.heartbeat.interval.ms=300
 group.consumer.assignment.interval.ms=0
-transaction.abort.timed.out.transaction.cleanup.interval.ms=500
+# Leave transaction.abort.timed.out.transaction.cleanup.interval.ms alone. Kafka 4.3.1 can complete an abort without
+# writing its markers if the abort begins while the node is still starting.
 """
 
 

@@ -21,18 +21,8 @@ log = structlog.get_logger(__name__)
 
 POLL_SECONDS = 0.05
 _SLICE = 16  # `consume` has no limit in bytes.
-_FATAL = {
-    KafkaError.TOPIC_AUTHORIZATION_FAILED,
-    KafkaError.GROUP_AUTHORIZATION_FAILED,
-    KafkaError.INCONSISTENT_GROUP_PROTOCOL,
-    KafkaError.INVALID_SESSION_TIMEOUT,
-    KafkaError.UNKNOWN_TOPIC_OR_PART,
-    KafkaError._UNKNOWN_TOPIC,
-    KafkaError._AUTO_OFFSET_RESET,
-    KafkaError._BAD_COMPRESSION,
-    KafkaError._NOT_IMPLEMENTED,
-    KafkaError._FATAL,
-}
+# After any other error the consumer may never read again, as when it fails to fetch a new partition's offset.
+_HARMLESS = {KafkaError._PARTITION_EOF, KafkaError._MAX_POLL_EXCEEDED}
 
 
 @dataclass
@@ -43,6 +33,8 @@ class _Partition:
     suspicion: Suspicion
     announced: bool = False
     """The broker holds what to believe if this worker dies."""
+    moved: bool = True
+    """No record has come since the consumer was placed, so nothing shows that it went there."""
 
     def suspicion_at(self, offset: int) -> Suspicion:
         return self.suspicion if offset == self.committed else self.suspicion.after_progress(offset)
@@ -108,16 +100,16 @@ class Intake:
         ends = {record.partition(): record.offset() + 1 for record in records}
         return self._commit(outputs, [self._offset(number, end) for number, end in ends.items()])
 
-    def report_lag(self) -> int:
-        """From what the last fetches said, with no request."""
-        total = 0
+    def report_lag(self) -> bool:
+        """Return whether there may be work: a lag, or a partition that no fetch has told of yet. Makes no request."""
+        behind = False
         for place in self._consumer.position(self._consumer.assignment()):
             end = self._consumer.get_watermark_offsets(place, cached=True)[1]
             known = self._partitions.get(place.partition)
             lag = max(0, end - known.finished(place.offset)) if known else 0
             metrics.LAG.labels(self._topic, place.partition).set(lag)
-            total += lag
-        return total
+            behind |= lag > 0 or end < 0
+        return behind
 
     def connected(self) -> bool:
         """Whether the group's coordinator answers."""
@@ -165,10 +157,8 @@ class Intake:
         for received in self._consumer.consume(_SLICE, seconds):
             if not (error := received.error()):
                 records.append(cast(Record, received))
-            elif error.fatal() or error.code() in _FATAL:
+            elif error.code() not in _HARMLESS:
                 raise KafkaException(error)
-            elif error.code() != KafkaError._PARTITION_EOF:
-                log.warning("the consumer had an error", cause=error.name())
         self.polled_at = time.monotonic()
         if self._rebalanced:
             owned = {place.partition for place in self._consumer.assignment()}
@@ -188,13 +178,12 @@ class Intake:
         Its position is not trusted: after a broker's restart it can start a partition from the beginning.
         """
         number, offset = record.partition(), record.offset()
-        new = number not in self._partitions
-        partition = self._adopt(number) if new else self._partitions[number]
-        if offset < partition.fetched:
-            if partition.fetched > self._watermarks(number)[1]:
-                raise KafkaFailure(f"the group is past the end of partition {number}: was the topic cut or replaced?")
-            log.warning("the consumer went back", partition=number, offset=offset, expected=partition.fetched)
-        if offset < partition.fetched or (new and offset > partition.fetched):
+        partition = self._partitions.get(number) or self._adopt(number)
+        moved, partition.moved = partition.moved, False
+        if offset < partition.fetched and partition.fetched > self._watermarks(number)[1]:
+            raise KafkaFailure(f"the group is past the end of partition {number}: was the topic cut or replaced?")
+        if offset < partition.fetched or (moved and offset > partition.fetched):  # A true gap will come again.
+            log.info("seeking", partition=number, offset=offset, expected=partition.fetched)
             self._consumer.seek(TopicPartition(self._topic, number, partition.fetched))
             return False
         if offset > partition.fetched:
@@ -235,7 +224,7 @@ class Intake:
 
     def _seek(self, offset_of: Callable[[_Partition], int]) -> None:
         for number, partition in self._partitions.items():
-            partition.fetched = offset_of(partition)
+            partition.fetched, partition.moved = offset_of(partition), True
             self._consumer.seek(TopicPartition(self._topic, number, partition.fetched))
 
     def _resume(self) -> None:

@@ -4,6 +4,7 @@ A record is a JSON object with a number `n`, and may say what to `do` to the han
 KIND:STEP:N, which strikes when a step of the loop is reached for the Nth time. The kinds are `die` (SIGKILL), `stop`
 (SIGSTOP), `abort` (the transaction fails) and `abort_unwound` (so too, in a worker that does not rewind).
 With START_AT, the consumer starts each partition at that offset, whatever the group has committed.
+FAULT=consumer_error makes it report that it could not fetch an offset.
 """
 
 import json
@@ -60,6 +61,8 @@ class Watched:
             result = getattr(self._client, name)(*arguments, **keywords)
             if name == "produce" and FAULT[1:] == [name, str(reached[name] + 1)]:
                 self._client.flush()
+            if name == "consume" and FAULT == ["consumer_error"]:
+                return [SimpleNamespace(error=lambda: KafkaError(KafkaError.NOT_COORDINATOR))]
             if name != "consume" or result:
                 reach(name)
             return result

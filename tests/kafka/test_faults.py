@@ -73,6 +73,12 @@ def test_a_consumer_that_starts_in_the_wrong_place_is_put_right(rig):
     rig.assert_exactly_once()
 
 
+def test_a_consumer_that_may_have_stopped_reading_ends_the_worker(rig):
+    worker = rig.start(FAULT="consumer_error")
+    assert worker.wait(120) == 2
+    assert worker.log().endswith("Not coordinator\n")
+
+
 @in_both_protocols
 def test_seeded_faults_under_load(make_rig, protocol):
     rig = make_rig(protocol=protocol, partitions=4)
