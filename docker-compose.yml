@@ -54,7 +54,9 @@ services:
     depends_on:
       kafka: {condition: service_healthy}
     environment:
-      TOPICS: pages verdicts dead-letters flash-verdicts flash-dead-letters
+      TOPICS: >
+        pages verdicts dead-letters flash-verdicts flash-dead-letters
+        events findings monitor-dead-letters event-verdicts event-dead-letters
     command:
       - sh
       - -ec
@@ -74,7 +76,7 @@ services:
       --input pages --output verdicts --dead-letters dead-letters
 
   # In the starter's group it would get only a share of the pages, and the rest would go unchecked.
-  worker-gpu:
+  worker-gpu: &worker-gpu
     <<: *worker
     profiles: [gpu]
     image: tamis:gpu
@@ -89,6 +91,21 @@ services:
       resources:
         reservations:
           devices: [{driver: nvidia, count: 1, capabilities: [gpu]}]
+
+  monitor:
+    <<: *worker
+    image: tamis:cpu
+    build: {context: ., dockerfile: deploy/Dockerfile, args: {TORCH: cpu}}
+    environment: *worker-environment
+    command: monitor --input events --output findings --dead-letters monitor-dead-letters
+
+  # The starter answers none of its questions, so it needs Decider. Two models may not fit on one GPU.
+  agent-worker:
+    <<: *worker-gpu
+    profiles: [agent-gpu]
+    command: >
+      worker agent-logs --model flash --group tamis-actions
+      --input events --output event-verdicts --dead-letters event-dead-letters
 
   prometheus:
     image: prom/prometheus:v3.5.0

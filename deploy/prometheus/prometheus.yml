@@ -8,4 +8,4 @@ scrape_configs:
   - job_name: tamis
     # A service's name resolves to all of its replicas, and to none if its profile is off.
     dns_sd_configs:
-      - {names: [worker, worker-gpu], type: A, port: 9464}
+      - {names: [worker, worker-gpu, monitor, agent-worker], type: A, port: 9464}

@@ -11,7 +11,7 @@ from policies.masking import mask_secrets
 from rules.engine import Engine
 from rules.findings import Match, Record, link_to, seconds_of
 from rules.monitor.unordered import VERSION, Completed, Mark, Note, State, advance, new_state
-from rules.sequences import chain_key, session_key
+from rules.sequences import chain_key, counts, session_key
 from streams.agents.events import Event, parse_event
 from streams.faust_app.stages import Alert, Reading
 from streams.kafka.cluster import KafkaFailure
@@ -68,7 +68,7 @@ class RuleWatcher:
         if outcome.gaps:
             NOT_ANALYSED.inc()
         action = "flagged" if outcome.matches else "not_analysed" if outcome.gaps else "clean"
-        if not rules.chains:
+        if not rules.chains or not (steps or counts(event)):
             return Reading(action, alerts)
         if not (session := session_of(event)):
             SESSIONLESS.inc()

@@ -15,6 +15,8 @@ import typer
 from prometheus_client import REGISTRY
 from ruamel.yaml import YAML
 
+import rules.monitor.reloading
+import rules.monitor.watcher  # noqa: F401  Their metrics register on import.
 import tamis.commands
 from streams.metrics import ModelCollector
 from streams.pages.fields import PageFormat
@@ -95,9 +97,8 @@ def test_each_metric_that_is_named_exists():
     real = {family.name + suffix for family in families for suffix in suffixes.get(family.type, [""])}
     named = {name for path in FILES for name in re.findall(r"\btamis_[a-z_]+", path.read_text())}
     assert named <= real
-    assert not [
-        family.name for family in families if "tamis" in family.name and family.name not in OPERATIONS.read_text()
-    ]
+    manual = OPERATIONS.read_text() + (ROOT / "docs/monitor.md").read_text()
+    assert not [family.name for family in families if "tamis" in family.name and family.name not in manual]
 
 
 def test_the_manual_says_what_to_do_for_each_alert():
@@ -119,7 +120,7 @@ def test_compose_accepts_the_stack_and_publishes_only_on_loopback():
         ["docker-compose"] if shutil.which("docker-compose") or not shutil.which("docker") else ["docker", "compose"]
     )
     require(compose[0])
-    services = json.loads(run(*compose, "--profile", "gpu", "config", "--format", "json"))["services"]
+    services = json.loads(run(*compose, "--profile", "*", "config", "--format", "json"))["services"]
     assert {port["host_ip"] for service in services.values() for port in service.get("ports", [])} == {"127.0.0.1"}
     mounted = [each for service in services.values() for each in service.get("volumes", []) if each["type"] == "bind"]
     assert mounted and all(Path(each["source"]).exists() for each in mounted)
