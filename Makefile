@@ -1,19 +1,25 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: install demo test lint broker
+.PHONY: install demo demo-audit test lint broker
 
 install: .venv/installed
 
 .venv/installed: pyproject.toml
 	$(PYTHON) -m venv .venv
 	$(BIN)/python -m pip install --quiet uv
-	$(BIN)/uv pip install --python $(BIN)/python --editable '.[dev]'
+	$(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python --editable '.[dev]'
 	touch $@
 
 demo: install
 	mkdir -p out
 	$(BIN)/tamis pages examples/crawl --model starter -o out/verdicts.jsonl --report out/report.html
+
+demo-audit: install
+	rm -rf out/audit && mkdir -p out/audit && cp -r examples/audit/rules out/audit/rules
+	$(BIN)/tamis audit examples/audit/events.jsonl --labels examples/audit/labels.jsonl \
+		--rules-dir out/audit/rules --db out/audit/review.db -o out/audit/audit.jsonl
+	$(BIN)/tamis review serve --db out/audit/review.db --rules-dir out/audit/rules
 
 lint: install
 	$(BIN)/ruff check .

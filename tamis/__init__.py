@@ -7,15 +7,28 @@ if TYPE_CHECKING:
     from model_runtime.protocol import ModelError, Refusal, Request, Response
     from policies.pages.verdict import Verdict
     from streams.messages import DeadLetter
+    from tamis.audit import audit_logs
     from tamis.models import load
     from tamis.pages import sort_pages
     from tamis.rules import scan_logs
 
-__all__ = ["DeadLetter", "ModelError", "Refusal", "Request", "Response", "Verdict", "load", "scan_logs", "sort_pages"]
+__all__ = [
+    "DeadLetter",
+    "ModelError",
+    "Refusal",
+    "Request",
+    "Response",
+    "Verdict",
+    "audit_logs",
+    "load",
+    "scan_logs",
+    "sort_pages",
+]
 
 _MODULES = {
     "DeadLetter": "streams.messages",
     "Verdict": "policies.pages.verdict",
+    "audit_logs": "tamis.audit",
     "load": "tamis.models",
     "scan_logs": "tamis.rules",
     "sort_pages": "tamis.pages",
