@@ -17,7 +17,10 @@ CHUNK_ROWS = 32
 _SCALARS = {"string": pa.string(), "integer": pa.int64(), "number": pa.float64(), "boolean": pa.bool_()}
 _JSON_TEXT = pa.large_string()
 """The column of a value with no fixed shape. It holds the value's JSON."""
-_SOURCE = pa.struct({"path": pa.string(), "offset": pa.int64(), "line": pa.int64(), "record": pa.int64()})
+_SOURCE = pa.struct(
+    dict.fromkeys(["path", "topic", "request"], pa.string())
+    | dict.fromkeys(["partition", "offset", "line", "record"], pa.int64())
+)
 
 
 def write_parquet(lines: Iterable[bytes], path: Path, records: Sequence[type[BaseModel]]) -> None:
@@ -72,7 +75,10 @@ def _cell(value: Any, column: pa.DataType) -> Any:
     if value is None or (isinstance(value, str | int | float) and column != _JSON_TEXT):
         return value
     if pa.types.is_struct(column):
-        return {name: _cell(each, column.field(name).type) for name, each in value.items()}
+        try:
+            return {name: _cell(each, column.field(name).type) for name, each in value.items()}
+        except KeyError as unknown:
+            raise ValueError(f"Parquet output has no column for the field {unknown}: write JSON Lines") from None
     if pa.types.is_map(column):
         item = column.item_type
         return [(key, _cell(each, item)) for key, each in value.items()]

@@ -34,6 +34,7 @@ _PREFIXED = {
     "xapp-": r"\d-[\w-]{10,}",
     "hooks.slack.com/services/": r"[\w/]{20,}",
     "discord.com/api/webhooks/": r"\d+/[\w-]{20,}",
+    "api.telegram.org/bot": r"\d+:[\w-]{20,}",
     "AKIA": r"[A-Z0-9]{16,}",  # AWS
     "ASIA": r"[A-Z0-9]{16}(?!\w)",
     "AIza": r"[\w-]{30,}",  # Google
@@ -96,10 +97,20 @@ _COMMANDS = {
     "curl": r"""(?:-u ?|--user[ =])["']?[^\s:]{1,64}:([^\s"']+)""",
     "mysql": r"""-p["']?([^\s"']+)""",
     "sshpass": r"""-p ?["']?([^\s"']+)""",
-    "docker login": r"""-p ["']?([^\s"']+)""",
+    **dict.fromkeys(
+        ("docker login", "useradd", "usermod", "mongosh", "mongodump", "twine", "hydra"), r"""-p ["']?([^\s"']+)"""
+    ),
+    "sqlcmd": r"""-P ?["']?([^\s"']+)""",
+    "curl(?= )": r"""(?:-b|--cookie) ["']?[\w.-]{1,64}=([^\s"']+)""",
     "redis-cli": r"""-a ["']?([^\s"']+)""",
 }
 _ARGUMENTS = [re.compile(rf"{program}[^\n|;&]{{0,400}}? {rest}") for program, rest in _COMMANDS.items()]
+_READS_PASSWORD = r"(?:sudo(?: -\w{1,8}){0,4} -[a-z]{0,4}S|(?:sudo )?(?:chpasswd|passwd)|[\w -]{1,80}--password-stdin)"
+_PASSWORD = r"""["']?(?:\w{1,32}:)?([^"'|\n]{1,200}?)["']?"""
+_ARGUMENTS += [
+    re.compile(rf"echo (?:-[ne] )?{_PASSWORD} ?\| ?{_READS_PASSWORD}"),
+    re.compile(r"""(?:sudo -S|chpasswd)[^\n|;&<]{0,200}<<< ?["']?(?:\w{1,32}:)?([^\s"']+)"""),
+]
 _PARAMETER = re.compile(
     r"[?&;#](?:(?P<secret>[\w.-]{0,24}(?:token|secret|password|passwd|signature|credential|api_?key|sess(?:ion)?_?id)"
     r"|pass|pwd|jwt|otp|(?:key|sig|sid|code|auth|session|ticket|hmac)(?==[^&#\s]{16})"
@@ -183,4 +194,4 @@ def _is_secret(name: str, sign: str, match: re.Match[str]) -> bool:
     if sign in ("=", " "):
         return not re.fullmatch(rf"[a-z_]*{name}\)*", value)  # password=password passes a variable.
     # After a colon or a spaced sign, a plain word is more often prose or a variable than a secret.
-    return len(value) >= 6 and value.isascii() and bool(re.search(r"\d|[!@#$%^*+]\w", value))
+    return len(value) >= 6 and value.isascii() and bool(re.search(r"\d|[!@#$%^*+]\w", value[:256]))

@@ -164,6 +164,17 @@ def test_every_kind_of_verdict_has_parquet_columns(tmp_path, kind):
     assert set(pq.read_schema(tmp_path / "o.parquet").names) > {"action", "answers", "asked"}
 
 
+def test_verdicts_from_kafka_or_the_server_become_parquet_and_no_field_is_lost(tmp_path):
+    sources = [{"topic": "pages", "partition": 0, "offset": 3}, {"request": "a1"}]
+    verdicts = [verdict("a", stored()) | {"source": source} for source in sources]
+    target = tmp_path / "out.parquet"
+    assert run("redecide", write(tmp_path / "in.jsonl", verdicts), "-o", target).exit_code == 0
+    assert lines(run("redecide", target)) == verdicts
+    result = run("redecide", write(tmp_path / "in.jsonl", [verdicts[0] | {"mine": 1}]), "-o", target)
+    assert result.exit_code == 2
+    assert "no column for the field 'mine'" in result.stderr
+
+
 def test_the_worst_of_several_windows_vouches_only_for_what_it_was_worst_at(tmp_path):
     short = verdict("short", stored(harm={"fraud": 0.2}))
     long = short | {"asked": POLICY.asked(2)}
