@@ -15,6 +15,8 @@ from streams.pages.fields import PageFormat, parse_page
 from streams.pages.records import Fetched
 
 TRUNCATED = "truncated"
+MANY_TAGS = 100_000
+"""Past this Resiliparse reads the page: trafilatura's time grows with the square of the paragraphs."""
 
 
 class Prepared(NamedTuple):
@@ -37,7 +39,7 @@ class Preparer:
 
     def __call__(self, item: Message | Fetched) -> Prepared:
         page = parse_page(item, self.page_format)
-        extracted = extract(page, self.extractor)
+        extracted = extract(page, "resiliparse" if (page.html or "").count("<") > MANY_TAGS else self.extractor)
         facts: dict[str, Fact] = {
             "status": page.status,
             "fetch_failed": page.fetch_failed,
