@@ -17,6 +17,7 @@ REASONS = Counter("tamis_reasons", "Reasons given in committed verdicts.", ["act
 DEAD_LETTERS = Counter("tamis_dead_letters", "Committed dead letters.", ["cause"])
 for _cause in ("bad_record", "tombstone", "too_large", "exception", "crash"):
     DEAD_LETTERS.labels(_cause)  # From 0, or an alert on the increase would miss the first one.
+CASCADE = Counter("tamis_cascade_pages", "Pages that the first model of a cascade read, by outcome.", ["outcome"])
 ABORTS = Counter("tamis_aborted_transactions", "Transactions that were aborted, and whose work was done again.")
 EXPIRED = Counter("tamis_expired_offsets", "Input offsets that Kafka deleted before the group had read them.")
 LAG = Gauge("tamis_lag_records", "Input offsets without a committed output.", ["topic", "partition"])

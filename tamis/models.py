@@ -2,13 +2,16 @@
 
 import ctypes
 import sys
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from model_runtime.cache import Cached
 from model_runtime.hosted import is_hosted, open_hosted
 from model_runtime.hub import ALIASES, find_model
 from model_runtime.protocol import Model, ModelError
 from tamis.settings import ModelSettings
+
+if TYPE_CHECKING:
+    from model_runtime.student.model import Student
 
 FLASH_BYTES = 14 * 2**30
 """Flash's weights, its locate adapter and one sequence of 32,768 tokens."""
@@ -67,6 +70,16 @@ def open_model(name: str, settings: ModelSettings, *, check: bool = True) -> Mod
         batch_tokens=settings.batch_tokens,
         check=check,
     )
+
+
+def open_student(name: str) -> "Student":
+    from model_runtime.student.model import STARTER, Student, is_student
+
+    if name not in ALIASES and not is_hosted(name):
+        folder = STARTER if name == "starter" else find_model(name)[0]
+        if is_student(folder):
+            return Student(folder)
+    raise ValueError("--first takes a student: starter, or a folder that `tamis distill` wrote")
 
 
 def model_stats(model: Model) -> dict[str, float]:

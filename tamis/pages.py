@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from importlib.metadata import version
@@ -14,8 +15,10 @@ from streams.pages.crawlers import MAX_PAGE_BYTES, Crawler
 from tamis.settings import ModelSettings, Settings
 
 if TYPE_CHECKING:
+    from policies.pages.cascade import Cascade
     from policies.pages.sorter import PageSorter
     from policies.pages.verdict import Verdict
+    from policies.policy import Policy
     from streams.files import Tally
     from streams.inputs import AnyPath
     from streams.messages import DeadLetter
@@ -62,6 +65,11 @@ class PageSettings(PageFormatSettings, ModelSettings):
     deadline_s: float = Field(
         30, gt=0, le=86_400, description="A page that takes longer to extract, with 6 s more a MiB, is a dead letter."
     )
+    first: str | None = Field(None, description="A student that settles clear junk before the model reads it.")
+    first_error: float = Field(0.01, gt=0, lt=1, description="The most of the good pages that --first may settle.")
+    first_checked: float = Field(
+        0.02, ge=0, le=1, description="The share of settled pages that the model reads anyway."
+    )
 
 
 class PageFileSettings(PageSettings):
@@ -80,15 +88,25 @@ def open_sorter(settings: PageSettings, *, service: bool = False) -> Iterator[Pa
     from policies.pages.sorter import PageSorter, load_page_policy
     from tamis.models import load_model
 
+    policy = load_page_policy(settings.policy)
+    cascade = _cascade(policy, settings.first, settings) if settings.first else None
     with PageSorter(
-        load_page_policy(settings.policy),
+        policy,
         load_model(settings, service=service),
         page_format=settings.page_format(),
         extractor=settings.extractor,
         workers=settings.workers,
         deadline_s=settings.deadline_s,
+        cascade=cascade,
     ) as sorter:
         yield sorter
+
+
+def _cascade(policy: Policy, name: str, settings: PageSettings) -> Cascade:
+    from policies.pages.cascade import Cascade
+    from tamis.models import open_student
+
+    return Cascade(policy, open_student(name), settings.first_error, settings.first_checked)
 
 
 def sort_pages(
@@ -140,11 +158,15 @@ def run_pages(
         observers = [*observers, report.add]
 
     with open_sorter(settings) as sorter:
-        identity = run_identity(settings, sorter.policy.id, sorter.model.name)
+        identity = run_identity(
+            settings, sorter.policy.id, sorter.model.name, sorter.cascade.name if sorter.cascade else ""
+        )
         key = files.survey(list_files(paths), tally, *identity) if inputs == paths else None
         progress: AbstractContextManager = nullcontext() if quiet else show_progress(tally, "pages", target)
         with progress, open_output(target, key, [Verdict, DeadLetter]) as output:
             files.run(items, sorter, output, tally, observers=observers, size=item_size)
             if settings.report:
                 report.write(settings.report)  # Before the journal goes, so that a failure here loses no work.
+    if sorter.cascade and not quiet:
+        print(sorter.cascade.summary(), file=sys.stderr)
     return tally

@@ -30,6 +30,10 @@ class Head(NamedTuple):
     """Probabilities in 255ths."""
     blend: np.ndarray
     """The weights of the three stages, then a bias for each option."""
+    targets: np.ndarray = np.zeros(0)
+    """Of each real record of the fit. With `held_out`, what a cascade sets its bar by."""
+    held_out: np.ndarray = np.zeros(0)
+    """What was predicted for each view of that record by a fit without its group."""
 
     def probabilities(self, features: Features) -> np.ndarray:
         return softmax(blended(self.blend, self.stages(features)))

@@ -4,8 +4,10 @@ import hashlib
 from collections.abc import Sequence
 from pathlib import Path
 
+import numpy as np
+
 from model_runtime.answers import answer, option_keys
-from model_runtime.protocol import Answer, Locate, Question, Refusal, Request, Response
+from model_runtime.protocol import Answer, Decision, Locate, Question, Refusal, Request, Response
 from model_runtime.student.encoder import Encoder
 from model_runtime.student.features import Features, Reader
 from model_runtime.student.folder import Fitted, is_student, read_student
@@ -31,6 +33,13 @@ class Student:
 
     def decide(self, requests: Sequence[Request]) -> list[Response | Refusal]:
         return [self._respond(request) for request in requests]
+
+    def held_out(self, question: Decision) -> tuple[np.ndarray, np.ndarray] | None:
+        """The targets and held-out predictions of the question's fit, in its own order of options."""
+        for fitted, head in self._heads_for(question):
+            order = [option_keys(fitted.question).index(key) for key in option_keys(question)]
+            return head.targets[..., order].astype(float), head.held_out[..., order].astype(float)
+        return None
 
     def _heads_for(self, question: Question) -> list[tuple[Fitted, Head]]:
         if isinstance(question, Locate):

@@ -11,6 +11,7 @@ from sklearn.tree import DecisionTreeClassifier
 from model_runtime.answers import answer
 from policies.distill.records import Record
 from policies.kinds import KINDS
+from policies.pages.cascade import HeldOut, try_out
 from policies.policy import Policy
 
 SIGNIFICANCE = 0.01
@@ -98,6 +99,28 @@ def outcomes(policy: Policy, predicted: Mapping[str, Sequence[Prediction]]) -> l
         "| Read as | Language | Of those it should stop | Of those it should pass | Those, by action |",
         "|---|---|---|---|---|",
         *(f"| {' | '.join(key)} | {cells(*table[key])} |" for key in order),
+    ]
+
+
+def savings(policy: Policy, records: Sequence[Record], held_out: Mapping[str, HeldOut]) -> list[str]:
+    """A table of what a cascade would spare the main model, from the tightest error bound that the records support."""
+    trial = try_out(policy, held_out)
+    if not trial.should_pass.any():
+        return []
+    sizes = np.array([record.viewed.prompt_bytes for record in records if record.real])[trial.records]
+    least, rows = trial.least_error, []
+    for error in [least, *(each for each in (0.01, 0.02, 0.05) if each > least)]:
+        settled = trial.margins[:, 0] > trial.bar(error)
+        cells = f"{settled.mean():.1%} | {sizes[settled].sum() / sizes.sum():.1%} | {settled[trial.should_pass].sum()}"
+        rows.append(f"| {error:.2%} | {cells} |")
+    return [
+        "",
+        f"As the first stage of a cascade, on {len(sizes):,} records of which {trial.should_pass.sum():,} should pass.",
+        "Bytes of prompt stand in for tokens.",
+        "",
+        "| `--first-error` | Pages settled | Prompt saved | Wrongly settled |",
+        "|--:|--:|--:|--:|",
+        *rows,
     ]
 
 

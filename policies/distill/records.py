@@ -36,6 +36,8 @@ class Viewed(NamedTuple):
     language: str | None = None
     whole: bool = True
     """Whether one state holds all of it, so that a safety label speaks of that state."""
+    prompt_bytes: int = 0
+    """Of all its windows and their questions."""
 
 
 class Record(NamedTuple):
@@ -82,7 +84,11 @@ def _view_page(policy: Policy, page: Page) -> Viewed:
     states = {name: page_states(*pair, policy) for name, pair in found.items()}
     language = next(iter(found.values()))[1].language
     whole = all(len(windows) == 1 for windows in states.values())
-    return Viewed({name: windows[0] for name, windows in states.items()}, language, whole)
+    read = next(iter(states.values()))
+    asked = [*policy.questions, *policy.safety * (len(read) - 1)]
+    prompt = [read, *((policy.questions[name].instructions, policy.questions[name].criteria) for name in asked)]
+    size = len(json.dumps(prompt, ensure_ascii=False).encode(errors="replace"))
+    return Viewed({name: windows[0] for name, windows in states.items()}, language, whole, size)
 
 
 def _identify_json(item: Any, _: PageFormat, label_keys: set[str]) -> Identity:

@@ -8,9 +8,10 @@ import numpy as np
 from model_runtime.student.encoder import Encoder
 from model_runtime.student.features import Reader
 from model_runtime.student.folder import Fitted, Heads, Lesson, is_student, read_student, write_student
-from policies.distill.card import Prediction, card, judge, outcomes
+from policies.distill.card import Prediction, card, judge, outcomes, savings
 from policies.distill.fit import Rows, fit_head
 from policies.distill.records import SUBJECTS, Record
+from policies.pages.cascade import HeldOut
 from policies.policy import Policy
 
 MIN_RECORDS, MIN_GROUPS = 30, 3
@@ -32,7 +33,7 @@ def teach(policy: Policy, records: Sequence[Record], encoder: Encoder, folder: P
     """Replaces the folder's heads for this policy and keeps the others. Writes nothing if no question qualifies."""
     policies, heads = check_folder(folder, encoder.name)
     heads = {key: head for key, head in heads.items() if key[0] != policy.name}
-    questions, predicted, table = {}, {}, []
+    questions, predicted, tried, table = {}, {}, {}, []
     for name, question in policy.questions.items():
         safety = name in policy.safety
         labelled = [record for record in records if name in record.targets and (record.viewed.whole or not safety)]
@@ -50,11 +51,24 @@ def teach(policy: Policy, records: Sequence[Record], encoder: Encoder, folder: P
         table.append(judgement.row)
         if judgement.ships:
             questions[name], predicted[name] = Fitted(question=question, reader=reader), predictions
-            heads[policy.name, name] = head
-    lesson = Lesson(questions=questions, card=card(policy, records, table, outcomes(policy, predicted)))
+            tried[name] = _by_record(name, records, predictions)
+            heads[policy.name, name] = head._replace(targets=tried[name].targets, held_out=tried[name].predicted)
+    effects = outcomes(policy, predicted) + (savings(policy, records, tried) if policy.records == "pages" else [])
+    lesson = Lesson(questions=questions, card=card(policy, records, table, effects))
     if questions:
         write_student(folder, encoder.name, policies | {policy.name: lesson}, heads)
     return lesson
+
+
+def _by_record(name: str, records: Sequence[Record], predictions: Sequence[Prediction]) -> HeldOut:
+    """A row for each real record, so that the questions' rows line up."""
+    rows = {id(record): row for row, record in enumerate(record for record in records if record.real)}
+    views, options = max(len(record.viewed.views) for record in records), len(predictions[0].probabilities)
+    table = HeldOut(*(np.full((len(rows), *shape, options), np.nan, np.float16) for shape in ((), (views,))))
+    for record, view, probabilities in predictions:
+        table.targets[rows[id(record)]] = record.targets[name]
+        table.predicted[rows[id(record)], list(record.viewed.views).index(view)] = probabilities
+    return table
 
 
 def _reader(policy: Policy, records: Sequence[Record], safety: bool) -> Reader:

@@ -1,7 +1,7 @@
 """Pages in, verdicts out: the one handler behind files and Kafka."""
 
 from collections.abc import Sequence
-from typing import Self, TypeVar
+from typing import TYPE_CHECKING, Self, TypeVar
 
 from model_runtime.protocol import Model
 from policies.asking import Answered, Asker
@@ -21,6 +21,9 @@ from streams.pages.readers import item_size
 from streams.pages.records import Fetched
 from streams.pool import ProcessPool
 
+if TYPE_CHECKING:
+    from policies.pages.cascade import Cascade
+
 __all__ = ["PageSorter", "load_page_policy", "masked_if_dead"]
 
 Item = TypeVar("Item")
@@ -38,9 +41,11 @@ class PageSorter:
         extractor: Extractor = "trafilatura",
         workers: int | None = None,
         deadline_s: float = 30,
+        cascade: "Cascade | None" = None,
     ) -> None:
         self.policy = policy
         self.model = model
+        self.cascade = cascade
         self._format = page_format or PageFormat()
         self._asker = Asker(policy, model)
         questions = policy.locate.questions if policy.locate else {}
@@ -61,17 +66,25 @@ class PageSorter:
             prepared = self._pool.map(items)
         pages = [page for page in prepared if not isinstance(page, BadRecord)]
         with timed("decide"):
-            answered = self._asker.ask([page.states for page in pages])
+            answered, asked = self._ask(pages)
         with timed("locate"):
             located = self._locate(pages, answered)
         with timed("verdict"):
-            findings = zip(answered, located, strict=True)
+            findings = zip(answered, asked, located, strict=True)
             return [
                 self._dead_letter(item, page)
                 if isinstance(page, BadRecord)
                 else self._verdict(page, *next(findings), item)
                 for item, page in zip(items, prepared, strict=True)
             ]
+
+    def _ask(self, pages: list[Prepared]) -> tuple[list[Answered], list[dict[str, str]]]:
+        """Each page's answers, and the digests of what was asked."""
+        asked = [self.policy.asked(len(page.states)) for page in pages]
+        if not self.cascade:
+            return self._asker.ask([page.states for page in pages]), asked
+        answered, settled = self.cascade.ask(pages, self._asker)
+        return answered, [self.cascade.asked if done else each for each, done in zip(asked, settled, strict=True)]
 
     def _locate(self, pages: list[Prepared], answered: list[Answered]) -> list[list[Found] | None]:
         """Spans of the title and text, joined by a line break. None for a page on which locate did not run."""
@@ -84,7 +97,12 @@ class PageSorter:
         return [spans.get(index) for index in range(len(pages))]
 
     def _verdict(
-        self, page: Prepared, answered: Answered, spans: list[Found] | None, item: Message | Fetched
+        self,
+        page: Prepared,
+        answered: Answered,
+        asked: dict[str, str],
+        spans: list[Found] | None,
+        item: Message | Fetched,
     ) -> Result:
         title, body = page.title, page.body
         if spans:
@@ -107,7 +125,7 @@ class PageSorter:
             content_sha256=sha256(body.text),
             facts=page.facts,
             gaps=gaps,
-            asked=self.policy.asked(len(page.states)),
+            asked=asked,
             located=located,
             model=answered.model,
             policy=self.policy.id,
