@@ -39,10 +39,14 @@ class Cached:
         with self._lock:
             self.hits += len(keys) - len(new)
             for key, result in results.items():
-                if isinstance(result, Response) and key not in self._entries:
+                if isinstance(result, Response) and key not in self._entries and self._is_whole(new[key], result):
                     self._store(key, result)
         results |= {key: Response.model_validate_json(text) for key, text in stored.items()}
         return [results[key] for key in keys]
+
+    def _is_whole(self, request: Request, response: Response) -> bool:
+        """A hosted model may give next time an answer that it left out."""
+        return not any(self.can_answer(request.questions[name]) for name in response.unanswered)
 
     def _store(self, key: bytes, response: Response) -> None:
         try:

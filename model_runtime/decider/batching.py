@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 MAX_BLOCKS = 256
-"""Each block takes a copy of the DeltaNet state, of 2 or 3 MB, however few tokens it has."""
+"""Bounds the memory of one sequence, which cannot be halved like a batch."""
 
 
 class Prompt(NamedTuple):
@@ -16,6 +16,11 @@ class Prompt(NamedTuple):
     @property
     def length(self) -> int:
         return len(self.context) + sum(map(len, self.blocks))
+
+    @property
+    def cost(self) -> int:
+        """Its memory, in tokens: a block's copy of the DeltaNet state weighs about as much as 24 of them."""
+        return self.length + 24 * len(self.blocks)
 
 
 def split(prompt: Prompt, max_tokens: int) -> list[Prompt]:

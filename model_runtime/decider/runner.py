@@ -22,6 +22,9 @@ GRAPHS = [
     for tokens in (128, 256, 384, 512, 640, 768, 896, 1024, 1280, 1536, 1792, 2048)
 ]
 
+REGROWTH_TOKENS = 16
+"""What each batch gives back to a budget that was halved, since the shortage may pass."""
+
 
 class Features(NamedTuple):
     """What the forward pass gives for one prompt."""
@@ -47,7 +50,7 @@ class Queued(NamedTuple):
 class Runner:
     def __init__(self, weights: Weights, operations: Sequence[Operations[Any]], budget: int) -> None:
         self.weights = weights
-        self.budget = budget
+        self.budget = self._full_budget = budget
         self.counts: Counter[str] = Counter()
         self.operations = {ops.locate: ops for ops in operations}
         self._graphs: dict[bool, list[Graph]] = {locate: [] for locate in self.operations}
@@ -57,7 +60,7 @@ class Runner:
 
     def run(self, prompts: Sequence[Prompt], locate: bool) -> Iterator[tuple[int, Features]]:
         """Yield each prompt's index and features as its batch completes, while the device works on the next."""
-        pending = list(batches([prompt.length for prompt in prompts], self.budget))[::-1]
+        pending = list(batches([prompt.cost for prompt in prompts], self.budget))[::-1]
         queued: list[Queued] = []
         while pending or queued:
             while pending and len(queued) < 2:
@@ -111,6 +114,7 @@ class Runner:
             if done:
                 done.record()
             self.counts.update(tokens=tokens, batches=1, batch_capacity_tokens=max(tokens, self.budget))
+            self.budget = min(self._full_budget, self.budget + REGROWTH_TOKENS)
         return copies, done
 
     def _halve(self, indices: list[int], prompts: Sequence[Prompt]) -> list[list[int]]:
@@ -130,7 +134,7 @@ def _collect(batch: Queued, prompts: Sequence[Prompt]) -> Iterator[tuple[int, Fe
         prompt = prompts[index]
         tokens = rest[0][token : token + len(prompt.context)] if rest else None
         features = Features(markers[marker : marker + len(prompt.blocks)], tokens)
-        if not np.isfinite(features.markers).all():
+        if not all(part is None or np.isfinite(part).all() for part in features):
             raise ModelError("the model computed values that are not finite")
         yield index, features
         marker, token = marker + len(prompt.blocks), token + len(prompt.context)

@@ -13,10 +13,15 @@ class Counting:
     def decide(self, requests):
         return [self.answer(request) for request in requests]
 
+    def can_answer(self, question):
+        return True
+
     def answer(self, request):
         if request.state == "outage":
             raise ModelError("down")
         self.seen += 1
+        if request.state == "skipped":
+            return Response(model=self.name, answers={}, unanswered=["q"])
         if request.state == "long":
             return Refusal(code="too_long", message="")
         return Response(model=self.name, answers={"q": NoulAnswer(noul=1 / (self.seen + 2))})
@@ -55,4 +60,5 @@ def test_failures_are_not_kept():
     with pytest.raises(ModelError):
         cached.decide([about("outage")])
     assert all(isinstance(cached.decide([about("long")])[0], Refusal) for _ in range(2))
+    assert all(cached.decide([about("skipped")])[0].unanswered for _ in range(2))
     assert cached.hits == 0
