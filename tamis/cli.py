@@ -2,7 +2,9 @@
 
 import importlib
 import inspect
+import os
 import pkgutil
+import signal
 import sys
 import tomllib
 from collections.abc import Callable
@@ -54,8 +56,10 @@ def command(name: str) -> Callable[[Run], Run]:
             except ValidationError as error:
                 _fail("; ".join(_describe(problem["loc"], problem["msg"], fields) for problem in error.errors()))
             except BrokenPipeError:
-                raise  # The reader has left, as `head` does; typer exits quietly.
-            except (ValueError, OSError, ModelError, SettingsError) as error:
+                os._exit(128 + signal.SIGPIPE)  # The reader has left, as `head` does. End as a shell's own tools do.
+            except OSError as error:
+                _fail(f"{error.filename}: {error.strerror}" if error.filename else str(error))
+            except (ValueError, ModelError, SettingsError) as error:
                 _fail(str(error))
             raise typer.Exit(status or 0)
 

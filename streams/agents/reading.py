@@ -161,7 +161,13 @@ def _files(path: AnyPath) -> list[str]:
     """A file, or the logs under a folder. A missing one stops the run before anything is read."""
     if os.fspath(path) != STDIN and Path(path).is_dir():
         found: list[str] = []  # A folder that cannot be listed is among them, to be reported as not read.
-        for folder, _, names in os.walk(path, onerror=lambda error: found.append(error.filename)):
+        seen: set[Path] = set()
+        for folder, inner, names in os.walk(path, onerror=lambda error: found.append(error.filename), followlinks=True):
+            if (real := Path(folder).resolve()) in seen:  # A second link to it, or one that leads back up.
+                inner.clear()
+                continue
+            seen.add(real)
+            inner.sort()
             files = (Path(folder, name) for name in names if _LOG_NAME.search(name))
             found.extend(str(file) for file in files if file.is_file())
         if not found:

@@ -136,6 +136,15 @@ def test_a_folder_gives_its_logs_rotated_ones_too_but_no_unfinished_output(tmp_p
     assert commands(Logs([tmp_path]).events()) == ["a.jsonl", "a.jsonl.1"]
 
 
+def test_a_linked_folder_is_read_once(tmp_path):
+    for folder in "logs", "elsewhere":
+        (tmp_path / folder).mkdir()
+        write(tmp_path / folder / "a.jsonl", {"command": folder})
+    for link, target in ("once", "elsewhere"), ("twice", "elsewhere"), ("loop", "logs"):
+        (tmp_path / "logs" / link).symlink_to(tmp_path / target)
+    assert commands(Logs([tmp_path / "logs"]).events()) == ["logs", "elsewhere"]
+
+
 def test_a_folder_that_cannot_be_listed_is_reported(tmp_path, monkeypatch):
     def refusing(path, scandir=os.scandir):
         if path.endswith("closed"):

@@ -240,3 +240,22 @@ def test_hostile_text_does_not_take_quadratic_time(unit):
     start = time.process_time()
     mask(text)
     assert time.process_time() - start < 5  # Far above linear time, so that load cannot fail it.
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "echo 'root:{}' | chpasswd",
+        "chpasswd <<< root:{}",
+        "echo {} | sudo -S id",
+        "sudo -S id <<< {}",
+        "echo {} | passwd --stdin root",
+        "useradd -p {} bob",
+        "twine upload -u a -p {}",
+        "sqlcmd -U sa -P {}",
+        "curl -b 'sid={}' example.org",
+        "curl https://api.telegram.org/bot1234:AAAAAAAAAAAAAAAA{}/send",
+    ],
+)
+def test_a_password_given_to_a_program_is_masked(command):
+    assert "Hunter2xy" not in mask_secrets(command.format("Hunter2xy"))
