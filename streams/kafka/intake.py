@@ -4,6 +4,7 @@ import time
 from collections import deque
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from functools import partial
 from typing import cast
 
 import structlog
@@ -15,7 +16,7 @@ from streams.kafka.cluster import Cluster, KafkaFailure, committed_offsets, pati
 from streams.kafka.outputs import Output
 from streams.kafka.records import Record
 from streams.kafka.suspicion import Suspicion
-from streams.kafka.transactions import Transactions
+from streams.kafka.transactions import Transactions, member_of
 
 log = structlog.get_logger(__name__)
 
@@ -31,6 +32,8 @@ class _Partition:
     fetched: int
     """The offset after the last record that was received."""
     suspicion: Suspicion
+    stored: int
+    """The offset that the broker should hold: negative if none, and behind `committed` if records expired."""
     announced: bool = False
     """The broker holds what to believe if this worker dies."""
     moved: bool = True
@@ -55,7 +58,8 @@ class Intake:
         self._partitions: dict[int, _Partition] = {}
         self._waiting: deque[Record] = deque()
         self._paused = self._rebalanced = False
-        self._membership: object = None
+        self._membership = b""
+        self._member: bytes | None = None
         self.epoch = 0
         self.polled_at = time.monotonic()
         self._consumer = cluster.consumer(group)
@@ -122,29 +126,37 @@ class Intake:
         """Take back the announcement for these partitions, or for all: this worker did not die of their records."""
         known = self._partitions
         announced = [n for n in (known if numbers is None else numbers) if n in known and known[n].announced]
-        if not announced:
-            return
-        membership = self._consumer.consumer_group_metadata()
-        # An evicted member's metadata can be blank, which brokers do not check. So never move an offset here.
+        membership = self._current_membership()  # In a rebalance, the saved one is already out of date.
         offsets = [
             TopicPartition(self._topic, place.partition, place.offset, str(known[place.partition].suspicion))
-            for place in committed_offsets(self._consumer, self._topic, announced)
-            if place.offset == known[place.partition].committed
+            for place in self._stored(announced)
+            if place.offset == known[place.partition].stored
         ]
         if offsets:
-            self._transactions.commit([], offsets, membership)
+            self._transact([], offsets, membership)
 
     def close(self) -> None:
         self._partitions.clear()
         self._consumer.close()
 
     def _commit(self, outputs: list[Output], offsets: list[TopicPartition]) -> bool:
-        if not self._transactions.commit(outputs, offsets, self._membership):
+        if not self._transact(outputs, offsets, self._membership):
             self._rewind()  # An abort does not move the consumer, and the next commit would skip the batch.
             return False
         for place in offsets:
-            self._partitions[place.partition].advance(place.offset)
+            partition = self._partitions[place.partition]
+            partition.advance(place.offset)
+            partition.stored = place.offset
         return True
+
+    def _transact(self, outputs: list[Output], offsets: list[TopicPartition], membership: bytes) -> bool:
+        """A broker may not check who owns a partition. So speak only as the member that was assigned them."""
+        if self._member is None or member_of(membership) != self._member:
+            return False
+        return self._transactions.commit(outputs, offsets, membership)
+
+    def _current_membership(self) -> bytes:
+        return cast(bytes, self._consumer.consumer_group_metadata())
 
     def _offset(self, number: int, offset: int, alone: bool = False) -> TopicPartition:
         now = self._partitions[number].suspicion_at(offset)
@@ -175,10 +187,10 @@ class Intake:
     def _accept(self, record: Record) -> bool:
         """Queue the record, or move the consumer to where it should be.
 
-        Its position is not trusted: after a broker's restart it can start a partition from the beginning.
+        Its position is not trusted: it may date from before another owner's commits.
         """
         number, offset = record.partition(), record.offset()
-        partition = self._partitions.get(number) or self._adopt(number)
+        partition = self._partitions.get(number) or self._adopt(*self._stored([number]))
         moved, partition.moved = partition.moved, False
         if offset < partition.fetched and partition.fetched > self._watermarks(number)[1]:
             raise KafkaFailure(f"the group is past the end of partition {number}: was the topic cut or replaced?")
@@ -192,10 +204,15 @@ class Intake:
         self._waiting.append(record)
         return True
 
-    def _adopt(self, number: int) -> _Partition:
-        (stored,) = committed_offsets(self._consumer, self._topic, [number])
+    def _stored(self, numbers: list[int]) -> list[TopicPartition]:
+        return committed_offsets(self._consumer, self._topic, numbers) if numbers else []
+
+    def _adopt(self, stored: TopicPartition) -> _Partition:
+        number = stored.partition
         offset = stored.offset if stored.offset >= 0 else self._watermarks(number)[0]
-        partition = self._partitions[number] = _Partition(offset, offset, Suspicion.parse(stored.metadata))
+        partition = self._partitions[number] = _Partition(
+            offset, offset, Suspicion.parse(stored.metadata), stored.offset
+        )
         if deaths := partition.suspicion.deaths:
             log.warning("an earlier worker died here", partition=number, offset=offset, deaths=deaths)
         return partition
@@ -219,7 +236,15 @@ class Intake:
         self._waiting.clear()
         self._resume()
         # Taken before the records that it will vouch for: a later one could hide that we lost them and rejoined.
-        self._membership = self._consumer.consumer_group_metadata()
+        self._membership = self._current_membership()
+        # Asked after that: another owner may have come and gone, or a commit that seemed to fail may have landed.
+        for place in self._stored(list(self._partitions)):
+            if place.offset >= 0 and place.offset != (expected := self._partitions[place.partition].stored):
+                say = partial(log.warning, "the offset has moved on")
+                if place.offset < expected:
+                    say = partial(log.error, "the committed offset has gone back: records may be lost or repeated")
+                say(partition=place.partition, offset=place.offset, expected=expected)
+                self._adopt(place)
         self._seek(lambda partition: partition.committed)
 
     def _seek(self, offset_of: Callable[[_Partition], int]) -> None:
@@ -233,7 +258,7 @@ class Intake:
             self._paused = False
 
     def _assigned(self, _consumer: object, places: list[TopicPartition]) -> None:
-        self._rebalanced = True
+        self._rebalanced, self._member = True, member_of(self._current_membership())
         log.info("assigned", partitions=[place.partition for place in places])
 
     def _revoked(self, consumer: object, places: list[TopicPartition]) -> None:

@@ -1,14 +1,17 @@
-"""Reads a time range of a topic, and commits nothing."""
+"""Reads a range of a topic, by time or by offset, and commits nothing."""
 
+import time
 from collections.abc import Iterator
 from datetime import datetime
 from functools import partial
+from typing import cast
 
-from confluent_kafka import Consumer, TopicPartition
+from confluent_kafka import OFFSET_BEGINNING, Consumer, KafkaError, KafkaException, TopicPartition
 
-from streams.kafka.cluster import Cluster, patiently
+from streams.kafka.cluster import PATIENCE_SECONDS, Cluster, KafkaFailure, patiently
 from streams.kafka.records import Record
-from streams.kafka.redrive import _TO_THE_END, _read
+
+TO_THE_END = {"enable.partition.eof": True, "auto.offset.reset": "earliest"}
 
 
 def read_range(cluster: Cluster, topic: str, since: datetime | None, until: datetime | None) -> Iterator[Record]:
@@ -16,14 +19,33 @@ def read_range(cluster: Cluster, topic: str, since: datetime | None, until: date
     first, last = (moment and int(moment.timestamp() * 1000) for moment in (since, until))
     with cluster.explained():
         cluster.check([topic])
-        with cluster.consumer(f"tamis-range-{topic}", **_TO_THE_END) as consumer:
+        with cluster.consumer(f"tamis-range-{topic}", **TO_THE_END) as consumer:
             partitions = sorted(consumer.list_topics(topic, 30).topics[topic].partitions)
             for start, end in [_bounds(consumer, topic, number, first or 0) for number in partitions]:
                 # Timestamps need not rise, so a record past `until` does not end the partition.
-                for record in _read(consumer, start, end) if 0 <= start.offset < end else ():
+                for record in read_offsets(consumer, start, end) if 0 <= start.offset < end else ():
                     written = record.timestamp()[1]  # type: ignore[attr-defined]
                     if (first is None or written >= first) and (last is None or written < last):
                         yield record
+
+
+def read_offsets(consumer: Consumer, start: TopicPartition, end: int) -> Iterator[Record]:
+    """Up to, and not including, `end`. The consumer must have been made with TO_THE_END."""
+    offset = start.offset if start.offset >= 0 else OFFSET_BEGINNING
+    consumer.assign([TopicPartition(start.topic, start.partition, offset)])
+    heard = time.monotonic()
+    while time.monotonic() - heard < PATIENCE_SECONDS:
+        if (record := consumer.poll(1)) is None:
+            continue
+        if error := record.error():
+            if error.code() == KafkaError._PARTITION_EOF:
+                return
+            raise KafkaException(error)
+        if (record.offset() or 0) >= end:
+            return
+        yield cast(Record, record)
+        heard = time.monotonic()
+    raise KafkaFailure(f"no answer from Kafka for {PATIENCE_SECONDS} seconds")
 
 
 def _bounds(consumer: Consumer, topic: str, partition: int, since: int) -> tuple[TopicPartition, int]:

@@ -1,16 +1,15 @@
 """Sends dead letters back to the topic that they came from, each once."""
 
 import hashlib
-import time
 from collections.abc import Callable, Iterator
 from functools import partial
-from typing import cast
 
-from confluent_kafka import OFFSET_BEGINNING, Consumer, KafkaError, KafkaException, TopicPartition
+from confluent_kafka import Consumer, TopicPartition
 from pydantic import ValidationError
 
-from streams.kafka.cluster import PATIENCE_SECONDS, Cluster, KafkaFailure, committed_offsets, patiently
+from streams.kafka.cluster import Cluster, KafkaFailure, committed_offsets, patiently
 from streams.kafka.outputs import ERROR_HEADER, OMITTED_HEADER, Output
+from streams.kafka.ranges import TO_THE_END, read_offsets
 from streams.kafka.records import Record, headers_of, source_of
 from streams.kafka.transactions import Transactions
 from streams.messages import BadRecord, DeadLetter
@@ -29,11 +28,11 @@ def redrive(cluster: Cluster, topic: str, destination: str | None, unsent: Calla
     # Before reading offsets: this settles an interrupted run's transaction, and fences a concurrent run.
     transactions = Transactions(cluster.producer(dict.fromkeys(limits, 64 << 10), group))
     sent = 0
-    with cluster.consumer(group, **_TO_THE_END) as letters, cluster.consumer(group, **_TO_THE_END) as originals:
+    with cluster.consumer(group, **TO_THE_END) as letters, cluster.consumer(group, **TO_THE_END) as originals:
         places = committed_offsets(letters, topic, letters.list_topics(topic, 30).topics[topic].partitions)
         ends = {place.partition: patiently(partial(letters.get_watermark_offsets, place, 10))[1] for place in places}
         for place in places:
-            for batch in _batches(_read(letters, place, ends[place.partition])):
+            for batch in _batches(read_offsets(letters, place, ends[place.partition])):
                 outputs = []
                 for letter in batch:
                     try:
@@ -41,13 +40,11 @@ def redrive(cluster: Cluster, topic: str, destination: str | None, unsent: Calla
                     except BadRecord as error:
                         unsent(DeadLetter(reasons=[str(error)], source=source_of(letter)))
                 done = [TopicPartition(topic, place.partition, batch[-1].offset() + 1)]
-                while not transactions.commit(outputs, done, letters.consumer_group_metadata()):
-                    pass  # It raises after a few tries.
+                while not transactions.commit(outputs, done, letters.consumer_group_metadata()):  # A few tries.
+                    if committed_offsets(letters, topic, [place.partition])[0].offset == done[0].offset:
+                        break
                 sent += len(outputs)
     return sent
-
-
-_TO_THE_END = {"enable.partition.eof": True, "auto.offset.reset": "earliest"}
 
 
 def _original(
@@ -63,7 +60,7 @@ def _original(
     if topic not in limits:
         limits |= cluster.check([topic])
     if headers[-1][0] == OMITTED_HEADER:
-        found = next(_read(originals, place, place.offset + 1), None)
+        found = next(read_offsets(originals, place, place.offset + 1), None)
         if found is None or hashlib.sha256(found.value() or b"").hexdigest().encode() != headers[-1][1]:
             raise BadRecord(f"the original did not fit in its dead letter, and is no longer in {place.topic}")
         output = Output(topic, found.key(), found.value(), headers_of(found))
@@ -73,24 +70,6 @@ def _original(
         # Stop rather than pass over it: the limit can be raised.
         raise KafkaFailure(f"the letter at offset {letter.offset()} is too large for {topic}: raise max.message.bytes")
     return output
-
-
-def _read(consumer: Consumer, start: TopicPartition, end: int) -> Iterator[Record]:
-    offset = start.offset if start.offset >= 0 else OFFSET_BEGINNING
-    consumer.assign([TopicPartition(start.topic, start.partition, offset)])
-    heard = time.monotonic()
-    while time.monotonic() - heard < PATIENCE_SECONDS:
-        if (record := consumer.poll(1)) is None:
-            continue
-        if error := record.error():
-            if error.code() == KafkaError._PARTITION_EOF:
-                return
-            raise KafkaException(error)
-        if (record.offset() or 0) >= end:
-            return
-        yield cast(Record, record)
-        heard = time.monotonic()
-    raise KafkaFailure(f"no answer from Kafka for {PATIENCE_SECONDS} seconds")
 
 
 def _batches(records: Iterator[Record]) -> Iterator[list[Record]]:

@@ -1,5 +1,6 @@
 """The one place where outputs are written and offsets committed."""
 
+import struct
 from collections.abc import Iterable
 from typing import Any
 
@@ -19,10 +20,19 @@ _REBALANCED = {
     KafkaError.REBALANCE_IN_PROGRESS,
 }
 _MAX_FAILURES = 3
+_MEMBERSHIP = struct.Struct("=7si")  # librdkafka writes a tag, the generation, and then the ids.
 
 
 class Refused(KafkaFailure):
     """Several transactions in a row were aborted for a cause that is no rebalance, such as a missing right."""
+
+
+def member_of(membership: bytes) -> bytes | None:
+    """Whom a consumer's group metadata names. None if it has no generation: a broker may take that unchecked."""
+    tag, generation = _MEMBERSHIP.unpack_from(membership)
+    if tag != b"CGMDv2:":
+        raise KafkaFailure("this version of librdkafka writes group metadata that Tamis cannot read")
+    return membership[_MEMBERSHIP.size :] if generation >= 0 else None
 
 
 def produce(producer: Producer, topic: str, **record: Any) -> None:
@@ -41,7 +51,7 @@ class Transactions:
         patiently(lambda: producer.init_transactions(10))
 
     def commit(self, outputs: Iterable[Output], offsets: list[TopicPartition], membership: object) -> bool:
-        """Write all of it or none. After False, the caller must read again from its last commit.
+        """Write all of it or none. After False, ask the broker which: the library can abort after a commit has landed.
 
         `membership` is the consumer's group metadata from before it read the records. The broker refuses it if the
         partitions may have had another owner since. An exception leaves the outcome unknown: the process has to end.

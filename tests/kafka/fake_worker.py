@@ -63,6 +63,8 @@ class Watched:
                 self._client.flush()
             if name == "consume" and FAULT == ["consumer_error"]:
                 return [SimpleNamespace(error=lambda: KafkaError(KafkaError.NOT_COORDINATOR))]
+            if name == "commit_transaction" and ["abort", name, str(reached[name] + 1)] == FAULT:
+                self._client.begin_transaction()  # The commit has landed, and the worker is told to abort.
             if name != "consume" or result:
                 reach(name)
             return result

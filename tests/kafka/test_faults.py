@@ -66,6 +66,14 @@ def test_it_is_the_rewind_that_saves_an_aborted_batch(rig, fault, loses):
     assert (rig.audit()["lost"] > 0) == loses
 
 
+def test_a_commit_that_landed_though_it_seemed_to_fail_is_not_repeated(rig):
+    rig.send(100)
+    worker = rig.start("--batch-records", 4, FAULT="abort:commit_transaction:4")
+    rig.run_to_end(worker)
+    assert worker.events("the offset has moved on")
+    rig.assert_exactly_once()
+
+
 def test_a_consumer_that_starts_in_the_wrong_place_is_put_right(rig):
     for start in ("7", "0", "25"):  # With no commit yet, behind the commit, and ahead of it.
         rig.send(30)
