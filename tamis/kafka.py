@@ -169,7 +169,7 @@ def run_worker(
         raise ValueError(f"--route: {', '.join(sorted(unknown))} is not one of the actions {', '.join(actions)}")
     logs.configure(settings.log_level)
     log = structlog.get_logger(__name__)
-    _on_stop(lambda: sys.exit(0))  # Nothing is in hand yet.
+    on_stop(lambda: sys.exit(0))  # Nothing is in hand yet.
     cluster = settings.cluster(max_value_bytes)
     with cluster.explained():
         limits = settings.check(cluster, [settings.input, settings.output, settings.dead_letters, *routes.values()])
@@ -179,7 +179,7 @@ def run_worker(
                     "the largest records will not fit", topic=topic, limit=limit, needed=cluster.max_record_bytes
                 )
         health = metrics.Health(settings.stall_seconds)
-        log.info("starting", metrics=_serve_metrics(settings, health))
+        log.info("starting", metrics=serve_metrics(health, settings.metrics_host, settings.metrics_port))
         plan = Plan(
             settings.group,
             settings.input,
@@ -188,35 +188,36 @@ def run_worker(
             settings.batch_bytes,
             settings.batch_deadline_seconds,
         )
-        with opening as handler, _watchdog(health, settings.batch_deadline_seconds):
+        with opening as handler, watchdog(health, settings.batch_deadline_seconds):
             REGISTRY.register(metrics.ModelCollector(lambda: model_stats(handler.model)))
             job = Job(handler, canary, (ModelError, PoolError))
             outputs = Outputs(settings.output, settings.dead_letters, limits, routes, safe_key)
             worker = Worker(cluster, plan, job, outputs, health)
-            _on_stop((stop := threading.Event()).set)
+            on_stop((stop := threading.Event()).set)
             log.info("started", model=handler.model.name, transactional_id=plan.transactional_id)
             worker.run(stop)
     log.info("stopped")
 
 
-def _on_stop(act: Callable[[], object]) -> None:
+def on_stop(act: Callable[[], object]) -> None:
     for each in (signal.SIGTERM, signal.SIGINT):
         signal.signal(each, lambda *_: act())
 
 
-def _serve_metrics(settings: WorkerSettings, health: Health) -> str:
+def serve_metrics(health: Health, host: str, wanted: int | None) -> str:
+    """Return the URL. With no port wanted, any free one stands in for the usual one."""
     from streams.metrics import serve
 
-    for port in (METRICS_PORT, 0) if settings.metrics_port is None else (settings.metrics_port,):
+    for port in (METRICS_PORT, 0) if wanted is None else (wanted,):
         try:
-            return f"http://{settings.metrics_host}:{serve(health, settings.metrics_host, port).server_port}/metrics"
+            return f"http://{host}:{serve(health, host, port).server_port}/metrics"
         except OSError as error:
             cause = error.strerror
-    raise OSError(f"cannot serve metrics on {settings.metrics_host}:{port}: {cause}")
+    raise OSError(f"cannot serve metrics on {host}:{port}: {cause}")
 
 
 @contextmanager
-def _watchdog(health: Health, stalled_seconds: float) -> Iterator[None]:
+def watchdog(health: Health, stalled_seconds: float) -> Iterator[None]:
     """End an unhealthy process by force. A thread may be stuck in a driver or a client, and Python would wait."""
 
     def watch() -> None:

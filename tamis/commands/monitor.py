@@ -9,7 +9,7 @@ from pydantic import Field, model_validator
 
 from tamis.agent_logs import MAX_EVENT_BYTES
 from tamis.cli import command
-from tamis.kafka import TopicSettings, WorkerSettings, _on_stop, _serve_metrics, _watchdog
+from tamis.kafka import TopicSettings, WorkerSettings, on_stop, serve_metrics, watchdog
 from tamis.rules import RuleSettings, notices, rules_in_force
 
 if TYPE_CHECKING:
@@ -58,7 +58,7 @@ def monitor(settings: MonitorSettings) -> None:
 
     logs.configure(settings.log_level)
     log = structlog.get_logger(__name__)
-    _on_stop(lambda: sys.exit(0))
+    on_stop(lambda: sys.exit(0))
     watcher = _watcher(settings)
     cluster, options = settings.cluster(MAX_EVENT_BYTES), settings.options()
     login = credentials(options)
@@ -67,11 +67,11 @@ def monitor(settings: MonitorSettings) -> None:
         limits = settings.check(cluster, names)
         own = own_topics(settings.brokers, options, settings.group, settings.partitions)
     health = Health(settings.stall_seconds)
-    log.info("starting", metrics=_serve_metrics(cast(WorkerSettings, settings), health))
+    log.info("starting", metrics=serve_metrics(health, settings.metrics_host, settings.metrics_port))
     topics = Topics(*names, *own, limits)
     idle_seconds = 3600 * settings.session_idle_hours
     plan = Plan(settings.brokers, options, login, settings.group, topics, idle_seconds, settings.max_state_bytes)
-    with _watchdog(health, settings.stall_seconds):
+    with watchdog(health, settings.stall_seconds):
         run(plan, watcher, health)
     log.info("stopped")
 
