@@ -3,13 +3,14 @@
 import argparse
 import json
 import resource
+import shutil
 import sys
 import tempfile
 import time
 from contextlib import suppress
 from pathlib import Path
 
-from tests.broker import Broker, wait_until
+from tests.broker import VERSION, Broker, wait_until
 from tests.kafka.chaos import Chaos
 from tests.kafka.rig import Rig, letter_of
 
@@ -18,11 +19,12 @@ parser.add_argument("--records", type=int, default=100_000)
 parser.add_argument("--faults", type=int, default=54)
 parser.add_argument("--protocol", choices=["classic", "consumer"], default="classic")
 parser.add_argument("--seed", type=int, default=1)
+parser.add_argument("--kafka", default=VERSION, help="the broker's version")
 arguments = parser.parse_args()
 
-broker, started = Broker(), time.monotonic()
+broker, started = Broker(version=arguments.kafka, log_level="INFO"), time.monotonic()
 rig = Rig(broker.address, Path(tempfile.mkdtemp(prefix="tamis-chaos-")), arguments.protocol, partitions=6)
-print(f"The workers' logs are in {rig.folder}", file=sys.stderr)
+print(f"The workers' logs, and at the end the broker's log and data, are in {rig.folder}", file=sys.stderr)
 chaos = Chaos(rig, arguments.seed, broker, ["--batch-records", 64])
 try:
     chaos.run(arguments.records, arguments.faults)
@@ -35,11 +37,13 @@ try:
         **audit,
         "wrongly_dead_lettered": sum(letter_of(letter)["reasons"] != ["refused"] for letter in rig.letters()),
         "duplicated_if_read_uncommitted": rig.audit("read_uncommitted")["duplicated"],
+        "markers_skipped_by_broker": (broker.folder / "broker.log").read_text().count("find leader endpoint"),
         "workers_started": len(rig.workers),
         "wall_seconds": round(time.monotonic() - started),
     }
 finally:
     rig.close()
-    broker.close()
+    broker.stop()
+    shutil.move(broker.folder, rig.folder / "broker")
 print(json.dumps(report | {"cpu_seconds": round(sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]))}, indent=2))
 sys.exit(any(audit.values()))

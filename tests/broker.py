@@ -28,8 +28,9 @@ from filelock import FileLock
 SASL_USER, SASL_PASSWORD = "tamis", "only-for-tests-7f3a"
 CACHE = Path(__file__).parent.parent / ".cache"
 JAVA = ["java", "-Xmx512m", "-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-XX:-UsePerfData"]
-JARS = [
-    ("org.apache.kafka", "kafka_2.13", "4.3.1"),
+# Not 4.3 or 4.4.0, which can end a transaction without its markers while a partition has no leader: KAFKA-20734.
+VERSION = "4.2.2"
+LOGGING_JARS = [
     ("org.apache.logging.log4j", "log4j-core", "2.25.5"),
     ("org.apache.logging.log4j", "log4j-slf4j-impl", "2.25.5"),
 ]
@@ -65,16 +66,14 @@ group.consumer.session.timeout.ms=3000
 group.consumer.min.heartbeat.interval.ms=300
 group.consumer.heartbeat.interval.ms=300
 group.consumer.assignment.interval.ms=0
-# Leave transaction.abort.timed.out.transaction.cleanup.interval.ms alone. Kafka 4.3.1 can complete an abort without
-# writing its markers if the abort begins while the node is still starting.
 """
 
 
-def resolve_jars():
+def resolve_jars(kafka_version=VERSION):
     """Have Maven fetch Kafka, once for all processes."""
     needs = "".join(
         f"<dependency><groupId>{group}</groupId><artifactId>{name}</artifactId><version>{version}</version></dependency>"
-        for group, name, version in JARS
+        for group, name, version in [("org.apache.kafka", "kafka_2.13", kafka_version), *LOGGING_JARS]
     )
     folder = CACHE / f"kafka-{hashlib.sha256(needs.encode()).hexdigest()[:8]}"
     folder.mkdir(parents=True, exist_ok=True)
@@ -102,26 +101,26 @@ def free_port():
 
 
 class Broker:
-    def __init__(self, port=None):
+    def __init__(self, port=None, version=VERSION, log_level="WARN"):
         ports = {"port": port or free_port(), "sasl_port": free_port(), "controller_port": free_port()}
         self.address, self.sasl_address = (f"127.0.0.1:{ports[name]}" for name in ("port", "sasl_port"))
-        self._java = [*JAVA, "-Dlog4j2.level=WARN", "-cp", f"{resolve_jars()}/*"]
-        self._folder = Path(tempfile.mkdtemp(prefix="tamis-kafka-"))
+        self._java = [*JAVA, f"-Dlog4j2.level={log_level}", "-cp", f"{resolve_jars(version)}/*"]
+        self.folder = Path(tempfile.mkdtemp(prefix="tamis-kafka-"))
         self._process = None
         atexit.register(self.close)
         settings = PROPERTIES.format(**ports, user=SASL_USER, password=SASL_PASSWORD)
-        (self._folder / "server.properties").write_text(settings)
+        (self.folder / "server.properties").write_text(settings)
         cluster = base64.urlsafe_b64encode(uuid.uuid4().bytes).decode().rstrip("=")
         storage = ["kafka.tools.StorageTool", "format", f"--cluster-id={cluster}", "--config=server.properties"]
-        subprocess.run([*self._java, *storage], cwd=self._folder, check=True, stdout=subprocess.DEVNULL)
+        subprocess.run([*self._java, *storage], cwd=self.folder, check=True, stdout=subprocess.DEVNULL)
         self.start()
 
     def start(self):
         """Return once transactions and groups work: their coordinators start on first use."""
-        log = self._folder / "broker.log"
+        log = self.folder / "broker.log"
         with log.open("a") as sink:
             command = [*self._java, "kafka.Kafka", "server.properties"]
-            self._process = subprocess.Popen(command, cwd=self._folder, stdout=sink, stderr=sink)
+            self._process = subprocess.Popen(command, cwd=self.folder, stdout=sink, stderr=sink)
         config = {"bootstrap.servers": self.address, "log_level": 0, "reconnect.backoff.max.ms": 200}
         deadline = time.monotonic() + 240
         while self._process.poll() is None and time.monotonic() < deadline:
@@ -140,7 +139,7 @@ class Broker:
 
     def close(self):
         self.stop()
-        shutil.rmtree(self._folder, ignore_errors=True)
+        shutil.rmtree(self.folder, ignore_errors=True)
 
 
 def require(*programs):
