@@ -19,7 +19,9 @@ FLASH_BYTES = 14 * 2**30
 
 def load(model: str | None = None, **settings: Any) -> Model:
     """The model that `--model` would load. `settings` are its other flags, such as `mode="separate"`."""
-    return load_model(ModelSettings(**settings | ({"model": model} if model else {})))
+    if model:
+        settings["model"] = model
+    return load_model(ModelSettings(**settings))
 
 
 def load_model(settings: ModelSettings, *, service: bool = False) -> Model:

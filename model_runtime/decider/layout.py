@@ -77,8 +77,9 @@ def pack(prompts: Sequence[Prompt], group: int, tile_rows: int, capacity: Capaci
 
     def add(start: int, end: int, after: range, keys: tuple[int, ...]) -> None:
         positions[start:end] += len(after) - start
-        opening = window[start : min(start + 3, end)]
-        opening[:] = np.array([-1, -1, -1, *after[-3:], start, start + 1])[-5:][opening - start + 3]
+        earlier = [-1, -1, -1, *after[-3:], start, start + 1][-5:]
+        for token in range(min(3, end - start)):
+            window[start + token] = earlier[token : token + 3]
         rows = range(start * group, end * group, tile_rows)
         tiles.extend((row, min(row + tile_rows, rows.stop), *keys) for row in rows)
 
