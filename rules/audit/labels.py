@@ -1,31 +1,39 @@
 """Labels from files: `{"id": EVENT_ID, "labels": {"needs_review": true}}` on each line."""
 
+import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from sqlalchemy import insert, select
 from sqlalchemy.orm import Session
 
-from policies.distill.targets import from_labels, read_objects
+from model_runtime.answers import option_keys
 from policies.policy import Policy
+from policies.tuning.labels import LabelBook
 from rules.store.tables import Label, StoredEvent
 
 QUESTION = "needs_review"
+
+
+class _Book(LabelBook):
+    def verdicts(self) -> dict[str, bool]:
+        """By the id as it was written. The book also lists a label under its masked id, later."""
+        ids = {label: name for name, label in reversed(self._labels.items())}
+        yes = option_keys(self.policy.questions[QUESTION])[1]
+        return {name.strip().replace("\0", ""): label.values[QUESTION] == yes for label, name in ids.items()}
 
 
 def read_labels(paths: Sequence[Path], policy: Policy) -> dict[str, bool]:
     """A later label outranks an earlier one. Labels for other questions are passed over."""
     labels: dict[str, bool] = {}
     for path in paths:
-        found = {}
-        for place, line in read_objects(path):
-            given = line.get("labels") if line.get("id") is not None else None
-            own = {QUESTION: given.get(QUESTION)} if isinstance(given, dict) else None
-            if targets := from_labels(place, own, policy):
-                found[str(line["id"]).strip().replace("\0", "")] = bool(targets[QUESTION][1])
-        if not found:
-            raise ValueError(f"{path}: no line has a label for {QUESTION}")
-        labels |= found
+        book = _Book(policy)
+        try:
+            book.read([str(path)])
+        except ValueError as error:
+            problem = re.split(r"(?:, or|\.) --label-", str(error))[0]  # An audit has none of these flags.
+            raise ValueError(problem if path.name in problem else f"{path}: {problem}") from None
+        labels |= book.verdicts()
     return labels
 
 
