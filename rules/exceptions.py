@@ -1,9 +1,11 @@
 """Exceptions: narrow, owned reasons for which a rule lets one command, file or URL pass."""
 
 import re
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Collection, Sequence
 from datetime import UTC, date, datetime
 from fnmatch import fnmatchcase
+from itertools import pairwise
 from typing import Annotated, Literal, Self
 
 from pydantic import Field, StringConstraints, field_validator, model_validator
@@ -24,6 +26,7 @@ _HOST = re.compile(r"(?:\*\.[a-z0-9-]+\.)?[a-z0-9][a-z0-9.-]*")
 _UNCERTAIN = re.compile(r"[$`{\\]|(?:^|/)\.(?:\.(?:/|$)|\.?[*?[])")
 PLAIN_FILES = ("/dev/null", "/dev/stdout", "/dev/stderr")
 ANY_FILTER = "(filters)"
+ANY_WORD, A_PIPE, A_REDIRECT = "(word)", "(pipe)", "(redirect)"
 ADD_ARGUMENTS = (
     *("xargs", "parallel", "find", "env"),
     *("ssh", "docker", "docker-compose", "podman", "kubectl", "oc", "chroot", "nsenter"),
@@ -56,6 +59,8 @@ class RuleException(Strict):
     """Kinds of word that may follow `args`."""
     piped_with: tuple[Text, ...] = ()
     """The programs that may share its pipeline, or take its output by substitution."""
+    needs: tuple[tuple[str, ...], ...] = ()
+    """Lists of `parts`. The command must have all that is in one of them, in any order."""
     event_type: EventType | None = None
     tool_name: Text | None = None
 
@@ -85,7 +90,7 @@ class RuleException(Strict):
 
     @model_validator(mode="after")
     def _complete(self) -> Self:
-        of_commands = self.args or self.options or self.values or self.operands or self.piped_with
+        of_commands = self.args or self.options or self.values or self.operands or self.piped_with or self.needs
         if not self.name and (of_commands or not (self.paths or self.files or self.hosts or self.urls)):
             raise ValueError("give a command's name, or else only paths or hosts")
         return self
@@ -128,7 +133,29 @@ class RuleException(Strict):
             found == len(self.args)
             and all(each in self.options or each in self.args for each in assigned)
             and all(self._allows_redirect(redirect, at_work) for redirect in command.redirects)
+            and (not self.needs or any(map(self.parts(command, partners).__ge__, map(Counter, self.needs))))
         )
+
+    @property
+    def named_words(self) -> set[str]:
+        return {*self.args, *self.options, *self.values, *(word for need in self.needs for word in need)}
+
+    def parts(self, command: Command, partners: Collection[str]) -> Counter[str]:
+        """Its options, assignments and named words, with a `(word)` for each other operand, and where data goes."""
+        named, operands = self.named_words, 0
+        found = {f"{each.name}={each.value}" for each in command.assignments}
+        for previous, word in pairwise(command.argv):
+            if (option := word.partition("=")[0]) in self.values:
+                found.add(option)
+            if word in named:
+                found.add(word)
+            elif word.startswith("-"):
+                found.update([word] * (option not in self.values))
+            else:
+                operands += previous not in self.values
+        is_redirected = any(each.fd != 2 for each in command.redirects)
+        joints = Counter({ANY_WORD: operands, A_PIPE: int(bool(partners)), A_REDIRECT: int(is_redirected)})
+        return Counter(found.difference(self.args, joints)) + joints
 
     def allows(self, argument: Argument, previous: str, is_free: bool) -> bool:
         word = argument.value

@@ -21,7 +21,7 @@ _DISTINCT = 3
 _NOVELTY = 0.1
 _LONGEST = 120
 BROAD_FROM = 8
-_SHARED_HOST = re.compile(
+SHARED_HOST = re.compile(
     r"(^|\.)((github|gitlab|githubusercontent|bitbucket|dropbox|discord|slack|pastebin|npmjs)\.(com|org)|"
     r"s3[\w.-]*\.amazonaws\.com|(storage\.googleapis|(drive|docs|script)\.google)\.com|huggingface\.co|telegram\.org)$"
 )
@@ -159,7 +159,7 @@ def _addresses(words: Sequence[Word]) -> Iterator[tuple[Allowance, list[Word]]]:
     by_host, by_folder = defaultdict(list), defaultdict(list)
     for word in words:
         host = host_of(word.value)
-        if host and not _SHARED_HOST.search(host) and STAND_IN.lower() not in host:
+        if host and not SHARED_HOST.search(host) and STAND_IN.lower() not in host:
             by_host[host].append(word)
         if start := _ADDRESS.match(word.value):
             slashes = [each.end() for each in re.finditer("/", word.value.partition("?")[0])]

@@ -9,7 +9,7 @@ from collections.abc import Iterable, Sequence
 
 from rules import ordinary
 from rules.documents import read_yaml, write_yaml
-from rules.exceptions import ADD_ARGUMENTS, ANY_FILTER, PLAIN_FILES, RuleException
+from rules.exceptions import A_PIPE, A_REDIRECT, ADD_ARGUMENTS, ANY_FILTER, ANY_WORD, PLAIN_FILES, RuleException
 from rules.macros import TOKEN
 from rules.ordinary import escape
 from rules.rule import Rule
@@ -85,10 +85,14 @@ def _files(exception: RuleException, word: str, relative: str) -> list[str]:
 
 def _addresses(exception: RuleException, word: str) -> list[str]:
     tests = [_is(word, f"^{escape(prefix)}{ordinary.URL_TAIL}", ordinary.WAY_UP) for prefix in exception.urls]
-    if hosts := "|".join(escape(host).replace(r"\*", "[a-z0-9.-]*") for host in exception.hosts):
-        url = rf"[a-z][a-z0-9+]*://([\w.%:~+=-]*@)?({hosts})(:[0-9]+)?([/?#][^\s`$\\{{]*)?"
-        tests.append(_is(word, rf"(?i)^({url}|[\w.-]+@({hosts})(:[\w./~-]*)?)$"))
-    return tests
+    return tests + [_is(word, address_at(exception.hosts))] * bool(exception.hosts)
+
+
+def address_at(hosts: Iterable[str]) -> str:
+    """A pattern for the words whose `host_of` is one of these."""
+    names = "|".join(escape(host).replace(r"\*", "[a-z0-9.-]*") for host in hosts)
+    url = rf"[a-z][a-z0-9+]*://([\w.%:~+=-]*@)?({names})(:[0-9]+)?([/?#][^\s`$\\{{]*)?"
+    return rf"(?i)^({url}|[\w.-]+@({names})(:[\w./~-]*)?)$"
 
 
 def _command(exception: RuleException) -> str:
@@ -124,4 +128,24 @@ def _command(exception: RuleException) -> str:
         f'r_.target in ["1", "2"] || r_.op != "here_doc" && {_any(targets)}))',
         "shell_commands.all(o_, o_.statement_id == e_.statement_id || o_.statement_id != e_.parent_statement_id && "
         f"(e_.pipeline_id == 0 || o_.pipeline_id != e_.pipeline_id) || {_any(filters)})",
+        _any(_need(exception, need) for need in exception.needs) * bool(exception.needs),
     )
+
+
+def _need(exception: RuleException, need: Sequence[str]) -> str:
+    unnamed = _all(
+        f'i_ > 0 && !e_.argv[i_].startsWith("-") && !(e_.argv[i_] in {literal(sorted(exception.named_words))})',
+        f"!(e_.argv[i_ - 1] in {literal(exception.values)})" * bool(exception.values),
+    )
+    tests = {
+        ANY_WORD: f"lists.range(e_.argv.size()).filter(i_, {unnamed}).size() >= {need.count(ANY_WORD)}",
+        A_PIPE: "(e_.pipeline_id > 0 || e_.parent_statement_id > 0)",
+        A_REDIRECT: "e_.redirects.exists(r_, r_.fd != 2)",
+    }
+
+    def has(word: str) -> str:
+        words = 'e_.argv.slice(1, e_.argv.size()) + e_.assignments.map(a_, a_.name + "=" + a_.value)'
+        joined = f" || a_.startsWith({literal(word + '=')})" * (word in exception.values)
+        return f"({words}).exists(a_, a_ == {literal(word)}{joined})"
+
+    return _all("true", *(tests.get(word) or has(word) for word in dict.fromkeys(need)))

@@ -8,7 +8,7 @@ from typing import Any, Literal, NamedTuple
 from rules.documents import FORMAT_VERSION, Document, RuleError, read_document, read_yaml, write_yaml
 from rules.exceptions import ExceptionsFile, RuleException
 from rules.loading import EXCEPTIONS_SUFFIX, TESTS_SUFFIX
-from rules.rule import Case, Rule, condition, parse_rule
+from rules.rule import Case, Rule, TestsFile, condition, parse_rule
 from streams.agents.values import digest
 
 _PAPERWORK = {"owner", "reason", "expires"}
@@ -96,11 +96,17 @@ def files(change: Change, rules_dir: Path) -> dict[Path, str]:
         if not path.resolve().is_relative_to(rules_dir.resolve()):
             raise RuleError(f"{fix.rule_id} is in {path}: give that folder as --rules-dir")
     else:
-        path, cases = rules_dir / f"{fix.rule_id}.yaml", change.after.cases  # A copy hides the built-in tests too.
+        path, cases = rules_dir / f"{fix.rule_id}.yaml", _shipped_cases(before) + cases
         if path.exists():
             raise RuleError(f"{path} is in the way of the rule {fix.rule_id}")
     tests = {rules_dir / f"{stem}{TESTS_SUFFIX}.yaml": _document(fix.rule_id, "cases", cases)} if cases else {}
     return {path: change.new_text} | tests
+
+
+def _shipped_cases(rule: Rule | None) -> tuple[Case, ...]:
+    """A copy hides a built-in rule's tests, so it takes them along. The operator's stay in their own files."""
+    path = rule.path.with_stem(rule.path.stem + TESTS_SUFFIX) if rule and rule.path else None
+    return read_document(TestsFile, path.read_text("utf-8"), str(path)).all_cases() if path and path.exists() else ()
 
 
 def _document(rule_id: str, key: str, items: Sequence[RuleException] | Sequence[Case], **more: int) -> str:

@@ -9,6 +9,7 @@ from rules.audit.allowances import Allowance, Word, broad_offers, is_sensitive, 
 from rules.audit.drafts import Draft, Example, paperwork, quoted, with_tests
 from rules.audit.fixes import Fix
 from rules.audit.gates import as_single, fixtures
+from rules.audit.needs import with_needs
 from rules.audit.programs import EVERYDAY, WRAPPERS, subcommand
 from rules.audit.replay import STAND_IN
 from rules.engine import Engine, shell_of
@@ -202,7 +203,8 @@ class Narrower:
             smaller = _exception(fixed, [each for each in taken if each != allowance])
             if all(_excuses(smaller, culprit) for culprit in excused):
                 taken.remove(allowance)
-        return _exception(fixed, sorted(taken)) if excused else None
+        commands = [(each.command, each.partners) for each in excused if each.command]
+        return with_needs(_exception(fixed, sorted(taken)), commands) if excused else None
 
     def _is_safe(self, entry: RuleException, others: list[RuleException]) -> bool:
         exceptions = [*self._accepted, *others, entry]
@@ -282,4 +284,6 @@ def describe(entry: RuleException) -> str:
     allowed = ", ".join(part for part in parts if part)
     subject = quoted([" ".join([entry.name, *entry.args])]) if entry.name else f"{entry.event_type or 'any'} events"
     piped = f", alone or piped with {quoted(entry.piped_with)}" if entry.piped_with else ""
-    return f"{subject} with {f'only {allowed}' if allowed else 'nothing more'}{piped}"
+    needed = f", if it has all of {' or of '.join(quoted([' '.join(need)]) for need in entry.needs[:3])}"
+    needed = (needed + f" or of one of {len(entry.needs) - 3} more" * (len(entry.needs) > 3)) * bool(entry.needs)
+    return f"{subject} with {f'only {allowed}' if allowed else 'nothing more'}{piped}{needed}"

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 
+from rules.ordinary import FILTERS
 from rules.shell.launchers import RUN_OTHERS
 
 
@@ -22,6 +23,11 @@ TAKE_FILES = (EVERYDAY - {"sudo", "env", "time", "timeout", "nohup", "xargs"}) |
     "kill pkill killall ping dig nslookup host curl wget nc ssh nmap useradd adduser userdel passwd printenv unset"
 )
 """They have no subcommand."""
+RESHAPE = FILTERS | _names(
+    "awk sed xargs basename dirname readlink realpath file stat pwd rev comm diff join od md5sum sha256sum bc read"
+)
+"""They look at or reshape what is piped to them. What one of them launches counts as a program of its own."""
+GIT_LOOKS = _names("log show diff status blame shortlog describe rev-list rev-parse ls-files")
 TAKE_MODE = _names("chmod chown chgrp")
 REMOTE = _names(
     "curl wget http https xh nc ncat netcat socat telnet ssh scp sftp rsync ftp dig nslookup host ping nmap"

@@ -80,6 +80,7 @@ def _drafts(
     def is_visible(example: Example) -> bool:
         return not held_out(example.session) or example.id in revealed
 
+    routine = [each for each in examples if each.risky is False and is_visible(each)]
     alerts = defaultdict(list)
     for example in examples:
         for name in example.rules:
@@ -88,7 +89,7 @@ def _drafts(
         if alarms := [example for example in alerts[rule.id] if example.risky is False]:
             true = [each for each in alerts[rule.id] if each.risky and is_visible(each)]
             visible = list(filter(is_visible, alarms))
-            if rule.id not in untightened and (tightened := tighten(rule, rules, visible, true)):
+            if rule.id not in untightened and (tightened := tighten(rule, rules, visible, true, routine)):
                 yield tightened
                 engine = Engine([apply(tightened.fix, rules).after] if tightened.fix else [])
                 alarms = [each for each in alarms if engine.evaluate(each.event, each.shell).matches]

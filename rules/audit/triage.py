@@ -12,9 +12,10 @@ from policies.masking import mask_json
 from rules.audit.drafts import Draft, paperwork, with_tests
 from rules.audit.fixes import Fix
 from rules.audit.gates import action_of
+from rules.audit.needs import with_needs
 from rules.audit.proposing import Assessed, assess_drafts
 from rules.documents import RuleError, write_yaml
-from rules.exceptions import RuleException
+from rules.exceptions import RuleException, partners
 from rules.rule import Rule, condition
 from streams.agents.values import digest
 
@@ -78,6 +79,16 @@ def triage(db: Session, rules: Sequence[Rule], chat: Chat, result: Assessed) -> 
     return result
 
 
+def _as_seen(entry: RuleException, draft: Draft) -> RuleException:
+    lines = [each.shell.commands for each in draft.evidence if each.risky is False]
+    excused = [
+        pair for line in lines for pair in zip(line, partners(line), strict=True) if entry.excuses_command(*pair)
+    ]
+    if entry.name and not excused:
+        raise ValueError("an exception excuses none of the examples")
+    return with_needs(entry, excused)
+
+
 def _draft(reply: Triage, draft: Draft, rules: Sequence[Rule]) -> Draft:
     summary = "".join(each if each.isprintable() else " " for each in reply.summary[:1000])
     if reply.kind not in ("exception", "clause", "rule"):
@@ -85,7 +96,8 @@ def _draft(reply: Triage, draft: Draft, rules: Sequence[Rule]) -> Draft:
     if (reply.kind == "exception") != draft.cause.startswith("false_alarm:"):
         raise ValueError("false alarms take an exception, and misses a clause or a rule")
     if reply.kind == "exception":
-        exceptions = tuple(RuleException.model_validate(each | paperwork(summary)) for each in reply.exceptions)
+        entries = [RuleException.model_validate(each | paperwork(summary)) for each in reply.exceptions]
+        exceptions = tuple(_as_seen(entry, draft) for entry in entries)
         fix = Fix(kind="exception", rule_id=draft.rule_id or "", exceptions=exceptions)
     elif reply.kind == "clause":
         condition(reply.expr)  # Whole by itself, so that it cannot reach into the rest of the rule.

@@ -93,6 +93,16 @@ def test_a_clause_on_a_built_in_rule_keeps_its_tests_and_gets_a_new_version(tmp_
         fix.edited(change.new_text.replace("source.force_push", "other"))
 
 
+def test_a_copy_of_a_built_in_rule_leaves_the_operators_tests_where_they_are(tmp_path):
+    (tmp_path / "own_tests.yaml").write_text("rule_id: source.force_push\nno_match: [git push -f origin main]")
+    fix = Fix(kind="clause", rule_id="source.force_push", clause='event.tool_name == "force"')
+    for path, text in files(apply(fix, load_rules([tmp_path])), tmp_path).items():
+        path.write_text(text)
+    (tmp_path / "own_tests.yaml").unlink()
+    [rule] = load_rules([tmp_path], builtin=False)
+    assert rule.cases and list(failed_cases(rule)) == []
+
+
 @pytest.fixture
 def endpoint():
     """A chat endpoint that gives the `replies` in turn, and then fails."""
@@ -122,7 +132,7 @@ def endpoint():
 
 def test_the_triage_agent_sees_masked_examples_and_retries_on_the_gates(site, endpoint, monkeypatch):
     monkeypatch.setenv("OPENAI_API_KEY", "for-another-service")
-    site.add([f"echo {TOKEN} owner@corp-mail.org; rm $SCRATCH"], False).add(["rm /srv/a"], True)
+    site.add([f"echo {TOKEN} owner@corp-mail.org; rm $SCRATCH"], False).add(["rm $SCRATCH /srv/a"], True)
     wide, narrow = ({"name": "rm", "options": ["$SCRATCH"], "paths": paths} for paths in (["/srv/**"], []))
     endpoint.replies += [
         "nonsense",
@@ -131,6 +141,7 @@ def test_the_triage_agent_sees_masked_examples_and_retries_on_the_gates(site, en
     _, proposal = site.audit(**endpoint.settings)
     assert (proposal["status"], proposal["proposer"]) == ("pending", "triage")
     assert "true_alerts" in endpoint.seen[2][1]
+    assert site.proposals()[0].fix["exceptions"][0]["needs"] == [["$SCRATCH"]]
     assert not [word for word in (TOKEN, "owner@corp", "for-another-service") if word in str(endpoint.seen)]
 
 
