@@ -12,6 +12,7 @@ import faust
 from faust.auth import Credentials
 
 from streams.faust_app.consumer import FETCH_SECONDS, BatchConsumer, abort
+from streams.faust_app.headers import tolerate_broken_names
 from streams.faust_app.stages import Stages, Topics, Watcher
 from streams.faust_app.table import Sessions
 from streams.kafka.cluster import KAFKA_DEFAULT_LIMIT
@@ -70,6 +71,7 @@ def run(plan: Plan, watcher: Watcher, health: Health) -> None:
     logging.getLogger("faust.tables.recovery").setLevel(logging.WARNING)
     for handler in logging.getLogger().handlers:
         handler.addFilter(_Seldom())
+    tolerate_broken_names()
     asyncio.run(_serve(plan, watcher, health))
 
 

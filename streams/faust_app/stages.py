@@ -10,6 +10,7 @@ from faust.types import TP, AppT
 
 from streams import metrics
 from streams.faust_app.consumer import Batch
+from streams.faust_app.headers import BrokenName
 from streams.faust_app.table import Change, Sessions
 from streams.kafka.outputs import Output, Outputs
 from streams.kafka.records import Headers, source_of
@@ -75,7 +76,10 @@ class _Record:
         return self._record.value
 
     def headers(self) -> Headers:
-        return list(self._record.headers)
+        return [(str(name), value) for name, value in self._record.headers]  # aiokafka writes no subclass of str.
+
+    def has_broken_name(self) -> bool:
+        return any(isinstance(name, BrokenName) for name, _ in self._record.headers)
 
     def __len__(self) -> int:
         return len(self._record.value or b"")
@@ -125,6 +129,8 @@ class Stages:
     def _reading(self, record: _Record, sent_ms: int) -> tuple[Reading, list[Output]]:
         if (value := record.value()) is None:
             return self._refused(record, "tombstone", "the record is a tombstone: it has no value")
+        if record.has_broken_name():
+            return self._refused(record, "bad_record", "the name of one of the record's headers is not UTF-8")
         try:
             reading = self._watcher.read(Message(value, source_of(record)), sent_ms)
         except BadRecord as error:

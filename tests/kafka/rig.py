@@ -1,5 +1,6 @@
 """Topics, numbered inputs and worker processes, and the count of what came out."""
 
+import asyncio
 import json
 import os
 import signal
@@ -10,6 +11,8 @@ import urllib.request
 from collections import Counter
 from pathlib import Path
 
+from aiokafka import AIOKafkaProducer
+from aiokafka.record.default_records import _DefaultRecordBatchBuilderPy
 from confluent_kafka import Consumer, Producer, TopicPartition
 
 from tests.broker import create_topic, read_topic, unique, wait_until
@@ -29,6 +32,11 @@ def tamis(*arguments, **env):
 
 def letter_of(record):
     return json.loads(dict(record.headers())["tamis.error"])
+
+
+class _RawName(str):
+    def encode(self, _encoding):
+        return super().encode("latin-1")
 
 
 class WorkerProcess(subprocess.Popen):
@@ -91,6 +99,21 @@ class Rig:
         self.sent += 1
         if flush:
             assert not self._producer.flush(120)
+
+    def send_header_names(self, *records):
+        """One compressed batch of (value, a header's name as bytes). No client will write a name that is not UTF-8."""
+
+        async def send():
+            async with AIOKafkaProducer(bootstrap_servers=self.brokers) as producer:
+                batch = producer.create_batch()
+                batch._builder = _DefaultRecordBatchBuilderPy(2, 1, 0, -1, -1, -1, 1 << 20)
+                for value, name in records:
+                    headers = [(_RawName(name.decode("latin-1")), b"1")]
+                    batch.append(timestamp=None, key=None, value=value, headers=headers)
+                await (await producer.send_batch(batch, self.input, partition=0))
+
+        asyncio.run(send())
+        self.sent += len(records)
 
     def flags(self, brokers=None):
         topics = ["--input", self.input, "--output", self.output, "--dead-letters", self.dead]

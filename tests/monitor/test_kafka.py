@@ -131,3 +131,17 @@ def test_submitted_logs_give_the_verdicts_of_the_files(rig, tmp_path):
     rig.sent = len(expected)
     rig.run_to_end(worker)
     assert comparable(rig.verdicts()) == comparable(expected)
+
+
+def test_a_header_name_that_is_not_utf8_makes_a_dead_letter_and_stops_nothing(rig):
+    names = {"before": "é".encode(), "broken": b"a\xff", "after": "é".encode()}
+    rig.send_header_names(*((first_step(session), name) for session, name in names.items()))
+    for session in names:
+        rig.send_raw(last_step(session), partition=0)
+    monitor = start(rig)
+    wait_until(lambda: sessions_found(rig) == {"before", "after"} or monitor.poll() is not None)
+    monitor.finish()
+    (letter,) = rig.letters()
+    assert (letter.value(), letter.headers()[0]) == (first_step("broken"), ("a\\xff", b"1"))
+    assert "not UTF-8" in letter_of(letter)["reasons"][0]
+    assert len(findings(rig, "secrets.credential_file_read")) == 2
