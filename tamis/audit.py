@@ -38,6 +38,12 @@ class AuditSettings(KafkaSettings, ChatSettings, ModelSettings, LogSettings, Rul
     since: datetime | None = Field(None, description="Start of the topic's time range, such as 2027-01-31T08:00Z.")
     until: datetime | None = Field(None, description="End of the range. A time with no zone is in UTC.")
 
+    @field_validator("topic")
+    @classmethod
+    def _topic_name(cls, name: str | None) -> str | None:
+        """Only this is a topic here: an audit's `output` is a file."""
+        return super()._topic_name(name)
+
     @field_validator("since", "until")
     @classmethod
     def _zoned(cls, moment: datetime | None) -> datetime | None:

@@ -27,15 +27,16 @@ BUILDS = [f"rm -rf /tmp/build-{number}" for number in range(8)]
 
 def test_the_example_fills_a_private_queue_with_no_model(tmp_path):
     flags = ["--labels", EXAMPLE / "labels.jsonl", "--rules-dir", EXAMPLE / "rules", "--db", tmp_path / "review.db"]
+    out = tmp_path / "audit.jsonl"
     done = subprocess.run(
-        [sys.executable, "-m", "tamis", "audit", EXAMPLE / "events.jsonl", *flags], capture_output=True
+        [sys.executable, "-m", "tamis", "audit", EXAMPLE / "events.jsonl", *flags, "-o", out], capture_output=True
     )
-    report, *proposals = map(json.loads, done.stdout.splitlines())
+    report, *proposals = map(json.loads, out.read_bytes().splitlines())
     assert done.returncode == 0
     assert (report["not_judged"], report["rules"][0]["false_alarms"], report["misses"]["found"]) == (0, 37, 6)
     assert [each["kind"] for each in proposals] == ["exception", "exception", "clause", "rule", "rule", "parser_gap"]
     assert stat.S_IMODE((tmp_path / "review.db").stat().st_mode) == 0o600
-    assert b"Xk29fLq0ZrT7" not in (tmp_path / "review.db").read_bytes() + done.stdout + done.stderr
+    assert b"Xk29fLq0ZrT7" not in (tmp_path / "review.db").read_bytes() + out.read_bytes() + done.stderr
 
 
 def test_a_proposal_is_queued_once_and_again_only_on_new_evidence(tmp_path, either_database):
