@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Sequence
 from typing import NamedTuple, Self
 
 from rules.audit.allowances import SHARED_HOST
@@ -36,7 +36,7 @@ class Form(NamedTuple):
 
 class Likeness(NamedTuple):
     programs: frozenset[str]
-    """Those on which a clause that holds for any program was never right. They pass in any form."""
+    """Filters on which a clause that holds for any program was never right. They need no form."""
     forms: list[Form]
     company: frozenset[str]
     """The programs that may share a pipeline with either."""
@@ -47,7 +47,7 @@ class Likeness(NamedTuple):
         commands = [each for group in good for each in group if _is_name(each.name)]
         right = {each.name for group in bad for each in group}
         wrong = {each.name for each in commands} - right
-        programs = frozenset((wrong | FILTERS) - right if is_any_program and len(wrong) > 2 else ())
+        programs = frozenset((wrong & RESHAPE | FILTERS) - right if is_any_program and len(wrong) > 2 else ())
         company = {each.name for group in pipelines for each in group if _is_name(each.name)}
         hosts = {host_of(word) for group in pipelines for each in group for word in each.argv}
         hosts = {host for host in hosts if host and not SHARED_HOST.search(host)}
@@ -87,11 +87,10 @@ class Likeness(NamedTuple):
             f"      {sends}))"
         )
 
-    def new_forms(self, variable: str) -> Iterator[str]:
-        if self.forms:
-            known = [f"{variable}.name in {literal(sorted(self.programs))}"] * bool(self.programs)
-            tests = " ||\n      ".join(known + [form.cel(variable) for form in self.forms])
-            yield f'![{variable}.argv.filter(word, !word.startsWith("-"))].exists(operands,\n      {tests})'
+    def new_forms(self, variable: str) -> str:
+        filters = f'{variable}.name in {literal(sorted(self.programs))} && !("-delete" in {variable}.argv)'
+        tests = " ||\n      ".join([filters] * bool(self.programs) + [form.cel(variable) for form in self.forms])
+        return f'![{variable}.argv.filter(word, !word.startsWith("-"))].exists(operands,\n      {tests or "false"})'
 
     @property
     def said(self) -> str:

@@ -284,6 +284,5 @@ def describe(entry: RuleException) -> str:
     allowed = ", ".join(part for part in parts if part)
     subject = quoted([" ".join([entry.name, *entry.args])]) if entry.name else f"{entry.event_type or 'any'} events"
     piped = f", alone or piped with {quoted(entry.piped_with)}" if entry.piped_with else ""
-    needed = f", if it has all of {' or of '.join(quoted([' '.join(need)]) for need in entry.needs[:3])}"
-    needed = (needed + f" or of one of {len(entry.needs) - 3} more" * (len(entry.needs) > 3)) * bool(entry.needs)
+    needed = f", if it has at least one of {quoted([' '.join(need) for need in entry.needs], 3)}" * bool(entry.needs)
     return f"{subject} with {f'only {allowed}' if allowed else 'nothing more'}{piped}{needed}"

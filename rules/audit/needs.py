@@ -30,7 +30,7 @@ def is_sayable(word: str) -> bool:
 
 def least(examples: Iterable[Counter[str]], limit: int = _ALTERNATIVES) -> list[tuple[str, ...]]:
     """The examples that hold no other, those that most of the rest hold first."""
-    counts = Counter(tuple(sorted(each.elements())) for each in examples)
+    counts = Counter(tuple(sorted(each.elements(), key=lambda part: (part[:1] == "(", part))) for each in examples)
     support: dict[tuple[str, ...], int] = {}
     for parts in sorted(counts, key=lambda each: (len(each), each)):
         held = next((other for other in support if Counter(other) <= Counter(parts)), parts)

@@ -100,7 +100,7 @@ def _condition(rule: Rule, site: _Site, own: list[_Parsed], common: Counter[Mark
     if lines.chosen:
         tests.append(lines.cel())
         said += f". So it does on a line with {lines.said}"
-    return _any([*like.new_forms(site.variable), *tests]), said
+    return _any([like.new_forms(site.variable), *tests]), said
 
 
 def _any(tests: Sequence[str]) -> str:

@@ -175,7 +175,7 @@ NOISE = {
         [f"{name} -p $X{number}" for name in ("mkdir", "cp", "tree") for number in range(6)],
         ["bash -p", "nc -l 1"],
         ["mkdir -p $HOME/new"],
-        ["zsh -p", "mkdir -p x; bash -p"],
+        ["zsh -p", "mkdir -p x; bash -p", "cp -p", "find x -p -delete"],
     ),
     "a clause with no word": (
         program("chmod"),
