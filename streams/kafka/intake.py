@@ -187,7 +187,8 @@ class Intake:
     def _accept(self, record: Record) -> bool:
         """Queue the record, or move the consumer to where it should be.
 
-        Its position is not trusted: it may date from before another owner's commits.
+        Its position is not trusted: librdkafka can start a partition from the beginning if an open transaction held
+        its offset when it asked.
         """
         number, offset = record.partition(), record.offset()
         partition = self._partitions.get(number) or self._adopt(*self._stored([number]))

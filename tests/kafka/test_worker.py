@@ -8,6 +8,9 @@ import socket
 from confluent_kafka import TopicPartition
 from confluent_kafka.admin import AdminClient
 
+from streams.kafka.cluster import Cluster
+from streams.kafka.redrive import redrive
+from streams.kafka.transactions import Transactions
 from tests.broker import SASL_PASSWORD, SASL_USER, create_topic, read_topic, wait_until
 from tests.kafka.rig import letter_of, tamis
 
@@ -18,9 +21,10 @@ def test_each_odd_record_gets_its_own_dead_letter_with_the_original_bytes(make_r
     rig.send(1, do="refuse", key=b"\xff\x00", headers=[("a", b"1"), ("a", b"\xfe"), ("empty", None)])
     rig.send(1, do="raise", private="nobody should log this")
     rig.send_raw(None, b"deleted")
-    rig.send_raw(b"\x00not JSON", headers=[(b"\xff", b"a name that is not UTF-8")])
+    rig.send_header_names((b"\x00not JSON", b"\xff"))
     rig.send(1, do="crash_extractor")
     rig.send(1, page=random.Random(0).randbytes(2_500_000).hex())
+    rig.send_header_names((b'{"n": 11}', b"\xff"))
     rig.send(5)
     rig.run_to_end(worker := rig.start())
     rig.assert_exactly_once()
@@ -57,21 +61,31 @@ def test_redrive_sends_each_letter_once_and_lists_what_it_cannot_send(make_rig):
     rig.send(3, do="refuse", key=b"k", headers=[("from", b"crawler")])
     worker = rig.start()
     wait_until(lambda: rig.committed() == 3)
-    redrive = ["redrive", "--brokers", rig.brokers, "--dead-letters"]
-    assert tamis(*redrive, rig.dead).stderr == "Sent back 3 dead letters.\n"  # It ends, though they fail again.
+    command = ["redrive", "--brokers", rig.brokers, "--dead-letters"]
+    assert tamis(*command, rig.dead).stderr == "Sent back 3 dead letters.\n"  # It ends, though they fail again.
     wait_until(lambda: len(rig.letters()) == 6)
     worker.finish()
     elsewhere = create_topic(rig.brokers)
     for _ in range(2):
-        assert tamis(*redrive, rig.dead, "--input", elsewhere).returncode == 0
+        assert tamis(*command, rig.dead, "--input", elsewhere).returncode == 0
     contents = [
         [(each.key(), each.value(), each.headers()) for each in read_topic(rig.brokers, topic)]
         for topic in (rig.input, elsewhere)
     ]
     assert contents[0] == contents[1] * 2
 
-    not_letters = tamis(*redrive, elsewhere)
+    not_letters = tamis(*command, elsewhere)
     assert (not_letters.returncode, not_letters.stdout.count("no tamis.error header")) == (1, 3)
+
+
+def test_redrive_does_not_repeat_a_commit_that_landed_though_it_seemed_to_fail(make_rig, monkeypatch):
+    rig = make_rig(partitions=1)
+    rig.send(3, do="refuse")
+    rig.run_to_end(rig.start())
+    answers, commit = iter([False, True]), Transactions.commit
+    monkeypatch.setattr(Transactions, "commit", lambda *arguments: commit(*arguments) and next(answers))
+    assert redrive(Cluster(rig.brokers, {}, 1 << 20), rig.dead, None, print) == 3
+    assert len(read_topic(rig.brokers, rig.input, "read_uncommitted")) == 6
 
 
 def test_routes_keys_batches_and_metrics(rig):
