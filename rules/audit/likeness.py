@@ -9,7 +9,17 @@ from rules.audit.allowances import SHARED_HOST
 from rules.audit.drafts import quoted
 from rules.audit.export import address_at, literal
 from rules.audit.needs import is_sayable, least, usual_words
-from rules.audit.programs import GIT_LOOKS, RESHAPE, TAKE_FILES, TAKE_MODE, WEB_VALUES, WRAPPERS, runs_code, subcommand
+from rules.audit.programs import (
+    DESTROY,
+    GIT_LOOKS,
+    RESHAPE,
+    TAKE_FILES,
+    TAKE_MODE,
+    WEB_VALUES,
+    WRAPPERS,
+    runs_code,
+    subcommand,
+)
 from rules.audit.signs import Groups
 from rules.exceptions import ANY_WORD, host_of
 from rules.ordinary import FILTERS
@@ -43,12 +53,15 @@ class Likeness(NamedTuple):
     hosts: frozenset[str]
 
     @classmethod
-    def of(cls, good: Groups, pipelines: Groups, bad: Groups, is_any_program: bool) -> Self:
+    def of(cls, good: Groups, pipelines: Groups, bad: Groups, bad_pipelines: Groups, is_any_program: bool) -> Self:
         commands = [each for group in good for each in group if _is_name(each.name)]
         right = {each.name for group in bad for each in group}
         wrong = {each.name for each in commands} - right
         programs = frozenset((wrong & RESHAPE | FILTERS) - right if is_any_program and len(wrong) > 2 else ())
         company = {each.name for group in pipelines for each in group if _is_name(each.name)}
+        # That a false alarm had one of these too does not make it harmless beside the next command.
+        company -= DESTROY.union(each.name for group in bad_pipelines for each in group)
+        company |= {each.name for each in commands}
         hosts = {host_of(word) for group in pipelines for each in group for word in each.argv}
         hosts = {host for host in hosts if host and not SHARED_HOST.search(host)}
         forms = _forms([each for each in commands if each.name not in programs])
@@ -102,16 +115,20 @@ class Likeness(NamedTuple):
 
 def near(variable: str) -> str:
     """The start of a CEL test that says of `beside` what `joined` does."""
+    ways = "PIPED({0}, {1}) || UNDER({0}, [{1}.name]) || {0}.parent_statement_id == {1}.statement_id"
     return (
-        f"(beside.statement_id == {variable}.statement_id || beside.statement_id == {variable}.parent_statement_id ||\n"
-        f"      PIPED({variable}, beside) || PIPED(beside, {variable})) && "
+        f"(beside.statement_id == {variable}.statement_id ||\n      {ways.format(variable, 'beside')} ||\n"
+        f"      {ways.format('beside', variable)}) && "
     )
 
 
 def joined(beside: Command, command: Command) -> bool:
-    """Whether it launches the command or is launched by it, shares its pipeline, or substitutes it."""
-    is_piped = 0 < beside.pipeline_id == command.pipeline_id
-    return is_piped or beside.statement_id in (command.statement_id, command.parent_statement_id)
+    """Whether they share a statement or a pipeline, or either launches or substitutes the other."""
+    is_nested = any(
+        inner.parent_statement_id == outer.statement_id or outer.name in (each.name for each in inner.wrappers)
+        for inner, outer in ((beside, command), (command, beside))
+    )
+    return is_nested or beside.statement_id == command.statement_id or 0 < beside.pipeline_id == command.pipeline_id
 
 
 def _is_name(name: str) -> bool:

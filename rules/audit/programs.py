@@ -27,6 +27,7 @@ RESHAPE = FILTERS | _names(
     "awk sed xargs basename dirname readlink realpath file stat pwd rev comm diff join od md5sum sha256sum bc read"
 )
 """They look at or reshape what is piped to them. What one of them launches counts as a program of its own."""
+DESTROY = _names("rm rmdir unlink shred srm mv dd truncate kill pkill killall")
 GIT_LOOKS = _names("log show diff status blame shortlog describe rev-list rev-parse ls-files")
 TAKE_MODE = _names("chmod chown chgrp")
 REMOTE = _names(

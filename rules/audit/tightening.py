@@ -74,7 +74,7 @@ def _condition(rule: Rule, site: _Site, own: list[_Parsed], common: Counter[Mark
     bad, good = ([list(_bound(probe, *each)) for each in side] for side in (own, site.false))
     bad_pipes, good_pipes = _pipelines(own, bad), _pipelines(site.false, good)
     is_any_program = 2 * sum(any(_bound(probe, *each, name="unheard-of")) for each in site.false) > len(site.false)
-    like = Likeness.of(good, good_pipes, bad, is_any_program)
+    like = Likeness.of(good, good_pipes, bad, bad_pipes, is_any_program)
     formed = [pipe for pipe, group in zip(good_pipes, good, strict=True) if {c.name for c in group} - like.programs]
     is_code = any(runs_code(each.name) for group in bad + good for each in group)
     logged = sum(event not in fixtures(rule, "match") for event, _ in own)  # The tests come last.
