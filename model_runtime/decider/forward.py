@@ -105,7 +105,5 @@ def _attention(
 
 
 def _rotation(weights: Weights, positions: Tensor) -> tuple[Tensor, Tensor]:
-    g = weights.geometry
-    size = int(g.head_dim * g.rotary_share)
-    angles = positions[:, None] * (1 / g.rope_theta ** (torch.arange(0, size, 2, device=positions.device) / size))
+    angles = positions[:, None] * weights.frequencies
     return angles.cos(), angles.sin()

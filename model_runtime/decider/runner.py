@@ -82,6 +82,7 @@ class Runner:
         for locate in self.operations:
             list(self.run([typical] * max(1, self.budget // 2 // typical.length), locate))
         with torch.inference_mode(), torch.cuda.device(self._cuda), torch.cuda.stream(torch.cuda.Stream(self._device)):
+            torch.cuda.empty_cache()  # The graphs have their own pool, and no memory can be freed during a capture.
             pool = torch.cuda.graph_pool_handle()
             for locate, ops in self.operations.items():
                 for capacity in reversed(GRAPHS):

@@ -73,6 +73,7 @@ class SpanHead:
 class Weights:
     geometry: Geometry
     embedding: Tensor
+    frequencies: Tensor
     layers: list[Layer]
     norm: Tensor
     readout: Tensor
@@ -82,9 +83,11 @@ class Weights:
 def load_weights(checkpoint: Checkpoint, device: torch.device, precision: Precision) -> Weights:
     reader = _Reader(checkpoint, device, precision)
     g = checkpoint.geometry
+    rotated = int(g.head_dim * g.rotary_share)
     return Weights(
         geometry=g,
         embedding=reader.read("language_model.embed_tokens.weight", g.vocab_size, g.hidden_size, dtype=reader.dtype),
+        frequencies=(1 / g.rope_theta ** (torch.arange(0, rotated, 2) / rotated)).to(device),
         layers=[reader.layer(f"language_model.layers.{n}", kind) for n, kind in enumerate(g.layer_types)],
         norm=reader.norm("language_model.norm", g.hidden_size),
         readout=reader.read("weight", len(checkpoint.decision.codes), g.hidden_size, file=READOUT),

@@ -97,7 +97,7 @@ def test_each_metric_that_is_named_exists():
     real = {family.name + suffix for family in families for suffix in suffixes.get(family.type, [""])}
     named = {name for path in FILES for name in re.findall(r"\btamis_[a-z_]+", path.read_text())}
     assert named <= real
-    manual = OPERATIONS.read_text() + (ROOT / "docs/monitor.md").read_text()
+    manual = "".join(page.read_text() for page in ROOT.glob("docs/*.md"))
     assert not [family.name for family in families if "tamis" in family.name and family.name not in manual]
 
 
