@@ -43,7 +43,7 @@ class Head(NamedTuple):
         by_words = softmax((self.linear * features.words).sum(axis=1))
         inputs = np.concatenate([by_words, features.counts])
         scaled = np.clip(np.concatenate([np.log(by_words + FLOOR), features.counts]), *self.limits)
-        by_both = softmax((self.combined * np.append(scaled, 1)).sum(axis=1))
+        by_both = softmax((self.combined * np.append(scaled, np.ones(1))).sum(axis=1))
         nodes = self.roots
         while (inner := (tested := self.feature.take(nodes)) >= 0).any():  # Quicker than indexing.
             nodes = np.where(inner, self.target.take(nodes) + (inputs.take(tested) > self.threshold.take(nodes)), nodes)
