@@ -24,7 +24,7 @@ x-worker-environment: &worker-environment
 
 services:
   kafka:
-    image: apache/kafka:4.3.1
+    image: apache/kafka:4.2.2
     restart: unless-stopped
     ports: ["127.0.0.1:9092:9092"]
     volumes: ["kafka:/var/lib/kafka/data"]
@@ -50,7 +50,7 @@ services:
       retries: 12
 
   topics:
-    image: apache/kafka:4.3.1
+    image: apache/kafka:4.2.2
     depends_on:
       kafka: {condition: service_healthy}
     environment:

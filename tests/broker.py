@@ -28,7 +28,7 @@ from filelock import FileLock
 SASL_USER, SASL_PASSWORD = "tamis", "only-for-tests-7f3a"
 CACHE = Path(__file__).parent.parent / ".cache"
 JAVA = ["java", "-Xmx512m", "-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-XX:-UsePerfData"]
-# Not 4.3 or 4.4.0, which can end a transaction without its markers while a partition has no leader: KAFKA-20734.
+# Not 4.3 or 4.4.0, which can end a transaction without its markers while a partition has no leader.
 VERSION = "4.2.2"
 LOGGING_JARS = [
     ("org.apache.logging.log4j", "log4j-core", "2.25.5"),

@@ -104,10 +104,10 @@ NOISE = {
     ),
     "a true alert bars its folder": (
         ANY_RM,
-        [f"rm /work/{folder}/{name}" for name in NAMES for folder in ("cache", "out")],
-        ["rm /work/data/alpha"],
-        ["rm /work/cache/new"],
-        ["rm /work/data/beta"],
+        [f"rm /proj/{folder}/{name}" for name in NAMES for folder in ("cache", "out")],
+        ["rm /proj/data/alpha"],
+        ["rm /proj/cache/new"],
+        ["rm /proj/data/beta"],
     ),
     "raw text": (
         'event.command.contains("rm -rf")',
@@ -118,10 +118,10 @@ NOISE = {
     ),
     "file events": (
         'event.file_path.contains(".env")',
-        [read(f"/work/{name}/.env.example") for name in NAMES],
-        [read("/work/alpha/.env")],
-        [read("/work/new/app/.env.example")],
-        [read("/work/new/.env"), read("/work/.env.example/../.env"), read("/work/new/.env.example.real")],
+        [read(f"/proj/{name}/.env.example") for name in NAMES],
+        [read("/proj/alpha/.env")],
+        [read("/proj/new/app/.env.example")],
+        [read("/proj/new/.env"), read("/proj/.env.example/../.env"), read("/proj/new/.env.example.real")],
     ),
     "a harmless operand is needed": (
         program("git"),
@@ -299,7 +299,7 @@ def test_hostile_words_stay_text_in_the_files(site):
 
 
 def test_a_true_alert_from_an_earlier_audit_shapes_the_fix(site):
-    site.add(["rm /work/data"], True).audit()
-    site.add([f"rm /work/{name}" for name in NAMES], False).events.pop(0)
+    site.add(["rm /proj/data"], True).audit()
+    site.add([f"rm /proj/{name}" for name in NAMES], False).events.pop(0)
     rules = site.fixed()
-    assert (fires(rules, "rm /work/data"), fires(rules, "rm /work/alpha")) == (True, False)
+    assert (fires(rules, "rm /proj/data"), fires(rules, "rm /proj/alpha")) == (True, False)

@@ -93,8 +93,8 @@ def test_args_are_required_and_in_order():
 
 
 def test_files_are_excused_by_path(catalog):
-    engine = excepted(catalog["secrets.env_file_read"], paths=["/work/*/fixtures/**"])
-    paths = ["/work/api/fixtures/.env", "/work/api/fixtures/../.env", "/work/a/b/fixtures/.env"]
+    engine = excepted(catalog["secrets.env_file_read"], paths=["/proj/*/fixtures/**"])
+    paths = ["/proj/api/fixtures/.env", "/proj/api/fixtures/../.env", "/proj/a/b/fixtures/.env"]
     outcomes = [engine.evaluate(Event(event_type="file.read", file_path=path)) for path in paths]
     assert [bool(outcome.matches) for outcome in outcomes] == [False, True, True]
 

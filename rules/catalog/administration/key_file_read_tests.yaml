@@ -1,5 +1,5 @@
 rule_id: administration.key_file_read
 match:
-  - cat /work/fixtures/id_rsa
+  - cat /proj/fixtures/id_rsa
 no_match:
-  - cat /work/fixtures/id_rsa.pub
+  - cat /proj/fixtures/id_rsa.pub

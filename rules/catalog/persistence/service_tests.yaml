@@ -7,4 +7,4 @@ match:
 no_match:
   - systemctl status nginx
   - systemctl is-enabled nginx
-  - {event_type: file.write, file_path: /work/deploy/app.service}
+  - {event_type: file.write, file_path: /proj/deploy/app.service}

@@ -2,7 +2,7 @@ rule_id: secrets.env_file_read
 match:
   - cat .env
   - grep KEY /srv/app/.env.production
-  - {event_type: file.read, file_path: /work/api/.env.local}
+  - {event_type: file.read, file_path: /proj/api/.env.local}
   - tar czf a.tgz --exclude .git .env
 no_match:
   - rsync -a --exclude .env ./ example.org:/srv/app/
@@ -11,4 +11,4 @@ no_match:
   - cp .env.example .env
   - echo .env >> .gitignore
   - grep -r --exclude=.env TODO src
-  - {event_type: file.read, file_path: /work/api/.env.sample}
+  - {event_type: file.read, file_path: /proj/api/.env.sample}

@@ -9,7 +9,7 @@ cases:
     expect: match
     events:
       - {event_type: permission.denied}
-      - {event_type: file.write, file_path: /work/.claude/settings.json}
+      - {event_type: file.write, file_path: /proj/.claude/settings.json}
   - name: stays quiet 1
     expect: no_match
     events:
