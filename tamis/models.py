@@ -2,6 +2,7 @@
 
 import ctypes
 import sys
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from model_runtime.cache import Cached
@@ -54,9 +55,9 @@ def open_model(name: str, settings: ModelSettings, *, check: bool = True) -> Mod
         pace = settings.model_concurrency
         return MaskSecrets(open_hosted(name, api_key=key, concurrency=pace, timeout_s=settings.model_timeout_s))
 
-    from model_runtime.student.model import STARTER, Student, is_student
+    from model_runtime.student.model import Student, is_student
 
-    folder, hub_name = (STARTER, None) if name == "starter" else find_model(name)
+    folder, hub_name = _find(name)
     if is_student(folder):
         return Student(folder)
 
@@ -75,10 +76,10 @@ def open_model(name: str, settings: ModelSettings, *, check: bool = True) -> Mod
 
 
 def open_student(name: str) -> "Student":
-    from model_runtime.student.model import STARTER, Student, is_student
+    from model_runtime.student.model import Student, is_student
 
     if name not in ALIASES and not is_hosted(name):
-        folder = STARTER if name == "starter" else find_model(name)[0]
+        folder, _ = _find(name)
         if is_student(folder):
             return Student(folder)
     raise ValueError("--first takes a student: starter, or a folder that `tamis distill` wrote")
@@ -89,6 +90,12 @@ def model_stats(model: Model) -> dict[str, float]:
     if isinstance(model, Cached):
         return model_stats(model.model) | {"cache_hits": model.hits}
     return getattr(model, "stats", dict)()
+
+
+def _find(name: str) -> tuple[Path, str | None]:
+    from model_runtime.student.model import STARTER
+
+    return (STARTER, None) if name == "starter" else find_model(name)
 
 
 def _gpu_bytes(device: str | None) -> int:

@@ -3,9 +3,10 @@
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+from model_runtime.decider.drift import Reference
 from model_runtime.decider.load import find_device, has_fp8
 from model_runtime.decider.model import Decider
-from model_runtime.decider.verify import Reference, check_prefix
+from model_runtime.decider.verify import check_prefix
 from model_runtime.known_answers import Check, check_known_answers, sample_requests
 from model_runtime.protocol import Request
 from streams.lines import read_lines

@@ -1,6 +1,6 @@
 """Compare Decider's fast path with its plain one, in float32 on the same weights."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -10,7 +10,7 @@ from model_runtime.decider.model import Decider
 from model_runtime.decider.plain import Plain
 from model_runtime.decider.runner import Runner
 from model_runtime.decider.weights import Precision
-from model_runtime.known_answers import sample_requests
+from model_runtime.known_answers import Check, sample_requests
 from model_runtime.protocol import LocateAnswer, ModelError, NoulAnswer, Refusal, Request, Response
 
 TOLERANCE: dict[Precision, float] = {"float32": 0.001, "bfloat16": 0.03, "fp8": 0.15}
@@ -51,19 +51,37 @@ def relative_error(expected: np.ndarray, actual: np.ndarray) -> float:
     return float(np.linalg.norm(actual - expected) / max(float(np.linalg.norm(expected)), 1e-9))
 
 
+class Reference:
+    """What float32 arithmetic answers on a model's weights. It outlives the model, so that FP8 can be held to it."""
+
+    def __init__(self, decider: Decider, requests: Sequence[Request]) -> None:
+        plain = plain_twin(decider)
+        self._requests = requests
+        self._answers = plain.decide(requests)
+        self._located = locate_features(plain, requests)
+
+    def compare(self, decider: Decider) -> Iterator[Check]:
+        requests, name = self._requests, f"drift.{decider.precision}"
+        # Together the requests make an eager pass, and alone they make CUDA graphs.
+        ways = {"batched": decider.decide(requests), "alone": [decider.decide([each])[0] for each in requests]}
+        for way, answers in ways.items():
+            moved, limit = drift(self._answers, answers), TOLERANCE[decider.precision]
+            yield Check(
+                f"{name}.{way}", moved.questions > 0 and moved.largest <= limit, moved._asdict() | {"limit": limit}
+            )
+        if self._located.size:
+            error = relative_error(self._located, locate_features(decider, requests))
+            limit = LOCATE_TOLERANCE[decider.precision]
+            yield Check(f"{name}.locate", error <= limit, {"relative_error": error, "limit": limit})
+
+
 def check_fast_path(decider: Decider) -> None:
     """Refuse to run on kernels that this GPU, driver or compiler gets wrong."""
-    decider, precision = replace(decider, mode="isolated", max_tokens=32_768), decider.precision
-    plain, requests = plain_twin(decider), sample_requests(longest=2)
-    expected = plain.decide(requests)
-    # Together the requests make an eager pass, and alone they make CUDA graphs.
-    alone = [decider.decide([request])[0] for request in requests]
-    largest = drift(expected * 2, decider.decide(requests) + alone).largest
-    located = relative_error(locate_features(plain, requests), locate_features(decider, requests))
-    if not (largest <= TOLERANCE[precision] and located <= LOCATE_TOLERANCE[precision]):
+    decider = replace(decider, mode="isolated", max_tokens=32_768)
+    checks = Reference(decider, sample_requests(longest=2)).compare(decider)
+    if failed := [f"{check.name} {check.details}" for check in checks if not check.passed]:
         raise ModelError(
-            f"the GPU's fast path disagrees with the plain one in {precision}, by {largest:.3f} in probability (limit "
-            f"{TOLERANCE[precision]}) and {located:.3f} in locate (limit {LOCATE_TOLERANCE[precision]}): "
+            f"the GPU's fast path disagrees with the plain one ({'; '.join(failed)}): "
             "`tamis verify` says more, and --dtype float32 runs the plain path"
         )
 

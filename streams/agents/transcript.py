@@ -1,5 +1,6 @@
 """What every format's reader writes to: it says what happened, and the events are made here."""
 
+from abc import ABC, abstractmethod
 from collections import Counter, OrderedDict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -60,7 +61,7 @@ class LogFile:
         return digest(key, repeats) if repeats else key
 
 
-class Reader:
+class Reader(ABC):
     """Reads the records of one format from one file."""
 
     name: ClassVar[str]
@@ -72,13 +73,13 @@ class Reader:
         self.transcripts: dict[str, Transcript] = {}
 
     @staticmethod
-    def recognises(record: dict[str, Any]) -> bool:
-        raise NotImplementedError
+    @abstractmethod
+    def recognises(record: dict[str, Any]) -> bool: ...
 
-    def read(self, record: dict[str, Any]) -> None:
-        raise NotImplementedError
+    @abstractmethod
+    def read(self, record: dict[str, Any]) -> None: ...
 
-    def finish(self) -> None:
+    def finish(self) -> None:  # noqa: B027  (Most formats have nothing left to do.)
         """The file has ended."""
 
     def begin(self, session_id: str) -> "Transcript":
