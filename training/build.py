@@ -3,6 +3,12 @@
 The model-written texts in pages/ are set bare, under a plain menu, and inside real pages whose own content is taken
 out. So a site's template and era say nothing of the label. An example made from a real page takes that page's group,
 and is left out of the fit whenever the page is.
+
+PAGES.jsonl.gz    A page a line, with `id`, `html`, `label`, `source`, `lang` and sometimes `topic`.
+pages/KIND.txt    A text a line: `language | title | block | ...`. A block is a paragraph, or starts with `#` heading,
+                  `-` list item, `$` code, `>` links, `@` field, `*` password, `!` button or `~` CAPTCHA.
+topics.tsv        Model-labelled topics of real pages, judged from their titles.
+topic_words.txt   Model-written keywords for each topic, with a column for each language.
 """
 
 import gzip
