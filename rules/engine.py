@@ -72,7 +72,8 @@ class Engine:
         enabled = [rule for rule in rules if rule.enabled]
         self.rules = [rule for rule in enabled if rule.expressions]
         self.not_evaluated = [rule for rule in enabled if not rule.expressions]
-        self._sequences = {chain_key(rule): rule for rule in self.rules if rule.sequence}
+        self.sequences = {chain_key(rule): rule for rule in self.rules if rule.sequence}
+        self.chains = {key: rule.sequence for key, rule in self.sequences.items() if rule.sequence}
         self._skip = skip
         self._facts = Facts()
         self._gates = Gates(self._facts)
@@ -87,7 +88,7 @@ class Engine:
 
     def evaluate(self, event: Event, shell: Shell | None = None) -> Outcome:
         """Apply the rules that look at one event."""
-        return self._apply(event, shell)[0]
+        return self.apply(event, shell)[0]
 
     def step(self, state: State | None, event: Event, shell: Shell | None = None) -> tuple[State | None, Outcome]:
         """Apply all the rules. `state` is what this gave for the last event with the same `session_key`, if any.
@@ -95,13 +96,14 @@ class Engine:
         It is not changed. An event that it has already seen fires no sequence again, so deliver the findings before
         storing the new state.
         """
-        outcome, steps = self._apply(event, shell)
-        if self._sequences and session_key(event):
-            state, matches = advance(self._sequences, state, event, steps)
+        outcome, steps = self.apply(event, shell)
+        if self.sequences and session_key(event):
+            state, matches = advance(self.sequences, state, event, steps)
             outcome.matches.extend(matches)
         return state, outcome
 
-    def _apply(self, event: Event, shell: Shell | None) -> tuple[Outcome, dict[str, int]]:
+    def apply(self, event: Event, shell: Shell | None = None) -> tuple[Outcome, dict[str, int]]:
+        """What `evaluate` gives, and the steps of sequences that the event matches: by `chain_key`, a bit for each."""
         plan = self._plans.get((event.event_type, event.source_type)) or self._plan(event)
         shell = (shell or shell_of(event)) if plan.needs_shell else _NO_SHELL
         outcome = Outcome(event, [], list(shell.gaps), [])

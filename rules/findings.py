@@ -13,7 +13,8 @@ FINDING_SCHEMA = "0.3.0"
 _UNKNOWN_ENDPOINT = dict.fromkeys(("hostname", "os", "arch", "username", "uid"), "unknown")
 _COPIED = ("case_id", "session_id", "model", "model_provider", "sub_agent")
 _OBSERVED = ("event_type", "actor", "mcp_server", "mcp_tool", "content_preview_truncated")
-_MASKED = ("command", "file_path", "url", "content_preview")
+MASKED = ("command", "file_path", "url", "content_preview")
+"""The texts of an event that a finding shows."""
 
 Record = dict[str, Any]
 
@@ -98,7 +99,7 @@ def not_analysed(event: Event, gaps: Sequence[str]) -> Record:
 def _observed(event: Event) -> Record:
     from policies.masking import mask_secrets  # Slow to import, and a clean log never needs it.
 
-    masked = {name: mask_secrets(text) for name in _MASKED if (text := getattr(event, name))}
+    masked = {name: mask_secrets(text) for name in MASKED if (text := getattr(event, name))}
     return {
         **{f"observed_{name}": text for name, text in masked.items()},
         **{f"observed_{name}": value for name in _OBSERVED if (value := getattr(event, name))},

@@ -35,11 +35,14 @@ class State(TypedDict):
 
 
 def session_key(event: Event) -> str | None:
-    """Events with one key can form a sequence. A live event needs a session to have one, and a file's a path."""
+    """Events with one key can form a sequence. A live event needs a session to have one, and a file's a path.
+
+    numbat's key holds the project's folder too, but that follows `cd`, which could then part two steps.
+    """
     path = event.evidence.local_path if event.source_type == "artifact" else ""
     if not (path if event.source_type == "artifact" else event.session_id):
         return None
-    return orjson.dumps([event.source_agent, event.source_type, event.session_id, event.project_path, path]).decode()
+    return orjson.dumps([event.source_agent, event.source_type, event.session_id, path]).decode()
 
 
 def chain_key(rule: Rule) -> str:
@@ -77,7 +80,7 @@ def advance(
         earlier = [each for each in partials.pop(key, ()) if not window or number - each["number"] < window]
         last = 1 << len(chain.steps) - 1
         limit = chain.max_matches or 1
-        if steps & last and fired.get(key, 0) < limit and (links := _links(chain, earlier, current)):
+        if steps & last and fired.get(key, 0) < limit and (links := earliest_links(chain, earlier, current)):
             matches.append(Match(rules[key], event, links))
             fired[key] = fired.get(key, 0) + 1
         if steps & last - 1:
@@ -89,7 +92,7 @@ def advance(
     return State(schema=STATE_VERSION, count=number + 1, seen=seen, partials=partials, fired=fired), matches
 
 
-def _links(chain: Chain, earlier: Sequence[Partial], last: Partial) -> list[Link]:
+def earliest_links(chain: Chain, earlier: Sequence[Partial], last: Partial) -> list[Link]:
     """The earliest first step inside the window, then the earliest match of each next step."""
     links: list[Link] = []
     seconds = chain.seconds

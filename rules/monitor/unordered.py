@@ -13,7 +13,7 @@ from typing import Any, NamedTuple, TypedDict, cast
 
 from rules.findings import Link
 from rules.rule import Chain
-from rules.sequences import REMEMBERED, Partial, _links
+from rules.sequences import REMEMBERED, Partial, earliest_links
 
 VERSION = 1
 LEAST_KEPT = 64
@@ -111,7 +111,7 @@ def _complete(key: str, chain: Chain, state: State, new: Mark) -> Iterator[Compl
         ]
         near.sort(key=cmp_to_key(lambda one, other: _order(one, other) or one["steps"][key] - other["steps"][key]))
         *earlier, end = (cast(Partial, mark | {"steps": mark["steps"][key]}) for mark in (*near, last))
-        if links := _links(chain, earlier, end):
+        if links := earliest_links(chain, earlier, end):
             state["fired"][key] = [*fired, _id(last)]
             yield Completed(key, links, last)
 

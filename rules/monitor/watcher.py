@@ -9,9 +9,9 @@ from prometheus_client import Counter
 
 from policies.masking import mask_secrets
 from rules.engine import Engine
-from rules.findings import Match, Record, link_to, seconds_of
+from rules.findings import MASKED, Match, Record, link_to, seconds_of
 from rules.monitor.unordered import VERSION, Completed, Mark, Note, State, advance, new_state
-from rules.sequences import chain_key, counts, session_key
+from rules.sequences import counts, session_key
 from streams.agents.events import Event, parse_event
 from streams.faust_app.stages import Alert, Reading
 from streams.kafka.cluster import KafkaFailure
@@ -22,9 +22,8 @@ SHOWN_CHARACTERS = 16_384
 STORED_CHARACTERS = 256
 """The longest text that is kept of a last step, in case an earlier step has yet to arrive."""
 SESSION_BYTES = 512 << 10
-_MASKED = ("command", "file_path", "url", "content_preview")
 _SHOWN = {
-    *_MASKED,
+    *MASKED,
     *("event_id", "event_type", "source_agent", "source_type", "session_id", "case_id", "run_id", "endpoint"),
     *("timestamp", "actor", "mcp_server", "mcp_tool", "model", "model_provider", "sub_agent", "project_path"),
     "content_preview_truncated",
@@ -42,13 +41,6 @@ def session_of(event: Event) -> bytes | None:
     return hashlib.blake2b(key.encode(), digest_size=16).hexdigest().encode() if key else None
 
 
-class _Rules:
-    def __init__(self, engine: Engine) -> None:
-        self.engine = engine
-        self.sequences = {chain_key(rule): rule for rule in engine.rules if rule.sequence}
-        self.chains = {key: rule.sequence for key, rule in self.sequences.items() if rule.sequence}
-
-
 class RuleWatcher:
     def __init__(self, engine: Engine) -> None:
         self.use(engine)
@@ -57,18 +49,18 @@ class RuleWatcher:
         """May be called from any thread."""
         for rule in engine.rules:
             FINDINGS.labels(rule.id, rule.severity)  # From 0, or an alert on the increase would miss the first one.
-        self._rules = _Rules(engine)
+        self._engine = engine
 
     def read(self, message: Message, sent_ms: int) -> Reading:
-        rules = self._rules
+        engine = self._engine
         if (event := parse_event(message.value, message.source)) is None:
             return Reading("not_an_event")
-        outcome, steps = rules.engine._apply(event, None)
+        outcome, steps = engine.apply(event)
         alerts = [_alert(record) for record in outcome.records()]
         if outcome.gaps:
             NOT_ANALYSED.inc()
         action = "flagged" if outcome.matches else "not_analysed" if outcome.gaps else "clean"
-        if not rules.chains or not (steps or counts(event)):
+        if not engine.sequences or not (steps or counts(event)):
             return Reading(action, alerts)
         if not (session := session_of(event)):
             SESSIONLESS.inc()
@@ -81,12 +73,12 @@ class RuleWatcher:
             sent_ms,
             sent_ms if seconds is None else int(seconds * 1000),
             hashlib.blake2b(event.event_id.encode(), digest_size=6).hexdigest(),
-            _mark(event, steps, rules) if steps else None,
+            _mark(event, steps, engine) if steps else None,
         )
         return Reading(action, alerts, session, orjson.dumps(note))
 
     def fold(self, stored: bytes | None, notes: Sequence[bytes]) -> tuple[bytes, list[Alert]]:
-        rules = self._rules
+        engine = self._engine
         state: State = orjson.loads(stored) if stored else new_state()
         _check_version(state["schema"])
         alerts = []
@@ -94,16 +86,16 @@ class RuleWatcher:
             fields = orjson.loads(line)
             _check_version(fields[0])
             note = Note(*fields)
-            alerts += [_alert(_finding(rules, each)) for each in advance(rules.chains, state, note)]
+            alerts += [_alert(_finding(engine, each)) for each in advance(engine.chains, state, note)]
             if note.mark and state["marks"] and (shown := state["marks"][-1].get("shown")):
-                shown |= {name: _clipped(shown[name], STORED_CHARACTERS) for name in _MASKED if name in shown}
+                shown |= {name: _clipped(shown[name], STORED_CHARACTERS) for name in MASKED if name in shown}
         while len(packed := orjson.dumps(state)) > SESSION_BYTES and state["marks"]:
             DROPPED_STEPS.inc(count := len(state["marks"]) // 8 + 1)
             del state["marks"][:count]
         return packed, alerts
 
 
-def _mark(event: Event, steps: dict[str, int], rules: _Rules) -> Mark:
+def _mark(event: Event, steps: dict[str, int], engine: Engine) -> Mark:
     """It goes into two topics, so it holds no more than a finding would show."""
     place = [event.evidence.line, event.message_index or 0]
     mark = Mark(
@@ -112,17 +104,17 @@ def _mark(event: Event, steps: dict[str, int], rules: _Rules) -> Mark:
         seconds=seconds_of(event),
         place=place if place[0] or event.message_index is not None else None,
     )
-    if any(bits >> len(rules.chains[key].steps) - 1 for key, bits in steps.items()):
+    if any(bits >> len(engine.chains[key].steps) - 1 for key, bits in steps.items()):
         shown = {name: value for name, value in event.record().items() if name in _SHOWN}
-        masked = {name: mask_secrets(shown[name]) for name in _MASKED if name in shown}
+        masked = {name: mask_secrets(shown[name]) for name in MASKED if name in shown}
         mark["shown"] = _clipped(shown | masked | {"redacted": shown | masked != shown}, SHOWN_CHARACTERS)
     return mark
 
 
-def _finding(rules: _Rules, completed: Completed) -> Record:
+def _finding(engine: Engine, completed: Completed) -> Record:
     shown = completed.last["shown"]
     event = Event.model_validate(shown | completed.last["link"])
-    return Match(rules.sequences[completed.key], event, completed.earlier).finding() | {"redacted": shown["redacted"]}
+    return Match(engine.sequences[completed.key], event, completed.earlier).finding() | {"redacted": shown["redacted"]}
 
 
 def _alert(record: Record) -> Alert:

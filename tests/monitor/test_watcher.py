@@ -128,6 +128,13 @@ def test_sessions_stay_apart_and_events_without_one_form_no_sequence():
     assert not monitor.cited()
 
 
+def test_a_change_of_folder_does_not_hide_a_sequence():
+    monitor = Monitor()
+    monitor.send(first_step("s", project_path="/work/app"))
+    monitor.send(last_step("s", project_path="/tmp"))
+    assert monitor.cited() == [["s-0", "s-1"]]
+
+
 def test_no_secret_or_tool_output_is_forwarded_stored_or_reported():
     monitor = Monitor()
     monitor.send(last_step("s", command=f"{UPLOAD} -H 'Authorization: Bearer {TOKEN}'", tool_input="private"), 0)

@@ -58,6 +58,12 @@ def test_sessions_do_not_mix():
     assert not cited(engine, events("ab", session_id=""))
 
 
+def test_a_change_of_folder_does_not_hide_a_sequence():
+    first, last = events("ab")
+    first.project_path, last.project_path = "/work/app", "/tmp"
+    assert cited(chain("ab", within_events=9), [first, last]) == [("0", "1")]
+
+
 def test_a_step_is_pure_and_its_state_survives_json_and_a_new_version():
     engine, (first, last) = chain("ab", within_events=9, max_matches=2), events("ab")
     state = orjson.loads(orjson.dumps(engine.step(None, first)[0]))
