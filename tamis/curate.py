@@ -14,8 +14,9 @@ from typing import TYPE_CHECKING, Any, Literal, TypeVar
 
 from pydantic import Field
 
+from tamis.agent_logs import open_logs
 from tamis.chat import ChatSettings, open_chat
-from tamis.rollouts import SessionSettings, capable_model, open_shelf, shelve, write_lines
+from tamis.rollouts import SessionSettings, capable_model, open_shelf, write_lines
 
 if TYPE_CHECKING:
     from policies.curate.curator import Curator
@@ -72,9 +73,13 @@ def run_curate(paths: Sequence[Path], settings: CurateSettings) -> int:
         shelf = stack.enter_context(open_shelf(settings))
         output = stack.enter_context(open_output(settings.output, None))
         verdicts = stack.enter_context(_open_verdicts(settings.verdicts_path, panel))
-        letters = shelve(shelf, paths, settings, screen).dead_letters()
+        with open_logs(paths, settings) as logs:
+            shelf.fill(logs, screen)
+        letters = logs.dead_letters()
         if settings.compare:
-            letters += shelve(shelf, settings.compare, settings, screen, compared=True).dead_letters()
+            with open_logs(settings.compare, settings) as logs:
+                shelf.fill(logs, screen, compared=True)
+            letters += logs.dead_letters()
         _screen(shelf, curator, verdicts)
         _label(shelf, curator, summary, output, verdicts, settings)
         for rollout in shelf.rollouts(compared=True):

@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import shutil
 import sys
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from importlib.metadata import version
 from itertools import chain
 from pathlib import Path
-from tempfile import TemporaryDirectory, TemporaryFile
+from tempfile import TemporaryFile
 from typing import TYPE_CHECKING, Any
 
 from pydantic import Field
@@ -22,8 +21,6 @@ if TYPE_CHECKING:
     from policies.policy import Policy
     from policies.rollouts.diagnosis import Diagnosis
     from policies.rollouts.shelf import Shelf
-    from policies.rollouts.steps import Rollout
-    from streams.agents.reading import Logs
     from streams.files import Tally
 
 
@@ -34,9 +31,9 @@ class SessionSettings(ModelSettings, LogSettings):
 
     def inputs(self, paths: Iterable[Path]) -> list[str]:
         """Every file that the run reads, so that no output replaces one."""
-        from streams.agents.reading import Logs
+        from streams.agents.reading import log_files
 
-        return [*Logs(paths).paths, *map(str, filter(None, [self.policy, *self.opt_out]))]
+        return [*log_files(paths), *map(str, filter(None, [self.policy, *self.opt_out]))]
 
 
 class RolloutSettings(SessionSettings):
@@ -70,7 +67,8 @@ def run_rollouts(paths: Sequence[Path], settings: RolloutSettings) -> Tally:
     model = capable_model(settings, policy)
     diagnosis = Diagnosis(policy, settings.reward_field, settings.pass_reward, settings.time_field, settings.all_steps)
     with open_shelf(settings) as shelf:
-        logs = shelve(shelf, paths, settings)
+        with open_logs(paths, settings) as logs:
+            shelf.fill(logs)
         _survey_sessions(shelf, diagnosis, tally)
         chosen = settings.model_dump(exclude={"output", "report", "write_labels", "cache_size", "batch_tokens"})
         read = [*inputs, *(file.path for file in logs.coverage if Path(file.path).exists())]
@@ -132,36 +130,14 @@ def capable_model(settings: ModelSettings, policy: Policy) -> Model:
 
 @contextmanager
 def open_shelf(settings: SessionSettings) -> Iterator[Shelf]:
-    from policies.rollouts.opt_outs import read_id_list
     from policies.rollouts.shelf import Shelf
+    from streams.agents.opt_outs import read_id_list
 
     listed = [identifier for path in settings.opt_out for identifier in read_id_list(path)]
     if settings.opt_out and not listed:
         print("The list of opt-outs is empty.", file=sys.stderr)
     with TemporaryFile() as file:
         yield Shelf(file, listed)
-
-
-def shelve(
-    shelf: Shelf,
-    paths: Sequence[Path],
-    settings: LogSettings,
-    screen: Callable[[Rollout], str | None] | None = None,
-    compared: bool = False,
-) -> Logs:
-    """A pipe is copied first, since the search for opt-outs reads each log a second time."""
-    from streams.inputs import STDIN, open_input
-
-    with TemporaryDirectory() as folder:
-        stored = list(paths)
-        for index, path in enumerate(paths):
-            if str(path) == STDIN or path.is_fifo() or path.is_char_device():
-                stored[index] = Path(folder, f"pipe-{index + 1}")
-                with open_input(path) as pipe, stored[index].open("wb") as copy:
-                    shutil.copyfileobj(pipe, copy)
-        with open_logs(stored, settings) as logs:
-            shelf.fill(logs, screen, compared)
-    return logs
 
 
 def write_lines(path: Path, records: Iterable[Any]) -> None:

@@ -47,7 +47,6 @@ def scan_logs(paths: str | Path | Iterable[str | Path], **settings: Any) -> list
 
 def scan(paths: Iterable[str | Path], settings: ScanSettings) -> Iterator[dict[str, Any]]:
     from rules.engine import Engine, Scanner
-    from streams.messages import DeadLetter
 
     scanner = Scanner(Engine(rules_in_force(settings)))
     fired, gaps, excused = Counter[str](), Counter[str](), Counter[str]()
@@ -61,10 +60,7 @@ def scan(paths: Iterable[str | Path], settings: ScanSettings) -> Iterator[dict[s
                 gaps.update(outcome.gaps)
                 unsure += bool(outcome.gaps)
                 yield from outcome.records()
-    for file in logs.coverage:
-        if file.lost:
-            letter = DeadLetter(reasons=file.problems, source={"path": file.path})
-            yield {"record_type": "error", **letter.model_dump(exclude_none=True), "records": file.lost}
+    yield from ({"record_type": "error", **letter.model_dump(exclude_none=True)} for letter in logs.dead_letters())
     lines = _section(f"Findings from {len(scanner.engine.rules):,} rules: {fired.total():,}", fired)
     lines += _section(f"Events not fully analysed: {unsure:,}", gaps)
     lines += _section(f"Excused by exceptions: {excused.total():,}", excused) if excused else []

@@ -18,10 +18,11 @@ from streams.agents.formats.dialogue import Dialogue
 from streams.agents.formats.numbat import Numbat
 from streams.agents.formats.openhands import OpenHands
 from streams.agents.formats.otel import OpenTelemetry
+from streams.agents.opt_outs import OPTED_OUT, Exclusions, id_key, ids_in, opt_outs_in_broken, opts_out
 from streams.agents.sessions import Session
 from streams.agents.tools import tool_map as parse_tool_map
-from streams.agents.transcript import LogFile, Reader, Reference, Tie
-from streams.agents.values import loads, string
+from streams.agents.transcript import LogFile, Reader, Reference
+from streams.agents.values import digest, loads, string
 from streams.inputs import STDIN, AnyPath, path_text
 from streams.lines import read_lines
 from streams.messages import BadRecord, DeadLetter, Source
@@ -48,11 +49,9 @@ class Logs:
     ) -> None:
         if format and format not in READERS:
             raise ValueError(f"the log formats are {', '.join(sorted(READERS))}")
-        self.paths = [file for path in paths for file in _files(path)]
+        self.paths = log_files(paths)
         self.format, self.tools, self.max_bytes = format, parse_tool_map(tool_map), max_bytes
         self.coverage: list[Coverage] = []
-        self.ties: list[Tie] = []
-        """What the logs say of which session stems from which, besides the `parent_session_id` of events."""
         self._source: Source = {}
 
     @property
@@ -61,9 +60,14 @@ class Logs:
         return sum(file.lost for file in self.coverage)
 
     def events(self) -> Iterator[Event]:
-        for file in self._read():
-            for _, event in file:
+        """An opt-out that came with no event, or after its session's last, gets an event of its own at the end."""
+        exclusions, tagged = Exclusions(), set()
+        for file in self._read(exclusions):
+            for session, event in file:
+                if OPTED_OUT in event.tags:
+                    tagged.add(id_key(session.id))
                 yield event
+        yield from (_opt_out_event(key) for key in exclusions.ids() if key not in tagged)
 
     def source_of(self, event: Event) -> Source:
         """The place of the event that was just read. The evidence in one of numbat's is about another file."""
@@ -78,9 +82,12 @@ class Logs:
             for file, more in lossy
         ]
 
-    def sessions(self) -> Iterator[Session]:
-        """In order of their first event, each as soon as no later record of its file can add to it."""
-        for file in self._read():
+    def sessions(self, exclusions: Exclusions | None = None) -> Iterator[Session]:
+        """In order of their first event, each as soon as no later record of its file can add to it.
+
+        `exclusions` learns who opted out and which session stems from which. It is complete only after the last one.
+        """
+        for file in self._read(exclusions or Exclusions()):
             waiting: deque[Session] = deque()
             for session, event in file:
                 if not session.events:
@@ -90,8 +97,8 @@ class Logs:
                 session.events.append(event)
             yield from waiting
 
-    def _read(self) -> Iterator[Iterator[tuple[Session, Event]]]:
-        self.coverage, self.ties = [], []
+    def _read(self, exclusions: Exclusions) -> Iterator[Iterator[tuple[Session, Event]]]:
+        self.coverage = []
         seen: Counter[str] = Counter()
         queue = deque[tuple[str, Reference | None]]((path, None) for path in self.paths)
         visited = set()
@@ -99,7 +106,7 @@ class Logs:
             path, origin = queue.popleft()
             if (real := os.path.realpath(path)) not in visited:
                 visited.add(real)
-                log = LogFile(Coverage(path_text(path)), self.tools, seen, self.ties, origin)
+                log = LogFile(Coverage(path_text(path)), self.tools, seen, exclusions, origin)
                 self.coverage.append(log.coverage)
                 yield self._read_file(path, log)
                 queue.extendleft(reversed(_referenced(path, log)))
@@ -114,7 +121,7 @@ class Logs:
                 try:
                     if isinstance(item, DeadLetter):
                         raise BadRecord(item.reasons[0])
-                    self._read_record(loads(item.value), log, readers)
+                    self._read_record(_parsed(item.value, log), log, readers)
                 except (BadRecord, RecursionError) as error:
                     coverage.problem(str(error), item.source["line"])
                 yield from _drained(log)
@@ -126,17 +133,15 @@ class Logs:
             except BadRecord as error:
                 coverage.problem(str(error))
             yield from _drained(log)
+        for session_id in log.spread if log.has_nameless_opt_out else ():
+            log.exclusions.add(session_id)
         if not readers and coverage.lost > 1:
             coverage.lost, coverage.problems = 1, [f"no record is of a known log format; {coverage.problems[0]}"]
         elif not readers and not coverage.lost:
             coverage.gap("empty files")
         return None
 
-    def _read_record(self, record: Any, log: LogFile, readers: dict[str, Reader]) -> None:
-        if isinstance(record, list) and record and isinstance(record[0], dict):  # A session as a bare list.
-            record = {"messages" if Chat.recognises(record[0]) else "events": record}
-        if not isinstance(record, dict):
-            raise BadRecord("not a JSON object")
+    def _read_record(self, record: dict[str, Any], log: LogFile, readers: dict[str, Reader]) -> None:
         candidates = [READERS[self.format]] if self.format else READERS.values()
         kind = next((reader for reader in candidates if reader.recognises(record)), None)
         if kind is None and string(record, "type") and (typed := readers.keys() & {"chat", "claude-code", "codex"}):
@@ -151,14 +156,49 @@ class Logs:
         readers[kind.name].read(record)
 
 
+def _parsed(value: bytes, log: LogFile) -> dict[str, Any]:
+    """Notes an opt-out here, since the record may be broken or be one that no reader takes."""
+    try:
+        record = loads(value)
+    except BadRecord:
+        for session_id in opt_outs_in_broken(value):
+            log.exclusions.add(session_id)
+        raise
+    if isinstance(record, list) and record and isinstance(record[0], dict):  # A session as a bare list.
+        record = {"messages" if Chat.recognises(record[0]) else "events": record}
+    if not isinstance(record, dict):
+        raise BadRecord("not a JSON object")
+    if opts_out(record):
+        if names := ids_in(record):
+            log.exclusions.add(names[0])
+        else:
+            log.has_nameless_opt_out = True
+    return record
+
+
 def _drained(log: LogFile) -> list[tuple[Session, Event]]:
     made, log.made = log.made, []
     log.coverage.events += len(made)
+    for session, event in made:
+        if event.parent_session_id or event.session_tree_id:
+            log.exclusions.tie(event.parent_session_id, session.id)
+            log.exclusions.tie(event.session_tree_id, session.id)
+        if log.exclusions.reason(session.id) == OPTED_OUT and OPTED_OUT not in event.tags:
+            event.tags.append(OPTED_OUT)
     return made
 
 
+def _opt_out_event(session_id: str) -> Event:
+    event_id = f"evt-{digest(OPTED_OUT, session_id)}"
+    return Event(event_id=event_id, event_type="config.agent", session_id=session_id, actor="user", tags=[OPTED_OUT])
+
+
+def log_files(paths: Iterable[AnyPath]) -> list[str]:
+    """The files, and the logs under the folders. A missing one stops the run before anything is read."""
+    return [file for path in paths for file in _files(path)]
+
+
 def _files(path: AnyPath) -> list[str]:
-    """A file, or the logs under a folder. A missing one stops the run before anything is read."""
     if os.fspath(path) != STDIN and Path(path).is_dir():
         found: list[str] = []  # A folder that cannot be listed is among them, to be reported as not read.
         seen: set[Path] = set()
@@ -183,7 +223,7 @@ def _referenced(path: str, log: LogFile) -> list[tuple[str, Reference]]:
     folder, found = Path(path).parent, []
     for reference in log.references:
         file = folder / reference.path
-        log.ties.append((reference.session.id, file))
+        log.exclusions.tie(reference.session.id, file)
         try:
             is_inside = path != STDIN and file.is_file() and file.resolve().is_relative_to(folder.resolve())
         except (OSError, RuntimeError):

@@ -17,8 +17,6 @@ class Session:
     """The record's other top-level fields, such as `reward`, `tools` and `labels`. Not for model input."""
     messages: list[Any] = field(default_factory=list)
     """For chat logs, the messages as they were written. An event's `message_index` points into them."""
-    opted_out: bool = False
-    """One of its records says so. Others, such as its parent's, may say so too: see `Logs.ties`."""
     complete: bool = False
     """No later record can add to it."""
 

@@ -9,7 +9,7 @@ from typing import Any, ClassVar, NamedTuple
 
 from streams.agents.coverage import Coverage
 from streams.agents.events import Event
-from streams.agents.opt_outs import OPTED_OUT, opts_out
+from streams.agents.opt_outs import Exclusions, ids_in, opts_out
 from streams.agents.sessions import Session
 from streams.agents.tools import Tool, classify, outcome
 from streams.agents.values import decoded, digest, encoded, mapping, text_of, timestamp
@@ -23,10 +23,6 @@ _SPEAKERS = {
     "reasoning": ("message.reasoning", "assistant"),
     "system": ("config.agent", "system"),
 }
-
-
-Tie = tuple[str | Path, str | Path]
-"""Two sessions, each by an id or by its file. The second may repeat what the first holds."""
 
 
 class Reference(NamedTuple):
@@ -45,13 +41,17 @@ class LogFile:
     tools: dict[str, Tool]
     seen: Counter[str]
     """How often each record has occurred in this run."""
-    ties: list[Tie]
+    exclusions: Exclusions
     origin: Reference | None
     """How another file led to this one."""
     source: Source = field(default_factory=dict)
     """The place of the record being read."""
     made: list[tuple[Session, Event]] = field(default_factory=list)
     references: list[Reference] = field(default_factory=list)
+    spread: list[str] = field(default_factory=list)
+    """The ids of the sessions that are spread over several records."""
+    has_nameless_opt_out: bool = False
+    """It may be meant for any of those."""
 
     def key(self, record: dict[str, Any], scope: str = "") -> str:
         """A record's identity: its content, not its place or its labels. Exact repeats are numbered."""
@@ -83,8 +83,9 @@ class Reader(ABC):
         """The file has ended."""
 
     def begin(self, session_id: str) -> "Transcript":
-        self.log.coverage.sessions += 1
-        return Transcript(self, Session(session_id, self.log.source))
+        """A session that later records may add to."""
+        self.log.spread.append(session_id)
+        return Transcript(self, session_id)
 
     def resume(self, session_id: str, record: dict[str, Any]) -> "Transcript":
         """The session that a line belongs to, in a format that spreads sessions over lines."""
@@ -98,8 +99,9 @@ class Reader(ABC):
     def whole(self, session_id: str, record: dict[str, Any], *bodies: str) -> "Transcript":
         """The session that a record holds in full, under the keys `bodies`."""
         key = self.log.key(record)
-        transcript = self.begin(session_id or f"ses-{key}")
+        transcript = Transcript(self, session_id or f"ses-{key}")
         transcript.start(key, record)
+        transcript.known_as(*ids_in(record))
         transcript.session.fields = {name: value for name, value in record.items() if name not in bodies}
         transcript.session.complete = True
         return transcript
@@ -123,9 +125,11 @@ class _Call(NamedTuple):
 class Transcript:
     """Writes one session's events, and pairs results with calls."""
 
-    def __init__(self, reader: Reader, session: Session) -> None:
-        self.reader, self.log, self.session = reader, reader.log, session
-        self.context: dict[str, Any] = {"source_agent": reader.agent, "session_id": session.id}
+    def __init__(self, reader: Reader, session_id: str) -> None:
+        self.reader, self.log = reader, reader.log
+        self.session = Session(session_id, self.log.source)
+        self.log.coverage.sessions += 1
+        self.context: dict[str, Any] = {"source_agent": reader.agent, "session_id": session_id}
         """Fields of every event from now on."""
         self.calls: dict[str, _Call] = {}
         self._waiting: OrderedDict[str, None] = OrderedDict()
@@ -133,9 +137,15 @@ class Transcript:
         self._key, self._count, self._pointer = "", 0, ""
 
     def start(self, key: str, record: dict[str, Any]) -> None:
-        """The next events come from the record with this key. An opt-out, once seen, stays."""
+        """The next events come from the record with this key."""
         self._key, self._count = key, 0
-        self.session.opted_out = self.session.opted_out or opts_out(record)
+        if opts_out(record):
+            self.log.exclusions.add(self.session.id)
+
+    def known_as(self, *names: str | Path) -> None:
+        """An opt-out under any of these other names covers this session."""
+        for name in names:
+            self.log.exclusions.tie(name, self.session.id)
 
     def at(self, index: int | None, pointer: str = "", time: Any = None) -> None:
         """The next events come from this message."""
@@ -203,8 +213,6 @@ class Transcript:
         fields["evidence"] = place | {"artifact_type": self.reader.name}
         if shown:
             fields["content_preview"], fields["content_preview_truncated"] = preview(shown)
-        if self.session.opted_out:
-            fields["tags"] = [*fields.get("tags", ()), OPTED_OUT]
         self._count += 1
         self.log.made.append((self.session, Event.model_validate(self.context | fields)))
 

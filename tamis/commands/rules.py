@@ -41,10 +41,11 @@ def scan_files(settings: ScanFileSettings, logs: LogPaths) -> int:
     """Write a finding for each action that a rule flags, and a record for each that was not fully analysed."""
     import orjson
 
+    from streams.agents.reading import log_files
     from streams.messages import Result
     from streams.writers import check_outputs, open_output
 
-    check_outputs([settings.output], [str(path) for path in logs])
+    check_outputs([settings.output], log_files(logs))
     gc.set_threshold(100_000)  # Compiled rules are many small objects that live to the end: visiting them is wasted.
     status = 0
     with open_output(settings.output, None) as output:

@@ -55,7 +55,7 @@ def test_a_gateway_log_gives_each_action_once(tmp_path):
     requests[0]["opt_out"], requests[2]["opt_out"] = "false", True
     [session] = Logs([write(tmp_path / "a", *requests)]).sessions()
     assert commands(session.events) == ["ls", "rm a", "ls"]
-    assert (session.opted_out, len(session.messages)) == (True, 6)
+    assert "opted_out" in session.events[-1].tags and len(session.messages) == 6
 
 
 def test_a_reply_that_the_gateway_did_not_log_is_read_from_the_next_request(tmp_path):

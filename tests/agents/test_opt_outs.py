@@ -1,5 +1,6 @@
 import pytest
 
+from streams.agents.opt_outs import Exclusions
 from streams.agents.reading import Logs
 from tests.agents.logs import write
 
@@ -16,6 +17,18 @@ def spans(span, shared):
     return {"resourceSpans": [{"resource": {"attributes": shared}, "scopeSpans": [{"spans": [span]}]}]}
 
 
+def staying(path):
+    """The ids of the sessions that did not opt out."""
+    exclusions = Exclusions()
+    sessions = list(Logs([path]).sessions(exclusions))
+    assert sessions
+    return [session.id for session in sessions if not exclusions.reason(session.id)]
+
+
+def converted(path):
+    return write(path.with_name("events"), *(event.record() for event in Logs([path]).events()))
+
+
 @pytest.mark.parametrize(
     "records",
     [
@@ -29,18 +42,30 @@ def spans(span, shared):
         [{"history": [{"action": "message", "args": {"content": "Hello"}} | YES]}],
         [spans(SPAN, {"user.opt_out": True})],
         [spans(SPAN | {"attributes": SPAN["attributes"] | YES}, {})],
+        [spans(SPAN, {}) | YES],
+        [LINE, {"type": "summary", "sessionId": "s"} | YES],
+        [{"id": "S", "messages": [SAID]}, {"id": "s", "messages": []} | YES],
+        [{"session_id": "s", "id": "request", "messages": [SAID]}, {"id": "request"} | YES],
+        [EVENT | {"session_id": "kid", "parent_session_id": "s"}, {"session_id": "s"} | YES],
+        [ATIF | {"subagent_trajectories": [ATIF | {"session_id": "kid"}]}, {"session_id": "a"} | YES],
+        [YES, SAID],
+        [LINE, YES],
     ],
 )
 def test_an_opt_out_holds_wherever_it_is_said_and_outlives_conversion(tmp_path, records):
-    [session] = Logs([write(tmp_path / "a", *records)]).sessions()
-    [again] = Logs([write(tmp_path / "b", *(event.record() for event in session.events))]).sessions()
-    assert session.opted_out and again.opted_out
+    log = write(tmp_path / "a", *records)
+    assert staying(log) == staying(converted(log)) == []
+
+
+def test_an_opt_out_on_a_broken_line_outlives_conversion_and_spares_the_others(tmp_path):
+    log = write(tmp_path / "a", *({"id": name, "messages": [SAID]} for name in "ab"), {"messages": [SAID]} | YES)
+    log.write_text(log.read_text() + '{"id": "a", "opt_out": true, "messa')
+    assert staying(log) == staying(converted(log)) == ["b"]
 
 
 def test_what_a_tool_handles_is_no_opt_out(tmp_path):
     call = {"role": "assistant", "content": [{"type": "tool_use", "name": "crm", "input": YES}]}
-    [session] = Logs([write(tmp_path / "a", {"messages": [call]} | NO)]).sessions()
-    assert not session.opted_out
+    assert staying(write(tmp_path / "a", {"messages": [call]} | NO))
 
 
 def test_a_sub_agent_in_its_own_file_names_its_parent(tmp_path):

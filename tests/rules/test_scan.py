@@ -44,6 +44,12 @@ def test_the_python_call_takes_the_flags_and_names_rules_that_do_not_run(log, tm
     assert "asks is not evaluated" in capsys.readouterr().err
 
 
+def test_an_output_does_not_replace_a_log_inside_an_input_folder(log):
+    before = log.read_bytes()
+    assert "both an input and an output" in tamis("scan", log.parent, "-o", log).stderr
+    assert log.read_bytes() == before
+
+
 def test_check_exits_1_for_a_failed_test_and_2_for_a_bad_file(tmp_path):
     (tmp_path / "a.yaml").write_text(rule_text("false"))
     (tmp_path / "a_tests.yaml").write_text("rule_id: test.rule\nmatch: [ls]")

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from streams.agents.messages import ROLES
+from streams.agents.opt_outs import ids_in
 from streams.agents.transcript import Reader, Reference, Transcript
 from streams.agents.values import listed, mapping, string, text_of
 
@@ -22,12 +23,8 @@ class Atif(Reader):
         session_id = string(record, "session_id", "trajectory_id")
         transcript = self.whole(session_id, record, "steps", "subagent_trajectories")
         session, origin = transcript.session, origin or self.log.origin
-        session.opted_out |= bool(origin and origin.session.opted_out)
         parent = origin.session.id if origin and origin.is_sub_agent and origin.session.id != session.id else ""
-        self.log.ties += [
-            (name, session.id) for name in (Path(self.log.coverage.path), string(record, "trajectory_id"))
-        ]
-        self.log.ties += [(origin.session.id, session.id)] if origin else []
+        transcript.known_as(Path(self.log.coverage.path), origin.session.id if origin else "")
         agent = mapping(record.get("agent"))
         known = (
             string(agent, "name") if agent.get("name") in ("claude-code", "codex", "openhands", "gemini-cli") else ""
@@ -63,9 +60,8 @@ class Atif(Reader):
         for _, result in self.objects(listed(mapping(step.get("observation")).get("results")), "results"):
             for child in map(mapping, listed(result.get("subagent_trajectory_ref"))):
                 self._follow(Reference(string(child, "trajectory_path"), transcript.session, True))
-                self.log.ties += [
-                    (transcript.session.id, string(child, key)) for key in ("session_id", "trajectory_id")
-                ]
+                for name in ids_in(child):
+                    self.log.exclusions.tie(transcript.session.id, name)
             if result.get("content") is None:
                 continue
             if calls or role == "assistant":

@@ -6,6 +6,7 @@ from itertools import accumulate
 from typing import Any, NamedTuple
 
 from streams.agents.messages import read_message
+from streams.agents.opt_outs import ids_in
 from streams.agents.transcript import LogFile, Reader, Transcript
 from streams.agents.values import digest, listed, mapping, pick, string, text_of
 from streams.messages import Source
@@ -53,7 +54,7 @@ class Chat(Reader):
         if done:
             transcript, replied = self.requests.pop(prefixes[done])
             transcript.start(self.log.key(record), record)
-            self.log.ties.append((string(body, "id"), transcript.session.id))
+            transcript.known_as(*ids_in(record))
             self.gap("requests that repeat an earlier one's history, merged with it")
             done += replied and _is_echo(mapping(messages[done]), transcript)
         else:
@@ -78,6 +79,7 @@ class Chat(Reader):
             self.log.source = lines[0][0]
             transcript = self.whole(session_id, {"messages": messages}, "messages")
             transcript.session.messages = messages
+            self.log.spread.append(transcript.session.id)
             for index, (source, message) in enumerate(lines):
                 self.log.source = source
                 self._read(transcript, index, "", message)

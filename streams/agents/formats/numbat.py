@@ -37,8 +37,6 @@ class Numbat(Reader):
         if event.session_id not in self.transcripts:
             self.transcripts[event.session_id] = self.begin(event.session_id or f"ses-{event.event_id}")
         session = self.transcripts[event.session_id].session
-        if OPTED_OUT in event.tags:
-            session.opted_out = True
-        elif session.opted_out or opts_out(record):
-            session.opted_out, event.tags = True, [*event.tags, OPTED_OUT]
+        if OPTED_OUT in event.tags or opts_out(record):
+            self.log.exclusions.add(session.id)
         return self.log.made.append((session, event))
