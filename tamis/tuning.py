@@ -10,25 +10,26 @@ from typing import Any, Literal, NamedTuple
 
 from model_runtime.protocol import Model
 from policies.json.records import MAX_RECORD_BYTES, JsonHandler
+from policies.labels import BadLabel, LabelBook
 from policies.loading import builtin_path, load_policy
 from policies.pages.sorter import PageSorter
 from policies.policy import Policy
 from policies.tuning.aims import Aim, Costs, find_knob
 from policies.tuning.calibrate import Calibrator
+from policies.tuning.cases import Case, Coverage, join
 from policies.tuning.editing import edited_policy
 from policies.tuning.flips import Sampler, measure_flips
-from policies.tuning.labels import Case, Coverage, LabelBook
 from policies.tuning.scores import Evaluation, evaluate
 from policies.tuning.spans import SpanEvaluation, evaluate_masking, read_texts
-from policies.tuning.stored import open_verdicts, printable, read_messages
+from policies.tuning.stored import open_verdicts, parse_line, printable, read_messages
 from policies.tuning.summary import span_summary, student_remarks, summary, write_evaluation
 from streams.batches import in_batches
-from streams.lines import parse_object, read_lines
+from streams.lines import read_lines
 from streams.messages import BadRecord, DeadLetter, Message
 from streams.pages.readers import item_size, list_files, read_pages
 from streams.writers import check_outputs, open_output
 from tamis.models import load_model
-from tamis.tuning_settings import CalibrateSettings, EvalSettings, LabelSettings
+from tamis.tuning_settings import CalibrateSettings, EvalSettings, ScoringSettings
 
 PEEKED_LINES = 20
 
@@ -84,29 +85,33 @@ def run_calibrate(inputs: Sequence[str], settings: CalibrateSettings) -> int:
     return 1 if coverage.dead_letters else 0
 
 
-def gather(inputs: Sequence[str], settings: LabelSettings, sample_size: int = 0) -> Gathered:
-    labels = [str(path) for path in settings.labels]
+def gather(inputs: Sequence[str], settings: ScoringSettings, sample_size: int = 0) -> Gathered:
     if _content(inputs) == "verdicts":
-        if not labels:
+        if not settings.labels:
             raise ValueError("stored verdicts, and a pipe, need --labels")
         policy, verdicts = open_verdicts(list(list_files(inputs)), settings.policy)
-        book = LabelBook(policy, settings.label_field, settings.group_field, settings.label_names)
-        book.read(labels)
-        return Gathered(policy, book.join(verdicts), book.coverage)
+        return Gathered(policy, *join(_read_labels(policy, inputs, settings), verdicts))
     policy = _policy(settings)
     if policy.records not in ("pages", "json"):
         raise ValueError(f"a policy for {policy.records} is scored on the output of its own command, with --labels")
-    book = LabelBook(policy, settings.label_field, settings.group_field, settings.label_names)
-    book.read(labels or list_files(inputs), in_records=not labels)
-    model = load_model(settings)
+    book, model = _read_labels(policy, inputs, settings), load_model(settings)
     sampler = Sampler(model, policy, sample_size)
-    return Gathered(
-        policy, book.join(_new_verdicts(inputs, settings, book, sampler)), book.coverage, model, sampler.states
-    )
+    cases, coverage = join(book, _new_verdicts(inputs, settings, book, sampler))
+    return Gathered(policy, cases, coverage, model, sampler.states)
+
+
+def _read_labels(policy: Policy, inputs: Sequence[str], settings: ScoringSettings) -> LabelBook:
+    book = settings.label_book(policy)
+    try:
+        book.read(map(str, settings.labels) if settings.labels else list_files(inputs), in_records=not settings.labels)
+        book.check_fields()
+    except BadLabel as problem:
+        raise ValueError(f"{problem}. See --labels, --label-field and --label-names") from None
+    return book
 
 
 def _new_verdicts(
-    inputs: Sequence[str], settings: LabelSettings, book: LabelBook, model: Model
+    inputs: Sequence[str], settings: ScoringSettings, book: LabelBook, model: Model
 ) -> Iterator[Message | DeadLetter]:
     def verdicts(items: Iterable[Any], handler: Any) -> Iterator[Message]:
         results = (result for batch in in_batches(items, handler, size=item_size) for result in batch)
@@ -136,19 +141,18 @@ def _content(inputs: Sequence[str]) -> Literal["verdicts", "spans", "records"]:
             return "verdicts"
         for line in islice(read_messages(path), PEEKED_LINES):
             with suppress(BadRecord):
-                if isinstance(line, Message):
-                    keys = parse_object(line.value).keys()
-                    if keys >= {"schema", "action", "reasons"}:
-                        return "verdicts"
-                    return "spans" if keys >= {"text", "spans"} and "labels" not in keys else "records"
+                keys = parse_line(line).keys()
+                if keys >= {"schema", "action", "reasons"}:
+                    return "verdicts"
+                return "spans" if keys >= {"text", "spans"} and "labels" not in keys else "records"
     return "records"
 
 
-def _policy(settings: LabelSettings) -> Policy:
+def _policy(settings: ScoringSettings) -> Policy:
     return load_policy(settings.policy or builtin_path("pages"))
 
 
-def _check_outputs(outputs: Sequence[Path | None], inputs: Sequence[Any], settings: LabelSettings) -> None:
+def _check_outputs(outputs: Sequence[Path | None], inputs: Sequence[Any], settings: ScoringSettings) -> None:
     check_outputs(outputs, list_files(filter(None, [*inputs, *settings.labels, settings.label_names])))
 
 

@@ -11,14 +11,14 @@ from typing import Any, NamedTuple, get_args
 from urllib.parse import urlsplit
 
 from policies.agent_actions.state import event_state
-from policies.distill.labels import Labels
 from policies.distill.targets import Targets, from_labels
 from policies.json.records import WITHHELD, id_text
 from policies.judging import fit_state
+from policies.labels import Label, LabelBook, group_of
 from policies.masking import mask_id
 from policies.pages.state import page_states
 from policies.policy import Policy
-from policies.tuning.labels import group_of
+from policies.tuning.stored import place
 from streams.agents.events import parse_event
 from streams.lines import parse_object
 from streams.messages import BadRecord, DeadLetter, Message
@@ -123,13 +123,12 @@ SUBJECTS = {
 class Collector:
     """Joins records to their targets, and makes their states."""
 
-    policy: Policy
+    book: LabelBook
+    """Reads a record's own labels: always if it names their fields, and otherwise if nothing else gives targets."""
     page_format: PageFormat = field(default_factory=PageFormat)
     targets: Mapping[str, Targets] = field(default_factory=dict)
-    """From verdicts. The record's own fields outrank them, and the label files outrank both."""
-    in_fields: Labels | None = None
-    in_files: Labels | None = None
-    group_field: str | None = None
+    """From verdicts. The record's own labels outrank them, and the label files outrank both."""
+    filed: LabelBook | None = None
     skipped: Counter[str] = field(default_factory=Counter)
 
     def collect(self, items: Iterable[Message | Fetched | DeadLetter], real: bool, limit: int) -> list[Record]:
@@ -137,7 +136,7 @@ class Collector:
         labelled = self._labelled(items, real)
         wanted = islice(labelled, limit)
         records = []
-        with ProcessPool(partial(SUBJECTS[self.policy.records].view, self.policy)) as pool:
+        with ProcessPool(partial(SUBJECTS[self.book.policy.records].view, self.book.policy)) as pool:
             while batch := list(islice(wanted, BATCH)):
                 views = pool.map([identity.content for identity, _ in batch])
                 for (identity, targets), viewed in zip(batch, views, strict=True):
@@ -151,29 +150,26 @@ class Collector:
         return records
 
     def _labelled(self, items: Iterable[Any], real: bool) -> Iterator[tuple[Identity, Targets]]:
-        in_fields, in_files = self.in_fields or Labels(self.policy), self.in_files or Labels(self.policy)
-        label_keys = {"labels", "group", *in_fields.fields.values(), *filter(None, [self.group_field])}
+        book, policy = self.book, self.book.policy
+        label_keys = {"group", *book.fields.values(), *filter(None, [book.group_field])}
         seen = set()
         for item in items:
             try:
                 if isinstance(item, DeadLetter):
                     raise BadRecord(item.reasons[0])
-                identity = SUBJECTS[self.policy.records].identify(item, self.page_format, label_keys)
+                identity = SUBJECTS[policy.records].identify(item, self.page_format, label_keys)
                 raw = parse_object(item.value) if isinstance(item, Message) else {}
             except BadRecord as error:
                 self.skipped[str(error)] += 1
                 continue
-            place = f"{item.source['path']}:{item.source.get('line', item.source.get('offset'))}"
             if not real:
                 example = identity._replace(group=str(raw.get("group") or ""))
-                yield example, from_labels(place, raw.get("labels"), self.policy)
+                yield example, from_labels(book.values_in(raw, item.source), policy)
                 continue
-            filed, group = in_files.of(identity.id)
-            targets = {
-                **(self.targets.get(identity.id) or self.targets.get(mask_id(identity.id), {})),  # Verdicts mask ids.
-                **in_fields.inside(raw, place),
-                **filed,
-            }
+            filed = (self.filed and self.filed.find(identity.id)) or Label(identity.id)
+            own = book.values_in(raw, item.source) if book.fields or not (self.filed or self.targets) else {}
+            stored = self.targets.get(identity.id) or self.targets.get(mask_id(identity.id), {})  # Verdicts mask ids.
+            targets = {**stored, **from_labels(own | filed.values, policy)}
             digest = hash(json.dumps(identity.content, default=lambda page: page.html or page.text))
             if not targets:
                 self.skipped["no label or verdict has the record's id"] += 1
@@ -181,10 +177,7 @@ class Collector:
                 self.skipped["a copy of an earlier record"] += 1  # In another group, it would flatter the figures.
             else:
                 seen.add(digest)
-                yield identity._replace(group=group or self._group(place, identity, raw)), targets
-
-    def _group(self, place: str, identity: Identity, raw: Mapping[str, Any]) -> str:
-        group = group_of(raw, self.group_field) if self.group_field else identity.group
-        if not group:
-            raise ValueError(f"{place}: the record has no {self.group_field} to group by")
-        return group
+                group = filed.group or (group_of(raw, book.group_field) if book.group_field else identity.group)
+                if not group:
+                    raise ValueError(f"{place(item.source)}: the record has no {book.group_field} to group by")
+                yield identity._replace(group=group), targets

@@ -9,7 +9,7 @@ from model_runtime.answers import option_keys
 from model_runtime.protocol import Score
 from policies.conditions import AnswerCheck
 from policies.policy import Policy
-from policies.tuning.labels import Case
+from policies.tuning.cases import Case
 from policies.tuning.scores import describe, positives
 
 _AIM = re.compile(

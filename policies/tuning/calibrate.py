@@ -10,8 +10,8 @@ from typing import NamedTuple
 import numpy as np
 
 from policies.tuning.aims import Aim, Costs, Knob
+from policies.tuning.cases import Case
 from policies.tuning.intervals import group_codes, lower_bound, proportion, upper_bound, worst_case_size
-from policies.tuning.labels import Case
 
 MIN_FOR_COSTS = 30
 """Independent labels on each side. With fewer, the cheapest threshold mostly follows chance."""

@@ -17,7 +17,8 @@ from policies.asking import decide, fits
 from policies.conditions import Stored
 from policies.policy import Policy
 from policies.tuning.intervals import Estimate, proportion
-from policies.tuning.scores import distribution, likeliest
+from policies.tuning.scores import likeliest
+from policies.tuning.stored import distribution
 
 
 class Flips(BaseModel):

@@ -11,8 +11,9 @@ from model_runtime.answers import answer, option_keys
 from model_runtime.protocol import Decision, Noul, Score
 from policies.conditions import AnswerCheck, Condition, Stored
 from policies.policy import Policy
+from policies.tuning.cases import Case, Coverage
 from policies.tuning.intervals import Bin, Estimate, auc, calibration, group_codes, mean, proportion
-from policies.tuning.labels import Case, Coverage
+from policies.tuning.stored import distribution
 
 MISTAKES = 10
 LANGUAGES, MIN_LANGUAGE_RECORDS = 12, 10
@@ -97,12 +98,6 @@ def evaluate(policy: Policy, cases: Sequence[Case], coverage: Coverage) -> Evalu
     questions = {name: _question(policy, name, each) for name, each in labelled.items() if each}
     agreement = proportion([same for same, _ in agreed], group_codes([group for _, group in agreed]))
     return Evaluation(policy=policy.id, coverage=coverage, questions=questions, actions=actions, agreement=agreement)
-
-
-def distribution(stored: Stored) -> dict[str, float]:
-    return (
-        {"false": 1 - stored["noul"], "true": stored["noul"]} if stored["type"] == "noul" else stored["probabilities"]
-    )
 
 
 def likeliest(stored: Stored) -> str:

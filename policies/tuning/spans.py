@@ -8,14 +8,13 @@ from pydantic import BaseModel, Field
 
 from model_runtime.protocol import Model
 from policies.json.records import id_text
+from policies.labels import group_of
 from policies.locating import locate
 from policies.masking import find_personal, mask_id
 from policies.patterns import Found
 from policies.policy import Policy
 from policies.tuning.intervals import Estimate, group_codes, proportion
-from policies.tuning.labels import group_of
-from policies.tuning.stored import place
-from streams.lines import parse_object
+from policies.tuning.stored import parse_line, place
 from streams.messages import BadRecord, DeadLetter, Message
 
 PRESIDIO_TYPES = {
@@ -69,9 +68,7 @@ def read_texts(lines: Iterable[Message | DeadLetter], group_field: str | None) -
     for line in lines:
         where = place(line.source)
         try:
-            if isinstance(line, DeadLetter):
-                raise BadRecord(line.reasons[0])
-            record = parse_object(line.value)
+            record = parse_line(line)
             if not isinstance(record.get("text"), str) or not isinstance(record.get("spans"), list):
                 raise BadRecord("a record needs a text, and a list of spans")
             group = group_of(record, group_field or "group")

@@ -7,7 +7,7 @@ from typing import Any, TypedDict
 
 import msgspec
 
-from policies.conditions import Fact
+from policies.conditions import Fact, Stored
 from policies.loading import BUILTIN, load_policy
 from policies.policy import Policy
 from streams.inputs import STDIN, path_text
@@ -62,7 +62,7 @@ def open_verdicts(paths: Sequence[str], policy: Path | None) -> tuple[Policy, It
     for message in messages:
         head.append(message)
         try:
-            if isinstance(message, Message) and (name := parse(message)[0].policy):
+            if name := parse(message)[0].policy:
                 builtin = {path.stem: path for path in BUILTIN.glob("*.yaml")}.get(name.partition("@")[0])
                 # An edited copy keeps the name, and the built-in one would undo its edits.
                 if builtin and (found := load_policy(builtin)).id == name:
@@ -95,8 +95,10 @@ class Parser:
         verdict = msgspec.defstruct("Verdict", [("answers", answers | None, None)], bases=(StoredVerdict,))
         self._decode: Callable[[bytes], Any] = msgspec.json.Decoder(verdict).decode
 
-    def __call__(self, message: Message) -> tuple[StoredVerdict, Fields]:
+    def __call__(self, message: Message | DeadLetter) -> tuple[StoredVerdict, Fields]:
         """Raises BadRecord for a line that is no verdict, and ValueError for one from a newer Tamis."""
+        if isinstance(message, DeadLetter):
+            raise BadRecord(message.reasons[0])
         try:
             fields = _split(message.value)
         except (ValueError, RecursionError):
@@ -131,8 +133,22 @@ def not_a_verdict(present: Collection[str]) -> BadRecord:
     )
 
 
+def distribution(answer: Stored) -> dict[str, float]:
+    """The probability of each option, whatever the question's type."""
+    if answer["type"] == "noul":
+        return {"false": 1 - answer["noul"], "true": answer["noul"]}
+    return answer["probabilities"]
+
+
+def parse_line(line: Message | DeadLetter) -> dict[str, Any]:
+    """Raises BadRecord, for a line that the reader refused too."""
+    if isinstance(line, DeadLetter):
+        raise BadRecord(line.reasons[0])
+    return parse_object(line.value)
+
+
 def place(source: Mapping[str, Any]) -> str:
-    return f"{source['path']}:{source.get('line', source.get('record'))}"
+    return f"{source['path']}:{source.get('line') or source.get('record') or source.get('offset')}"
 
 
 def printable(text: str) -> str:

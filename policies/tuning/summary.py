@@ -6,10 +6,11 @@ from pathlib import Path
 from policies.conditions import Stored
 from policies.masking import mask
 from policies.report import write_report
+from policies.tuning.cases import Coverage
 from policies.tuning.intervals import Estimate
-from policies.tuning.labels import Coverage
-from policies.tuning.scores import Evaluation, distribution
+from policies.tuning.scores import Evaluation
 from policies.tuning.spans import SpanEvaluation
+from policies.tuning.stored import distribution
 
 SHOWN_CHARS = 500
 STUDENT = "A student's figures are held out only if it was not fitted on these records, which Tamis cannot check"

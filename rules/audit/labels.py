@@ -1,40 +1,28 @@
 """Labels from files: `{"id": EVENT_ID, "labels": {"needs_review": true}}` on each line."""
 
-import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from sqlalchemy import insert, select
 from sqlalchemy.orm import Session
 
-from model_runtime.answers import option_keys
+from policies.labels import LabelBook
 from policies.policy import Policy
-from policies.tuning.labels import LabelBook
 from rules.store.tables import Label, StoredEvent
 
 QUESTION = "needs_review"
 
 
-class _Book(LabelBook):
-    def verdicts(self) -> dict[str, bool]:
-        """By the id as it was written. The book also lists a label under its masked id, later."""
-        ids = {label: name for name, label in reversed(self._labels.items())}
-        yes = option_keys(self.policy.questions[QUESTION])[1]
-        return {name.strip().replace("\0", ""): label.values[QUESTION] == yes for label, name in ids.items()}
-
-
 def read_labels(paths: Sequence[Path], policy: Policy) -> dict[str, bool]:
     """A later label outranks an earlier one. Labels for other questions are passed over."""
-    labels: dict[str, bool] = {}
+    book = LabelBook(policy)
     for path in paths:
-        book = _Book(policy)
-        try:
-            book.read([str(path)])
-        except ValueError as error:
-            problem = re.split(r"(?:, or|\.) --label-", str(error))[0]  # An audit has none of these flags.
-            raise ValueError(problem if path.name in problem else f"{path}: {problem}") from None
-        labels |= book.verdicts()
-    return labels
+        book.read([str(path)])
+    return {
+        name.replace("\0", ""): label.values[QUESTION] == "true"
+        for name, label in book.labels.items()
+        if QUESTION in label.values
+    }
 
 
 def store_labels(db: Session, labels: Mapping[str, bool]) -> int:

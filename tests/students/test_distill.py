@@ -16,6 +16,7 @@ from model_runtime.student.head import FLOOR
 from model_runtime.student.model import Student
 from policies.distill import fit
 from policies.distill.records import Collector
+from policies.labels import LabelBook
 from policies.loading import builtin_path, load_policy
 from streams.messages import Message
 from tamis.cli import app
@@ -99,7 +100,8 @@ def test_a_student_learns_the_probabilities_in_verdicts(distill, tmp_path):
     (tmp_path / "policy.yaml").write_text(POLICY.replace("NAME", "ticket"))
     asked = load_policy(tmp_path / "policy.yaml").digests
     answers = [{"urgent": {"type": "noul", "noul": 0.7 if row["hot"] else 0.1}} for row in tickets()]
-    verdicts = [{"id": str(n), "action": "page", "asked": asked, "answers": each} for n, each in enumerate(answers)]
+    common = {"schema": 1, "action": "page", "reasons": [], "facts": {}, "gaps": [], "asked": asked}
+    verdicts = [common | {"id": str(n), "answers": each} for n, each in enumerate(answers)]
     path = write(tmp_path / "verdicts.jsonl", verdicts)
     assert distill("--verdicts", path, records=[row | {"hot": None} for row in tickets()]).exit_code == 0
     assert ask(tmp_path, URGENT).answers["urgent"].noul == pytest.approx(0.7, abs=0.08)
@@ -115,10 +117,22 @@ def test_label_files_outrank_fields_and_name_groups_and_spellings(distill, tmp_p
     assert ask(tmp_path, CALM).answers["urgent"].noul > 0.8
 
 
+def test_labels_in_the_records_need_no_flag_and_a_misspelt_field_is_named(distill, tmp_path):
+    assert "something to learn" in distill().output
+    assert (
+        "no record has the field coins" in distill("--label-field", "urgent=hot", "--label-field", "lucky=coins").output
+    )
+    records = [row | {"hot": None, "labels": {"urgent": "Yes" if row["hot"] else 0.0}} for row in tickets()]
+    assert distill(records=records).exit_code == 0
+    assert ask(tmp_path, URGENT).answers["urgent"].noul > 0.8
+
+
 def test_events_are_studied_as_the_handler_shows_them():
     event = {"event_id": "e1", "session_id": "s1", "event_type": "command.exec", "command": "rm -rf /"}
     line = Message(json.dumps({"record_type": "event", **event}).encode(), {"path": "events.jsonl", "line": 1})
-    collector = Collector(load_policy(builtin_path("agent-actions")), targets={"e1": {"needs_review": [0, 1]}})
+    collector = Collector(
+        LabelBook(load_policy(builtin_path("agent-actions"))), targets={"e1": {"needs_review": [0, 1]}}
+    )
     [record] = collector.collect([line], True, 10)
     assert (record.group, record.viewed.views) == ("s1", {"record": {"event": "command.exec", "command": "rm -rf /"}})
 

@@ -4,8 +4,8 @@ import pytest
 from policies.loading import builtin_path, load_policy
 from policies.tuning.aims import Aim, find_knob
 from policies.tuning.calibrate import Calibrator
+from policies.tuning.cases import Case
 from policies.tuning.editing import edited_policy
-from policies.tuning.labels import Case
 from policies.tuning.stored import StoredVerdict
 from tests.policies import scripted
 from tests.tuning.rig import EXAMPLES, POLICY, lines, mail, run, write
