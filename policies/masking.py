@@ -7,6 +7,7 @@ from functools import lru_cache
 from typing import Any, NamedTuple
 
 from policies.patterns import Found
+from policies.patterns.bare_keys import find_bare_keys
 from policies.patterns.emails import find_emails
 from policies.patterns.escapes import through_escapes
 from policies.patterns.numbers import find_numbers
@@ -32,7 +33,10 @@ def mask(text: str) -> str:
 
 
 def mask_secrets(text: str) -> str:
-    """Mask keys, tokens and passwords only, as in a command that a person has to review."""
+    """Mask keys, tokens and passwords only, as in a command that a person has to review.
+
+    A word that merely looks random stays: there it may be an id, or the payload that the person has to see.
+    """
     found = through_escapes(text, find_secrets)
     return apply_masks(text, (span for span in found if span.type == "secret")).text
 
@@ -99,5 +103,6 @@ def apply_masks(text: str, spans: Iterable[Found]) -> Masked:
 
 def _all_patterns(text: str) -> Iterator[Found]:
     yield from find_secrets(text)
+    yield from find_bare_keys(text)
     yield from find_emails(text)
     yield from find_numbers(text)

@@ -13,7 +13,7 @@ from policies.patterns import Found
 _DEPTH = 3  # A URL inside a redirect inside a tracking link.
 _ESCAPE = re.compile(
     r"[%&\\\u00ad\u200b-\u200f\u202a-\u202e\u2060-\u2069\ufeff\uff01-\uff5e](?:"
-    r"(?<=%)(?:[2-7][0-9A-Fa-f]|[C-Dc-d][0-9A-Fa-f]%[89ABab][0-9A-Fa-f]|[Ee][0-9A-Fa-f](?:%[89ABab][0-9A-Fa-f]){2})"
+    r"(?<=%)(?:0[ADad]|[2-7][0-9A-Fa-f]|[C-Dc-d][0-9A-Fa-f]%[89ABab][0-9A-Fa-f]|[Ee][0-9A-Fa-f](?:%[89ABab][0-9A-Fa-f]){2})"
     r"|(?<=&)(?:#[0-9]{2,5}|#[xX][0-9A-Fa-f]{2,4}|amp|quot|apos|nbsp|shy|commat|period);"
     r"|(?<=\\)(?:u00[2-7][0-9A-Fa-f]|x[2-7][0-9A-Fa-f]|[_.()+*/@-])"  # JSON, scripts and Markdown.
     r"|(?<=[^%&\\\uff01-\uff5e])|(?<=[．＠＿Ａ-Ｚａ-ｚ]))"  # Characters that do not show, and wide ones.

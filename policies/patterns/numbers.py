@@ -28,6 +28,15 @@ _CARD = re.compile(
     r"[0-9]{12,19}|[0-9]{4}([ .+-]| - |  )(?:[0-9]{4}\2[0-9]{4}\2[0-9]{1,4}|[0-9]{6}\2[0-9]{4,5})"
     r")(?![0-9A-Za-z])(\2[0-9]{3}(?![0-9]))?)"
 )
+# A narrow column wraps a number, and a form or a table gives each group a line or a cell.
+_GAP = r"[ \t\r\n|\u00a0-]{1,4}"
+_SPLIT_CARD = re.compile(
+    rf"[0-9](?<![\w.,/-][0-9])(?:(?P<groups>[0-9]{{3}}{_GAP}(?:[0-9]{{4}}{_GAP}[0-9]{{4}}{_GAP}[0-9]{{4}}"
+    rf"|[0-9]{{6}}{_GAP}[0-9]{{4,5}}))|[0-9]{{0,15}}+-?\r?\n[0-9]{{1,15}})(?!\w|[.,][0-9])",
+    re.ASCII,
+)
+_GROUP_BEFORE = re.compile(rf"(?<![0-9/.-])[0-9]{{3,5}}{_GAP}\Z")
+_GROUP_AFTER = re.compile(rf"{_GAP}[0-9]{{3,5}}(?![0-9/])")
 _ISSUER = re.compile(r"(?:4|5[1-5]|2[2-7]|35|6|8[12])\d*(?<=\d{16})|(?:3[47]|2131|1800)\d*|3[0689]\d{12}|5[06-8]\d{14}")
 _CARD_WORD = re.compile(r"card|\bcc|credit|debit|visa|amex|maestro|pay|kart|carte|tarjeta|cartão|карт|卡|カード")
 _SSN = re.compile(r"(?:(?<![0-9A-Za-z])|(?<=SSN))(?<![0-9]-)[0-9]{3}([ .-]?)[0-9]{2}\1[0-9]{4}(?![0-9A-Za-z]|-[0-9])")
@@ -40,6 +49,7 @@ _IBAN_START = re.compile(
 
 def find_numbers(text: str) -> Iterator[Found]:
     yield from _ibans(text)
+    yield from _split_cards(text)
     for run in _RUN.finditer(text):
         offset = max(0, run.start() - _CONTEXT_CHARS)
         near = text[offset : run.end() + 12]
@@ -64,6 +74,19 @@ def _cards(text: str, start: int, end: int) -> Iterator[Found]:
                 start = match.start() + len(number)
                 yield Found(match.start(), start, "card")
                 break
+
+
+def _split_cards(text: str) -> Iterator[Found]:
+    """A table is full of short numbers, so it takes an issuer, and either a word like `card` or four groups alone."""
+    position = 0
+    while match := _SPLIT_CARD.search(text, position):
+        start, end = match.span()
+        position = start + 1
+        digits = re.sub(r"\D", "", match[0])
+        if len(digits) > 13 and _ISSUER.fullmatch(digits) and luhn.is_valid(digits):
+            in_table = _GROUP_BEFORE.search(text, max(0, start - 10), start) or _GROUP_AFTER.match(text, end)
+            if (match["groups"] and not in_table) or _announced(_CARD_WORD, text, start):
+                yield Found(start, end, "card")
 
 
 def _is_card(digits: str, text: str, start: int) -> bool:

@@ -48,10 +48,11 @@ _KEYS = {
     prefix: re.compile(rf"{re.escape(prefix)}(?<!(?<!\\)[A-Za-z0-9].{{{len(prefix)}}}){rest}", re.ASCII)
     for prefix, rest in _PREFIXED.items()
 }
-# A key that lacks its last line is masked as far as it looks like one.
+# A key that lacks its last line is masked as far as it looks like one, also in a numbered listing.
 _PRIVATE_KEY = re.compile(
     r"-----BEGIN [A-Z ]{0,24}PRIVATE KEY[A-Z ]{0,8}-----"
-    r"(?:(?:[^-]|-(?!----))*+-----END [A-Z ]{0,48}-----|(?:(?:\s|\\[rn])*+(?:[\w+/=]{16,}|[\w-]+: \S+))*+)",
+    r"(?:(?:[^-]|-(?!----))*+-----END [A-Z ]{0,48}-----"
+    r"|(?:(?:\s|\\[rnt]|\d{1,6}(?:\t|\\t|→))*+(?:[\w+/=]{16,}|(?:Version|Comment): [^\n\\]{1,80}|[\w-]+: \S+))*+)",
     re.ASCII,
 )
 _TELEGRAM = re.compile(r":(?<=\d{8}:)(AA[\w-]{33})(?![\w-])", re.ASCII)

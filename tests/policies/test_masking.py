@@ -1,3 +1,5 @@
+import base64
+import random
 import time
 from urllib.parse import quote
 
@@ -23,6 +25,14 @@ VALUES = {
         "jo dot roe at example dot org",
         "jo.roe at gmail.com",
         "jo @ example.org",
+        "jo [at] example dot org",
+        "jo AT example.org",
+        "jo_at_example.org",
+        "jo.roe_at_mail_dot_example_dot_io",
+        "jo-at-example-dot-org",
+        "jo _at_ example.org",
+        "jo [at] gmail",
+        "jo.roe [at] example",
     ],
     "phone": [
         "+44 20 7946 0958",
@@ -47,7 +57,10 @@ VALUES = {
         "1 415 555 2671",
         "(415-555-2671)",
     ],
-    "card": ["4111111111111111", "4111 1111 1111 1111", "5555-5555-5555-4444", "3782 822463 10005"],
+    "card": [
+        *("4111111111111111", "4111 1111 1111 1111", "5555-5555-5555-4444", "3782 822463 10005"),
+        *("4111 1111\n1111 1111", "4111-1111-\r\n1111-1111", "3782\n822463\n10005", "4111 | 1111 | 1111 | 1111"),
+    ],
     "iban": [
         "DE89 3704 0044 0532 0130 00",
         "GB82WEST12345698765432",
@@ -61,6 +74,7 @@ VALUES = {
         "eyJ" + f"{BODY}.eyJ{BODY}.{BODY}",
         PEM + "\n-----END RSA PRIVATE KEY-----",
         PEM,
+        PEM[:31] + f"\n     2\tVersion: GnuPG v2\n     3\t\n     4\t{BODY}",
     ],
 }
 CASES = [(kind, value) for kind, values in VALUES.items() for value in values]
@@ -81,6 +95,11 @@ def test_each_value_is_masked_whole(frame):
         ("415-555-2671 415-555-2672", "[PHONE] [PHONE]"),
         ("2024-01-15 415-555-2671", "2024-01-15 [PHONE]"),
         ("1 4111 1111 1111 1111 12/27", "1 [CARD] 12/27"),
+        ("4111\n1111\n1111\n1111\n12/27", "[CARD]\n12/27"),
+        ("Card: 41111111111\n11111", "Card: [CARD]"),
+        ("Visa\n4111\n1111\n1111\n1111\n123", "Visa\n[CARD]\n123"),
+        ("Write to jo[at]example today", "Write to [EMAIL] today"),
+        (f"Paste {BODY}, or run login('{BODY}/x+y=')", "Paste [SECRET], or run login('[SECRET]')"),
         ("SSN: 536904399", "SSN: [SSN]"),
         ("Tel.0301234567 or +49 30 1234567oder", "Tel.[PHONE] or [PHONE]oder"),
         ("our office(415) 555-2671PO Box", "our office[PHONE]PO Box"),
@@ -119,6 +138,11 @@ def test_context_counts(text, masked):
         "https://a.example/2024/01/15/4155552671?id=4111111111111111&page=2&key=name",
         "https://a.example/sk-hynix-profit-rises-in-2024 and risk-assessment-for-beginners-2",
         "Read more at example.org, follow us @ example.org or find it at /verify/how-to-check-2-factor-codes",
+        "He arrived [at] noon, as root@server, for Live_at_Wembley.ogg, created_at_utc.py and stay-at-home.org",
+        "Sales\n2300\n4111\n1111\n1111\n1111\n\nLots\n41111111\n11111111",
+        f"SHA-256: {BODY}, wallet {BODY}, https://a.example/d/{BODY}?v={BODY}, call_{BODY[:28]}",
+        "AbstractSingletonProxyFactoryBean2Impl 9f86D081884c7d659a2feaa0c55ad015a3bf4f1b",
+        "VGhlIHJpdmVyIHJpc2VzIGluIHRoZSAyIGhpbGxzLg==",
         "Password: forgotten? max_tokens=4096, token = lexer.next(), login(password=password)",
         'api_key=os.environ["KEY"] TOKEN=$TOKEN secret: "${SECRET}" api_key="your-key" key: value123',
     ],
@@ -192,6 +216,12 @@ def test_a_key_of_an_unknown_kind_is_masked_if_it_looks_random():
     assert mask_secrets(f"MAPS_KEY={BODY} SORT_KEY=created_at") == "MAPS_KEY=[SECRET] SORT_KEY=created_at"
 
 
+def test_nearly_every_random_key_is_masked_with_no_name_or_prefix():
+    chance = random.Random(0)
+    keys = [base64.b64encode(chance.randbytes(chance.choice([24, 30, 32, 48]))).decode() for _ in range(500)]
+    assert sum(mask(f"Use {key} here") == "Use [SECRET] here" for key in keys) > 470
+
+
 def test_ids_stay_distinct_and_plain_ones_stay_as_they_are():
     first, second = (mask_id(f"https://a.example/?token={n}") for n in (1, 2))
     assert first != second
@@ -222,6 +252,10 @@ def test_overlapping_spans_leave_nothing_between_them():
         "a at a dot ",
         "&amp;amp",
         "token>",
+        "1111\n",
+        "-at-a",
+        "_at_a.",
+        "aB3,",
         "a",
         "1",
         "0 ",
