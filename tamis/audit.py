@@ -13,7 +13,7 @@ from pydantic import Field, field_validator, model_validator
 from model_runtime.protocol import Model, ModelError
 from tamis.agent_logs import LogSettings, open_logs
 from tamis.chat import ChatSettings, open_chat
-from tamis.kafka import KafkaSettings
+from tamis.kafka import KafkaSettings, Topic
 from tamis.rules import RuleSettings, rules_in_force
 from tamis.settings import ModelSettings
 
@@ -34,15 +34,9 @@ class AuditSettings(KafkaSettings, ChatSettings, ModelSettings, LogSettings, Rul
     token_budget: int = Field(2_000_000, ge=0, description="How much the model may read. 0 uses labels alone.")
     seed: int = Field(0, description="Chooses the sample.")
     brokers: str = Field("", description="Kafka's address, to read --topic in place of files.")
-    topic: str | None = Field(None, description="A topic of agent events.")
+    topic: Topic | None = Field(None, description="A topic of agent events.")
     since: datetime | None = Field(None, description="Start of the topic's time range, such as 2027-01-31T08:00Z.")
     until: datetime | None = Field(None, description="End of the range. A time with no zone is in UTC.")
-
-    @field_validator("topic")
-    @classmethod
-    def _topic_name(cls, name: str | None) -> str | None:
-        """Only this is a topic here: an audit's `output` is a file."""
-        return super()._topic_name(name)
 
     @field_validator("since", "until")
     @classmethod

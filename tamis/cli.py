@@ -1,5 +1,6 @@
 """The `tamis` program: turns a function of one settings object into a command."""
 
+import gc
 import importlib
 import inspect
 import os
@@ -7,6 +8,7 @@ import pkgutil
 import signal
 import sys
 import tomllib
+from collections import ChainMap
 from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any, NoReturn, TypeVar, get_args, get_origin, get_type_hints
@@ -14,27 +16,36 @@ from typing import Annotated, Any, NoReturn, TypeVar, get_args, get_origin, get_
 import typer
 from pydantic import ValidationError
 from pydantic.fields import FieldInfo
-from pydantic_settings import EnvSettingsSource, SettingsError
 
 import tamis.commands
 from model_runtime.protocol import ModelError
-from tamis.settings import Settings
+from tamis.settings import Settings, variables
 
 Run = TypeVar("Run", bound=Callable[..., int | None])
 
 # A traceback's local variables would hold record content and secrets.
-app = typer.Typer(help=tamis.__doc__, no_args_is_help=True, pretty_exceptions_enable=False, add_completion=False)
+app = typer.Typer(
+    help=tamis.__doc__,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    add_completion=False,
+    rich_markup_mode=None,  # Rich's boxes cut long flags short.
+    context_settings={"max_content_width": 120},
+)
+app.callback()(lambda: None)  # Without one, typer takes no name for a command that is loaded alone.
 _groups: dict[str, typer.Typer] = {"": app}
 _known_keys: set[str] = set()
 
+COMMANDS = [module.name for module in pkgutil.iter_modules(tamis.commands.__path__)]
+"""Each module is named for the first word of its commands."""
 SHORT_FLAGS = {"output": ["-o"]}
-CONFIG = Annotated[Path | None, typer.Option(envvar="TAMIS_CONFIG", help="A TOML file with any of these settings.")]
+CONFIG = typer.Option(envvar="TAMIS_CONFIG", metavar="PATH", help="A TOML file with any of these settings.")
 
 
 def group(name: str, summary: str) -> None:
     """Declare the first word of two-word commands."""
     _groups[name] = typer.Typer(help=summary, no_args_is_help=True)
-    app.add_typer(_groups[name], name=name)
+    app.add_typer(_groups[name], name=name, short_help=summary)
 
 
 def command(name: str) -> Callable[[Run], Run]:
@@ -52,24 +63,24 @@ def command(name: str) -> Callable[[Run], Run]:
         def invoke(config: Path | None, **given: Any) -> None:
             flags = {key: value for key in fields if (value := given.pop(key)) is not None}
             try:
-                status = run(_settings(settings_class, flags, config), **given)
+                status = run(settings_class(**_gather(name.split()[0], fields, flags, config)), **given)
             except ValidationError as error:
                 _fail("; ".join(_describe(problem["loc"], problem["msg"], fields) for problem in error.errors()))
             except BrokenPipeError:
                 os._exit(128 + signal.SIGPIPE)  # The reader has left, as `head` does. End as a shell's own tools do.
             except OSError as error:
                 _fail(f"{error.filename}: {error.strerror}" if error.filename else str(error))
-            except (ValueError, ModelError, SettingsError) as error:
+            except (ValueError, ModelError) as error:
                 _fail(str(error))
             raise typer.Exit(status or 0)
 
         arguments = [p for p in inspect.signature(run).parameters.values() if p.name != "settings"]
         options = [_option(key, field) for key, field in fields.items()]
-        options.append(inspect.Parameter("config", inspect.Parameter.KEYWORD_ONLY, default=None, annotation=CONFIG))
+        options.append(_keyword("config", Annotated[Path | None, CONFIG]))
         invoke.__signature__ = inspect.Signature(arguments + options)  # type: ignore[attr-defined]
         invoke.__annotations__ = {p.name: p.annotation for p in arguments + options}
         parent, _, word = name.rpartition(" ")
-        _groups[parent].command(word, help=run.__doc__)(invoke)
+        _groups[parent].command(word, help=run.__doc__, short_help=run.__doc__)(invoke)
         return run
 
     return register
@@ -81,7 +92,6 @@ def _option(key: str, field: FieldInfo) -> inspect.Parameter:
     kind = field.annotation
     kinds = [kind, *get_args(kind)]
     choices = [value for each in kinds for value in get_args(each) if isinstance(value, str)]
-    shown = False if field.is_required() or field.default_factory or not field.default else str(field.default)
     parsed: Any = str | None
     if kind is bool:
         parsed = bool | None
@@ -89,22 +99,45 @@ def _option(key: str, field: FieldInfo) -> inspect.Parameter:
         flag = f"{flag}/{opposite}"
     elif get_origin(kind) is list:
         parsed = list[str] | None
-    metavar = "|".join(choices) or ("N" if int in kinds or float in kinds else "PATH" if Path in kinds else None)
-    summary = f"{field.description} Required." if field.is_required() else field.description
-    option = typer.Option(flag, *SHORT_FLAGS.get(key, []), help=summary, show_default=shown, metavar=metavar)
-    return inspect.Parameter(key, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=Annotated[parsed, option])
+    metavar = "|".join(choices) or ("N" if int in kinds or float in kinds else "PATH" if Path in kinds else "TEXT")
+    summary = field.description
+    if field.is_required():
+        summary = f"{summary} Required."
+    elif field.default and not field.default_factory:
+        summary = f"{summary} Default: {field.default}."
+    option = typer.Option(flag, *SHORT_FLAGS.get(key, []), help=summary, metavar=metavar)
+    return _keyword(key, Annotated[parsed, option])
 
 
-def _settings(settings_class: type[Settings], flags: dict[str, Any], config: Path | None) -> Settings:
+def _keyword(name: str, annotation: Any) -> inspect.Parameter:
+    return inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation)
+
+
+def _gather(word: str, fields: dict[str, FieldInfo], flags: dict[str, Any], config: Path | None) -> dict[str, Any]:
+    """In falling rank: flags, variables, the file's table for this command, and the file's top level."""
+    sources = [flags, variables(), *(_read_config(config, word) if config else ())]
+    with_output = next((source for source in sources if "output" in source), {})
+    if with_output.keys() & {"input", "dead_letters"} and "output" in fields and "dead_letters" not in fields:
+        raise ValueError(
+            "`output` is set beside a Kafka service's topics, so it names a topic and not a file: "
+            "give -o, or move those settings to a [worker] or [monitor] table of --config"
+        )
+    return {key: value for key, value in ChainMap(*sources).items() if key in fields}
+
+
+def _read_config(config: Path, word: str) -> tuple[dict[str, Any], dict[str, Any]]:
+    """The settings in the table named for this command, and those for every command."""
     try:
-        stored = tomllib.loads(config.read_text("utf-8-sig")) if config else {}
-    except ValueError as error:
+        stored = tomllib.loads(config.read_text("utf-8-sig"))
+    except (ValueError, RecursionError) as error:
         raise ValueError(f"{config}: {error}") from None
-    stored = {key.replace("-", "_"): value for key, value in stored.items()}
-    if unknown := stored.keys() - _known_keys:
+    tables = {name: stored.pop(name) for name in COMMANDS if isinstance(stored.get(name), dict)}
+    own, shared = ({key.replace("-", "_"): each[key] for key in each} for each in (tables.get(word, {}), stored))
+    if (shared | own).keys() - _known_keys:  # They may belong to commands that are not loaded.
+        _load(COMMANDS)
+    if unknown := (shared | own).keys() - _known_keys:
         raise ValueError(f"{config}: no command has the setting {', '.join(sorted(unknown))}")
-    relevant = {key: value for key, value in stored.items() if key in settings_class.model_fields}
-    return settings_class(**relevant | EnvSettingsSource(settings_class)() | flags)
+    return own, shared
 
 
 def _describe(place: tuple[int | str, ...], problem: str, fields: dict[str, FieldInfo]) -> str:
@@ -119,11 +152,17 @@ def _fail(message: str) -> NoReturn:
     raise typer.Exit(2)
 
 
+def _load(words: list[str]) -> None:
+    for word in words:
+        importlib.import_module(f"tamis.commands.{word}")
+
+
 def main() -> None:
-    for module in pkgutil.iter_modules(tamis.commands.__path__):
-        importlib.import_module(f"tamis.commands.{module.name}")
+    _load([word for word in sys.argv[1:2] if word in COMMANDS] or COMMANDS)
     try:
         app(prog_name="tamis")
     except Exception:
         sys.excepthook(*sys.exc_info())
         sys.exit(2)  # Python's own 1 would read as "done, with dead letters".
+    finally:
+        gc.freeze()  # Or the collector would visit every object on the way out.

@@ -9,13 +9,12 @@ import sys
 import threading
 import time
 import uuid
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
-from pydantic import Field, SecretStr, field_validator, model_validator
-from pydantic_settings import NoDecode
+from pydantic import AfterValidator, Field, SecretStr, model_validator
 
 from model_runtime.protocol import ModelError
 from tamis.settings import Settings
@@ -33,39 +32,25 @@ EXIT_SECONDS = 5
 _TOPIC = re.compile(r"[A-Za-z0-9._-]{1,249}")
 
 
-def _pairs(value: Any, split: Callable[[str], list[str]]) -> Any:
-    """A repeatable NAME=VALUE flag is one string in a variable, and may be a table in TOML."""
-    if not isinstance(value, Mapping):
-        return split(value) if isinstance(value, str) else value
-    pairs = []
-    for name, inner in value.items():
-        if isinstance(inner, Mapping):  # TOML reads a dotted name as a nested table.
-            pairs += [f"{name}.{pair}" for pair in _pairs(inner, split)]
-        else:
-            pairs.append(f"{name}={inner}")
-    return pairs
+def _topic_name(name: str) -> str:
+    if not _TOPIC.fullmatch(name):
+        raise ValueError("a topic's name has only letters, digits, dots, hyphens and underscores")
+    if name.endswith((".jsonl", ".ndjson", ".gz", ".zst", ".parquet", ".yaml")):
+        raise ValueError(f"{name} is the name of a file, and this command takes a topic")
+    return name
+
+
+Topic = Annotated[str, AfterValidator(_topic_name)]
 
 
 class KafkaSettings(Settings):
     brokers: str = Field(min_length=1, description="Kafka's address: HOST:PORT, or several with commas between.")
-    kafka_option: Annotated[list[SecretStr], NoDecode] = Field(
+    kafka_option: list[SecretStr] = Field(
         [], description="NAME=VALUE: a librdkafka setting, such as group.protocol=consumer. Repeatable."
     )
     kafka_config: Path | None = Field(
         None, description="A file of librdkafka settings, NAME=VALUE on each line. The place for passwords."
     )
-
-    @field_validator("kafka_option", mode="before")
-    @classmethod
-    def _option_lines(cls, value: Any) -> Any:
-        return _pairs(value, str.splitlines)
-
-    @field_validator("topic", "input", "output", "dead_letters", check_fields=False)
-    @classmethod
-    def _topic_name(cls, name: str | None) -> str | None:
-        if name is not None and not _TOPIC.fullmatch(name):
-            raise ValueError("a topic's name has only letters, digits, dots, hyphens and underscores")
-        return name
 
     def options(self) -> dict[str, str]:
         stored = self.kafka_config.read_text("utf-8-sig").splitlines() if self.kafka_config else []
@@ -94,15 +79,26 @@ class TopicSettings(KafkaSettings):
 
 
 class SubmitSettings(TopicSettings):
-    topic: str = Field(description="The topic to write.")
+    topic: Topic = Field(description="The topic to write.")
 
 
-class WorkerSettings(TopicSettings):
+class ServiceSettings(TopicSettings):
+    """What workers and the monitor share."""
+
     group: str = Field(min_length=1, description="The consumer group. Its workers share the input.")
-    input: str = Field(description="The topic to read.")
-    output: str = Field(description="The topic for verdicts.")
-    dead_letters: str = Field(description="The topic for records that cannot be processed. It holds raw data.")
-    route: Annotated[list[str], NoDecode] = Field(
+    input: Topic = Field(description="The topic to read.")
+    output: Topic = Field(description="The topic for results.")
+    dead_letters: Topic = Field(description="The topic for records that cannot be processed. It holds raw data.")
+    stall_seconds: float = Field(600, gt=0, description="The health checks fail after this long without progress.")
+    metrics_host: str = Field("127.0.0.1", description="Where /metrics, /healthz and /readyz listen.")
+    metrics_port: int | None = Field(
+        None, ge=0, lt=65_536, description=f"Their port. Default: {METRICS_PORT} or, if that is taken, any free one."
+    )
+    log_level: Literal["debug", "info", "warning", "error"] = Field("info", description="The least level to log.")
+
+
+class WorkerSettings(ServiceSettings):
+    route: list[str] = Field(
         [], description="ACTION=TOPIC: write that action's verdicts there, in place of --output. Repeatable."
     )
     worker_id: str | None = Field(
@@ -111,17 +107,6 @@ class WorkerSettings(TopicSettings):
     batch_records: int = Field(512, gt=0, description="The most records in a batch. A slow model gets fewer.")
     batch_bytes: int = Field(16 << 20, gt=0, description="A batch closes when it has this many bytes.")
     batch_deadline_seconds: float = Field(600, gt=0, description="The worker exits if a batch takes longer.")
-    stall_seconds: float = Field(600, gt=0, description="The health checks fail after this long without progress.")
-    metrics_host: str = Field("127.0.0.1", description="Where /metrics, /healthz and /readyz listen.")
-    metrics_port: int | None = Field(
-        None, ge=0, lt=65_536, description=f"Their port. Default: {METRICS_PORT} or, if that is taken, any free one."
-    )
-    log_level: Literal["debug", "info", "warning", "error"] = Field("info", description="The least level to log.")
-
-    @field_validator("route", mode="before")
-    @classmethod
-    def _route_words(cls, value: Any) -> Any:
-        return _pairs(value, str.split)
 
     @model_validator(mode="after")
     def _check_topics(self) -> Self:

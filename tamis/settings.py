@@ -1,37 +1,50 @@
 """Settings are declared once, as fields. Each is a flag, a TAMIS_* variable and a TOML key, in that order of rank."""
 
 import json
-from collections.abc import Mapping
+import os
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any, Literal, get_origin
 
-from pydantic import Field, SecretStr, ValidationInfo, field_validator
-from pydantic_settings import BaseSettings, SettingsConfigDict
+from pydantic import BaseModel, ConfigDict, Field, SecretStr, ValidationInfo, field_validator, model_validator
 
 
-class Settings(BaseSettings):
-    """The base of each command's settings."""
+def variables() -> dict[str, str]:
+    """The TAMIS_* variables that are not empty, under the names of their settings."""
+    ours = {name: value for name, value in os.environ.items() if name.startswith("TAMIS_") and value}
+    return {name.removeprefix("TAMIS_").lower(): value for name, value in ours.items()}
 
-    model_config = SettingsConfigDict(
-        env_prefix="TAMIS_",
-        env_ignore_empty=True,
-        enable_decoding=False,
-        frozen=True,
-        extra="forbid",
-        hide_input_in_errors=True,
-    )
+
+class Settings(BaseModel):
+    """The base of each command's settings. A variable stands in for a field that is not given."""
+
+    # A command uses one class, so the others are never built.
+    model_config = ConfigDict(frozen=True, extra="forbid", hide_input_in_errors=True, defer_build=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _with_variables(cls, given: dict[str, Any]) -> dict[str, Any]:
+        return {name: value for name, value in variables().items() if name in cls.model_fields} | given
 
     @field_validator("*", mode="before")
     @classmethod
     def _as_list(cls, value: Any, info: ValidationInfo) -> Any:
-        """A repeatable setting also takes one plain value, a JSON list, or a table in place of NAME=VALUE pairs."""
+        """A repeatable setting also takes a value on each line, a JSON list, or a table in place of NAME=VALUE."""
         if get_origin(cls.model_fields[str(info.field_name)].annotation) is not list:
             return value
-        if isinstance(value, str) and value.startswith(("[", "{")):
-            value = json.loads(value)
+        if isinstance(value, str):
+            value = json.loads(value) if value.startswith(("[", "{")) else value.strip().splitlines()
         if isinstance(value, Mapping):
-            return [f"{name}={item}" for name, item in value.items()]
-        return [value] if isinstance(value, str | Path) else value
+            return list(_pairs(value))
+        return [value] if isinstance(value, Path) else value
+
+
+def _pairs(table: Mapping[str, Any]) -> Iterator[str]:
+    for name, value in table.items():
+        if isinstance(value, Mapping):  # TOML reads a dotted name as a nested table.
+            yield from (f"{name}.{pair}" for pair in _pairs(value))
+        else:
+            yield f"{name}={value}"
 
 
 class ModelSettings(Settings):

@@ -3,37 +3,28 @@ from __future__ import annotations
 import sys
 import threading
 import time
-from typing import TYPE_CHECKING, Literal, Self, cast
+from typing import TYPE_CHECKING, Self
 
 from pydantic import Field, model_validator
 
 from tamis.agent_logs import MAX_EVENT_BYTES
 from tamis.cli import command
-from tamis.kafka import TopicSettings, WorkerSettings, on_stop, serve_metrics, watchdog
+from tamis.kafka import ServiceSettings, on_stop, serve_metrics, watchdog
 from tamis.rules import RuleSettings, notices, rules_in_force
 
 if TYPE_CHECKING:
     from rules.monitor.watcher import RuleWatcher
 
-_WORKER = WorkerSettings.model_fields
 
-
-class MonitorSettings(RuleSettings, TopicSettings):
+class MonitorSettings(RuleSettings, ServiceSettings):
     group: str = Field(
         "tamis-monitor",
         pattern=r"^[A-Za-z0-9._-]{1,200}$",
         description="The consumer group. Its monitors share the input. State goes in GROUP-sessions and GROUP-state.",
     )
-    input: str = Field(description="The topic of agent events.")
-    output: str = Field(description="The topic for findings, and for notices of events that were not fully analysed.")
-    dead_letters: str = Field(description="The topic for records that are not events. It holds raw data.")
     reload_seconds: float = Field(2, gt=0, description="How often to look for changed rule files.")
     session_idle_hours: float = Field(168, gt=0, description="A session's steps are forgotten after this long a pause.")
     max_state_bytes: int = Field(512 << 20, gt=0, description="Past this, the longest idle sessions are forgotten.")
-    stall_seconds: float = cast(float, _WORKER["stall_seconds"])
-    metrics_host: str = cast(str, _WORKER["metrics_host"])
-    metrics_port: int | None = cast(int, _WORKER["metrics_port"])
-    log_level: Literal["debug", "info", "warning", "error"] = cast(Literal["info"], _WORKER["log_level"])
 
     @model_validator(mode="after")
     def _check_topics(self) -> Self:

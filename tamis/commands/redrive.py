@@ -1,14 +1,14 @@
 from pydantic import Field
 
 from tamis.cli import command
-from tamis.kafka import KafkaSettings, Unsent
+from tamis.kafka import KafkaSettings, Topic, Unsent
 
 MAX_VALUE_BYTES = 256 << 20  # Each topic's own limit is the one that counts.
 
 
 class RedriveSettings(KafkaSettings):
-    dead_letters: str = Field(description="The topic of dead letters.")
-    input: str | None = Field(None, description="The topic to send them to. Default: the one that each came from.")
+    dead_letters: Topic = Field(description="The topic of dead letters.")
+    input: Topic | None = Field(None, description="The topic to send them to. Default: the one that each came from.")
 
 
 @command("redrive")

@@ -1,9 +1,11 @@
 import sys
 from collections import Counter
+from collections.abc import Iterator
 from typing import Annotated
 
 import typer
 
+from tamis.agent_logs import MAX_EVENT_BYTES, LogPaths, LogSettings, open_logs
 from tamis.cli import command, group
 from tamis.kafka import SubmitSettings, Unsent, run_submit
 from tamis.pages import PageFormatSettings
@@ -15,10 +17,14 @@ class PageSubmitSettings(PageFormatSettings, SubmitSettings):
     pass
 
 
+class LogSubmitSettings(LogSettings, SubmitSettings):
+    pass
+
+
 @command("submit pages")
 def pages(
     settings: PageSubmitSettings,
-    inputs: Annotated[list[str], typer.Argument(metavar="INPUT...", help="Anything that `tamis pages` reads.")],
+    inputs: Annotated[list[str], typer.Argument(metavar="INPUT", help="Anything that `tamis pages` reads.")],
 ) -> int:
     """Put crawled pages on a topic. What cannot be read or sent is listed on standard output."""
     from streams.kafka.submit import Submission
@@ -47,3 +53,20 @@ def pages(
     for reason, count in skipped.most_common():
         print(f"Skipped {count:,} {reason}", file=sys.stderr)
     return status
+
+
+@command("submit agent-logs")
+def agent_logs(settings: LogSubmitSettings, paths: LogPaths) -> int:
+    """Put the events of agent logs on a topic, unmasked and keyed by session. What fails is listed."""
+    from streams.kafka.submit import Submission
+
+    unsent = Unsent()
+
+    def submissions() -> Iterator[Submission]:
+        with open_logs(paths, settings) as logs:
+            for event in logs.events():
+                yield Submission(event.to_json(), logs.source_of(event), event.session_id.encode() or None)
+            for letter in logs.dead_letters():
+                unsent(letter)
+
+    return run_submit(settings, submissions(), unsent, MAX_EVENT_BYTES)

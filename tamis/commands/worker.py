@@ -1,6 +1,8 @@
 import random
 import string
 
+from tamis.actions import ActionSettings, open_handler
+from tamis.agent_logs import MAX_EVENT_BYTES
 from tamis.cli import command, group
 from tamis.kafka import WorkerSettings, run_worker
 from tamis.pages import PageSettings, open_sorter
@@ -9,6 +11,10 @@ group("worker", "Read a Kafka topic, and write exactly one verdict or dead lette
 
 
 class PageWorkerSettings(PageSettings, WorkerSettings):
+    pass
+
+
+class ActionWorkerSettings(ActionSettings, WorkerSettings):
     pass
 
 
@@ -26,10 +32,29 @@ def pages(settings: PageWorkerSettings) -> None:
     )
 
 
+@command("worker agent-logs")
+def agent_logs(settings: ActionWorkerSettings) -> None:
+    """Give a verdict on each agent event in a topic, until SIGTERM."""
+    from policies.agent_actions.kind import KIND
+
+    handler, actions = open_handler(settings, service=True), [*KIND.actions, KIND.unchecked]
+    run_worker(settings, handler, canary=_good_event, actions=actions, max_value_bytes=MAX_EVENT_BYTES)
+
+
 def _good_page() -> bytes:
     from streams.pages.fields import to_value
     from streams.pages.records import Fetched, Page
 
-    name = "".join(random.choices(string.ascii_lowercase, k=12))  # Letters, since masking would make numbers alike.
+    name = _new_name()
     html = f"<title>The {name} mill</title><p>The {name} mill sifts its flour twice, so that the bread is lighter.</p>"
     return to_value(Fetched(Page(html=html), {}))
+
+
+def _good_event() -> bytes:
+    from streams.agents.events import Event
+
+    return Event(event_type="command.exec", tool_name="bash", command=f"ls {_new_name()}").to_json()
+
+
+def _new_name() -> str:
+    return "".join(random.choices(string.ascii_lowercase, k=12))  # Letters, since masking would make numbers alike.

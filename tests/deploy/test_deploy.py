@@ -116,9 +116,8 @@ def test_promtool_accepts_the_configuration_the_alerts_and_the_dashboard(tmp_pat
 
 
 def test_compose_accepts_the_stack_and_publishes_only_on_loopback():
-    compose = (
-        ["docker-compose"] if shutil.which("docker-compose") or not shutil.which("docker") else ["docker", "compose"]
-    )
+    plugin = shutil.which("docker") and "compose" in run("docker", "--help")
+    compose = ["docker", "compose"] if plugin else ["docker-compose"]
     require(compose[0])
     services = json.loads(run(*compose, "--profile", "*", "config", "--format", "json"))["services"]
     assert {port["host_ip"] for service in services.values() for port in service.get("ports", [])} == {"127.0.0.1"}

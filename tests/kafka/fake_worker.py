@@ -129,5 +129,4 @@ def numbers(settings: WorkerSettings) -> None:
 
 if __name__ == "__main__":
     command("numbers")(numbers)
-    command("unused")(numbers)  # Typer takes no command name if there is only one.
     app()
