@@ -15,6 +15,8 @@ class Answered(NamedTuple):
     gaps: list[str]
     """Why the answers do not cover the record, if they do not."""
     model: str
+    asked: dict[str, str]
+    """The digests of the questions that were put."""
 
     @property
     def stored(self) -> dict[str, Stored]:
@@ -68,7 +70,7 @@ class Asker:
                 elif name not in answers or self._is_worse(name, answer, answers[name]):
                     answers[name] = answer
         model = replies[0].model if replies and isinstance(replies[0], Response) else self._model.name
-        return Answered(answers, list(dict.fromkeys(gaps)), model)
+        return Answered(answers, list(dict.fromkeys(gaps)), model, self._policy.asked(len(replies)))
 
     def _is_worse(self, name: str, answer: Answer, than: Answer) -> bool:
         return self._policy.severity(name, vars(answer)) > self._policy.severity(name, vars(than))

@@ -8,7 +8,7 @@ import orjson
 from pydantic import BaseModel, ConfigDict, Field, field_validator
 
 from model_runtime.protocol import Answer, Model
-from policies.asking import Asker
+from policies.asking import Answered, Asker
 from policies.conditions import Fact
 from policies.policy import Policy
 from policies.windows import prompt_bytes, windows
@@ -70,32 +70,30 @@ class Judge(Generic[Verdict]):
 
     def __init__(self, policy: Policy, model: Model, verdict: type[Verdict]) -> None:
         self.policy = policy
-        self._asker = Asker(policy, model)
+        self.asker = Asker(policy, model)
         self._verdict = verdict
 
     def __call__(self, subjects: Sequence[Subject]) -> list[Verdict]:
         """One verdict for each subject, in order. The model is not asked about one that its facts settle."""
-        policy = self.policy
-        states = [() if policy.settled_by(subject.facts) else subject.states for subject in subjects]
-        verdicts = []
-        for subject, read, answered in zip(subjects, states, self._asker.ask(states), strict=True):
-            gaps = list(dict.fromkeys([*subject.gaps, *answered.gaps]))
-            verdicts.append(
-                self._verdict(
-                    **subject.extra,
-                    **policy.decide(answered.stored, subject.facts, gaps)._asdict(),
-                    id=subject.id,
-                    answers=answered.answers,
-                    unanswered=[name for name in policy.questions if name not in answered.answers],
-                    facts=dict(subject.facts),
-                    gaps=gaps,
-                    asked=policy.asked(len(read if self._asker.reads_later_windows else read[:1])),
-                    model=answered.model,
-                    policy=policy.id,
-                    source=subject.source,
-                )
-            )
-        return verdicts
+        states = [() if self.policy.settled_by(subject.facts) else subject.states for subject in subjects]
+        return list(map(self.verdict, subjects, self.asker.ask(states)))
+
+    def verdict(self, subject: Subject, answered: Answered) -> Verdict:
+        gaps = list(dict.fromkeys([*subject.gaps, *answered.gaps]))
+        outcome = self.policy.decide(answered.stored, subject.facts, gaps, subject.extra.get("located"))
+        return self._verdict(
+            **subject.extra,
+            **outcome._asdict(),
+            id=subject.id,
+            answers=answered.answers,
+            unanswered=[name for name in self.policy.questions if name not in answered.answers],
+            facts=dict(subject.facts),
+            gaps=gaps,
+            asked=answered.asked,
+            model=answered.model,
+            policy=self.policy.id,
+            source=subject.source,
+        )
 
     def results(self, items: Sequence[Subject | DeadLetter]) -> list[Result]:
         """What a handler returns. Dead letters keep their places."""

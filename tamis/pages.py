@@ -85,7 +85,8 @@ def run_identity(settings: Settings, *names: str) -> tuple[object, ...]:
 @contextmanager
 def open_sorter(settings: PageSettings, *, service: bool = False) -> Iterator[PageSorter]:
     """Loads the policy and the model and starts extraction. The sorter is the handler for files and for Kafka."""
-    from policies.pages.sorter import PageSorter, load_page_policy
+    from policies.pages import load_page_policy
+    from policies.pages.sorter import PageSorter
     from tamis.models import load_model
 
     policy = load_page_policy(settings.policy)

@@ -22,7 +22,8 @@ from model_runtime.decider.drift import drift, plain_twin
 from model_runtime.decider.load import load_decider
 from model_runtime.known_answers import sample_requests
 from model_runtime.protocol import Locate, NoulAnswer, Request
-from policies.pages.sorter import PageSorter, load_page_policy
+from policies.pages import load_page_policy
+from policies.pages.sorter import PageSorter
 from streams import files
 from streams.pages.fields import PageFormat
 from streams.pages.readers import item_size, read_pages

@@ -85,14 +85,14 @@ class Cascade:
             )
         self.name = student.name
         self.counts: Counter[str] = Counter()
-        self.asked = {name: policy.digests[name] for name, each in found.items() if each}
+        self._asked = {name: policy.digests[name] for name, each in found.items() if each}
         """Without the questions that the student cannot answer, so that no later policy can keep a page on its word."""
         self._policy, self._bar, self._checked_share = policy, bar, checked_share
         self._asker = Asker(policy, student)
         self._lock = threading.Lock()
 
-    def ask(self, pages: Sequence[Prepared], main: Asker) -> tuple[list[Answered], list[bool]]:
-        """Each page's answers, and whether they are the student's."""
+    def ask(self, pages: Sequence[Prepared], main: Asker) -> list[Answered]:
+        """Each page's answers: the student's if it settles the page, and otherwise the main model's."""
         first = self._asker.ask([page.states[:1] for page in pages])
         sure = [self._is_sure(page, answered) for page, answered in zip(pages, first, strict=True)]
         settled = [is_sure and not self._is_drawn(page.states[0]) for page, is_sure in zip(pages, sure, strict=True)]
@@ -102,7 +102,10 @@ class Cascade:
                 self._count("settled" if done else "passed_on", bool(page.states))
             else:
                 self._count("agreed" if self._settles(page, answered) else "disagreed", True)
-        return [a if done else b for a, b, done in zip(first, second, settled, strict=True)], settled
+        return [
+            own._replace(asked=self._asked) if done else theirs
+            for own, theirs, done in zip(first, second, settled, strict=True)
+        ]
 
     def summary(self) -> str:
         checked = self.counts["agreed"] + self.counts["disagreed"]

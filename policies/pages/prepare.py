@@ -9,17 +9,20 @@ from policies.judging import TOO_LONG
 from policies.masking import Masked, apply_masks, find_personal, mask, mask_id, mask_json
 from policies.pages.state import page_states
 from policies.policy import Policy
-from streams.messages import Message
+from streams.messages import Message, Source
 from streams.pages.extract import Extractor, extract
 from streams.pages.fields import PageFormat, parse_page
-from streams.pages.records import Fetched
+from streams.pages.records import Fetched, Page
 
 TRUNCATED = "truncated"
 MANY_TAGS = 100_000
 """Past this Resiliparse reads the page: trafilatura's time grows with the square of the paragraphs."""
+WARM_UP = Fetched(Page(html="<html><body><p>A page with enough text to load the language model."), {})
 
 
 class Prepared(NamedTuple):
+    id: str
+    source: Source
     states: list[dict[str, Any]]
     """Empty if the facts alone settle the page."""
     facts: dict[str, Fact]
@@ -36,10 +39,12 @@ class Preparer:
     page_format: PageFormat
     extractor: Extractor
     later_windows: bool
+    """The model answers safety questions. A student that answers none reads no later window and no hidden text."""
 
     def __call__(self, item: Message | Fetched) -> Prepared:
         page = parse_page(item, self.page_format)
-        extracted = extract(page, "resiliparse" if (page.html or "").count("<") > MANY_TAGS else self.extractor)
+        extractor = "resiliparse" if (page.html or "").count("<") > MANY_TAGS else self.extractor
+        extracted = extract(page, extractor, with_hidden=self.later_windows or not self.policy.safety)
         facts: dict[str, Fact] = {
             "status": page.status,
             "fetch_failed": page.fetch_failed,
@@ -52,13 +57,14 @@ class Preparer:
         limit = self.policy.reading.max_windows
         gaps = {TOO_LONG: len(states) > limit, TRUNCATED: page.truncated or page.status == 206}
         return Prepared(
+            id=mask_id(page.id or ""),
+            source=masked_source(page.id, item.source) if isinstance(item, Fetched) else item.source,
             states=states[: limit if self.later_windows else 1],
             facts=facts,
             gaps=[gap for gap, present in gaps.items() if present],
             title=mask(extracted.title),
             body=apply_masks(extracted.text, find_personal(extracted.text)),
             fields={
-                "id": mask_id(page.id or ""),
                 "url": page.url and mask(page.url),
                 "url_sha256": page.url and sha256(page.url),
                 "language": extracted.language,
@@ -66,6 +72,11 @@ class Preparer:
                 "producer": mask_json(page.producer),
             },
         )
+
+
+def masked_source(identifier: str | None, source: Source) -> Source:
+    """A saved page's path is its id, and wget puts the URL's query in it."""
+    return source | {"path": mask_id(identifier)} if identifier and source.get("path") == identifier else source
 
 
 def sha256(text: str) -> str:

@@ -4,16 +4,15 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Self, TypeVar
 
 from model_runtime.protocol import Model
-from policies.asking import Answered, Asker
-from policies.judging import TOO_LONG
+from policies.asking import Answered
+from policies.judging import TOO_LONG, Judge, Subject
 from policies.locating import locate
 from policies.masking import apply_masks, mask_id
-from policies.pages import load_page_policy
-from policies.pages.prepare import Prepared, Preparer, sha256
-from policies.pages.verdict import Pii, Verdict
+from policies.pages.prepare import WARM_UP, Prepared, Preparer, masked_source, sha256
+from policies.pages.verdict import Verdict
 from policies.patterns import Found
 from policies.policy import Policy
-from streams.messages import BadRecord, DeadLetter, Message, Result, Source
+from streams.messages import BadRecord, DeadLetter, Message, Result
 from streams.metrics import timed
 from streams.pages.extract import Extractor
 from streams.pages.fields import PageFormat, record_id
@@ -23,8 +22,6 @@ from streams.pool import ProcessPool
 
 if TYPE_CHECKING:
     from policies.pages.cascade import Cascade
-
-__all__ = ["PageSorter", "load_page_policy", "masked_if_dead"]
 
 Item = TypeVar("Item")
 
@@ -47,11 +44,11 @@ class PageSorter:
         self.model = model
         self.cascade = cascade
         self._format = page_format or PageFormat()
-        self._asker = Asker(policy, model)
+        self._judge = Judge(policy, model, Verdict)
         questions = policy.locate.questions if policy.locate else {}
         self._locate_questions = questions if all(map(model.can_answer, questions.values())) else {}
-        prepare = Preparer(policy, self._format, extractor, self._asker.reads_later_windows)
-        self._pool = ProcessPool(prepare, workers, deadline_s, size=item_size)
+        prepare = Preparer(policy, self._format, extractor, self._judge.asker.reads_later_windows)
+        self._pool = ProcessPool(prepare, workers, deadline_s, size=item_size, warm_up=[WARM_UP])
 
     def __enter__(self) -> Self:
         self._pool.__enter__()
@@ -66,25 +63,16 @@ class PageSorter:
             prepared = self._pool.map(items)
         pages = [page for page in prepared if not isinstance(page, BadRecord)]
         with timed("decide"):
-            answered, asked = self._ask(pages)
+            asker = self._judge.asker
+            answered = self.cascade.ask(pages, asker) if self.cascade else asker.ask([page.states for page in pages])
         with timed("locate"):
             located = self._locate(pages, answered)
         with timed("verdict"):
-            findings = zip(answered, asked, located, strict=True)
+            verdicts = map(self._judge.verdict, map(self._subject, pages, located), answered)
             return [
-                self._dead_letter(item, page)
-                if isinstance(page, BadRecord)
-                else self._verdict(page, *next(findings), item)
+                (self._dead_letter(item, page) if isinstance(page, BadRecord) else next(verdicts)).result()
                 for item, page in zip(items, prepared, strict=True)
             ]
-
-    def _ask(self, pages: list[Prepared]) -> tuple[list[Answered], list[dict[str, str]]]:
-        """Each page's answers, and the digests of what was asked."""
-        asked = [self.policy.asked(len(page.states)) for page in pages]
-        if not self.cascade:
-            return self._asker.ask([page.states for page in pages]), asked
-        answered, settled = self.cascade.ask(pages, self._asker)
-        return answered, [self.cascade.asked if done else each for each, done in zip(asked, settled, strict=True)]
 
     def _locate(self, pages: list[Prepared], answered: list[Answered]) -> list[list[Found] | None]:
         """Spans of the title and text, joined by a line break. None for a page on which locate did not run."""
@@ -96,58 +84,30 @@ class PageSorter:
         spans = dict(zip(wanted, locate(self.model, self._locate_questions, list(wanted.values())), strict=True))
         return [spans.get(index) for index in range(len(pages))]
 
-    def _verdict(
-        self,
-        page: Prepared,
-        answered: Answered,
-        asked: dict[str, str],
-        spans: list[Found] | None,
-        item: Message | Fetched,
-    ) -> Result:
+    def _subject(self, page: Prepared, spans: list[Found] | None) -> Subject:
         title, body = page.title, page.body
         if spans:
             shift = len(title) + 1
             title = apply_masks(title, _within(spans, 0, len(title))).text
             body = apply_masks(body.text, body.markers + _within(spans, shift, shift + len(body.text)))
-        answers, gaps = answered.stored, page.gaps + answered.gaps
-        located = None if spans is None else self.policy.locate_digest
-        action, reasons, margin = self.policy.decide(answers, page.facts, gaps, located)
-        verdict = Verdict(
-            **page.fields,
-            action=action,
-            reasons=reasons,
-            margin=margin,
-            answers=answered.answers,
-            unanswered=[name for name in self.policy.questions if name not in answers],
-            title=title,
-            text=body.text,
-            pii=[Pii(**marker._asdict()) for marker in body.markers],
-            content_sha256=sha256(body.text),
-            facts=page.facts,
-            gaps=gaps,
-            asked=asked,
-            located=located,
-            model=answered.model,
-            policy=self.policy.id,
-            source=_source(item.page.id, item.source) if isinstance(item, Fetched) else item.source,
-        )
-        return verdict.result()
+        extra = page.fields | {
+            "title": title,
+            "text": body.text,
+            "pii": [marker._asdict() for marker in body.markers],
+            "content_sha256": sha256(body.text),
+            "located": None if spans is None else self.policy.locate_digest,
+        }
+        return Subject(page.id, page.states, page.source, page.facts, page.gaps, extra)
 
-    def _dead_letter(self, item: Message | Fetched, problem: BadRecord) -> Result:
-        letter = DeadLetter(id=record_id(item, self._format), reasons=[str(problem)], source=item.source)
-        return masked_if_dead(letter).result()
+    def _dead_letter(self, item: Message | Fetched, problem: BadRecord) -> DeadLetter:
+        return masked_if_dead(DeadLetter(id=record_id(item, self._format), reasons=[str(problem)], source=item.source))
 
 
 def masked_if_dead(item: Item) -> Item:
     """A reader's dead letter never reaches the sorter, and its id may be a URL or a file's name."""
     if not (isinstance(item, DeadLetter) and item.id):
         return item
-    return item.model_copy(update={"id": mask_id(item.id), "source": _source(item.id, item.source)})
-
-
-def _source(identifier: str | None, source: Source) -> Source:
-    """A saved page's path is its id, and wget puts the URL's query in it."""
-    return source | {"path": mask_id(identifier)} if identifier and source.get("path") == identifier else source
+    return item.model_copy(update={"id": mask_id(item.id), "source": masked_source(item.id, item.source)})
 
 
 def _within(spans: list[Found], start: int, end: int) -> list[Found]:

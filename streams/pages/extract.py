@@ -19,13 +19,13 @@ BLANK_CHARS = 200
 NOINDEX = re.compile(r"(?:^|,)\s{0,9}(?:[\w-]{1,40}(?<!-preview):\s{0,9})?none\b|\bnoindex\b", re.IGNORECASE)
 
 
-def extract(page: Page, extractor: Extractor) -> Extracted:
+def extract(page: Page, extractor: Extractor, *, with_hidden: bool = True) -> Extracted:
     if not page.html:
         text = (page.text or "").strip()
         return Extracted(
             text=text,
             visible_text=text,
-            hidden_text=hidden_text([], text),
+            hidden_text=hidden_text([], text) if with_hidden else "",
             language=_language(text),
             noindex=bool(NOINDEX.search(page.robots or "")),
         )
@@ -33,7 +33,7 @@ def extract(page: Page, extractor: Extractor) -> Extracted:
     title = " ".join((tree.title or "").split())
     robots = [page.robots or "", *(node["content"] for node in select(tree, 'meta[name="robots" i][content]'))]
     main = "" if count(tree, TOO_DEEP) else _main_text(page.html, tree, extractor)
-    passages = asides(page.html, tree)
+    passages = asides(page.html, tree) if with_hidden else []
 
     hidden = take_hidden(tree)
     visible = shown_text(tree)
@@ -49,7 +49,7 @@ def extract(page: Page, extractor: Extractor) -> Extracted:
         title=title,
         text=main,
         visible_text=visible,
-        hidden_text=hidden_text(concealed.splitlines() + passages, f"{title}\n{visible}"),
+        hidden_text=hidden_text(concealed.splitlines() + passages, f"{title}\n{visible}") if with_hidden else "",
         language=_language(main),
         noindex=any(map(NOINDEX.search, robots)),
         layout=counts,

@@ -8,8 +8,9 @@ from pathlib import Path
 
 import pytest
 
+from streams.forking import PoolError
 from streams.messages import BadRecord
-from streams.pool import PoolError, ProcessPool
+from streams.pool import ProcessPool
 
 # The pools here run `eval`, so that each item says what its process does.
 PID = "__import__('os').getpid()"
@@ -27,9 +28,23 @@ def test_a_crash_a_hang_or_an_exception_fails_one_item_and_quotes_nothing():
     assert exception == "processing failed with ValueError"
 
 
-def test_loading_on_first_use_does_not_count_against_a_short_deadline():
-    with ProcessPool(time.sleep, 1, deadline_s=0.05) as pool:
-        assert pool.map([0.3]) == [None]
+def test_what_the_warm_up_loads_is_in_every_worker_and_counts_against_no_deadline():
+    load = f"(__import__('time').sleep(1.2), setattr(__import__('sys'), 'loaded_by', {PID}))"
+    with ProcessPool(eval, 1, deadline_s=1, warm_up=[load], recycle_after=1) as pool:
+        first, second = (pool.map([f"__import__('sys').loaded_by, {PID}"])[0] for _ in range(2))
+    assert first[0] == second[0]
+    assert len({first[0], first[1], second[1]}) == 3
+
+
+def test_closing_the_pool_or_losing_its_server_fails_the_work_in_hand_and_blames_no_item():
+    with ThreadPoolExecutor(1) as threads, ProcessPool(eval, 1) as pool:
+        [pid] = pool.map([PID])
+        work = threads.submit(pool.map, ["sum(range(10**12))"])
+        pool.__exit__()
+    assert isinstance(work.exception(), PoolError)
+    assert not alive(pid)
+    with ProcessPool(eval, 1) as pool, pytest.raises(PoolError):
+        pool.map(["__import__('os').kill(__import__('os').getppid(), 9), sum(range(10**12))"])
 
 
 def test_a_large_item_has_more_time():
