@@ -70,17 +70,8 @@ def main():
             write_parquet(file, parquet, [Verdict, DeadLetter])
         print(f"{arguments.lines:,} verdicts of {lines.stat().st_size / arguments.lines:,.0f} bytes")
         for source, suffix in (lines, ".jsonl"), (parquet, ".parquet"), (parquet, ".jsonl"):
-            command = [
-                sys.executable,
-                "-m",
-                "tamis",
-                "redecide",
-                source,
-                "--policy",
-                policy,
-                "-o",
-                folder / f"o{suffix}",
-            ]
+            flags = "--policy", policy, "-o", folder / f"o{suffix}"
+            command = [sys.executable, "-m", "tamis", "redecide", source, *flags]
             measure(f"{source.suffix} to {suffix}", command, arguments.lines)
         measure("jq, to /dev/null", ["jq", "-c", JQ, lines], arguments.lines)
 

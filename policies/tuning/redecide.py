@@ -2,18 +2,14 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
-from itertools import count
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import msgspec
 
 from policies.kinds import REVIEW
 from policies.policy import NEEDS_MODEL, Outcome, Policy
-from policies.tuning.stored import FIELDS, Parser, StoredVerdict, check_schema, checked, encode, place
-from streams.messages import BadRecord, DeadLetter, Message, Result, Source
-
-if TYPE_CHECKING:
-    import pyarrow as pa
+from policies.tuning.stored import Parser, StoredVerdict, encode, place
+from streams.messages import BadRecord, DeadLetter, Message, Source
 
 EXAMPLES = 3
 
@@ -101,56 +97,30 @@ class Rewriter:
 
     def __init__(self, policy: Policy, only_changed: bool = False) -> None:
         self._decide = Redecider(policy)
-        self._parse = Parser(policy.questions, self._decide.tested)
+        self.tested = self._decide.tested
+        self._parse = Parser(policy.questions, self.tested)
         self.policy = policy
         self.only_changed = only_changed
         self.changes = Changes()
 
-    def lines(self, messages: Iterable[Message | DeadLetter]) -> Iterator[Result]:
+    def lines(self, messages: Iterable[Message | DeadLetter]) -> Iterator[bytes]:
         """A line that cannot be decided becomes a dead letter, whether or not only changes are wanted."""
         for message in messages:
-            if isinstance(message, DeadLetter):
-                self.changes.actions[message.action] += 1
-                yield message.result()
-                continue
             verdict = None
             try:
                 verdict, fields = self._parse(message)
-                changes = self._new_fields(verdict, message.source)
+                changes = self.new_fields(verdict, message.source)
             except BadRecord as problem:
                 self.changes.actions["error"] += 1
                 identifier = None if verdict is None or verdict.id is None else str(verdict.id)
-                yield DeadLetter(id=identifier, reasons=[str(problem)], source=message.source).result()
+                yield DeadLetter(id=identifier, reasons=[str(problem)], source=message.source).result().value + b"\n"
                 continue
-            action = changes.get("action", verdict.action)
-            if action != verdict.action or not self.only_changed:
-                value = encode(fields | changes)
-                yield Result(action, (), msgspec.json.format(value, indent=-1) if b"\n" in value else value)
+            if changes.get("action", verdict.action) != verdict.action or not self.only_changed:
+                line = encode(fields | changes)
+                yield (msgspec.json.format(line, indent=-1) if b"\n" in line else line) + b"\n"
 
-    def batches(self, batches: Iterable["pa.RecordBatch"], path: str) -> Iterator["pa.RecordBatch"]:
-        """The same for the rows of a Parquet file, whose other columns pass through untouched."""
-        numbers = count(1)
-        return (self._batch(batch, path, numbers) for batch in batches)
-
-    def _batch(self, batch: "pa.RecordBatch", path: str, numbers: Iterator[int]) -> "pa.RecordBatch":
-        from policies.tuning.columns import some_fields, with_columns
-
-        rows = some_fields(batch, FIELDS, self.policy.questions, self._decide.tested)
-        moved = []
-        for row in rows:
-            source: Source = {"path": path, "record": next(numbers)}
-            check_schema(row.get("schema"), source)
-            try:
-                verdict = checked(msgspec.convert(row, StoredVerdict), source)
-                row |= self._new_fields(verdict, source)
-            except (BadRecord, msgspec.ValidationError):
-                raise ValueError(f"{place(source)}: the row is not a verdict that Tamis wrote") from None
-            moved.append(row["action"] != verdict.action)
-        names = "action", "reasons", "margin", "unanswered", "policy"
-        batch = with_columns(batch, {name: [row.get(name) for row in rows] for name in names})
-        return batch.filter(moved) if self.only_changed else batch
-
-    def _new_fields(self, verdict: StoredVerdict, source: Source) -> dict[str, Any]:
+    def new_fields(self, verdict: StoredVerdict, source: Source) -> dict[str, Any]:
+        """None of a dead letter's fields change."""
         if verdict.action == "error":
             self.changes.actions["error"] += 1
             return {}

@@ -11,7 +11,7 @@ from tamis.settings import Settings
 class RedecideSettings(Settings):
     policy: Path | None = Field(None, description="The changed policy. Default: the built-in one of the verdicts.")
     output: Path | None = Field(None, description="Write here: .jsonl, .jsonl.gz, .jsonl.zst or .parquet.")
-    workers: int | None = Field(None, gt=0, description="Processes for a large file. Default: one a core, up to 6.")
+    workers: int | None = Field(None, gt=0, description="Processes for a large input. Default: one a core, up to 4.")
     only_changed: bool = Field(False, description="Write only the verdicts whose action changed.")
 
 

@@ -76,8 +76,8 @@ def test_a_drawn_share_goes_to_the_main_model_whose_word_stands():
 def test_a_later_policy_cannot_keep_a_settled_page():
     (verdict,), _, _ = sort(["0.99 for sale"])
     lenient = POLICY.model_copy(update={"rules": {n: rule for n, rule in POLICY.rules.items() if "junk" not in n}})
-    (result,) = Rewriter(lenient).lines([Message(json.dumps(verdict).encode(), {"path": "t", "line": 1})])
-    assert (result.action, json.loads(result.value)["reasons"][0]) == ("review", "needs_model")
+    (new,) = map(json.loads, Rewriter(lenient).lines([Message(json.dumps(verdict).encode(), {"path": "t", "line": 1})]))
+    assert (new["action"], new["reasons"][0]) == ("review", "needs_model")
 
 
 def test_a_bound_that_the_records_cannot_show_is_refused():

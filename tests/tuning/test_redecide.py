@@ -8,7 +8,6 @@ import pytest
 from policies.kinds import KINDS
 from policies.loading import builtin_path, load_policy
 from policies.pages.verdict import Verdict
-from policies.tuning.blocks import worth_sharing
 from streams.messages import DeadLetter
 from streams.parquet import write_parquet
 from tests.policies.scripted import POLICY, stored
@@ -187,10 +186,14 @@ def test_the_worst_of_several_windows_vouches_only_for_what_it_was_worst_at(tmp_
 
 @pytest.mark.filterwarnings("ignore:.*multi-threaded, use of fork")
 def test_a_file_shared_among_processes_gives_the_same_lines_and_summary(tmp_path, monkeypatch):
-    monkeypatch.setattr("policies.tuning.blocks.BLOCK_BYTES", 3000)
+    monkeypatch.setattr("policies.tuning.sharing.BATCH_BYTES", 3000)
+    monkeypatch.setattr("policies.tuning.sharing.LINES_ALONE", 3)
     odd = ["", '{"cut":1,', '"a": 1}', "[{", DEAD, "x" * 12_000]
     verdicts = [each for n in range(30) for each in (verdict(str(n), stored(injection=n / 30)), odd[n % 6])]
     alone, shared = (redecided(tmp_path, verdicts, ("0.85", "0.5"), flags=["--workers", n]) for n in (1, 2))
-    assert worth_sharing(str(tmp_path / "in.jsonl"))
     assert (shared.stdout, shared.stderr) == (alone.stdout, alone.stderr)
     assert len(lines(shared)) == 55
+    late = verdict("late", stored()) | {"asked": POLICY.digests | {"kind": "other"}}
+    result = redecided(tmp_path, [*verdicts, late], flags=["--workers", 2, "-o", tmp_path / "out.jsonl"])
+    assert (result.exit_code, list(tmp_path.glob("out*"))) == (2, [])
+    assert "in.jsonl:61: the stored answers to kind" in result.stderr
