@@ -90,8 +90,8 @@ def _check(node: Node, scope: Scope) -> Node:
             return Node("const", (), tuple([each.value for each in args]), type_)
         return Node(op, args, None, type_)
     if op == "dict":
-        if not all(key.type in (str, int, bool) for key in args[::2]):
-            raise ExpressionError("a map's keys must be strings, integers or booleans")
+        if not all(key.type in (str, int) for key in args[::2]):  # To Python, true would be the key 1.
+            raise ExpressionError("a map's keys must be strings or integers")
         return Node(op, args, None, dict)
     return _call(op, args)
 

@@ -4,7 +4,7 @@ import math
 import operator
 import posixpath
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import lru_cache
 from typing import Any, NamedTuple
 
@@ -13,6 +13,7 @@ import re2
 SAME = "the type of the first argument"
 _CACHED_CHARACTERS = 200
 _CACHED_TEXTS = 1024
+_PAST_ANY_BUDGET = 1 << 20
 _PROCESS_ROOT = re.compile(r"/proc/(?:[0-9]+|self|thread-self)(?:/task/[0-9]+)?/root")
 
 
@@ -94,6 +95,10 @@ def equal(left: Any, right: Any) -> bool:
     return left == right and (type(left) is bool) == (type(right) is bool)
 
 
+def _is_in(value: Any, items: Iterable[Any]) -> bool:
+    return value in items if type(value) is str else any(equal(value, each) for each in items)
+
+
 def _integer(value: int) -> int:
     if -0x8000_0000_0000_0000 <= value <= 0x7FFF_FFFF_FFFF_FFFF:
         return value
@@ -117,7 +122,7 @@ def item(items: tuple[Any, ...], index: int) -> Any:
 
 
 def entry(entries: dict[Any, Any], key: Any) -> Any:
-    if type(key) in (str, int, bool) and key in entries:
+    if type(key) in (str, int) and key in entries:
         return entries[key]
     raise EvaluationError("no such key")
 
@@ -161,6 +166,16 @@ def _length(*values: Any) -> int:
     return sum(len(value) for value in values if type(value) in (str, tuple)) >> 3
 
 
+def _bulk(value: Any) -> int:
+    """The steps to compare a value. Lists can share their parts, so a few steps can make one of any size."""
+    size, waiting = 0, [value]
+    while waiting and size < _PAST_ANY_BUDGET:
+        if type(value := waiting.pop()) in (str, tuple, dict):
+            size += len(value)
+            waiting += () if type(value) is str else value.values() if type(value) is dict else value
+    return size >> 3
+
+
 def _ordering(compare: Callable[[Any, Any], bool]) -> list[Overload]:
     pairs = [(int, int), (str, str), (float, float), (bool, bool), (int, float), (float, int)]
     return [Overload(pair, bool, compare) for pair in pairs]
@@ -177,8 +192,8 @@ _MATCHES = [
 FUNCTIONS: dict[str, list[Overload]] = {
     "!_": [Overload((bool,), bool, operator.not_)],
     "-_": [Overload((int,), int, lambda a: _integer(-a)), Overload((float,), float, operator.neg)],
-    "_==_": [Overload((Any, Any), bool, equal, _length)],
-    "_!=_": [Overload((Any, Any), bool, lambda a, b: not equal(a, b), _length)],
+    "_==_": [Overload((Any, Any), bool, equal, lambda a, b: _bulk(a))],
+    "_!=_": [Overload((Any, Any), bool, lambda a, b: not equal(a, b), lambda a, b: _bulk(a))],
     "_<_": _ordering(operator.lt),
     "_<=_": _ordering(operator.le),
     "_>_": _ordering(operator.gt),
@@ -190,7 +205,7 @@ FUNCTIONS: dict[str, list[Overload]] = {
     "_%_": [Overload((int, int), int, lambda a, b: a - b * _divide(a, b))],
     "_[_]": [Overload((tuple, int), Any, item), Overload((dict, Any), Any, entry)],
     "@in": [
-        Overload((Any, kind), bool, lambda a, items: any(equal(a, each) for each in items), lambda _, b: len(b))
+        Overload((Any, kind), bool, _is_in, lambda a, items: len(items) * (1 if type(a) is str else 1 + _bulk(a)))
         for kind in (tuple, dict)
     ],
     "size": _SIZE,
@@ -212,7 +227,7 @@ FUNCTIONS: dict[str, list[Overload]] = {
     ".slice": [Overload((tuple, int, int), SAME, _slice, lambda items, start, end: len(items) >> 5)],
     ".reverse": [Overload((tuple,), SAME, lambda items: items[::-1], _length)],
     ".sort": [Overload((tuple,), SAME, _sort, len)],
-    ".distinct": [Overload((tuple,), SAME, _distinct, lambda items: len(items) ** 2)],
+    ".distinct": [Overload((tuple,), SAME, _distinct, lambda items: len(items) * (len(items) + _bulk(items)))],
     ".flatten": [Overload((tuple,), tuple[Any, ...], _flatten, lambda items: len(items) + _length(*items))],
     "canonical_path": [Overload((str,), str, canonical_path, _length)],
 }

@@ -147,7 +147,7 @@ def _launcher(name: str, launcher: Launcher, words: Sequence[Word]) -> Iterator[
         elif name not in ("env", "sudo") or not ASSIGNMENT.match(text):
             break
         at += 1
-    while name == "env" and at < len(words) and ASSIGNMENT.match(words[at].text):
+    while name in ("env", "time") and at < len(words) and ASSIGNMENT.match(words[at].text):
         at += 1
     own, rest_words = words[:at], words[at : at + 1] if name == "trap" else words[at:]
     if not rest_words:

@@ -24,8 +24,8 @@ _OPEN_SUBSCRIPT = re.compile(r"(?:^\w++|\$)\[[^][]*+$")
 _LINE = re.compile(r"([^\n]*)\n?")
 _JOINED_LINE = re.compile(r"((?:[^\n\\]|\\.?)*+)\n?", re.S)
 _RESERVED = re.compile(
-    r"(?:if|then|elif|else|fi|while|until|for|select|do|done|case|esac|function|coproc(?:[ \t]+\w+(?=[ \t]+\{))?"
-    r"|time(?:[ \t]+-p)?(?![ \t]+-)|[{}!]|\[\[)(?![^ \t\n;&|()<>])"
+    r"(?:if|then|elif|else|fi|while|until|for|select|do|done|case|esac|function|coproc(?:[ \t]+\w+(?=[ \t]+[{(]))?"
+    r"|time(?:[ \t]+-p)?(?:[ \t]+--)?(?![ \t]+-)|[{}!]|\[\[)(?![^ \t\n;&|()<>])"
 )
 _CLOSERS = {"{": "}", "if": "fi", "while": "done", "until": "done", "for": "done", "select": "done"}
 
@@ -238,6 +238,8 @@ class Parser(WordReader):
             break
         if redirections and self._heredocs and any(_OPEN_SUBSCRIPT.search(word.source) for word in words):
             self.gaps.add(SYNTAX)  # In `a[1<<2]=x` and `$[1<<2]` there is a shift, and no heredoc.
+        if words and "\\\n" in words[0].source:
+            self.gaps.add(SYNTAX)  # Bash joins the lines first, which may make a keyword or an assignment.
         return simple if words or assignments or redirections else None
 
     def _redirection(self, redirections: list[Redirection]) -> bool:

@@ -171,8 +171,8 @@ class WordReader(ABC):
         if first + second in ("<(", ">("):
             self.at += 2
             parts.substitutions += self.substitution()
-        elif first == "(" and at > start and source[at - 1] in "=?*+@!" and second != ")":  # An array or a pattern.
-            self.at += 1
+        elif first == "(" and at > start and source[at - 1] in ("=" if second == ")" else "=?*+@!"):
+            self.at += 1  # An array or a pattern.
             parts.substitutions += [each for word in self.words_until(")") for each in word.substitutions]
         else:
             return None
@@ -226,6 +226,8 @@ class WordReader(ABC):
             parts.substitutions += self._braced(quoted)
         else:
             self.at += 1
+            if source.startswith("\\\n", self.at):  # Bash joins the lines first, which may make a substitution.
+                self.gaps.add(SYNTAX)
         self.depth -= 1
         parts.add(source[start : self.at])
         parts.expands |= self.at > start + 1

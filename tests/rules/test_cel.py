@@ -82,6 +82,7 @@ def test_true_expressions(text):
         ('event.command.lowerAscii() == ""', "lowerAscii is not supported"),
         ('__import__("os") == 1', "not supported"),
         ("1u == 1u", "not supported"),
+        ("{1: 1, true: 2}.size() == 2", "keys must be strings or integers"),
         ("true &&", "Syntax error"),
         ("(" * 99 + "true" + ")" * 99, "limit"),
         ("shell_commands.exists(c, HAS(c))", r"write HAS\(c, pattern\)"),
@@ -90,6 +91,18 @@ def test_true_expressions(text):
 def test_mistakes_are_refused_at_load(text, message):
     with pytest.raises(RuleError, match=message):
         rule(text)
+
+
+def test_true_is_not_the_key_1():
+    assert verdict(Engine([rule("{1: 2}[dyn(true)] == 2")]), command("ls")) is None
+
+
+@pytest.mark.parametrize("test", ["x == x", "x in [x]", "[x, x].distinct().size() == 1"])
+def test_a_list_that_shares_its_parts_spends_the_step_budget(test):
+    huge = "[event.command]" + ".map(x, [x, x, x, x, x, x, x, x])" * 12
+    assert Engine([rule(f"{huge}.exists(x, {test})")]).evaluate(command("ls")).gaps == [
+        "rule test.rule: step budget spent"
+    ]
 
 
 def test_a_macros_name_in_a_string_is_text():

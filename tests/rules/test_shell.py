@@ -35,6 +35,9 @@ a=1 b="$(bad x)"
 diff <(bad x) b
 echo a#b; bad x
 ! time -p bad x
+time -p -- a=1 bad x
+a=() bad x
+coproc name ( bad x )
 f() { bad x; }; f
 function f { bad x; }; export -f f; bash -c f
 /usr/bin/BAD.exe x
@@ -81,7 +84,8 @@ for a in x y; do bad "$a"; done
 bash(){ :; }; command bash -c 'bad x'
 """.strip().splitlines()
 RUN += [
-    "ba\\\nd x",
+    "a &&\\\nbad \\\nx",
+    "time -p --\\\n a=1 bad x",
     "a\r\nbad x\r\n",
     "echo a\r#; bad x",
     "echo \\\r\nbad x",
@@ -138,6 +142,9 @@ def test_text_is_not_a_command(source):
         ("bad x; ((" + " " * 200 + "1<<2))\na\n2", SYNTAX),
         ("bad x; echo $(cat <<E\nE)\na\nE\n)", SYNTAX),
         ("cat <<E\nE\r\ncat <<F\nE\nbad x\nF\n)", SYNTAX),
+        ("ba\\\nd x", SYNTAX),
+        ("if bad x; then\\\n a; fi", SYNTAX),
+        ('bad x "$\\\n(a)"', SYNTAX),
         ("bad x | tr a b | sh", COMPUTED),
         ("printf '%s x' a | sh; bad x", COMPUTED),
         ("source <(bad x)", COMPUTED),
