@@ -15,6 +15,7 @@ from policies.kinds import KINDS
 from policies.policy import FORMAT_VERSION, Policy
 
 BUILTIN = Path(__file__).parent / "builtin"
+MAX_BYTES = 1 << 20
 MAX_NODES = 100_000
 LABEL_FIELDS = ("label", "labels")
 _RESERVED = "error is the action of a dead letter: choose another name"
@@ -58,8 +59,12 @@ class _Document:
         self._path = path
         self._lines: dict[Key, int] = {(): 1}
         self._yaml = YAML(typ="safe", pure=True)
+        with path.open("rb") as file:
+            content = file.read(MAX_BYTES + 1)
+        if len(content) > MAX_BYTES:
+            raise self.error([((), f"a policy may take {MAX_BYTES:,} bytes at most")])
         try:
-            root = self._yaml.compose(path.read_bytes())
+            root = self._yaml.compose(content)
             if not isinstance(root, MappingNode):
                 raise self.error([((), "a policy is a mapping with the keys version, name, questions and otherwise")])
             self.data = self._read(root, ())

@@ -34,6 +34,9 @@ class Tally:
     def on_read(self, size: int) -> None:
         self.bytes_read += size
 
+    def skipped_lines(self) -> list[str]:
+        return [f"Skipped {count:,} {reason}" for reason, count in self.skipped.most_common()]
+
     @property
     def exit_status(self) -> int:
         return 1 if self.actions["error"] else 0

@@ -12,6 +12,7 @@ from rich.progress_bar import ProgressBar
 from rich.table import Table
 
 from streams.files import Tally
+from streams.writers import is_stdout
 
 
 @contextmanager
@@ -25,21 +26,21 @@ def show_progress(tally: Tally, noun: str, output: Path | None) -> Iterator[None
         line.add_row(ProgressBar(tally.bytes_total, tally.bytes_read, width=30), share, _pace(tally, noun, started))
         return line
 
-    drawn = sys.stderr.isatty() and not (output is None and sys.stdout.isatty())
+    drawn = sys.stderr.isatty() and not (is_stdout(output) and sys.stdout.isatty())
     live = Live(console=Console(stderr=True), get_renderable=bar, transient=True, redirect_stdout=False)
     try:
         with live if drawn else nullcontext():
             yield
     except KeyboardInterrupt:
-        advice = " Run the same command again to go on." if output and tally.bytes_total and tally.records else ""
+        resumable = not is_stdout(output) and tally.bytes_total and tally.records
+        advice = " Run the same command again to go on." if resumable else ""
         print(f"Interrupted after {tally.records:,} {noun}.{advice}", file=sys.stderr)
         raise
     lines = [_pace(tally, noun, started)]
     if tally.resumed:
         lines[0] += f", {tally.resumed:,} of them from an interrupted run"
     lines += [f"  {action:<15}{count:>10,}" for action, count in tally.actions.most_common()]
-    lines += [f"Skipped {count:,} {reason}" for reason, count in tally.skipped.most_common()]
-    print("\n".join(lines), file=sys.stderr)
+    print("\n".join([*lines, *tally.skipped_lines()]), file=sys.stderr)
 
 
 def _pace(tally: Tally, noun: str, started: float) -> str:

@@ -65,7 +65,7 @@ def open_output(path: Path | None, key: str | None, records: Sequence[type[BaseM
 
     A run finds the journal of an interrupted one with the same `key`. `records` give the columns of a Parquet file.
     """
-    if path is None or str(path) == "-":
+    if path is None or is_stdout(path):
         sys.stdout.flush()
         yield Output(sys.stdout.buffer)
     elif _is_stream(path):
@@ -78,9 +78,13 @@ def open_output(path: Path | None, key: str | None, records: Sequence[type[BaseM
             yield journal
 
 
+def is_stdout(path: Path | None) -> bool:
+    return path is None or str(path) in ("-", "/dev/stdout")
+
+
 def _is_stream(path: Path) -> bool:
-    """/dev/stdout may lead to a plain file, which the shell holds open and which must not be replaced."""
-    by_descriptor = str(path.absolute()).startswith(("/dev/stdout", "/dev/stderr", "/dev/fd/", "/proc/"))
+    """/dev/fd/3 may lead to a plain file, which the shell holds open and which must not be replaced."""
+    by_descriptor = str(path.absolute()).startswith(("/dev/stderr", "/dev/fd/", "/proc/"))
     return by_descriptor or (path.exists() and not path.is_file())
 
 
@@ -143,21 +147,29 @@ def _remove_abandoned(path: Path) -> None:
 
 def check_outputs(outputs: Sequence[Path | None], inputs: Iterable[AnyPath]) -> None:
     """Refuses an output that is an input, a folder, another output or unwritable. None stands for standard output."""
-    files = [path.resolve() for path in outputs if path and not path.is_char_device()]
-    if len(set(files)) < len(files):
+    if sum(map(is_stdout, outputs)) > 1:
+        raise ValueError("two outputs would both go to standard output: give one of them a file name")
+    named = [path for path in outputs if path and not is_stdout(path) and not path.is_char_device()]
+    if len({path.resolve() for path in named}) < len(named):
         raise ValueError("two outputs have the same name")
-    if folder := next((path for path in files if path.is_dir()), None):
-        raise ValueError(f"{path_text(folder)} is a folder: an output needs a file name")
-    for file in (path for path in outputs if path and str(path) != "-" and not _is_stream(path)):
-        if file.suffix.lower() in OTHER_FORMATS:
-            raise ValueError(f"Tamis does not write {file.suffix} files: results are JSON Lines, or Parquet")
-        above = next(parent for parent in file.resolve().parents if parent.exists())
-        if not (file.exists() or (above.is_dir() and os.access(above, os.W_OK))):
-            raise ValueError(f"cannot write {path_text(file)}: {path_text(above)} is not a writable folder")
-    written = {_identity(1 if path is None or str(path) == "-" else path) for path in outputs} - {None}
-    for path in inputs if written else ():
-        if _identity(0 if path == STDIN else path) in written:
-            raise ValueError(f"{path_text(path)} is both an input and an output: write the output elsewhere")
+    for path in named:
+        _check_writable(path)
+    written = {_identity(file) for file in (*named, *(1 for path in outputs if is_stdout(path)))} - {None}
+    for each in inputs if written else ():
+        if _identity(0 if each == STDIN else each) in written:
+            raise ValueError(f"{path_text(each)} is both an input and an output: write the output elsewhere")
+
+
+def _check_writable(path: Path) -> None:
+    if path.is_dir():
+        raise ValueError(f"{path_text(path)} is a folder: an output needs a file name")
+    if _is_stream(path):
+        return
+    if path.suffix.lower() in OTHER_FORMATS:
+        raise ValueError(f"Tamis does not write {path.suffix} files: results are JSON Lines, or Parquet")
+    above = next(parent for parent in path.resolve().parents if parent.exists())
+    if not (above.is_dir() and os.access(above, os.W_OK)):
+        raise ValueError(f"cannot write {path_text(path)}: {path_text(above)} is not a writable folder")
 
 
 def _identity(file: AnyPath | int) -> tuple[int, int] | None:

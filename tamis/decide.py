@@ -9,11 +9,11 @@ from model_runtime.protocol import Model, Refusal, Request, Response
 from streams import files
 from streams.lines import read_lines
 from streams.messages import DeadLetter, Message, Result, Source
-from streams.progress import show_progress
-from streams.writers import check_outputs, open_output
+from streams.writers import check_outputs
 from tamis.models import load_model
-from tamis.pages import PageFileSettings, run_identity, run_pages
+from tamis.pages import PageFileSettings, run_pages
 from tamis.requests import ApiError, parse_request
+from tamis.runs import open_run, run_key
 from tamis.settings import ModelSettings
 
 MAX_REQUEST_BYTES = 32 << 20
@@ -34,7 +34,7 @@ def run_requests(path: str, settings: ModelSettings, target: Path | None) -> fil
         Unread(line.reasons[0], line.source) if isinstance(line, DeadLetter) else line
         for line in read_lines(path, MAX_REQUEST_BYTES, tally.on_read)
     )
-    with show_progress(tally, "requests", target), open_output(target, key) as output:
+    with open_run(target, key, tally, "requests") as output:
         files.run(lines, partial(_answer, model), output, tally, batch_records=BATCH_REQUESTS)
     return tally
 
@@ -52,7 +52,7 @@ def run_records(path: str, settings: ModelSettings, target: Path | None, policy_
         raise ValueError(f"{policy_path} is for {policy.records}, which has its own command: see tamis --help")
     model, tally, key = _start([path, str(policy_path)], settings, target)
     lines = read_lines(path, MAX_RECORD_BYTES, tally.on_read)
-    with show_progress(tally, "records", target), open_output(target, key, [JsonVerdict, DeadLetter]) as output:
+    with open_run(target, key, tally, "records", [JsonVerdict, DeadLetter]) as output:
         files.run(lines, JsonHandler(policy, model), output, tally, batch_records=BATCH_REQUESTS)
     return tally
 
@@ -63,7 +63,7 @@ def _start(paths: list[str], settings: ModelSettings, target: Path | None) -> tu
     files.survey(paths, tally)  # A missing file is reported before the model loads.
     check_outputs([target], paths)
     model = load_model(settings)
-    return model, tally, files.survey(paths, tally, *run_identity(settings, model.name))
+    return model, tally, run_key(settings, paths, tally, model.name)
 
 
 def _answer(model: Model, lines: Sequence[Message | Unread]) -> list[Result]:

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import sys
+import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, contextmanager, nullcontext
-from importlib.metadata import version
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, Self
 
@@ -15,20 +15,14 @@ from streams.pages.crawlers import MAX_PAGE_BYTES, Crawler
 from tamis.settings import ModelSettings, Settings
 
 if TYPE_CHECKING:
-    from policies.pages.cascade import Cascade
     from policies.pages.sorter import PageSorter
     from policies.pages.verdict import Verdict
-    from policies.policy import Policy
     from streams.files import Tally
     from streams.inputs import AnyPath
     from streams.messages import DeadLetter
     from streams.pages.fields import PageFormat
 
     PageInput = AnyPath | Mapping[str, Any]
-
-# A run may be resumed under other values of these, since no verdict depends on them.
-_PACE_ONLY = {"output", "report", "workers", "cache_size", "batch_tokens"}
-_PACE_ONLY |= {"model_api_key", "model_concurrency", "model_timeout_s"}
 
 
 class PageFormatSettings(Settings):
@@ -77,20 +71,19 @@ class PageFileSettings(PageSettings):
     report: Path | None = Field(None, description="Write a self-contained HTML report here.")
 
 
-def run_identity(settings: Settings, *names: str) -> tuple[object, ...]:
-    """What an interrupted run must share with this one, besides its inputs, for its results to be kept."""
-    return version("tamis"), settings.model_dump(exclude=_PACE_ONLY), *names
-
-
 @contextmanager
 def open_sorter(settings: PageSettings, *, service: bool = False) -> Iterator[PageSorter]:
     """Loads the policy and the model and starts extraction. The sorter is the handler for files and for Kafka."""
     from policies.pages import load_page_policy
     from policies.pages.sorter import PageSorter
-    from tamis.models import load_model
+    from tamis.models import load_model, open_student
 
     policy = load_page_policy(settings.policy)
-    cascade = _cascade(policy, settings.first, settings) if settings.first else None
+    cascade = None
+    if settings.first:
+        from policies.pages.cascade import Cascade  # It imports scipy.
+
+        cascade = Cascade(policy, open_student(settings.first), settings.first_error, settings.first_checked)
     with PageSorter(
         policy,
         load_model(settings, service=service),
@@ -103,13 +96,6 @@ def open_sorter(settings: PageSettings, *, service: bool = False) -> Iterator[Pa
         yield sorter
 
 
-def _cascade(policy: Policy, name: str, settings: PageSettings) -> Cascade:
-    from policies.pages.cascade import Cascade
-    from tamis.models import open_student
-
-    return Cascade(policy, open_student(name), settings.first_error, settings.first_checked)
-
-
 def sort_pages(
     inputs: PageInput | Iterable[PageInput],
     output: AnyPath | None = None,
@@ -119,14 +105,17 @@ def sort_pages(
     """Does what `tamis pages` does, and returns one Verdict or DeadLetter for each page, in order.
 
     `inputs` is a file, a folder or a page as a dict, or any number of these. `settings` are the command's flags, such
-    as `model="starter"`. With `output`, the results stay on disk and are read as they are asked for.
+    as `model="starter"`. With `output`, the results stay on disk and are read as they are asked for. A warning
+    counts the files and WARC records that were skipped.
     """
     from policies.pages.verdict import Verdict
     from streams.spool import Spool
 
     results = Spool(Verdict)
     settings |= {"output": output, "report": report}
-    run_pages(inputs, PageFileSettings(**settings), observers=[results.add], quiet=True)
+    tally = run_pages(inputs, PageFileSettings(**settings), observers=[results.add], quiet=True)
+    if tally.skipped:
+        warnings.warn(". ".join(tally.skipped_lines()), stacklevel=2)
     return results if output else list(results)
 
 
@@ -144,27 +133,20 @@ def run_pages(
     from streams import files
     from streams.messages import DeadLetter
     from streams.pages.readers import item_size, list_files, read_inputs, split_inputs
-    from streams.progress import show_progress
-    from streams.writers import NOWHERE, check_outputs, open_output
+    from streams.writers import NOWHERE, check_outputs
+    from tamis.runs import open_run, run_key
 
     target = settings.output or (NOWHERE if quiet else None)
     inputs, paths = split_inputs(inputs)
-    tally = files.Tally()
+    tally, report = files.Tally(), PageReport()
     items = map(masked_if_dead, read_inputs(inputs, settings.page_format(), tally.skipped, tally.on_read))
-    read = [*paths, *filter(None, [settings.policy])]
-    check_outputs([target, *filter(None, [settings.report])], list_files(read))
-    report = PageReport()
-    if settings.report:
-        settings.report.parent.mkdir(parents=True, exist_ok=True)
-        observers = [*observers, report.add]
+    check_outputs([target, *filter(None, [settings.report])], list_files(filter(None, [*paths, settings.policy])))
+    observers = [*observers, report.add] if settings.report else observers
 
     with open_sorter(settings) as sorter:
-        identity = run_identity(
-            settings, sorter.policy.id, sorter.model.name, sorter.cascade.name if sorter.cascade else ""
-        )
-        key = files.survey(list_files(paths), tally, *identity) if inputs == paths else None
-        progress: AbstractContextManager = nullcontext() if quiet else show_progress(tally, "pages", target)
-        with progress, open_output(target, key, [Verdict, DeadLetter]) as output:
+        names = [sorter.policy.id, sorter.model.name, sorter.cascade.name if sorter.cascade else ""]
+        key = run_key(settings, list_files(paths), tally, *names) if inputs == paths else None
+        with open_run(target, key, tally, None if quiet else "pages", [Verdict, DeadLetter]) as output:
             files.run(items, sorter, output, tally, observers=observers, size=item_size)
             if settings.report:
                 report.write(settings.report)  # Before the journal goes, so that a failure here loses no work.

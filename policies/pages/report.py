@@ -72,7 +72,7 @@ class PageReport:
             "kind of masked data": self._masked,
         }
         write_report(
-            Path(path),
+            path,
             "pages.html",
             meanings=ACTIONS,
             actions=self._actions,

@@ -5,6 +5,8 @@ from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from streams.writers import open_output
+
 _TEMPLATES = Environment(
     loader=PackageLoader("policies.report"),
     autoescape=True,
@@ -19,4 +21,5 @@ _TEMPLATES.filters["zip"] = zip
 
 def write_report(path: Path, template: str, **values: Any) -> None:
     """Render a template that extends `frame.html`. The macros in `charts.html` draw `policies.report.tallies`."""
-    path.write_text(_TEMPLATES.get_template(template).render(values), "utf-8")
+    with open_output(path, None) as output:
+        output.file.write(_TEMPLATES.get_template(template).render(values).encode())

@@ -13,8 +13,10 @@ import tamis.decide
 import tamis.models
 from model_runtime.protocol import Response
 from policies.pages.verdict import Verdict
+from streams.files import Tally
 from streams.messages import DeadLetter
-from tamis.pages import PageSettings, run_identity, sort_pages
+from tamis.pages import PageFileSettings, PageSettings, run_pages, sort_pages
+from tamis.runs import run_key
 from tamis.settings import ModelSettings
 from tests.files import fake
 
@@ -131,7 +133,23 @@ def test_an_output_that_cannot_be_written_is_refused_before_the_model_loads(tmp_
 
 def test_a_gentler_pace_does_not_restart_a_run():
     gentle = PageSettings(model_concurrency=2, model_timeout_s=300, cache_size=0)
-    assert run_identity(gentle) == run_identity(PageSettings()) != run_identity(PageSettings(mode="separate"))
+    keys = [run_key(each, [], Tally()) for each in (gentle, PageSettings(), PageSettings(mode="separate"))]
+    assert keys[0] == keys[1] != keys[2]
+
+
+def test_one_call_warns_of_what_it_skips(fake_model, tmp_path):
+    (tmp_path / "notes.txt").write_text(PROSE)
+    with pytest.warns(UserWarning, match="Skipped 1 files"):
+        assert sort_pages(tmp_path, extractor="resiliparse") == []
+
+
+def test_a_report_goes_to_standard_output_only_if_the_verdicts_do_not(fake_model, tmp_path, monkeypatch, capfd):
+    monkeypatch.chdir(tmp_path)
+    sort_pages([page(0)], "out.jsonl", "-", extractor="resiliparse")
+    assert capfd.readouterr().out.startswith("<!doctype html>")
+    assert [path.name for path in tmp_path.iterdir()] == ["out.jsonl"]
+    with pytest.raises(ValueError, match="both go to standard output"):
+        run_pages([page(0)], PageFileSettings(report="-"))
 
 
 def test_a_request_that_the_model_cannot_answer_at_all_is_an_error(monkeypatch, fake_model, tmp_path):

@@ -206,3 +206,9 @@ def test_the_command_prints_a_policy_and_checks_it(tmp_path):
     assert checked.returncode == 1
     assert POLICY.id in checked.stdout
     assert checked.stderr.startswith(f"{bad}:2: version: ")
+
+
+def test_a_crawl_given_as_the_policy_is_refused_unread(tmp_path):
+    (tmp_path / "crawl.jsonl").write_text('{"html": "<p>Tea"}\n' * 60_000)
+    with pytest.raises(PolicyError, match="1,048,576 bytes at most"):
+        load_policy(tmp_path / "crawl.jsonl")
