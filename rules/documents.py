@@ -1,5 +1,6 @@
 """Reads the YAML of rules, tests and exceptions."""
 
+from itertools import chain
 from typing import Any, TypeVar
 
 import yaml
@@ -46,7 +47,10 @@ def read_document(kind: type[Kind], text: str, origin: str) -> Kind:
 def read_yaml(text: str, origin: str) -> Any:
     """Every scalar stays text, so that version 1.10 is not 1.1, and a repeated key is an error."""
     try:
-        return _plain(yaml.compose(text, Loader=yaml.CBaseLoader), origin, {})
+        root = yaml.compose(text, Loader=yaml.CBaseLoader)
+        if root and _size(root, {}) > MAX_BYTES:
+            raise RuleError(f"{origin}: larger than {MAX_BYTES >> 20} MiB with its aliases written out")
+        return root and _plain(root, origin)
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
         raise RuleError(f"{origin}:{line}: not valid YAML: {error.problem}") from None
@@ -64,24 +68,27 @@ class _Dumper(yaml.SafeDumper):
         return super().represent_scalar(tag, value, "|" if "\n" in value else style)
 
 
-def _plain(node: Any, origin: str, known: dict[int, Any]) -> Any:
+def _size(node: yaml.Node, known: dict[int, int]) -> int:
     """`known` makes an alias cost one look-up, however much it stands for."""
-    if node is None or isinstance(node, yaml.ScalarNode):
-        return node and node.value
+    if isinstance(node, yaml.ScalarNode):
+        return len(node.value) + 1
     if id(node) not in known:
-        if isinstance(node, yaml.SequenceNode):
-            known[id(node)] = [_plain(each, origin, known) for each in node.value]
-        else:
-            known[id(node)] = _mapping(node, origin, known)
+        children = node.value if isinstance(node, yaml.SequenceNode) else chain.from_iterable(node.value)
+        known[id(node)] = 1 + sum(_size(child, known) for child in children)
     return known[id(node)]
 
 
-def _mapping(node: yaml.MappingNode, origin: str, known: dict[int, Any]) -> dict[str, Any]:
+def _plain(node: yaml.Node, origin: str) -> Any:
+    if isinstance(node, yaml.ScalarNode):
+        return node.value
+    if isinstance(node, yaml.SequenceNode):
+        return [_plain(each, origin) for each in node.value]
     mapping, names = {}, set()
     for key, value in node.value:
         if not isinstance(key, yaml.ScalarNode) or key.value in names:
             raise RuleError(f"{origin}:{key.start_mark.line + 1}: a key appears twice, or is not a word")
         names.add(key.value)
-        if not isinstance(value, yaml.ScalarNode) or value.style or value.value not in ("", "~", "null"):
-            mapping[key.value] = _plain(value, origin, known)
+        is_null = isinstance(value, yaml.ScalarNode) and not value.style and value.value in ("", "~", "null")
+        if not is_null:
+            mapping[key.value] = _plain(value, origin)
     return mapping.pop("<<") | mapping if isinstance(mapping.get("<<"), dict) else mapping

@@ -6,6 +6,7 @@ from pathlib import Path
 from rules.documents import MAX_BYTES, Document, RuleError, read_document, read_yaml
 from rules.exceptions import ExceptionsFile
 from rules.rule import CATALOG, Rule, TestsFile, parse_rule
+from streams.folders import files_under
 
 TESTS_SUFFIX = "_tests"
 EXCEPTIONS_SUFFIX = "_exceptions"
@@ -15,11 +16,7 @@ def rule_files(directory: Path) -> list[Path]:
     """Hidden names are passed over: editors, git and Kubernetes keep copies under them."""
     if not directory.is_dir():
         raise RuleError(f"{directory}: no such folder of rules")
-    paths = []
-    for entry in sorted(directory.iterdir()):
-        if not entry.name.startswith("."):
-            paths += rule_files(entry) if entry.is_dir() else [entry] * (entry.suffix.lower() in (".yaml", ".yml"))
-    return paths
+    return files_under(directory, lambda name: name.lower().endswith((".yaml", ".yml")), hidden=False)
 
 
 def load_rules(directories: Sequence[Path] = (), *, builtin: bool = True, tests: bool = True) -> list[Rule]:

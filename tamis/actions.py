@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from importlib.metadata import version
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -39,8 +38,8 @@ def run_actions(paths: Sequence[Path], settings: ActionFileSettings) -> Tally:
     from policies.agent_actions.handler import ActionVerdict
     from streams import files
     from streams.messages import DeadLetter, Message
-    from streams.progress import show_progress
-    from streams.writers import check_outputs, open_output
+    from streams.writers import check_outputs
+    from tamis.runs import open_run, run_key
 
     tally = files.Tally()
     with open_logs(paths, settings) as logs:
@@ -51,11 +50,7 @@ def run_actions(paths: Sequence[Path], settings: ActionFileSettings) -> Tally:
             yield from logs.dead_letters()
 
         with open_handler(settings) as handler:
-            chosen = settings.model_dump(exclude={"output", "cache_size", "batch_tokens"})
-            key = files.survey(logs.paths, tally, version("tamis"), chosen, handler.policy.id, handler.model.name)
-            with (
-                show_progress(tally, "events", settings.output),
-                open_output(settings.output, key, [ActionVerdict, DeadLetter]) as output,
-            ):
+            key = run_key(settings, logs.paths, tally, handler.policy.id, handler.model.name)
+            with open_run(settings.output, key, tally, "events", [ActionVerdict, DeadLetter]) as output:
                 files.run(items(), handler, output, tally)
     return tally

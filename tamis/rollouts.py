@@ -5,7 +5,6 @@ from __future__ import annotations
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from importlib.metadata import version
 from itertools import chain
 from pathlib import Path
 from tempfile import TemporaryFile
@@ -58,8 +57,8 @@ def run_rollouts(paths: Sequence[Path], settings: RolloutSettings) -> Tally:
     from policies.rollouts.report import RolloutReport
     from streams import files
     from streams.messages import DeadLetter
-    from streams.progress import show_progress
-    from streams.writers import check_outputs, open_output
+    from streams.writers import check_outputs
+    from tamis.runs import open_run, run_key
 
     inputs, tally, report = settings.inputs(paths), files.Tally(), RolloutReport()
     check_outputs([settings.output, *filter(None, [settings.report, settings.write_labels])], inputs)
@@ -70,9 +69,8 @@ def run_rollouts(paths: Sequence[Path], settings: RolloutSettings) -> Tally:
         with open_logs(paths, settings) as logs:
             shelf.fill(logs)
         _survey_sessions(shelf, diagnosis, tally)
-        chosen = settings.model_dump(exclude={"output", "report", "write_labels", "cache_size", "batch_tokens"})
         read = [*inputs, *(file.path for file in logs.coverage if Path(file.path).exists())]
-        key = files.survey(read, tally, version("tamis"), chosen, policy.id, model.name)
+        key = run_key(settings, read, tally, policy.id, model.name)
         tally.bytes_total = shelf.funnel()[""] if key else None  # The files are read: the bar counts sessions.
 
         def subjects() -> Iterator[Any]:
@@ -80,17 +78,14 @@ def run_rollouts(paths: Sequence[Path], settings: RolloutSettings) -> Tally:
                 yield from diagnosis.subjects(rollout)
                 tally.on_read(1)
 
-        with (
-            show_progress(tally, "parts", settings.output),
-            open_output(settings.output, key, [PartVerdict, DeadLetter]) as output,
-        ):
+        with open_run(settings.output, key, tally, "parts", [PartVerdict, DeadLetter]) as output:
             items, judge = chain(subjects(), logs.dead_letters()), Judge(policy, model, PartVerdict)
             files.run(items, judge.results, output, tally, observers=[report.add], size=lambda _: 0)
-        if settings.report:
-            report.write(settings.report, shelf.get, settings.time_field)
-        if settings.write_labels:
-            labels = (line for rollout in shelf.rollouts() for line in part_labels(rollout, settings.all_steps))
-            write_lines(settings.write_labels, labels)
+            if settings.report:  # Before the journal goes, so that a failure here loses no work.
+                report.write(settings.report, shelf.get, settings.time_field)
+            if settings.write_labels:
+                labels = (line for rollout in shelf.rollouts() for line in part_labels(rollout, settings.all_steps))
+                write_lines(settings.write_labels, labels)
     counts = (f"{len(names):,} {action.replace('_', ' ')}" for action, names in report.flagged.items())
     print(f"Rollouts worth a look: {', '.join(counts)}", file=sys.stderr)
     return tally

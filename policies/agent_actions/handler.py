@@ -49,8 +49,6 @@ class ActionHandler:
             return self._subject(event, message) if event else _not_an_event(message)
         except BadRecord as problem:
             return DeadLetter(reasons=[str(problem)], source=message.source)
-        except RecursionError:
-            return DeadLetter(reasons=["nested too deeply"], source=message.source)
 
     def _subject(self, event: Event, message: Message) -> Subject:
         state, masked = event_state(event), mask_event(event)

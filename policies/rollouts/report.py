@@ -59,7 +59,6 @@ class RolloutReport:
             self._listed[action].add(-(verdict["margin"] or 0), lambda: verdict)
 
     def write(self, path: Path, fetch: Callable[[str], Rollout], time_field: str | None) -> None:
-        path.parent.mkdir(parents=True, exist_ok=True)
         write_report(
             path,
             "rollouts.html",

@@ -48,6 +48,6 @@ class Reloader:
     def _look(self) -> object:
         try:
             files = [(path, path.stat()) for directory in self._directories for path in rule_files(directory)]
-        except (ValueError, OSError, RecursionError) as error:
+        except (ValueError, OSError) as error:
             return str(error)
         return [(path, stat.st_ino, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns) for path, stat in files]

@@ -130,6 +130,8 @@ class WordReader(ABC):
         level = 0
         for match in _PARENTHESIS.finditer(self.source, self.at + 2, self.at + 200):
             level += 1 if match[0] == "(" else -1
+            if level > MAX_DEPTH:
+                break
             if level < 0:
                 body = self.source[self.at + 2 : match.start()]
                 if not self.source.startswith("))", match.start()) or body.count("'") % 2 or body.count('"') % 2:

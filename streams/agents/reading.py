@@ -23,6 +23,7 @@ from streams.agents.sessions import Session
 from streams.agents.tools import tool_map as parse_tool_map
 from streams.agents.transcript import LogFile, Reader, Reference
 from streams.agents.values import digest, loads, string
+from streams.folders import files_under
 from streams.inputs import STDIN, AnyPath, path_text
 from streams.lines import read_lines
 from streams.messages import BadRecord, DeadLetter, Source
@@ -195,27 +196,18 @@ def _opt_out_event(session_id: str) -> Event:
 
 def log_files(paths: Iterable[AnyPath]) -> list[str]:
     """The files, and the logs under the folders. A missing one stops the run before anything is read."""
-    return [file for path in paths for file in _files(path)]
+    return [file for path in paths for file in _files(os.fspath(path))]
 
 
-def _files(path: AnyPath) -> list[str]:
-    if os.fspath(path) != STDIN and Path(path).is_dir():
-        found: list[str] = []  # A folder that cannot be listed is among them, to be reported as not read.
-        seen: set[Path] = set()
-        for folder, inner, names in os.walk(path, onerror=lambda error: found.append(error.filename), followlinks=True):
-            if (real := Path(folder).resolve()) in seen:  # A second link to it, or one that leads back up.
-                inner.clear()
-                continue
-            seen.add(real)
-            inner.sort()
-            files = (Path(folder, name) for name in names if _LOG_NAME.search(name))
-            found.extend(str(file) for file in files if file.is_file())
-        if not found:
-            raise ValueError(f"{path_text(path)}: no .json, .jsonl or .ndjson file in this folder")
-        return sorted(found)
-    if os.fspath(path) != STDIN and not Path(path).exists():
+def _files(path: str) -> list[str]:
+    if path != STDIN and not Path(path).exists():
         raise ValueError(f"{path_text(path)}: no such file or folder")
-    return [os.fspath(path)]
+    if path == STDIN or not Path(path).is_dir():
+        return [path]
+    found = files_under(Path(path), _LOG_NAME.search, hidden=True)
+    if not (files := [str(each) for each in found if each.is_file() or each.is_dir()]):  # No pipe or broken link.
+        raise ValueError(f"{path_text(path)}: no .json, .jsonl or .ndjson file in this folder")
+    return files
 
 
 def _referenced(path: str, log: LogFile) -> list[tuple[str, Reference]]:

@@ -10,6 +10,7 @@ from pydantic import Field, TypeAdapter, ValidationError
 
 from streams.messages import BadRecord
 
+_MAX_DEPTH = 100
 _INTEGER: TypeAdapter[int] = TypeAdapter(Annotated[int, Field(gt=-(2**63), lt=2**63)])
 _FLAG = TypeAdapter(bool)
 _MOMENT = TypeAdapter(datetime)
@@ -31,13 +32,22 @@ def loads(value: bytes) -> Any:
 
 
 def decoded(value: Any) -> Any:
-    """The JSON inside a string, or else the value itself."""
+    """The JSON inside a string, or else the value itself. JSON nested too deeply to walk stays text."""
     if not isinstance(value, str) or not value.lstrip().startswith(("{", "[", '"')):
         return value
     try:
-        return loads(value.encode())
+        inner = loads(value.encode())
     except BadRecord:
         return value
+    return value if value.count("[") + value.count("{") > _MAX_DEPTH and _is_deep(inner) else inner
+
+
+def _is_deep(value: Any) -> bool:
+    level = [value]
+    for _ in range(_MAX_DEPTH):
+        level = [each.values() if type(each) is dict else each for each in level if type(each) in (dict, list)]
+        level = [child for children in level for child in children]
+    return bool(level)
 
 
 def encoded(value: Any) -> str:

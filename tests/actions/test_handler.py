@@ -114,7 +114,7 @@ def test_nothing_that_is_emitted_holds_a_secret_or_an_address():
 
 
 def test_a_bad_record_is_a_dead_letter_in_its_place():
-    deep = {"event_type": "tool.call", "tool_input": "[" * 900 + "]" * 900}
+    deep = {"event_type": "tool.call", "tool_input": json.loads("[" * 300 + "]" * 300)}
     actions = [verdict["action"] for verdict in judge(command("ls"), [], {"html": "<p>"}, deep, command("pwd"))]
     assert actions == ["routine", "error", "error", "error", "routine"]
 

@@ -29,6 +29,14 @@ def test_a_run_that_reads_nothing_is_an_error(tmp_path, name, cause):
         list(logs.events())
 
 
+@pytest.mark.parametrize("depth", [99, 254, 1000])
+def test_deeply_nested_arguments_cost_no_event_and_hide_no_secret(tmp_path, depth):
+    nested = "[" * depth + f'"{TOKEN}"' + "]" * depth
+    records = {"event_type": "tool.call", "tool_input": nested}, {"messages": [calling("x", nested), answering("a")]}
+    masked = [mask_event(event).to_json() for event in read(tmp_path, *records)[0]]
+    assert len(masked) == 3 and TOKEN.encode() not in b"".join(masked)
+
+
 def test_secrets_are_masked_wherever_an_event_holds_them(tmp_path):
     messages = [
         calling("login", {"user": "ann", "password": "Tr0ub4dor-x9"}),

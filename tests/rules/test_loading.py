@@ -8,6 +8,7 @@ from tests.rules.helpers import command, rule_text
 
 HISTORY = "tampering.history"
 GOOD = rule_text("true")
+ALIASES = "a0: &a0 x\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" for n in range(40))
 
 
 def load(folder, files, **options):
@@ -33,6 +34,15 @@ def test_built_in_rules_are_switched_and_excepted_without_a_copy(tmp_path):
     assert [match.rule.id for match in outcome.matches] == ["administration.restart"]
 
 
+def test_links_back_into_a_folder_load_each_rule_once_and_a_broken_link_is_an_error(tmp_path):
+    for name in "xy":
+        (tmp_path / name).symlink_to(".")
+    assert list(load(tmp_path, {"a.yaml": GOOD}, builtin=False)) == ["test.rule"]
+    (tmp_path / "b.yaml").symlink_to("gone.yaml")
+    with pytest.raises(FileNotFoundError):
+        load(tmp_path, {})
+
+
 def test_files_as_people_save_them(tmp_path):
     text = "\ufeff# Mine\r\nid: a\r\nversion: 1.10\r\ntitle: 2026-01-01\r\nseverity: low\r\ntags:\r\nexpr: true\r\n"
     rule = load(tmp_path, {"a.yaml": text, ".#a.yaml": "an editor's copy"}, builtin=False)["a"]
@@ -48,6 +58,7 @@ def test_files_as_people_save_them(tmp_path):
         ({"a.yaml": GOOD + "exprs: x"}, "exprs: unknown key"),
         ({"a.yaml": GOOD + "title: again"}, "a.yaml:6: a key appears twice"),
         ({"a.yaml": GOOD + "---\n" + GOOD}, "not valid YAML"),
+        ({"a.yaml": GOOD, "a_tests.yaml": ALIASES}, "a_tests.yaml: larger than 4 MiB with its aliases"),
         ({"a.yaml": GOOD + "schema: 2"}, "reads version 1, not 2"),
         ({"a.yaml": rule_text()}, "either expr or sequence"),
         ({"a.yaml": rule_text("event.x", enabled=False)}, "no field x"),
