@@ -1,6 +1,7 @@
 """A rule and its tests, in numbat's format."""
 
 import re
+from functools import lru_cache
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
@@ -21,6 +22,7 @@ _SECONDS = {"ns": 1e-9, "us": 1e-6, "µs": 1e-6, "μs": 1e-6, "ms": 1e-3, "s": 1
 _DURATION = re.compile(rf"([0-9]+(?:\.[0-9]*)?|\.[0-9]+)({'|'.join(_SECONDS)})")
 
 
+@lru_cache(512)
 def condition(expression: str) -> Node:
     """The checked tree of an expression, macros expanded."""
     try:

@@ -5,8 +5,8 @@ from functools import lru_cache
 from types import GenericAlias, NoneType
 from typing import Any, get_type_hints
 
-from rules.cel.functions import FUNCTIONS, SAME, EvaluationError, compiled_pattern
-from rules.cel.syntax import LOOPS, ExpressionError, Node, parse
+from rules.cel.functions import FUNCTIONS, SAME, EvaluationError, Overload, compiled_pattern
+from rules.cel.syntax import LOOPS, ExpressionError, Node, constant, parse
 from rules.shell.view import Argument, Assignment, Command, Redirect, Wrapper
 from streams.agents.events import Event
 
@@ -22,7 +22,6 @@ _NAMES = {Any: "dyn", str: "string", float: "double", tuple: "list", dict: "map"
 Scope = dict[str, Any]
 
 
-@lru_cache(maxsize=512)
 def checked(text: str) -> Node:
     """The typed tree of a condition. `event.x` becomes the op `event`, and a global variable an op of its name."""
     return _boolean(parse(text), {})
@@ -62,18 +61,18 @@ def _boolean(node: Node, scope: Scope) -> Node:
 def _check(node: Node, scope: Scope) -> Node:
     op, args, value, _ = node
     if op == "const":
-        return Node(op, (), value, type(value))
+        return node
     if op == "variable":
         return _variable(value, scope)
     if op in ("_&&_", "_||_"):
         parts = [_boolean(each, scope) for each in args]
         return Node(op, tuple([inner for p in parts for inner in (p.args if p.op == op else (p,))]), None, bool)
-    if op in ("field", "has", "_[_]") and args[0][::2] == ("variable", "event") and "event" not in scope:
+    if op in ("field", "has", "_[_]") and args[0].is_variable("event") and "event" not in scope:
         if op == "_[_]" and args[1].op != "const":
             raise ExpressionError("a field of event must be named literally")
         name = str(args[1].value) if op == "_[_]" else value
         type_ = _field_type("event", EVENT_FIELDS, name)
-        return Node("const", (), True, bool) if op == "has" else Node("event", (), name, type_)
+        return constant(True) if op == "has" else Node("event", (), name, type_)
     if op in LOOPS:
         return _loop(node, scope)
     if op == "_?_:_":
@@ -129,7 +128,23 @@ def _call(op: str, args: tuple[Node, ...]) -> Node:
     """The node's value is the overloads that may apply: just one, unless a type is known only at run time."""
     if op not in FUNCTIONS:
         raise ExpressionError(f"the function {op.lstrip('.')} is not supported")
-    kinds = [kind_of(each.type) for each in args]
+    overloads, result = _signature(op, *[each.type for each in args])
+    if not overloads:
+        raise ExpressionError(f"{op.strip('._@')} does not apply to {' and '.join(map(_name, args)) or 'nothing'}")
+    if op == "_+_" and result is str and args[0].op == args[1].op == "const":
+        return constant(args[0].value + args[1].value)
+    if op.endswith("matches") and args[1].op == "const":
+        try:
+            compiled_pattern(args[1].value)
+        except EvaluationError:
+            raise ExpressionError(f"invalid regular expression {args[1].value!r}") from None
+    return Node(".matches" if op == "matches" else op, args, overloads, result)
+
+
+@lru_cache(1024)
+def _signature(op: str, *types: Any) -> tuple[list[Overload], Any]:
+    """The overloads that take arguments of these types, and the type of the result."""
+    kinds = list(map(kind_of, types))
     overloads = [
         overload
         for overload in FUNCTIONS[op]
@@ -137,21 +152,12 @@ def _call(op: str, args: tuple[Node, ...]) -> Node:
         and all(want is kind or Any in (want, kind) for want, kind in zip(overload.parameters, kinds, strict=True))
     ]
     if op in ("_==_", "_!=_", "@in"):
-        compared = {kinds[0], kind_of(_element(args[1].type)) if op == "@in" else kinds[1]}
+        compared = {kinds[0], kind_of(_element(types[1])) if op == "@in" else kinds[1]}
         if len(compared) > 1 and not compared & {Any, NoneType} and compared != {int, float}:
             overloads = []
-    if not overloads:
-        raise ExpressionError(f"{op.strip('._@')} does not apply to {' and '.join(map(_name, args)) or 'nothing'}")
-    if op == "_+_" and kinds == [str, str] and args[0].op == args[1].op == "const":
-        return Node("const", (), args[0].value + args[1].value, str)
-    if op.endswith("matches") and args[1].op == "const":
-        try:
-            compiled_pattern(args[1].value)
-        except EvaluationError:
-            raise ExpressionError(f"invalid regular expression {args[1].value!r}") from None
     result = _common([overload.result for overload in overloads])
     if result is SAME:
-        result = _common([each.type for each in args]) if op == "_+_" else args[0].type
+        result = _common(list(types)) if op == "_+_" else types[0]
     elif op == "_[_]":
-        result = _element(args[0].type)
-    return Node(".matches" if op == "matches" else op, args, overloads, result)
+        result = _element(types[0])
+    return overloads, result

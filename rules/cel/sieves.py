@@ -24,7 +24,7 @@ def sieve_for(loop: Node) -> Sieve | None:
         command, spare = items.args[0].value, 0
         patterns = _needed(test, lambda word: field_of(word, variable) == "target")
     elif items.op == "lists.range":
-        size, spare = _less(items.args[0], "_-_")
+        size, spare = _split(items.args[0], "_-_")
         command = _sized(size)
         # Positions stop `spare` short of the end, so a look that far ahead is never out of range.
         patterns = _needed(test, lambda word: 0 <= _offset(word, command, variable) <= spare)
@@ -34,15 +34,13 @@ def sieve_for(loop: Node) -> Sieve | None:
             spare, whole = items.args[1].value, _sized(items.args[2]) == _owner(items.args[0])
             items = items.args[0] if whole else items
         command = _owner(items)
-        patterns = _needed(
-            test, lambda word: word[::2] == ("variable", variable) or field_of(word, variable) == "value"
-        )
+        patterns = _needed(test, lambda word: word.is_variable(variable) or field_of(word, variable) == "value")
     return Sieve(command, patterns, spare) if command and command != variable and patterns and spare >= 0 else None
 
 
 def field_of(node: Node, variable: str | None) -> str:
     """The field that a node reads from a variable, or nothing."""
-    return node.value if node.op == "field" and node.args[0][::2] == ("variable", variable) else ""
+    return node.value if node.op == "field" and node.args[0].is_variable(variable) else ""
 
 
 def as_pattern(node: Node) -> str | None:
@@ -76,7 +74,7 @@ def _sized(size: Node) -> str:
     return _owner(size.args[0]) if size.op in (".size", "size") else ""
 
 
-def _less(node: Node, op: str) -> tuple[Node, int]:
+def _split(node: Node, op: str) -> tuple[Node, int]:
     """Split `x - 1` or `x + 1` into `x` and the constant."""
     if node.op == op and node.args[1].op == "const" and node.args[1].type is int:
         return node.args[0], node.args[1].value
@@ -89,5 +87,5 @@ def _offset(word: Node, command: str, position: str) -> int:
         word = word.args[0]
     if word.op != "_[_]" or _owner(word.args[0]) != command:
         return -1
-    index, offset = _less(word.args[1], "_+_")
-    return offset if index[::2] == ("variable", position) else -1
+    index, offset = _split(word.args[1], "_+_")
+    return offset if index.is_variable(position) else -1

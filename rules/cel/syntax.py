@@ -1,12 +1,16 @@
 """Expression text to a tree, with the CEL project's own parser."""
 
+import re
 import struct
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any, NamedTuple
 
 from cel_expr_python import cel
 
 LOOPS = ("exists", "all", "exists_one", "map")
+_CONSTANT, _NAME, _SELECT, _CALL, _LIST, _STRUCT = range(3, 9)  # The fields of Expr in cel/expr/syntax.proto.
+_HEAD = re.compile(rb"\x10[\x80-\xff]*+.(.)[\x80-\xff]*+.", re.DOTALL)
+"""An Expr's id, then the tag and the length of its one other field."""
 
 
 class ExpressionError(ValueError):
@@ -24,6 +28,13 @@ class Node(NamedTuple):
     args: tuple["Node", ...] = ()
     value: Any = None
     type: Any = Any
+
+    def is_variable(self, name: str | None) -> bool:
+        return self.op == "variable" and self.value == name
+
+
+def constant(value: Any) -> Node:
+    return Node("const", (), value, type(value))
 
 
 @cache
@@ -64,23 +75,23 @@ def _fields(data: bytes) -> list[tuple[int, Any]]:
 
 
 def _expression(data: bytes) -> Node:
-    kind, body = _fields(data)[-1]
+    head = _HEAD.match(data)
+    assert head
+    kind, body = head[1][0] >> 3, data[head.end() :]
+    if kind in (_CONSTANT, _NAME):
+        return _leaf(kind, body)
     fields = _fields(body)
-    if kind == 3:
-        return Node("const", value=_constant(*fields[0]))
-    if kind == 4:
-        return Node("variable", value=fields[0][1].decode())
-    if kind == 5:
+    if kind == _SELECT:
         return Node("has" if len(fields) == 3 else "field", (_expression(fields[0][1]),), fields[1][1].decode())
-    if kind == 6:
+    if kind == _CALL:
         name = dict(fields)[2].decode()
         args = tuple([_expression(value) for number, value in fields if number != 2])
         if fields[0][0] != 1:
             return Node(name, args)
-        return Node(f"lists.{name}", args[1:]) if args[0][::2] == ("variable", "lists") else Node(f".{name}", args)
-    if kind == 7:
+        return Node(f"lists.{name}", args[1:]) if args[0].is_variable("lists") else Node(f".{name}", args)
+    if kind == _LIST:
         return Node("list", tuple([_expression(value) for _, value in fields]))
-    if kind == 8:
+    if kind == _STRUCT:
         if fields and fields[0][0] == 1:
             raise ExpressionError("message literals are not supported")
         entries = [dict(_fields(entry)) for _, entry in fields]
@@ -89,7 +100,13 @@ def _expression(data: bytes) -> Node:
     return _loop(loop[1].decode(), _expression(loop[2]), _expression(loop[6]))
 
 
-def _constant(kind: int, value: Any) -> Any:
+@lru_cache(4096)
+def _leaf(kind: int, body: bytes) -> Node:
+    [(number, value)] = _fields(body)
+    return Node("variable", value=value.decode()) if kind == _NAME else constant(_literal(number, value))
+
+
+def _literal(kind: int, value: Any) -> Any:
     match kind:
         case 1:
             return None
@@ -108,7 +125,7 @@ def _loop(variable: str, items: Node, step: Node) -> Node:
     """The parser has expanded each macro into a fold, and its step tells which macro it was."""
     if step.op in ("_||_", "_&&_"):
         return Node("exists" if step.op == "_||_" else "all", (items, step.args[1]), variable)
-    test, addition = step.args[:2] if step.op == "_?_:_" else (Node("const", value=True), step)
+    test, addition = step.args[:2] if step.op == "_?_:_" else (constant(True), step)
     added = addition.args[1]
     if added.op == "list":
         return Node("map", (items, test, added.args[0]), variable)

@@ -39,20 +39,19 @@ def check(settings: RuleSettings) -> int:
 @command("rules scan")
 def scan_files(settings: ScanFileSettings, logs: LogPaths) -> int:
     """Write a finding for each action that a rule flags, and a record for each that was not fully analysed."""
+    gc.set_threshold(100_000)  # Compiled rules are many small objects that live to the end: visiting them is wasted.
     import orjson
 
     from streams.agents.reading import log_files
-    from streams.messages import Result
     from streams.writers import check_outputs, open_output
 
     check_outputs([settings.output], log_files(logs))
-    gc.set_threshold(100_000)  # Compiled rules are many small objects that live to the end: visiting them is wasted.
     status = 0
     with open_output(settings.output, None) as output:
         for record in scan(logs, settings):
-            output.write([Result(record["record_type"], (), orjson.dumps(record))])
+            output.file.write(orjson.dumps(record) + b"\n")
+            output.file.flush()
             status |= record["record_type"] == "error"
-    gc.freeze()  # The same on the way out.
     return status
 
 
