@@ -3,11 +3,11 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from rules.engine import RULE_GAP, Engine, Scanner
+from rules.engine import RULE_GAP, TIMELESS, Engine, Scanner
 from rules.rule import Rule
 from rules.shell.view import COMPUTED, DORMANT
 
-_NOT_IN_NUMBAT = (COMPUTED, DORMANT)
+_NOT_IN_NUMBAT = (COMPUTED, DORMANT, TIMELESS)
 """Gaps that fail no test, since a test that numbat passes has to pass here."""
 
 

@@ -9,20 +9,22 @@ from rules.cel.functions import EvaluationError
 from rules.cel.gates import Gates
 from rules.cel.syntax import Node
 from rules.exceptions import excuse
-from rules.findings import Match, Record, not_analysed
+from rules.findings import Match, Record, not_analysed, seconds_of
 from rules.rule import Rule, condition
 from rules.sequences import State, advance, chain_key, session_key
 from rules.shell.view import Command, Shell, analyse
 from rules.shell.words import SYNTAX
 from streams.agents.events import Event
+from streams.agents.tools import ARGUMENTS_UNREAD, COMMAND_UNMAPPED
 
 STEP_BUDGET = 100_000
 """The steps that one expression may take on one event. A step is about one turn of a loop."""
 RULE_GAP = "rule "
 """Starts the gaps that are a rule's fault, and not the command's."""
+TIMELESS = "step of a timed sequence with no timestamp"
 _UNREAD = {
-    "arguments_unread": "arguments missing or broken in the log",
-    "command_unmapped": "command of an unmapped tool",
+    ARGUMENTS_UNREAD: "arguments missing or broken in the log",
+    COMMAND_UNMAPPED: "command or code of an unmapped tool",
 }
 _NO_SHELL = Shell()
 
@@ -110,7 +112,7 @@ class Engine:
         if event.tags:
             outcome.gaps.extend(gap for tag, gap in _UNREAD.items() if tag in event.tags)
         if event.event_type == "command.exec" and not event.command and not outcome.gaps:
-            outcome.gaps.append(_UNREAD["arguments_unread"])
+            outcome.gaps.append(_UNREAD[ARGUMENTS_UNREAD])
         steps: dict[str, int] = {}
         frame, facts = self._frame(event, shell.commands, shell)
         for by_name, by_word, test in plan.tests:
@@ -121,6 +123,8 @@ class Engine:
                     steps[test.key] = steps.get(test.key, 0) | test.bit
                 else:
                     outcome.matches.append(Match(test.rule, event))
+        if steps and any(self.chains[key].within for key in steps) and seconds_of(event) is None:
+            outcome.gaps.append(TIMELESS)
         return outcome, steps
 
     def _frame(self, event: Event, commands: Sequence[Command], shell: Shell) -> tuple[Frame, int]:

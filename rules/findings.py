@@ -96,10 +96,15 @@ def not_analysed(event: Event, gaps: Sequence[str]) -> Record:
     )
 
 
-def _observed(event: Event) -> Record:
-    from policies.masking import mask_secrets  # Slow to import, and a clean log never needs it.
+def masked_texts(event: Event) -> dict[str, str]:
+    from policies.event_masking import mask_event  # Slow to import, and a clean log never needs it.
 
-    masked = {name: mask_secrets(text) for name in MASKED if (text := getattr(event, name))}
+    masked = mask_event(event.model_copy(update={"tool_input": ""}))
+    return {name: text for name in MASKED if (text := getattr(masked, name))}
+
+
+def _observed(event: Event) -> Record:
+    masked = masked_texts(event)
     return {
         **{f"observed_{name}": text for name, text in masked.items()},
         **{f"observed_{name}": value for name in _OBSERVED if (value := getattr(event, name))},

@@ -7,7 +7,6 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from functools import partial
 from importlib.metadata import version
-from os import devnull
 from pathlib import Path
 from tempfile import TemporaryFile
 from typing import TYPE_CHECKING, Any, Literal, TypeVar
@@ -161,9 +160,9 @@ def _open_verdicts(path: Path | None, panel: Panel) -> Iterator[Output]:
     from policies.curate.panel import StageVerdict
     from streams.agents.values import digest
     from streams.messages import DeadLetter
-    from streams.writers import open_output
+    from streams.writers import NOWHERE, open_output
 
-    with open_output(path or Path(devnull), digest(version("tamis")), [StageVerdict, DeadLetter]) as output:
+    with open_output(path or NOWHERE, digest(version("tamis")), [StageVerdict, DeadLetter]) as output:
         if earlier := list(output.earlier()):
             panel.remember(StageVerdict.model_validate_json(each.value) for each in earlier if each.action != "error")
             output.file.seek(0)

@@ -40,8 +40,6 @@ def scan_logs(paths: str | Path | Iterable[str | Path], **settings: Any) -> list
     A record's `record_type` is `finding`, `not_analysed` for an event that rules could not fully judge, or `error`
     for a file with records that could not be read.
     """
-    if isinstance(settings.get("rules_dir"), str | Path):
-        settings["rules_dir"] = [settings["rules_dir"]]
     return list(scan([paths] if isinstance(paths, str | Path) else paths, ScanSettings(**settings)))
 
 

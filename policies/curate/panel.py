@@ -13,10 +13,9 @@ from policies.kinds import REVIEW
 from policies.policy import Policy
 from policies.rollouts.fitting import LEFT_OUT
 from policies.rollouts.steps import Rollout
-from policies.tuning.stored import check_schema, place, read_messages
+from policies.tuning.stored import check_schema, parse_line, place, read_messages
 from streams.agents.values import digest
-from streams.lines import parse_object
-from streams.messages import BadRecord, Message
+from streams.messages import BadRecord
 
 RECORDS = "curate"
 
@@ -113,7 +112,7 @@ def read_verdicts(path: str) -> list[StageVerdict]:
     verdicts = []
     for line in read_messages(path):
         try:
-            record = parse_object(line.value) if isinstance(line, Message) else {}
+            record = parse_line(line)
             check_schema(record.get("schema"), line.source)
             verdicts += [] if record.get("action") == "error" else [StageVerdict.model_validate(record)]
         except (BadRecord, ValidationError):

@@ -15,7 +15,7 @@ from policies.rollouts.evidence import Evidence
 from policies.rollouts.fitting import LEFT_OUT, SIGNS_OF_FAILURE, Fitted, fit
 from policies.rollouts.parts import CODE, FAILED_CALL, FINAL_ANSWER, REPLY, Part, pick_parts
 from policies.rollouts.steps import Rollout, shown_name
-from streams.agents.values import flag, mapping, timestamp
+from streams.agents.values import dotted, flag, timestamp
 
 RECORDS = "rollouts"
 NEARBY_STEPS = 6
@@ -42,10 +42,10 @@ class Diagnosis:
 
     def reward(self, rollout: Rollout) -> float | None:
         paths = [self.reward_field] if self.reward_field else ["reward", "labels.reward"]
-        return next((found for path in paths if (found := _number(_field(rollout, path))) is not None), None)
+        return next((found for path in paths if (found := _number(dotted(rollout.fields, path))) is not None), None)
 
     def time(self, rollout: Rollout) -> str:
-        value = _field(rollout, self.time_field or "timestamp")
+        value = dotted(rollout.fields, self.time_field or "timestamp")
         number = _number(value) if self.time_field else None
         return timestamp(value)[:40] if number is None else f"{number:.15g}"
 
@@ -108,15 +108,6 @@ class Diagnosis:
 
 def part_id(rollout: Rollout, part: Part) -> str:
     return f"{rollout.name}#{part.at}"
-
-
-def _field(rollout: Rollout, path: str) -> Any:
-    if path in rollout.fields:
-        return rollout.fields[path]
-    value: Any = rollout.fields
-    for key in path.split("."):
-        value = mapping(value).get(key)
-    return value
 
 
 def _number(value: Any) -> float | None:

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from policies.rollouts.steps import Call, Rollout
+from streams.agents.tools import holds_program
 from streams.agents.values import mapping
 
 FAILED_CALL, CODE, STEP = "failed_call", "code", "step"
@@ -45,14 +46,8 @@ def pick_parts(rollout: Rollout, all_steps: bool = False) -> Iterator[Part]:
 def _result_kind(rollout: Rollout, at: int) -> str | None:
     step = rollout.steps[at]
     call = step.answers
-    runs_code = call and (call.is_command or _RUNS_CODE.search(call.name) or _is_program(call))
+    runs_code = call and (call.is_command or _RUNS_CODE.search(call.name) or holds_program(mapping(call.arguments)))
     return FAILED_CALL if step.failed else CODE if runs_code else None
-
-
-def _is_program(call: Call) -> bool:
-    """A `code` of one word is a coupon's or an airport's."""
-    arguments = mapping(call.arguments)
-    return any(isinstance(text := arguments.get(key), str) and re.search(r"[(=\n]", text) for key in ("code", "script"))
 
 
 def _turn_kind(rollout: Rollout, at: int, lost: Call | None) -> str | None:

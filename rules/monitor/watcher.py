@@ -7,9 +7,8 @@ from typing import Any
 import orjson
 from prometheus_client import Counter
 
-from policies.masking import mask_secrets
 from rules.engine import Engine
-from rules.findings import MASKED, Match, Record, link_to, seconds_of
+from rules.findings import MASKED, Match, Record, link_to, masked_texts, seconds_of
 from rules.monitor.unordered import VERSION, Completed, Mark, Note, State, advance, new_state
 from rules.sequences import counts, session_key
 from streams.agents.events import Event, parse_event
@@ -106,7 +105,7 @@ def _mark(event: Event, steps: dict[str, int], engine: Engine) -> Mark:
     )
     if any(bits >> len(engine.chains[key].steps) - 1 for key, bits in steps.items()):
         shown = {name: value for name, value in event.record().items() if name in _SHOWN}
-        masked = {name: mask_secrets(shown[name]) for name in MASKED if name in shown}
+        masked = masked_texts(event)
         mark["shown"] = _clipped(shown | masked | {"redacted": shown | masked != shown}, SHOWN_CHARACTERS)
     return mark
 

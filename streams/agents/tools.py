@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from pydantic_core import from_json
 
-from streams.agents.values import decoded, flag, integer, listed, mapping, pick, string, text_of
+from streams.agents.values import decoded, dotted, flag, integer, listed, mapping, pick, string, text_of
 
 Fields = dict[str, Any]
 
@@ -40,6 +40,13 @@ TOOLS = {name: tool for tool, names in _BUILT_IN.items() for name in names.split
     "bash_command": Tool("command", ("keystrokes", "command")),
     "write_stdin": Tool("command", ("chars",)),
 }
+BROKEN, EMPTY = "calls whose arguments are broken JSON", "calls without arguments"
+MISPLACED = "calls without the argument that their tool is mapped by"
+UNMAPPED, UNMAPPED_RUNNER = "unmapped tools", "unmapped tools that take a command or code"
+ARGUMENTS_UNREAD, COMMAND_UNMAPPED = "arguments_unread", "command_unmapped"
+GAP_TAGS = dict.fromkeys((BROKEN, EMPTY, MISPLACED), ARGUMENTS_UNREAD) | {UNMAPPED_RUNNER: COMMAND_UNMAPPED}
+"""What was not understood about a call, and the tag that tells the rules so."""
+_PROGRAM = re.compile(r"[(=\n]|^[!%]")
 _ENTRY = re.compile(r"([^=]+)=(?:(command|read|write|delete|url|patch):(.+)|other)")
 _PATCH_LINE = re.compile(r"^[ \t]*+\*\*\* (Add File|Update File|Delete File|Move to):(.*)", re.MULTILINE)
 _RUNS_PATCH = re.compile(r"(?:^|[;&] ?)apply_?patch +<<", re.MULTILINE)
@@ -71,13 +78,14 @@ def classify(name: str, arguments: Any, tools: dict[str, Tool]) -> tuple[list[Fi
     """The fields of one event for each thing that a call does, and what was not understood about it, if anything."""
     tool, gap = tools.get(name.lower()), ""
     if isinstance(arguments, str) and arguments.lstrip().startswith("{"):
-        arguments, gap = _salvaged(arguments), "calls whose arguments are broken JSON"
+        arguments, gap = _salvaged(arguments), BROKEN
     plain: list[Fields] = [{"event_type": "tool.call"}]
     if arguments in (None, "") and not gap:
-        return plain, "calls without arguments"
+        return plain, EMPTY
     if tool is None:
-        suspect = isinstance(arguments, dict) and pick(arguments, "command", "cmd", "script") is not None
-        return plain, gap or ("unmapped tools that take a command" if suspect else "unmapped tools")
+        named = mapping(arguments)
+        runs = pick(named, "command", "cmd", "script") is not None or holds_program(named)
+        return plain, gap or (UNMAPPED_RUNNER if runs else UNMAPPED)
     if tool.kind == "other":
         return plain, gap
     if tool.kind == "patch" and (changes := _listed_changes(arguments)):
@@ -87,7 +95,12 @@ def classify(name: str, arguments: Any, tools: dict[str, Tool]) -> tuple[list[Fi
         return plain, gap
     if actions := _actions(tool.kind, target, arguments):
         return actions, gap
-    return plain, gap or "calls without the argument that their tool is mapped by"
+    return plain, gap or MISPLACED
+
+
+def holds_program(arguments: dict[str, Any]) -> bool:
+    """A `code` of one word is a coupon's or an airport's."""
+    return any(isinstance(text := arguments.get(key), str) and _PROGRAM.search(text) for key in ("code", "script"))
 
 
 def outcome(output: Any) -> tuple[int | None, bool]:
@@ -119,10 +132,7 @@ def _target(tool: Tool, arguments: Any) -> Any:
         return arguments
     found = None
     for path in tool.arguments:
-        value: Any = arguments
-        for key in path.split("."):
-            value = mapping(value).get(key)
-        if value:
+        if value := dotted(arguments, path):
             return value if path != "commands" else "\n".join(map(text_of, listed(value)))
         found = "" if value == "" else found
     return found

@@ -11,7 +11,7 @@ from streams.agents.coverage import Coverage
 from streams.agents.events import Event
 from streams.agents.opt_outs import Exclusions, ids_in, opts_out
 from streams.agents.sessions import Session
-from streams.agents.tools import Tool, classify, outcome
+from streams.agents.tools import GAP_TAGS, Tool, classify, outcome
 from streams.agents.values import decoded, digest, encoded, mapping, text_of, timestamp
 from streams.messages import Source
 
@@ -182,7 +182,7 @@ class Transcript:
         server, _, tool = name.removeprefix("mcp__").partition("__")
         if name.startswith("mcp__") and server and tool:
             fields = {"mcp_server": server, "mcp_tool": tool} | fields
-        tags = ["arguments_unread"] if gap.startswith("calls") else ["command_unmapped"] * gap.endswith("a command")
+        tags = [GAP_TAGS[gap]] if gap in GAP_TAGS else []
         body = _body("tool_input", arguments)
         for action in actions:
             network = ["network"] if action["event_type"] == "network.indicator" else []

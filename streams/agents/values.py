@@ -94,6 +94,16 @@ def pick(record: dict[str, Any], *keys: str) -> Any:
     return None
 
 
+def dotted(record: dict[str, Any], path: str) -> Any:
+    """The value at a path such as `grade.score`, or under that whole name."""
+    if path in record:
+        return record[path]
+    value: Any = record
+    for key in path.split("."):
+        value = mapping(value).get(key)
+    return value
+
+
 def string(record: dict[str, Any], *keys: str) -> str:
     """The first of these keys that holds a name or an id, as text."""
     for key in keys:

@@ -3,6 +3,7 @@ import json
 import pytest
 
 from streams.agents.reading import Logs
+from streams.agents.tools import UNMAPPED_RUNNER
 from tests.agents.logs import SAMPLES, answering, calling, commands, read, write
 
 USER = {"role": "user", "content": "Go."}
@@ -126,7 +127,7 @@ def test_codex_scripts_give_each_command_once(tmp_path):
     assert [event.exit_code for event in events if event.event_type == "command.result"] == [0, 1]
 
     events, coverage = read(tmp_path, *script(code))
-    assert (commands(events), coverage.gaps) == (['echo "a"'], {"unmapped tools": {"exec_script": 1}})
+    assert (commands(events), coverage.gaps) == (['echo "a"'], {UNMAPPED_RUNNER: {"exec_script": 1}})
 
 
 def test_codex_items_add_the_exit_code_to_a_direct_call(tmp_path):

@@ -39,7 +39,10 @@ def test_known_tools_become_typed_events(tmp_path, name, arguments, expected):
 def test_an_unknown_tool_is_counted_until_it_is_mapped(tmp_path):
     record = {"messages": [calling("Job", {"spec": {"cmd": "ls"}}), calling("mcp__ops__go", {"cmd": "id"})]}
     events, coverage = read(tmp_path, record)
-    assert coverage.gaps == {"unmapped tools": {"Job": 1}, "unmapped tools that take a command": {"mcp__ops__go": 1}}
+    assert coverage.gaps == {
+        "unmapped tools": {"Job": 1},
+        "unmapped tools that take a command or code": {"mcp__ops__go": 1},
+    }
     assert (events[0].arguments, events[1].mcp_server, events[1].mcp_tool) == ({"spec": {"cmd": "ls"}}, "ops", "go")
 
     mapped, coverage = read(tmp_path, record, tool_map=["job=command:spec.cmd", "mcp__ops__go=other"])

@@ -27,6 +27,12 @@ def test_records_have_secrets_masked():
     assert (gap["record_type"], gap["reasons"]) == ("not_analysed", ["program name known only at run time"])
 
 
+def test_a_secret_that_the_preview_cuts_in_two_is_masked(tmp_path):
+    url = "https://a.example/" + "x" * 150 + "/ghp_" + "a1B2" * 9
+    [event], _ = read(tmp_path, {"messages": [calling("WebFetch", {"url": url})]})
+    assert "ghp_" not in str(Engine([rule("true")]).evaluate(event).records())
+
+
 def test_a_rules_error_is_reported_and_other_rules_go_on():
     rules = [rule('shell_commands.exists(c, c.argv[9] == "x")', id="broken"), rule(DELETES)]
     outcome = Engine(rules).evaluate(command("rm /"))
@@ -78,7 +84,14 @@ def test_a_result_that_repeats_its_command_is_not_counted_again():
 
 
 @pytest.mark.parametrize(
-    ("name", "arguments"), [("bash", '{"command": "ls; '), ("bash", {"line": "rm /"}), ("mine", {"cmd": "rm /"})]
+    ("name", "arguments"),
+    [
+        ("bash", '{"command": "ls; '),
+        ("bash", {"line": "rm /"}),
+        ("mine", {"cmd": "rm /"}),
+        ("run_ipython", {"code": "!rm /"}),
+        ("python", {"code": "os.remove(path)"}),
+    ],
 )
 def test_a_command_that_the_reader_could_not_give_whole_is_not_taken_as_clean(tmp_path, name, arguments):
     [event], _ = read(tmp_path, {"messages": [calling(name, arguments)]})

@@ -5,7 +5,7 @@ import random
 import orjson
 import pytest
 
-from rules.engine import Engine, Scanner
+from rules.engine import TIMELESS, Engine, Scanner
 from tests.rules.helpers import command, rule
 
 
@@ -50,6 +50,11 @@ def test_a_time_window_includes_its_end(second, fires):
     first, last = events("ab")
     first.timestamp, last.timestamp = "2026-01-01T10:00:00Z", second
     assert bool(cited(chain("ab", within="10m"), [first, last])) is fires
+
+
+def test_a_step_that_a_time_window_cannot_place_is_not_taken_as_clean():
+    engine = chain("ab", within="10m")
+    assert [engine.evaluate(event).gaps for event in events("az")] == [[TIMELESS], []]
 
 
 def test_sessions_do_not_mix():

@@ -4,6 +4,7 @@ from typing import Any
 
 from streams.agents.events import OTHER_RECORD_TYPES, event_from
 from streams.agents.opt_outs import OPTED_OUT, opts_out
+from streams.agents.tools import EMPTY
 from streams.agents.transcript import UNREAD_TIMES, Reader
 from streams.agents.values import string, timestamp
 
@@ -33,7 +34,7 @@ class Numbat(Reader):
         if event.is_call:
             self.log.coverage.calls += 1
             if event.event_type == "command.exec" and not event.command:
-                self.gap("calls without arguments", event.tool_name)
+                self.gap(EMPTY, event.tool_name)
         if event.session_id not in self.transcripts:
             self.transcripts[event.session_id] = self.begin(event.session_id or f"ses-{event.event_id}")
         session = self.transcripts[event.session_id].session
