@@ -16,6 +16,10 @@ def peak_mib(pid: int | str) -> float:
     return int(fields["VmHWM"].split()[0]) / 1024
 
 
+def children(pid: int | str) -> list[str]:
+    return [child for task in Path(f"/proc/{pid}/task").glob("*/children") for child in task.read_text().split()]
+
+
 def measure(inputs: list[str], flags: list[str]) -> tuple[float, float]:
     """The peaks of the main process and of its largest extraction process."""
     main = child = 0.0
@@ -25,12 +29,9 @@ def measure(inputs: list[str], flags: list[str]) -> tuple[float, float]:
         while run.poll() is None:
             with suppress(OSError, KeyError):  # A process may end between two reads.
                 main = peak_mib(run.pid)
-                for children in Path(f"/proc/{run.pid}/task").glob("*/children"):
-                    # Until its exec, a child shows its parent's memory.
-                    started = (
-                        p for p in children.read_text().split() if "-P" in Path(f"/proc/{p}/cmdline").read_text()
-                    )
-                    child = max([child, *map(peak_mib, started)])
+                # The workers are forks of one server, which is the command's child.
+                workers = (worker for server in children(run.pid) for worker in children(server))
+                child = max([child, *map(peak_mib, workers)])
             time.sleep(0.1)
     if run.returncode > 1:
         sys.exit(run.returncode)

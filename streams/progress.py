@@ -45,4 +45,5 @@ def show_progress(tally: Tally, noun: str, output: Path | None) -> Iterator[None
 
 def _pace(tally: Tally, noun: str, started: float) -> str:
     elapsed = time.monotonic() - started
+    noun = noun.removesuffix("s") if tally.records == 1 else noun
     return f"{tally.records:,} {noun} in {elapsed:,.1f} s"

@@ -154,7 +154,7 @@ def check_outputs(outputs: Sequence[Path | None], inputs: Iterable[AnyPath]) -> 
         raise ValueError("two outputs have the same name")
     for path in named:
         _check_writable(path)
-    written = {_identity(file) for file in (*named, *(1 for path in outputs if is_stdout(path)))} - {None}
+    written = {_identity(path if path and not is_stdout(path) else 1) for path in outputs} - {None}
     for each in inputs if written else ():
         if _identity(0 if each == STDIN else each) in written:
             raise ValueError(f"{path_text(each)} is both an input and an output: write the output elsewhere")

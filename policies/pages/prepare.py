@@ -17,7 +17,7 @@ from streams.pages.records import Fetched, Page
 TRUNCATED = "truncated"
 MANY_TAGS = 100_000
 """Past this Resiliparse reads the page: trafilatura's time grows with the square of the paragraphs."""
-WARM_UP = Fetched(Page(html="<html><body><p>A page with enough text to load the language model."), {})
+WARM_UP: Message | Fetched = Fetched(Page(html="<html><body><p>Enough text to load the language model."), {})
 
 
 class Prepared(NamedTuple):

@@ -127,9 +127,8 @@ def _is_international(digits: str, written: str) -> bool:
 def _is_national(digits: str, written: str) -> bool:
     if not 9 <= len(digits) <= 12 or not _TRUNK.match(digits) or _LONE_DIGIT.search(written):
         return False
-    if written.strip(
-        "("
-    ).isdigit():  # Unbroken, only the mobile numbers of Britain and Germany stand out from identifiers.
+    # Unbroken, only the mobile numbers of Britain and Germany stand out from identifiers.
+    if written.strip("(").isdigit():
         return digits.startswith(("07", "015", "016", "017")) and len(digits) >= 11
     return bool(_plan(*_TRUNK_ZERO).fullmatch(digits[1:]))
 

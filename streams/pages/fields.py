@@ -116,16 +116,14 @@ def _parse(message: Message, page_format: PageFormat) -> Page:
     if (size := len(message.value)) > page_format.max_record_bytes:
         raise BadRecord(f"the record is {size:,} bytes, over the limit of {page_format.max_record_bytes:,}")
     record = parse_object(message.value)
-    if SUBMITTED not in record:
-        return _map(record, page_format)
-    if record[SUBMITTED] != 1:
+    if record.get(SUBMITTED, 1) != 1:
         raise BadRecord("the page was submitted by a newer Tamis: upgrade this one")
-    if "error" in record:
+    if SUBMITTED in record and "error" in record:
         raise BadRecord(_whole(str(record["error"])[:300]))
     try:
-        return Page.model_validate(record)
+        return Page.model_validate(record) if SUBMITTED in record else _map(record, page_format)
     except ValidationError as error:
-        raise BadRecord(f"the field {error.errors()[0]['loc'][0]} has the wrong type") from None
+        raise BadRecord(f"the field {error.errors()[0]['loc'][0]} has the wrong type or is too deep") from None
 
 
 def _map(record: dict[str, Any], page_format: PageFormat) -> Page:
@@ -134,30 +132,13 @@ def _map(record: dict[str, Any], page_format: PageFormat) -> Page:
     headers = _headers(next(filter(None, map(partial(_lookup, record, missing=None), mapping["headers"])), None))
     url = _string(found["url"], "url")
     content_type = _string(headers.get("content-type") or found["content_type"], "content_type")
-    html, encoded, text = (_string(found[name], name) for name in _BODIES)
-    if text and not (html or encoded) and _DOCUMENT.match(text):  # As `requests` names a body.
-        html = text
-    if page_format.base64 and html:
-        html, encoded = None, html
-    if encoded and not html:
-        charset = found["encoding"] and "charset" not in (content_type or "").lower()
-        html = decode_html(_unbase64(encoded), f"text/html; charset={found['encoding']}" if charset else content_type)
-    elif html and len(html) >= 16 and _BASE64.fullmatch(html):
-        raise BadRecord("the body is base64, not HTML: pass --base64")
-    elif html and html.startswith(("b'", 'b"')) and html.endswith(html[1]):
-        raise BadRecord("the body is a Python bytes literal: have the crawler decode it, or store it in base64")
+    html, text = _body(found, content_type, page_format.base64)
     status = _status(found["status"])
     if status in _REDIRECTS and record.get("redirected_url") not in (None, "", record.get("url")):
         status = None  # The redirect was followed, and the body is its target's.
     failed = _flag(found["success"]) is False or (status is not None and status < 100)
     if not (html or text):
-        declared = any(_lookup(record, path) is not _ABSENT for name in _BODIES for path in mapping[name])
-        elsewhere = any(
-            value and (key in ("body", "content", "raw_content") or (type(value) is str and value.lstrip()[:1] == "<"))
-            for key, value in record.items()
-        )
-        if elsewhere or not (declared or failed or (status or 200) != 200):
-            raise BadRecord(_UNMAPPED)
+        _check_bodiless(record, mapping, failed or (status or 200) != 200)
     elif not failed:
         _check_body(record, page_format, html, content_type, status)
     producer = {path: value for path in mapping["producer"] if (value := _first(record, (path,))) is not None}
@@ -173,6 +154,34 @@ def _map(record: dict[str, Any], page_format: PageFormat) -> Page:
         fetch_failed=failed,
         producer=json.loads(_whole(json.dumps(producer, ensure_ascii=False))),
     )
+
+
+def _body(found: dict[str, Any], content_type: str | None, in_base64: bool) -> tuple[str | None, str | None]:
+    """The HTML, decoded, and the plain text."""
+    html, encoded, text = (_string(found[name], name) for name in _BODIES)
+    if text and not (html or encoded) and _DOCUMENT.match(text):  # As `requests` names a body.
+        html = text
+    if in_base64 and html:
+        html, encoded = None, html
+    if encoded and not html:
+        charset = found["encoding"] and "charset" not in (content_type or "").lower()
+        html = decode_html(_unbase64(encoded), f"text/html; charset={found['encoding']}" if charset else content_type)
+    elif html and len(html) >= 16 and _BASE64.fullmatch(html):
+        raise BadRecord("the body is base64, not HTML: pass --base64")
+    elif html and html.startswith(("b'", 'b"')) and html.endswith(html[1]):
+        raise BadRecord("the body is a Python bytes literal: have the crawler decode it, or store it in base64")
+    return html, text
+
+
+def _check_bodiless(record: dict[str, Any], mapping: Mapping, expected: bool) -> None:
+    """Tells a fetch that brought no body from a body that the mapping missed."""
+    declared = any(_lookup(record, path) is not _ABSENT for name in _BODIES for path in mapping[name])
+    elsewhere = any(
+        value and (key in ("body", "content", "raw_content") or (type(value) is str and value.lstrip()[:1] == "<"))
+        for key, value in record.items()
+    )
+    if elsewhere or not (declared or expected):
+        raise BadRecord(_UNMAPPED)
 
 
 def _check_body(

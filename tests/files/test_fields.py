@@ -125,6 +125,7 @@ def test_pages_without_html():
         ({"html": "<html><head></head><body><p>%PDF-1.4 1 0 obj"}, {}, "PDF"),
         ({"html_base64": base64.b64encode(random.Random(0).randbytes(3000)).decode()}, {}, "binary"),
         ({"html": "é" * 51}, {"max_page_bytes": 100}, "size limit of 100"),
+        ({"html": HTML, "spider": json.loads("[" * 400 + "]" * 400)}, {}, "producer .* too deep"),
         ({"tamis_page": 2, "html": HTML}, {}, "newer Tamis"),
     ],
 )
