@@ -10,11 +10,13 @@ import statistics
 import tempfile
 import time
 from collections import Counter
-from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+from concurrent.futures import ProcessPoolExecutor
 from itertools import cycle, islice
 from pathlib import Path
 
 import aiohttp
+
+from benchmarks.gpu import workload
 
 
 def call(url, bodies, clients):
@@ -36,19 +38,10 @@ def call(url, bodies, clients):
     return asyncio.run(all_clients())
 
 
-def in_process(model, requests, batch=64):
-    """Two calls in flight, as a worker keeps them."""
-    start = time.perf_counter()
-    with ThreadPoolExecutor(2) as pool:
-        replies = list(pool.map(model.decide, [requests[at : at + batch] for at in range(0, len(requests), batch)]))
-    return time.perf_counter() - start, sum(reply.usage.input_tokens for each in replies for reply in each)
-
-
 def load(name, scratch):
     """The model, with no cache, and its workloads. The imports are here so that the clients load no torch."""
     import torch
 
-    from benchmarks.gpu import workload
     from model_runtime.decider.load import load_decider
     from model_runtime.protocol import Request
     from policies.pages import load_page_policy
@@ -78,20 +71,23 @@ def load(name, scratch):
 
 def measure(model, sample, served, options):
     """One row. `served(bodies, clients)` calls the server from the other process."""
-    in_process(model, sample[:8])
-    seconds, tokens = in_process(model, sample)
+    workload.throughput(model, sample[:8])
+    tokens, seconds = workload.throughput(model, sample)
     count = max(2 * options.clients, int(len(sample) * options.seconds / seconds))
     requests = list(islice(cycle(sample), count))
     bodies = [request.model_dump_json().encode() for request in requests]
-    runs = {"local": lambda: in_process(model, requests), "served": lambda: served(bodies, options.clients)}
+    runs = {
+        "local": lambda: workload.throughput(model, requests)[1],
+        "served": lambda: served(bodies, options.clients)[0],
+    }
     wall, cpu = Counter(), Counter()
     served(bodies[:1], 1)
     for name, run in [*runs.items()] * options.rounds:
         start = time.process_time()
-        wall[name] += run()[0] / count / options.rounds
+        wall[name] += run() / count / options.rounds
         cpu[name] += (time.process_time() - start) / count / options.rounds
-    alone = [in_process(model, [request]) for request in sample[:15]]
-    latencies = statistics.median(seconds for seconds, _ in alone), served(bodies[:15], 1)[1]
+    alone = [workload.throughput(model, [request]) for request in sample[:15]]
+    latencies = statistics.median(seconds for _, seconds in alone), served(bodies[:15], 1)[1]
     return [
         f"{tokens / len(sample):,.0f}",
         f"{1 / wall['local']:,.1f}, {1 / wall['served']:,.1f}",

@@ -16,7 +16,7 @@ from policies.agent_actions.state import event_state
 from policies.distill.card import Prediction, judge
 from policies.distill.fit import fit_head
 from policies.distill.records import Record, Viewed
-from policies.distill.teach import _rows
+from policies.distill.teach import to_rows
 from streams.agents.events import Event
 from streams.agents.reading import Logs
 
@@ -38,7 +38,7 @@ def record(event, label, group):
 
 def trial(title, records, weights, encoder):
     reader = Reader.learn([each.viewed.views["record"] for each in records], (), (), whole=True)
-    rows, origins = _rows("label", records, reader, encoder)
+    rows, origins = to_rows("label", records, reader, encoder)
     held_out = fit_head(rows, 0)[1]
     print(title)
     print("  " + judge("label", [Prediction(*origin, p) for origin, p in zip(origins, held_out, strict=True)]).row)

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple, TypeVar
 import openai
 from pydantic import BaseModel, ValidationError
 
+from model_runtime.hosted.targets import direct
 from model_runtime.protocol import ModelError
 
 Message = dict[str, str]
@@ -30,7 +31,12 @@ class Chat:
         # The SDK would otherwise send the OPENAI_* variables' credentials to whatever endpoint this is.
         withheld: Any = {"OpenAI-Organization": openai.omit, "OpenAI-Project": openai.omit}
         self._client = openai.OpenAI(
-            base_url=url, api_key=api_key or "none", timeout=timeout_s, max_retries=retries, default_headers=withheld
+            base_url=url,
+            api_key=api_key or "none",
+            timeout=timeout_s,
+            max_retries=retries,
+            default_headers=withheld,
+            http_client=openai.DefaultHttpxClient(**direct(url)),
         )
 
     def turn(self, messages: Sequence[Mapping[str, Any]], **options: Any) -> Turn:

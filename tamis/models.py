@@ -26,17 +26,14 @@ def load(model: str | None = None, **settings: Any) -> Model:
 
 
 def load_model(settings: ModelSettings, *, service: bool = False) -> Model:
-    model = open_model(choose_model(settings, service=service), settings)
+    model = open_model(choose_model(settings, service=service), settings, service=service)
     return Cached(model, settings.cache_size) if settings.cache_size else model
 
 
 def choose_model(settings: ModelSettings, *, service: bool = False) -> str:
     """A `service` never falls back to the starter or a CPU: a lost driver must not quietly downgrade an index."""
-    if service and settings.model in (None, *ALIASES) and settings.device != "cpu" and not _gpu_bytes(settings.device):
-        raise ModelError(
-            "no CUDA GPU from Ampere on is available for Decider: fix the driver, or choose --model starter, "
-            "a hosted model or --device cpu"
-        )
+    if service and settings.model in (None, *ALIASES):
+        _require_gpu(settings)  # Before the download.
     if settings.model or service:
         return settings.model or "flash"
     if _gpu_bytes(settings.device) >= FLASH_BYTES:
@@ -46,7 +43,7 @@ def choose_model(settings: ModelSettings, *, service: bool = False) -> str:
     return "starter"
 
 
-def open_model(name: str, settings: ModelSettings, *, check: bool = True) -> Model:
+def open_model(name: str, settings: ModelSettings, *, check: bool = True, service: bool = False) -> Model:
     """`check` compares Decider's fast path with its plain one before the first request."""
     if is_hosted(name):
         from policies.outbound import MaskSecrets
@@ -60,6 +57,8 @@ def open_model(name: str, settings: ModelSettings, *, check: bool = True) -> Mod
     folder, hub_name = _find(name)
     if is_student(folder):
         return Student(folder)
+    if service:
+        _require_gpu(settings)
 
     from model_runtime.decider.checkpoint import Checkpoint
     from model_runtime.decider.load import load_decider
@@ -96,6 +95,14 @@ def _find(name: str) -> tuple[Path, str | None]:
     from model_runtime.student.model import STARTER
 
     return (STARTER, None) if name == "starter" else find_model(name)
+
+
+def _require_gpu(settings: ModelSettings) -> None:
+    if settings.device != "cpu" and not _gpu_bytes(settings.device):
+        raise ModelError(
+            "no CUDA GPU from Ampere on is available for Decider: fix the driver, or choose --model starter, "
+            "a hosted model or --device cpu"
+        )
 
 
 def _gpu_bytes(device: str | None) -> int:

@@ -42,7 +42,7 @@ class SiteSettings(NamedSettings):
     def _safe(self) -> Self:
         from ipaddress import ip_address
 
-        from tamis.server.gate import is_loopback
+        from model_runtime.hosted.targets import is_loopback
 
         if url := self.public_url:
             if url.path != "/" or url.query or url.username:

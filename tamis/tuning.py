@@ -12,6 +12,7 @@ from model_runtime.protocol import Model
 from policies.json.records import MAX_RECORD_BYTES, JsonHandler
 from policies.labels import BadLabel, LabelBook
 from policies.loading import builtin_path, load_policy
+from policies.pages.cascade import Cascade
 from policies.pages.sorter import PageSorter
 from policies.policy import Policy
 from policies.tuning.aims import Aim, Costs, find_knob
@@ -28,7 +29,7 @@ from streams.lines import read_lines
 from streams.messages import BadRecord, DeadLetter, Message
 from streams.pages.readers import item_size, list_files, read_pages
 from streams.writers import check_outputs, open_output
-from tamis.models import load_model
+from tamis.models import load_model, open_student
 from tamis.tuning_settings import CalibrateSettings, EvalSettings, ScoringSettings
 
 PEEKED_LINES = 20
@@ -128,6 +129,9 @@ def _new_verdicts(
     if seen := read & set(book.fields.values()):
         raise ValueError(f"--label-field: the model reads {min(seen)} as a part of the page, so it cannot hold a label")
     options = settings.model_dump(include={"extractor", "workers", "deadline_s"})
+    if settings.first:
+        student = open_student(settings.first)
+        options["cascade"] = Cascade(book.policy, student, settings.first_error, settings.first_checked)
     skipped: Counter[str] = Counter()
     with PageSorter(book.policy, model, page_format=page_format, **options) as sorter:
         yield from verdicts(read_pages(inputs, page_format, skipped), sorter)

@@ -11,13 +11,13 @@ import tempfile
 import time
 import zlib
 from collections import Counter
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
 
 import torch
 
 from benchmarks.gpu import workload
+from benchmarks.gpu.workload import throughput
 from model_runtime.decider.drift import drift, plain_twin
 from model_runtime.decider.load import load_decider
 from model_runtime.known_answers import sample_requests
@@ -39,14 +39,6 @@ CUDA = torch.cuda.is_available()
 
 def row(name, value, note=""):
     print(f"| {name} | {value} | {note} |", flush=True)
-
-
-def throughput(model, requests):
-    """Tokens and seconds, from requests to responses, with two calls in flight as the pipeline keeps them."""
-    start = time.perf_counter()
-    with ThreadPoolExecutor(2) as threads:
-        replies = list(threads.map(model.decide, [requests[at : at + 64] for at in range(0, len(requests), 64)]))
-    return sum(reply.usage.input_tokens for each in replies for reply in each), time.perf_counter() - start
 
 
 def latency(model, request):

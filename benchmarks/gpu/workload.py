@@ -3,7 +3,9 @@
 import json
 import math
 import random
+import time
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 from statistics import NormalDist
 
 from model_runtime.protocol import Request
@@ -40,6 +42,14 @@ def page_requests(path, policy):
         for page in prepared
         if page.states
     ]
+
+
+def throughput(model, requests):
+    """Tokens and seconds, from requests to responses, with two calls of 64 in flight as the pipeline keeps them."""
+    start = time.perf_counter()
+    with ThreadPoolExecutor(2) as threads:
+        replies = list(threads.map(model.decide, [requests[at : at + 64] for at in range(0, len(requests), 64)]))
+    return sum(reply.usage.input_tokens for each in replies for reply in each), time.perf_counter() - start
 
 
 def flat(pages):

@@ -10,7 +10,7 @@ from typing import Any
 
 import httpx2
 
-from model_runtime.hosted.targets import Target
+from model_runtime.hosted.targets import Target, direct
 from model_runtime.protocol import ModelError, Refusal
 
 ATTEMPTS = 6
@@ -64,9 +64,7 @@ class Endpoint:
             headers={"Content-Type": "application/json", "Accept": "application/json"} | authorization,
             timeout=httpx2.Timeout(timeout_s, connect=min(timeout_s, 10)),
             limits=httpx2.Limits(max_connections=None, max_keepalive_connections=concurrency),
-            follow_redirects=False,
-            # A proxy from the environment would take a local server's requests off the machine.
-            trust_env=httpx2.URL(target.url).host not in ("localhost", "127.0.0.1", "::1"),
+            **direct(target.url),
         )
 
     def get(self, url: str) -> dict[str, Any]:
@@ -91,12 +89,9 @@ class Endpoint:
             try:
                 response, content = self._send("POST", url, payload)
             except httpx2.HTTPError as error:
-                status, asked = 0, 0.0
-                problem = (
-                    f"{type(error).__name__}: {error}"
-                    if isinstance(error, httpx2.ConnectError)
-                    else type(error).__name__
-                )
+                status, asked, problem = 0, 0.0, type(error).__name__
+                if isinstance(error, httpx2.ConnectError):
+                    problem += f": {error}"
             else:
                 if (outcome := self._settle(response.status_code, content)) is not None:
                     return outcome

@@ -1,9 +1,13 @@
 """What a hosted model's name stands for: an address, a key and the documented limits."""
 
+import ipaddress
 import math
 import os
 import re
+from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import lru_cache
+from typing import Any
 from urllib.parse import urlsplit
 
 from model_runtime.protocol import MAX_OPTIONS, ModelError
@@ -29,6 +33,18 @@ class Target:
 def is_hosted(name: str) -> bool:
     scheme, colon, _ = name.lower().partition(":")
     return bool(colon) and scheme in (*PROVIDERS, "http", "https")
+
+
+@lru_cache(16)
+def is_loopback(host: str) -> bool:
+    with suppress(ValueError):
+        return ipaddress.ip_address(host).is_loopback
+    return host.lower() == "localhost"
+
+
+def direct(url: str) -> dict[str, Any]:
+    """An HTTP client's options, so that records reach only this URL. A proxy would take local ones off the machine."""
+    return {"follow_redirects": False, "trust_env": not is_loopback(urlsplit(url).hostname or "")}
 
 
 def parse_target(name: str, api_key: str | None) -> Target:

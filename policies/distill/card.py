@@ -10,9 +10,9 @@ from sklearn.tree import DecisionTreeClassifier
 
 from model_runtime.answers import answer
 from policies.distill.records import Record
-from policies.kinds import KINDS
 from policies.pages.cascade import HeldOut, try_out
 from policies.policy import Policy
+from policies.tuning.intervals import proportion
 
 SIGNIFICANCE = 0.01
 MIN_LANGUAGE_RECORDS = 20
@@ -30,12 +30,10 @@ class Judgement(NamedTuple):
 
 
 def share(flags: Sequence[bool] | np.ndarray) -> str:
-    """With its 95% Wilson interval."""
-    hits, total = int(np.sum(flags)), len(flags)
-    if not total:
+    estimate = proportion(flags, np.arange(len(flags)))
+    if not estimate:
         return "none"
-    low, high = binomtest(hits, total).proportion_ci(method="wilson")
-    return f"{hits / total:.1%} ({hits}/{total}; {low:.1%} to {high:.1%})"
+    return f"{estimate.value:.1%} ({np.sum(flags)}/{estimate.n}; {estimate.low:.1%} to {estimate.high:.1%})"
 
 
 def judge(name: str, predictions: Sequence[Prediction]) -> Judgement:
@@ -61,7 +59,7 @@ def judge(name: str, predictions: Sequence[Prediction]) -> Judgement:
 
 def outcomes(policy: Policy, predicted: Mapping[str, Sequence[Prediction]]) -> list[str]:
     """A table of how often the policy stops a record on the student's answers, against what it does on the targets."""
-    passing = policy.clean_action, KINDS[policy.records].unchecked
+    passing = policy.clean_action, policy.kind.unchecked
     in_rules = {test.question for rule in policy.rules.values() for test in rule.when}
     tested = [name for name in predicted if name in in_rules]
     if not tested:

@@ -43,7 +43,7 @@ def teach(policy: Policy, records: Sequence[Record], encoder: Encoder, folder: P
             table.append(f"| `{name}` | no: {lack if groups else 'no labels'} | | | {len(set(groups))} |")
             continue
         reader = _reader(policy, records, safety)
-        rows, origins = _rows(name, labelled, reader, encoder)
+        rows, origins = to_rows(name, labelled, reader, encoder)
         head, held_out = fit_head(rows, balance)
         real = [origin for origin in origins if origin[0].real]
         predictions = [Prediction(*origin, each) for origin, each in zip(real, held_out, strict=True)]
@@ -79,7 +79,7 @@ def _reader(policy: Policy, records: Sequence[Record], safety: bool) -> Reader:
     return Reader.learn(states, subject.ignored + subject.safety_only, subject.shape_only, whole=False)
 
 
-def _rows(
+def to_rows(
     name: str, records: Sequence[Record], reader: Reader, encoder: Encoder
 ) -> tuple[Rows, list[tuple[Record, str]]]:
     rows, origins = [], []

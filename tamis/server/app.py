@@ -10,10 +10,13 @@ from typing import TypeVar
 
 import orjson
 import structlog
-from fastapi import FastAPI, Request, Response
 from prometheus_client import CONTENT_TYPE_LATEST, Histogram, generate_latest
+from starlette.applications import Starlette
 from starlette.exceptions import HTTPException
-from starlette.requests import ClientDisconnect
+from starlette.middleware import Middleware
+from starlette.requests import ClientDisconnect, Request
+from starlette.responses import Response
+from starlette.routing import Route
 
 from model_runtime import protocol
 from model_runtime.batcher import OUTAGES, Batcher, Blamed
@@ -44,7 +47,7 @@ log = structlog.get_logger(__name__)
 
 
 @contextmanager
-def open_app(settings: ServerSettings, sorter: PageSorter) -> Iterator[FastAPI]:
+def open_app(settings: ServerSettings, sorter: PageSorter) -> Iterator[Starlette]:
     """Both kinds of request go to the sorter's model. Raises ModelError if it cannot answer a good one."""
     lanes = 8 if is_hosted(settings.model or "") else 2  # A distant model has room for more than one device has.
     decide, sort = _counted("decisions", sorter.model.decide), _counted("pages", sorter)
@@ -58,7 +61,7 @@ def open_app(settings: ServerSettings, sorter: PageSorter) -> Iterator[FastAPI]:
         yield _app(settings, sorter.model, decisions, pages)
 
 
-def _app(settings: ServerSettings, model: protocol.Model, decisions: Batcher, pages: Batcher) -> FastAPI:
+def _app(settings: ServerSettings, model: protocol.Model, decisions: Batcher, pages: Batcher) -> Starlette:
     bodies = Bodies(settings.max_body_bytes, settings.queue_requests, settings.queue_bytes)
     listing = _listing(model.name)
     parse = partial(checked_request, max_questions=settings.max_questions)
@@ -96,20 +99,12 @@ def _app(settings: ServerSettings, model: protocol.Model, decisions: Batcher, pa
         state = "failed" if decisions.failure or pages.failure else "stalled" if stalled else "ok"
         return Response(f"{state}\n", 200 if state == "ok" else 503, media_type="text/plain")
 
-    app = FastAPI(
-        openapi_url=None,
-        redirect_slashes=False,
-        exception_handlers={HTTPException: _no_route},
-        telemetry={"tracing": False, "metrics": False, "logs": False},
-    )
-    app.add_middleware(Gate, key=settings.api_key.get_secret_value() if settings.api_key else None)
-    # Plain routes: with nothing to inject, FastAPI's own would only add to the cost of each request.
-    for name, endpoint in {"decisions": decide, "systemone": decide, "pages": sort, "answerable": answerable}.items():
-        app.add_route(f"/v1/{name}", endpoint, ["POST"])
-    app.add_route("/v1/models", models)
-    app.add_route("/metrics", metrics)
-    for path in OPEN_PATHS:
-        app.add_route(path, health)
+    posted = {"decisions": decide, "systemone": decide, "pages": sort, "answerable": answerable}
+    routes = [Route(f"/v1/{name}", endpoint, methods=["POST"]) for name, endpoint in posted.items()]
+    routes += [Route("/v1/models", models), Route("/metrics", metrics), *(Route(path, health) for path in OPEN_PATHS)]
+    key = settings.api_key.get_secret_value() if settings.api_key else None
+    app = Starlette(routes=routes, middleware=[Middleware(Gate, key)], exception_handlers={HTTPException: _no_route})
+    app.router.redirect_slashes = False
     return app
 
 
@@ -135,7 +130,8 @@ async def _outcome(request: Request, batcher: Batcher[Item, Outcome], item: Item
         left.cancel()
 
 
-async def _no_route(request: Request, error: HTTPException) -> Response:
+async def _no_route(request: Request, error: Exception) -> Response:
+    assert isinstance(error, HTTPException)
     routes = "POST /v1/decisions, /v1/systemone or /v1/pages, or GET /v1/models"
     response = error_response(ApiError(f"{error.detail}: {routes}", error.status_code, "no_route"))
     response.headers.update(error.headers or {})

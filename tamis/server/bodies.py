@@ -7,9 +7,9 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager
 from typing import TypeVar
 
-from fastapi import Request
 from prometheus_client import Gauge
 from python_multipart.multipart import MultipartParser, parse_options_header
+from starlette.requests import Request
 
 from streams.inputs import READ_ERRORS, decompressed
 from tamis.requests import ApiError

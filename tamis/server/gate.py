@@ -2,20 +2,18 @@
 
 import hashlib
 import hmac
-import ipaddress
 import re
 import time
 import uuid
-from contextlib import suppress
-from functools import lru_cache
 
 import structlog
-from fastapi import Response
 from prometheus_client import Counter, Histogram
 from starlette.datastructures import Headers
 from starlette.requests import ClientDisconnect
+from starlette.responses import Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from model_runtime.hosted.targets import is_loopback
 from streams.logs import describe
 from tamis.requests import ApiError
 
@@ -27,12 +25,12 @@ SECONDS = Histogram(
     "tamis_http_request_seconds", "From headers to response.", ["route"], buckets=[0.01, 0.05, 0.25, 1, 5, 25, 125]
 )
 _HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 429: {"Retry-After": "1"}, 503: {"Retry-After": "5"}}
-log = structlog.get_logger(__name__)
 
 
 class Gate:
     def __init__(self, app: ASGIApp, key: str | None) -> None:
         self._app = app
+        self._log = structlog.get_logger(__name__).bind()  # Or each call would look up the configuration.
         self._digest = _digest(key) if key else None
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -56,12 +54,12 @@ class Gate:
         except ApiError as error:
             await error_response(error)(scope, receive, stamped)
         except Exception as error:  # uvicorn would log its message, which may quote the request.
-            log.error("request failed", request_id=identifier, error=describe(error))
+            self._log.error("request failed", request_id=identifier, error=describe(error))
             await error_response(ApiError("the server failed", 500, "internal_error"))(scope, receive, stamped)
         route = scope["path"] if "endpoint" in scope else "other"
         REQUESTS.labels(route, status).inc()
         SECONDS.labels(route).observe(time.monotonic() - start)
-        log.debug("request", request_id=identifier, route=route, status=status)
+        self._log.debug("request", request_id=identifier, route=route, status=status)
 
     def _admit(self, headers: Headers) -> None:
         if self._digest:
@@ -76,13 +74,6 @@ class Gate:
 
 def error_response(error: ApiError) -> Response:
     return Response(error.json(), error.status, _HEADERS.get(error.status), "application/json")
-
-
-@lru_cache(16)
-def is_loopback(host: str) -> bool:
-    with suppress(ValueError):
-        return ipaddress.ip_address(host).is_loopback
-    return host.lower() == "localhost"
 
 
 def _digest(key: str) -> bytes:

@@ -9,16 +9,16 @@ from typing import Any
 
 import structlog
 import uvicorn
-from fastapi import FastAPI
 from prometheus_client import REGISTRY
+from starlette.types import ASGIApp
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
+from model_runtime.hosted.targets import is_loopback
 from streams import logs
 from streams.metrics import ModelCollector
 from tamis.models import model_stats
 from tamis.pages import open_sorter
 from tamis.server.app import open_app
-from tamis.server.gate import is_loopback
 from tamis.server.settings import ServerSettings
 
 DRAIN_S = 20
@@ -61,7 +61,7 @@ def url_of(listener: socket.socket) -> str:
     return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
 
 
-def http_server(app: FastAPI, settings: ServerSettings) -> uvicorn.Server:
+def http_server(app: ASGIApp, settings: ServerSettings) -> uvicorn.Server:
     protocol: Any = partial(_Bounded, settings.receive_timeout_s)
     config = uvicorn.Config(
         app,

@@ -39,6 +39,7 @@ def interpret(folder):
     """The kernels against torch, in float32: the interpreter's bfloat16 arithmetic is wrong."""
     # Compiled loops count in Triton scalars, which the library relies on. The interpreter's count in Python's integers.
     chunk_delta_h.range = lambda *limits: (tl.full([], step, tl.int32) for step in range(*limits))
+    torch.use_deterministic_algorithms(True)  # Fills new tensors with NaN, as reused GPU memory may be.
     layers = ["linear_attention", "full_attention", "full_attention"]
     plain = load(write_checkpoint(folder, TINY | {"layer_types": layers}))
     weights = plain.runner.weights

@@ -29,6 +29,11 @@ def test_a_service_does_not_start_without_a_gpu_unless_told_to(model):
     assert choose(8 * GIB, service=True, model=model) == (model or "flash")
 
 
+def test_a_service_needs_a_gpu_for_a_checkpoint_in_a_folder_too(tiny_checkpoint):
+    with mock.patch.object(models, "_gpu_bytes", return_value=0), pytest.raises(tamis.ModelError, match="--device cpu"):
+        models.load_model(ModelSettings(model=str(tiny_checkpoint)), service=True)
+
+
 def test_a_model_loads_and_answers_from_python(tiny_checkpoint):
     model = tamis.load(str(tiny_checkpoint), mode="separate", device="cpu")
     request = tamis.Request(state="A river.", questions={"a": {"type": "noul"}, "b": {"type": "noul"}})

@@ -27,7 +27,8 @@ QUESTIONS = {
 
 @pytest.fixture(scope="module")
 def server(tiny_checkpoint):
-    flags = ["--model", str(tiny_checkpoint), "--port", "0", "--workers", "1", "--extractor", "resiliparse"]
+    flags = ["--model", str(tiny_checkpoint), "--device", "cpu", "--port", "0"]
+    flags += ["--workers", "1", "--extractor", "resiliparse"]
     command = [sys.executable, "-m", "tamis", "serve", *flags, "--api-key", KEY]
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
         try:

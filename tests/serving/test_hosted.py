@@ -13,6 +13,7 @@ from model_runtime.hosted import is_hosted, open_hosted
 from model_runtime.hosted.replies import read_answers
 from model_runtime.hosted.targets import parse_target
 from model_runtime.protocol import Choice, Locate, ModelError, Noul, Refusal, Request, Score
+from policies.chat import Chat
 from policies.outbound import MaskSecrets
 from tests.serving.provider import Provider, good
 
@@ -110,6 +111,16 @@ def test_neither_a_redirect_nor_a_proxy_gets_the_key(provider, monkeypatch):
             model.decide([request()])
         other.shutdown()
     assert other.seen == other.probes == []
+
+
+def test_neither_a_redirect_nor_a_proxy_gets_a_chat(provider, monkeypatch):
+    with Provider() as other:
+        monkeypatch.setenv("HTTP_PROXY", other.url)
+        provider.script((307, b"", {"Location": f"{other.url}/chat/completions"}))
+        with pytest.raises(ModelError, match="status 307"):
+            Chat(provider.url, "m").complete([{"role": "user", "content": "Hi"}], extra_body={"questions": {"a": 1}})
+        other.shutdown()
+    assert (len(provider.seen), other.seen) == (1, [])
 
 
 def test_passing_faults_are_tried_again(provider):
