@@ -5,11 +5,11 @@ from __future__ import annotations
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
-from functools import partial
 from importlib.metadata import version
+from itertools import chain
 from pathlib import Path
 from tempfile import TemporaryFile
-from typing import TYPE_CHECKING, Any, Literal, TypeVar
+from typing import TYPE_CHECKING, Any, Literal, TypeVar, cast
 
 from pydantic import Field
 
@@ -45,8 +45,8 @@ class CurateSettings(SessionSettings, ChatSettings):
 
     @property
     def verdicts_path(self) -> Path | None:
-        output = self.output
-        if self.verdicts_output or output is None or str(output) == "-" or str(output).startswith(("/dev/", "/proc/")):
+        output = self.output or Path("-")
+        if self.verdicts_output or str(output) == "-" or str(output).startswith(("/dev/", "/proc/")):
             return self.verdicts_output
         return output.with_name(f"{output.name.partition('.json')[0]}.verdicts.jsonl")
 
@@ -58,9 +58,8 @@ def run_curate(paths: Sequence[Path], settings: CurateSettings) -> int:
     from policies.curate.summary import Summary
     from streams.writers import check_outputs, open_output
 
-    inputs = [*settings.inputs([*paths, *settings.compare]), *map(str, filter(None, [settings.tools]))]
+    inputs = settings.inputs([*paths, *settings.compare], settings.tools, settings.reuse)
     check_outputs([settings.output, *filter(None, [settings.verdicts_path, settings.write_labels])], inputs)
-    check_outputs([settings.output], filter(None, [settings.reuse]))
     tools, panel, summary = _read_tools(settings.tools), _panel(settings), Summary()
     curator = Curator(panel, open_chat(settings), settings.allow_pattern)
 
@@ -96,7 +95,7 @@ def run_curate(paths: Sequence[Path], settings: CurateSettings) -> int:
 def _screen(shelf: Shelf, curator: Curator, verdicts: Output) -> None:
     from policies.curate.summary import BY_MODEL, UNCHECKED
 
-    sessions = (rollout for each in [shelf.rollouts(), shelf.rollouts(compared=True)] for rollout in each)
+    sessions = chain(shelf.rollouts(), shelf.rollouts(compared=True))
     total = shelf.funnel()[""] + shelf.funnel(compared=True)[""]
     for name, verdict in _through(curator.screen, sessions, total, "sessions screened"):
         verdicts.write([verdict.result()])
@@ -131,8 +130,8 @@ def _through(
     from streams.progress import show_progress
 
     tally = Tally(bytes_total=total)
-    in_order: Any = partial(in_batches, size=lambda _: 0, batch_records=BATCH_SESSIONS)
-    with show_progress(tally, noun, None), closing(in_order(rollouts, stage)) as batches:
+    batches: Any = in_batches(rollouts, cast(Any, stage), size=lambda _: 0, batch_records=BATCH_SESSIONS)
+    with show_progress(tally, noun, None), closing(batches):
         for batch in batches:
             tally.records = tally.bytes_read = tally.records + len(batch)
             yield from batch

@@ -28,11 +28,11 @@ class SessionSettings(ModelSettings, LogSettings):
     opt_out: list[Path] = Field([], description="A file that lists the ids of sessions to leave out. Repeatable.")
     write_labels: Path | None = Field(None, description="Write the sessions' own labels here, for tamis eval.")
 
-    def inputs(self, paths: Iterable[Path]) -> list[str]:
+    def inputs(self, paths: Iterable[Path], *others: Path | None) -> list[str]:
         """Every file that the run reads, so that no output replaces one."""
         from streams.agents.reading import log_files
 
-        return [*log_files(paths), *map(str, filter(None, [self.policy, *self.opt_out]))]
+        return [*log_files(paths), *map(str, filter(None, [self.policy, *self.opt_out, *others]))]
 
 
 class RolloutSettings(SessionSettings):
@@ -129,8 +129,6 @@ def open_shelf(settings: SessionSettings) -> Iterator[Shelf]:
     from streams.agents.opt_outs import read_id_list
 
     listed = [identifier for path in settings.opt_out for identifier in read_id_list(path)]
-    if settings.opt_out and not listed:
-        print("The list of opt-outs is empty.", file=sys.stderr)
     with TemporaryFile() as file:
         yield Shelf(file, listed)
 

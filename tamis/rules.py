@@ -70,7 +70,8 @@ def notices(engine: "Engine") -> list[str]:
     lines = [f"{rule.id} is not evaluated: Tamis does not run decision rules" for rule in engine.not_evaluated]
     for rule in engine.rules:
         lines += [f"{rule.id}: an exception expired on {each.expires}" for each in rule.exceptions if each.expired]
-        lines += [f"{rule.id} only reports: Tamis does not block actions"] * rule.enforce
+        if rule.enforce:
+            lines.append(f"{rule.id} only reports: Tamis does not block actions")
     return lines
 
 

@@ -40,8 +40,10 @@ class Curator:
             case.outcome = agreed(verdicts)
         self._find_complaints(selected)
         for case in selected:
-            for complaint in [*case.complaints, *[None] * (case.outcome == "failure")]:
+            for complaint in case.complaints:
                 self._find_fault(case, complaint)
+            if case.outcome == "failure":
+                self._find_fault(case, None)
         self._attach_hints(selected)
         if self._chat:
             self._try_hints(selected, self._chat)

@@ -90,7 +90,7 @@ def _problems(error: ValidationError) -> Iterator[str]:
     rule, wanted = str(error.validator), error.validator_value
     schema, given = mapping(error.schema), mapping(error.instance)
     was = f"`{path[:80]}` was {_short(error.instance)}" if path else f"the arguments were {_short(error.instance)}"
-    inside = f"{path[:80]}." * bool(path)
+    inside = path and f"{path[:80]}."
     if rule in ("anyOf", "oneOf") and len(real := [each for each in error.context or () if not _wants_null(each)]) == 1:
         yield from _problems(real[0])  # An optional value, as Pydantic writes it.
     elif rule == "required":

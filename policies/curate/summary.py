@@ -84,7 +84,8 @@ class Summary:
             found = Counter({name.partition(":")[2]: size for name, size in funnel.items() if name.startswith(reason)})
             if found or reason not in (NOT_WHOLE, UNCHECKED):
                 yield f"{-found.total():>9,}  {text}" + (f" ({_listing(found)})" if any(found) else "")
-        yield from [f"{-counts['idle']:>9,}  have no turn of the agent"] * bool(counts["idle"])
+        if counts["idle"]:
+            yield f"{-counts['idle']:>9,}  have no turn of the agent"
         yield f"{-counts['easy']:>9,}  are below the difficulty floor"
         unknown = counts["selected"] - counts["success"] - counts["failure"]
         outcomes = {"succeeded": counts["success"], "failed": counts["failure"], "unknown": unknown}

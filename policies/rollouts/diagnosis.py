@@ -96,7 +96,8 @@ class Diagnosis:
         terms = [f"{part.call.name}: {part.call.arguments[:200]}", *SIGNS_OF_FAILURE] if part.call else SIGNS_OF_FAILURE
         fitted = fit(rollout, focus, chain(briefing[:2], earlier[:NEARBY_STEPS], briefing), budget, terms)
         notes = [f"This is about call {part.call.order + 1} of the turn."] if part.call and len(step.calls) > 1 else []
-        notes += ["The call got no result."] * bool(part.call and not is_result)
+        if part.call and not is_result:
+            notes.append("The call got no result.")
         state = {
             "earlier": fitted.between(0, turn),
             "action": fitted.step(turn),

@@ -55,15 +55,16 @@ class Step:
 
     @cached_property
     def heading(self) -> str:
-        status = ["failed"] * self.failed + [f"exit code {self.exit_code}"] * (self.exit_code is not None)
-        return " ".join(filter(None, [self.role, shown_name(self.name), f"({', '.join(status)})" * bool(status)]))
+        code = "" if self.exit_code is None else f"exit code {self.exit_code}"
+        status = _joined(", ", "failed" if self.failed else "", code)
+        return _joined(" ", self.role, shown_name(self.name), status and f"({status})")
 
     @cached_property
     def text(self) -> str:
         """What models read. Secrets are masked here, since no pattern knows one that has been cut in two."""
         calls = [f"Calls {call.name}: {_without_secrets(call.arguments)}" for call in self.calls]
         thought = self.reasoning and f"Thinks: {mask_secrets(self.reasoning)}"
-        return "\n".join(filter(None, [thought, _without_secrets(self.content), *calls]))
+        return _joined("\n", thought, _without_secrets(self.content), *calls)
 
     @cached_property
     def size(self) -> int:
@@ -137,13 +138,17 @@ def rollout_of(session: Session, name: str) -> Rollout:
             if answered := calls.get(event.tool_call_id):
                 step.answers, answered.result = answered, at
         elif event.event_type == "message.reasoning":
-            step.reasoning += "\n" * bool(step.reasoning) + event.text
+            step.reasoning = _joined("\n", step.reasoning, event.text)
         else:
-            step.content += "\n" * bool(step.content) + event.text
+            step.content = _joined("\n", step.content, event.text)
     steps += _silent_steps(session, steps[-1].number + 1 if steps else 0, len(session.messages))
     for step in steps:
         _restore_wording(step, _message(session, step.number))
     return Rollout(mask_id(session.id), name, session.source, steps, session.fields, is_whole)
+
+
+def _joined(separator: str, *texts: str) -> str:
+    return separator.join(filter(None, texts))
 
 
 def _continues(step: Step, role: str, event: Event, session: Session) -> bool:

@@ -136,9 +136,7 @@ def _gated_or(gates: list[Known], parts: list[Closure], facts_slot: int) -> Clos
 def _quantifier(items: Closure, slot: int, test: Closure, settles: bool) -> Closure:
     def quantifier(frame: Frame) -> bool:
         problem, values = None, items(frame)
-        frame[STEPS] -= len(values)
-        if frame[STEPS] < 0:
-            raise OutOfSteps
+        _spend(frame, len(values))
         for frame[slot] in values:
             try:
                 if test(frame) is settles:
@@ -256,7 +254,7 @@ def _shortcut(node: Node, parts: list[Closure]) -> Closure | None:
 
 def _call(node: Node, parts: list[Closure]) -> Closure:
     overloads: list[Overload] = node.value
-    function, cost = overloads[0][2:]
+    function, cost = overloads[0].function, overloads[0].cost
 
     def dispatch(frame: Frame) -> Any:
         values = [part(frame) for part in parts]

@@ -21,8 +21,8 @@ class Variables(dict[str, str]):
     """The last value of each, in the order of the text. Branches and loops may give others, so this only adds."""
 
     def assign(self, name: str, value: str, append: bool) -> None:
-        value = self._filled(value)
-        value = self.pop(name, "") * append + value
+        value, before = self._filled(value), self.pop(name, "")
+        value = before + value if append else value
         if len(value) <= _LONGEST and "$(" not in value and "`" not in value:
             self[name] = value
 

@@ -198,7 +198,9 @@ class _View:
         for word in simple.assignments:
             self._substitute(word, number, place)
         arguments = [
-            tuple.__new__(Argument, (*word[:4], self._substitute(word, number, place)) if word[4] else word[:5])
+            tuple.__new__(
+                Argument, (*word[:4], self._substitute(word, number, place)) if word.substitutions else word[:5]
+            )
             for word in simple.words
         ]
         redirects = tuple([self._redirect(each, number, place) for each in simple.redirections])

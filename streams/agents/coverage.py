@@ -35,6 +35,10 @@ class Coverage:
         if len(self.problems) < SHOWN:
             self.problems.append(f"line {line}: {cause}" if line else cause)
 
+    def causes(self) -> list[str]:
+        more = self.lost - len(self.problems)
+        return [*self.problems, f"{more:,} more"] if more else self.problems
+
 
 def summary(files: list[Coverage]) -> str:
     """Totals, then every file that lost records and the first that have gaps. The other gaps are added together."""
@@ -61,9 +65,7 @@ def summary(files: list[Coverage]) -> str:
 
 
 def _details(file: Coverage) -> list[str]:
-    lines = [f"not read: {problem}" for problem in file.problems]
-    if more := file.lost - len(file.problems):
-        lines.append(f"not read: {more:,} more")
+    lines = [f"not read: {problem}" for problem in file.causes()]
     for kind, names in sorted(file.gaps.items()):
         listing = [f"{name} {count:,}" for name, count in names.most_common(SHOWN)] + ["…"] * (len(names) > SHOWN)
         lines.append(f"{kind}: {names.total():,}" + (f" ({', '.join(listing)})" if list(names) != ["?"] else ""))

@@ -118,4 +118,6 @@ def read_id_list(path: Path) -> set[str]:
         json_strings = map(decoded, re.findall(r'"(?:[^"\\]|\\.)*+"', line))
         json_numbers = re.findall(r'":\s*+([\d.]++)', line)
         ids.update(map(id_key, [line, *cells, *words, *json_strings, *json_numbers]))
+    if not ids - {""}:  # As a failed export leaves it. A heading alone says that nobody opted out.
+        raise ValueError(f"{path}: the list of opt-outs is empty: if that is right, give it a heading such as id")
     return ids - {""}

@@ -77,11 +77,7 @@ class Logs:
 
     def dead_letters(self) -> list[DeadLetter]:
         """One for each file with records that could not be read."""
-        lossy = [(file, file.lost - len(file.problems)) for file in self.coverage if file.lost]
-        return [
-            DeadLetter(reasons=file.problems + [f"and {more:,} more"] * (more > 0), source={"path": file.path})
-            for file, more in lossy
-        ]
+        return [DeadLetter(reasons=file.causes(), source={"path": file.path}) for file in self.coverage if file.lost]
 
     def sessions(self, exclusions: Exclusions | None = None) -> Iterator[Session]:
         """In order of their first event, each as soon as no later record of its file can add to it.

@@ -8,20 +8,13 @@ import pytest
 from rules.engine import Engine, Scanner
 from rules.loading import load_rules
 from rules.monitor.watcher import SESSION_BYTES, RuleWatcher
-from rules.rule import parse_rule
 from streams.agents.events import parse_event
 from streams.messages import Message
 from tests.monitor.events import SEQUENCE, UPLOAD, event, first_step, last_step
+from tests.rules.helpers import chain
 
 TOKEN = "ghp_" + "a1B2c3D4e5" * 3 + "f6G7h8"
 BUILTIN = Engine(load_rules(tests=False))
-
-
-def letters(steps, version=1, **window):
-    """A rule for commands that hold these letters, in this order."""
-    sequence = window | {"steps": [{"expr": f'event.command.contains("{step}")'} for step in steps]}
-    rule = {"id": "letters", "version": str(version), "title": "Letters", "severity": "low", "sequence": sequence}
-    return Engine([parse_rule(json.dumps(rule))])
 
 
 class Monitor:
@@ -57,7 +50,7 @@ def timeless(records):
 def random_case(seed):
     rng = random.Random(seed)
     window = rng.choice([{"within_events": rng.randint(3, 9)}, {"within": "6s"}, {"within": "8s", "within_events": 6}])
-    engine = letters(rng.choice(["ab", "abc", "aa", "aba"]), max_matches=rng.choice([1, 16]), **window)
+    engine = chain(rng.choice(["ab", "abc", "aa", "aba"]), max_matches=rng.choice([1, 16]), **window)
     commands = rng.choices(["a", "b", "c", "ab", "x", "x", "x"], k=rng.randint(5, 16))
     return rng, engine, [event("s", n, command, source_type="hook") for n, command in enumerate(commands)]
 
@@ -161,7 +154,7 @@ def test_a_padded_command_still_gives_a_small_finding_and_an_unread_one_is_marke
 
 @pytest.mark.parametrize("tags", [0, 2000])
 def test_a_long_session_has_a_bounded_state_and_still_gives_findings(tags):
-    monitor = Monitor(letters("ab", within="1m"))
+    monitor = Monitor(chain("ab", within="1m"))
     for second in range(600 if not tags else 40):
         monitor.send(event("s", second, "a", tags=["a-long-tag"] * tags))
     (state,) = monitor.states.values()
@@ -172,9 +165,9 @@ def test_a_long_session_has_a_bounded_state_and_still_gives_findings(tags):
 
 @pytest.mark.parametrize(("steps", "found"), [("ab", 1), ("cb", 0)])
 def test_steps_outlive_a_reload_unless_the_rules_steps_change(steps, found):
-    monitor = Monitor(letters("ab", within_events=9))
+    monitor = Monitor(chain("ab", within_events=9))
     monitor.send(event("s", 0, "a"))
-    monitor.watcher.use(letters(steps, version=2, within_events=20))
+    monitor.watcher.use(chain(steps, version="2", within_events=20))
     monitor.send(event("s", 1, "b"))
     assert [record["rule_version"] for record in monitor.records] == ["2"] * found
 

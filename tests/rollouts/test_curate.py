@@ -160,6 +160,7 @@ def test_redecide_eval_and_reuse_work_on_the_stored_probabilities(run, models):
     models[None].requests.clear()
     again = run("curate", *logs, "--policy", "mine.yaml", "--reuse", stored)
     assert treatments(again, 2) == ["correct", "context", "context"] and not models[None].requests
+    assert "both an input and an output" in run("curate", *logs, "--reuse", stored, "-o", "train.jsonl", status=2).said
 
 
 def test_an_interrupted_run_exports_nothing_and_keeps_its_answers(run, models):

@@ -86,7 +86,7 @@ def test_a_list_of_ids_holds_as_people_save_it(run, text):
 
 
 @pytest.mark.parametrize(
-    ("saved", "cause"), [("7".encode("utf-16"), "UTF-8"), (b"1.23457E+17", "rounded"), (None, "ids")]
+    ("saved", "cause"), [("7".encode("utf-16"), "UTF-8"), (b"1.23457E+17", "rounded"), (b"\n", "empty"), (None, "ids")]
 )
 def test_a_list_that_cannot_be_trusted_stops_the_run(run, models, saved, cause):
     if saved:

@@ -19,6 +19,12 @@ def rule(expr=None, **keys):
     return parse_rule(rule_text(expr, **keys))
 
 
+def chain(letters, version="1", **window):
+    """An engine with one rule, for commands that hold these letters in this order."""
+    steps = [{"expr": f'event.command.contains("{letter}")'} for letter in letters]
+    return Engine([rule(sequence={"steps": steps, **window}, version=version)])
+
+
 def verdict(engine: Engine, event):
     """True, False, or None for an error."""
     outcome = engine.evaluate(event)

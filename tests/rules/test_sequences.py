@@ -6,12 +6,7 @@ import orjson
 import pytest
 
 from rules.engine import TIMELESS, Engine, Scanner
-from tests.rules.helpers import command, rule
-
-
-def chain(letters, **window):
-    steps = [{"expr": f'event.command.contains("{letter}")'} for letter in letters]
-    return Engine([rule(sequence={"steps": steps, **window})])
+from tests.rules.helpers import chain, command
 
 
 def events(texts, **fields):

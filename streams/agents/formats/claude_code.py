@@ -66,7 +66,8 @@ class ClaudeCode(Reader):
         mode = string(record, key)
         if mode and mode != self.modes.get((self.session_id, key), "default"):
             self.modes[self.session_id, key] = mode
-            transcript.emit("config.agent", "system", mode, tags=["permission_mode_elevated"] * (mode in _ELEVATED))
+            tags = ["permission_mode_elevated"] if mode in _ELEVATED else []
+            transcript.emit("config.agent", "system", mode, tags=tags)
 
     def _read_message(self, transcript: Transcript, record: dict[str, Any], message: dict[str, Any]) -> None:
         if record.get("isMeta") or record.get("isCompactSummary"):  # Written by the program, in the user's name.
