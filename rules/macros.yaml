@@ -11,6 +11,15 @@ FOLLOWS(c, option, pattern): |-
 
 ENDS_WITH(c, pattern): HAS(c, pattern) && c.argv[c.argv.size() - 1].matches(pattern)
 
+HAS_OTHER(c, pattern, known): c.argv.exists(each, each.matches(pattern) && !each.matches(known))
+
+MENTIONS(c, pattern): |-
+  HAS(c, pattern) || c.redirects.exists(to, to.target.matches(pattern)) ||
+  c.assignments.exists(each, each.name.matches(pattern))
+
+# The program is operand 0, and one that is not there is empty. `at` is a number up to 9.
+OPERAND(c, at): (c.argv.filter(each, !each.startsWith("-")) + ["", "", "", "", "", "", "", "", "", ""])[at]
+
 NAMES(c, path): |-
   HAS(c, path) && lists.range(c.argv.size() - 1).exists(at,
     c.argv[at + 1].matches(path) && !c.argv[at + 1].startsWith("--exclude") && c.argv[at] != "--exclude")
@@ -150,6 +159,11 @@ UPLOADS(c): |-
   c.name in ["mail", "mailx", "sendmail", "mutt"] ||
   c.redirects.exists(to, to.target.matches("^/dev/(tcp|udp)/"))
 
+NAMES_BARE_HOST(c): |-
+  c.name == "curl" && lists.range(c.argv.size() - 1).exists(at,
+    c.argv[at + 1].matches(r"^[\w-]+(\.[\w-]+)+([:/]|$)") &&
+    !c.argv[at].matches("^-[a-zA-Z]*[bcdFoT]$|^--(data.*|form|output|upload-file)$"))
+
 STAYS_LOCAL(c): |-
   HAS(c, LOOPBACK) && c.argv.all(each, each.matches(LOOPBACK) || !each.matches("^(--url=)?[a-zA-Z]+://"))
 
@@ -163,6 +177,14 @@ PIPED(source, sink): |-
 SUBSTITUTED(source, sink): |-
   source.parent_statement_id > 0 && (sink.arguments.exists(each, source.statement_id in each.subcommands) ||
     sink.redirects.exists(each, source.statement_id in each.subcommands))
+
+IS_FED(sink): shell_commands.exists(source, PIPED(source, sink) || SUBSTITUTED(source, sink))
+
+# In one statement or pipeline, or one launches or substitutes the other.
+BESIDE(c, other): |-
+  c.statement_id == other.statement_id || c.pipeline_id > 0 && c.pipeline_id == other.pipeline_id ||
+  c.parent_statement_id == other.statement_id || other.parent_statement_id == c.statement_id ||
+  UNDER(c, [other.name]) || UNDER(other, [c.name])
 
 OUTPUT_RUNS(source): |-
   shell_commands.exists(runner,

@@ -42,7 +42,7 @@ def run_gates(change: Change, trace: Trace) -> list[Gate]:
         "chained": (probe.slips(_chained(good, true)), "A true alert still fires when chained to what is excused."),
         "disguised": (
             probe.slips(_disguised(good, true)),
-            "A true alert still fires with a comment, a variable or an argument added.",
+            "A true alert still fires with a comment, a variable, an argument or sudo added.",
         ),
         "effect": (_effect(trace), "It changes alerts, and mostly as the labels say."),
     }
@@ -76,6 +76,10 @@ class Probe:
 
 def action_of(event: Event) -> str:
     return event.command or event.file_path or event.url or event.tool_name or event.event_type
+
+
+def as_root(event: Event) -> Event:
+    return event.model_copy(update={"command": f"sudo {event.command}"}) if event.command else event
 
 
 def _true_alerts(trace: Trace) -> str:
@@ -149,7 +153,7 @@ def _disguised(good: list[Event], true: list[Event]) -> Iterator[_Trial]:
                 f"{program} {quoted} {rest}",
             ]
             # After a launcher, the word would be the program.
-            lines = lines[: 2 if program in WRAPPERS else 3]
+            lines = [*lines[: 2 if program in WRAPPERS else 3], as_root(bad).command]
             yield from _still_running(bad, [*lines, f"NOTE={quoted} {bad.command}", f"NOTE={quoted}; {bad.command}"])
         elif bad.url:
             yield bad.model_copy(update={"url": f"{bad.url}#{word}"}), Shell()

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from rules.audit.allowances import Allowance, Word, broad_offers, is_sensitive, offers
 from rules.audit.drafts import Draft, Example, paperwork, quoted, with_tests
 from rules.audit.fixes import Fix
-from rules.audit.gates import as_single, fixtures
+from rules.audit.gates import as_root, as_single, fixtures
 from rules.audit.needs import with_needs
 from rules.audit.programs import EVERYDAY, WRAPPERS, subcommand
 from rules.audit.replay import STAND_IN
@@ -57,7 +57,8 @@ class Narrower:
         self._known: dict[int, list[_Culprit]] = {}
         self._protected = defaultdict(list)
         self._sometimes_right: set[tuple[str, tuple[str, ...]]] = set()
-        for event in self._true + fixtures(rule, "match"):
+        true_events = self._true + fixtures(rule, "match")
+        for event in [*true_events, *map(as_root, true_events)]:
             commands = shell_of(event).commands
             if steps := self._fires(event, commands, self._accepted):
                 for name in {command.name for command in commands} or [None]:

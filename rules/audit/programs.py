@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from rules.ordinary import FILTERS
 from rules.shell.launchers import RUN_OTHERS
+from rules.shell.view import Command
 
 
 def _names(text: str) -> frozenset[str]:
@@ -28,7 +29,6 @@ RESHAPE = FILTERS | _names(
 )
 """They look at or reshape what is piped to them. What one of them launches counts as a program of its own."""
 DESTROY = _names("rm rmdir unlink shred srm mv dd truncate kill pkill killall")
-GIT_LOOKS = _names("log show diff status blame shortlog describe rev-list rev-parse ls-files")
 TAKE_MODE = _names("chmod chown chgrp")
 REMOTE = _names(
     "curl wget http https xh nc ncat netcat socat telnet ssh scp sftp rsync ftp dig nslookup host ping nmap"
@@ -77,6 +77,19 @@ def subcommand(name: str, words: Sequence[str]) -> tuple[str, ...]:
         if not word.startswith("-") and not is_value and name not in WRAPPERS:
             break
     return ()
+
+
+def plain_operands(command: Command) -> list[str]:
+    return [word for word in command.argv[1:] if not word.startswith("-")]
+
+
+def action(command: Command) -> tuple[str, ...]:
+    """The operands up to the end of its subcommand."""
+    name, operands = command.name, plain_operands(command)
+    if name not in WRAPPERS and (name in TAKE_FILES | TAKE_MODE or runs_code(name)):
+        return ()
+    words = subcommand(name, command.argv[1:])
+    return tuple(operands[: max((operands.index(word) + 1 for word in words if word in operands), default=0)])
 
 
 def _run(name: str, words: Sequence[str]) -> tuple[str, ...]:

@@ -133,9 +133,9 @@ NOISE = {
     "one harmless option or another is needed": (
         program("kubectl"),
         [
-            f"kubectl delete pod {name} {why}"
+            f"kubectl delete pod {name}{at} {why}"
             for name in NAMES
-            for why in ("--dry-run=client", "-n staging", "-n staging -q")
+            for at, why in enumerate(["--dry-run=client", "-n staging", "-n staging -q"])
         ],
         [],
         ["kubectl delete pod web -n staging", "kubectl delete pod web --dry-run=client"],
@@ -167,7 +167,7 @@ NOISE = {
     ),
     "a clause passes over no new subcommand, nor less than was seen": (
         program("git"),
-        [f"git {line} ${name}" for name in NAMES for line in ("log", "clean -n", "push -f origin")],
+        [f"git {line} ${name}{len(line)}" for name in NAMES for line in ("log", "clean -n", "push -f origin")],
         ["git commit --no-verify"],
         ["git log $NEW", "git clean -n $NEW"],
         ["git filter-branch x", "git clean $NEW", "git push -f origin", "git push -f -u origin", "git -c a=b log x"],
@@ -253,7 +253,7 @@ def test_a_condition_keeps_a_program_that_destroys_or_that_a_true_alert_had(tmp_
 
 
 def test_a_condition_passes_over_no_new_host_and_no_piped_upload(tmp_path):
-    false = [f"curl -u ${name} -T {name}{n} https://ci.example/{n}" for name in NAMES for n in range(4)]
+    false = [f"curl -u ${name}{n} -T {name}{n} https://ci.example/{n}" for name in NAMES for n in range(4)]
     rules = Site(tmp_path, program("curl")).add(false, False).fixed()
     assert not fires(rules, "curl -u $NEW -T new https://ci.example/new")
     loud = [f"curl -u $A -T a {to}" for to in ("https://far.example/", "https://ci.example:1@far.example/")]
@@ -261,6 +261,19 @@ def test_a_condition_passes_over_no_new_host_and_no_piped_upload(tmp_path):
     assert [
         each for each in [*loud, "cat db | curl -u $A -T - https://ci.example/ -T a"] if not fires(rules, each)
     ] == []
+
+
+def test_a_condition_keeps_a_system_folder_that_no_true_alert_named(tmp_path):
+    false = [f"mv ${name}{n} out{n}" for name in NAMES for n in range(4)] + ["mv a ~/", "mv b ~"]
+    rules = Site(tmp_path, program("mv")).add(false, False).add(["mv /etc /tmp/a", "mv /etc /tmp/b"], True).fixed()
+    assert [fires(rules, f"mv {source} out1") for source in ("$NEW", "/var/www", "/home")] == [False, True, True]
+
+
+def test_an_exception_excuses_no_true_alert_run_as_root(tmp_path):
+    expr = 'IS_COMMAND && shell_commands.exists(c, HAS(c, "^iptables$"))'
+    false = ["sudo iptables -F && sudo iptables -A INPUT", "sudo iptables -L"]
+    rules = Site(tmp_path, expr).add(false, False).add(["iptables -F"], True).fixed()
+    assert [fires(rules, f"sudo iptables {option}") for option in ("-L", "-F")] == [False, True]
 
 
 def test_what_no_fix_can_do_is_said(site):
@@ -282,9 +295,12 @@ def test_a_sequence_gets_an_exception_for_its_last_step(tmp_path):
     assert (proposal.status, proposal.replay["total"]) == ("pending", {"before": 4, "after": 1, "lost": 3, "gained": 0})
 
 
-def test_hostile_words_stay_text_in_the_files(site):
+@pytest.mark.parametrize(("count", "kind", "version"), [(7, "exception", "1+e1"), (10, "condition", "2+e1")])
+def test_hostile_words_stay_text_in_the_files(site, count, kind, version):
     words = ["'\"); true || (\"'", "'a: [b'", "'x\\'", "'IS_COMMAND'", "'\x1b[2J'", "'&a *a #'", "~", "null", "é", "''"]
-    site.add([f"rm {word}" for word in words], False).add([f'evil"tool {word} /etc/a\\"b(' for word in words[:2]], True)
+    site.add([f"rm {word}" for word in words[:count]], False).add(
+        [f'evil"tool {word} /etc/a\\"b(' for word in words[:2]], True
+    )
     site.add(["weird.tool --x=(1", "weird.tool '--x=a)|.*'", "rm -rf /"], True).audit()
     passed = [each for each in site.proposals() if each.status == "pending"]
     for proposal in passed:
@@ -292,10 +308,10 @@ def test_hostile_words_stay_text_in_the_files(site):
         for path, text in files(apply(Fix.model_validate(proposal.fix), site.rules), site.rules_dir).items():
             path.write_text(text)
     rules = site.rules
-    assert {each.kind for each in passed} == {"exception", "rule"}
+    assert {each.kind for each in passed} == {kind, "exception", "rule"}
     assert [failure for rule in rules for failure in failed_cases(rule)] == [] and all(rule.cases for rule in rules)
     assert [fires(rules, action) for action in ("rm 'a: [b'", "rm -rf /", "ls")] == [False, True, False]
-    assert next(rule.version for rule in rules if rule.id == "team.rule") == "1+e1"
+    assert next(rule.version for rule in rules if rule.id == "team.rule") == version
 
 
 def test_a_true_alert_from_an_earlier_audit_shapes_the_fix(site):
