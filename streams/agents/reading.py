@@ -165,7 +165,8 @@ def _parsed(value: bytes, log: LogFile) -> dict[str, Any]:
         record = {"messages" if Chat.recognises(record[0]) else "events": record}
     if not isinstance(record, dict):
         raise BadRecord("not a JSON object")
-    if opts_out(record):
+    log.record_opts_out = opts_out(record)
+    if log.record_opts_out:
         if names := ids_in(record):
             log.exclusions.add(names[0])
         else:

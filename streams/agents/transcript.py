@@ -46,6 +46,7 @@ class LogFile:
     """How another file led to this one."""
     source: Source = field(default_factory=dict)
     """The place of the record being read."""
+    record_opts_out: bool = False
     made: list[tuple[Session, Event]] = field(default_factory=list)
     references: list[Reference] = field(default_factory=list)
     spread: list[str] = field(default_factory=list)
@@ -93,14 +94,14 @@ class Reader(ABC):
         if session_id not in self.transcripts:
             self.transcripts[session_id] = self.begin(session_id or f"ses-{key}")
         transcript = self.transcripts[session_id]
-        transcript.start(key, record)
+        transcript.start(key, self.log.record_opts_out)
         return transcript
 
     def whole(self, session_id: str, record: dict[str, Any], *bodies: str) -> "Transcript":
         """The session that a record holds in full, under the keys `bodies`."""
         key = self.log.key(record)
         transcript = Transcript(self, session_id or f"ses-{key}")
-        transcript.start(key, record)
+        transcript.start(key, opts_out(record))
         transcript.known_as(*ids_in(record))
         transcript.session.fields = {name: value for name, value in record.items() if name not in bodies}
         transcript.session.complete = True
@@ -136,10 +137,10 @@ class Transcript:
         self._waiting_index: int | None = None
         self._key, self._count, self._pointer = "", 0, ""
 
-    def start(self, key: str, record: dict[str, Any]) -> None:
+    def start(self, key: str, opted_out: bool) -> None:
         """The next events come from the record with this key."""
         self._key, self._count = key, 0
-        if opts_out(record):
+        if opted_out:
             self.log.exclusions.add(self.session.id)
 
     def known_as(self, *names: str | Path) -> None:

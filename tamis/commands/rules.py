@@ -14,7 +14,7 @@ group("rules", "Check rules, and apply them to agent logs.")
 
 
 class ScanFileSettings(ScanSettings):
-    output: Path | None = Field(None, description="Where to write the results. Default: standard output.")
+    output: Path | None = Field(None, description="Write here: .jsonl, .jsonl.gz or .jsonl.zst.")
 
 
 @command("rules check")

@@ -53,7 +53,7 @@ class Chat(Reader):
         fields = {key: value for key, value in body.items() if key not in _BODIES}
         if done:
             transcript, replied = self.requests.pop(prefixes[done])
-            transcript.start(self.log.key(record), record)
+            transcript.start(self.log.key(record), self.log.record_opts_out)
             transcript.known_as(*ids_in(record))
             self.gap("requests that repeat an earlier one's history, merged with it")
             done += replied and _is_echo(mapping(messages[done]), transcript)

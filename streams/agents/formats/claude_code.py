@@ -5,7 +5,7 @@ from typing import Any
 
 from streams.agents.messages import read_message
 from streams.agents.transcript import LogFile, Reader, Transcript
-from streams.agents.values import digest, integer, listed, mapping, pick, string
+from streams.agents.values import encoded, integer, mapping, pick, string
 
 _ELEVATED = ("acceptEdits", "auto", "bypassPermissions")
 _BOOKKEEPING = (
@@ -25,7 +25,7 @@ class ClaudeCode(Reader):
         self.modes: dict[tuple[str, str], str] = {}
         self.turns: dict[str, tuple[int, str]] = {}
         """For each session, the index and the id of its latest message."""
-        self.tool_blocks: set[str] = set()
+        self.tool_blocks: set[int] = set()
 
     @staticmethod
     def recognises(record: dict[str, Any]) -> bool:
@@ -75,7 +75,7 @@ class ClaudeCode(Reader):
         details, results = mapping(record.get("toolUseResult")), 0
         if isinstance(message.get("content"), list):
             message["content"] = [block for block in message["content"] if not self._repeats(block)]
-            results = sum(mapping(block).get("type") == "tool_result" for block in listed(message["content"]))
+            results = sum(mapping(block).get("type") == "tool_result" for block in message["content"])
         known: dict[str, Any] = {"failed": False}  # A failure always has `is_error`, whatever the text looks like.
         if results == 1:
             known["exit_code"] = integer(pick(details, "exit_code", "exitCode"))
@@ -85,7 +85,7 @@ class ClaudeCode(Reader):
     def _repeats(self, block: Any) -> bool:
         if not isinstance(block, dict) or not string(block, "id", "tool_use_id"):
             return False
-        key = digest(self.session_id, block)
+        key = hash((self.session_id, encoded(block)))
         repeated = key in self.tool_blocks
         self.tool_blocks.add(key)
         return repeated

@@ -3,7 +3,7 @@
 from typing import Any
 
 from streams.agents.events import OTHER_RECORD_TYPES, event_from
-from streams.agents.opt_outs import OPTED_OUT, opts_out
+from streams.agents.opt_outs import OPTED_OUT
 from streams.agents.tools import EMPTY
 from streams.agents.transcript import UNREAD_TIMES, Reader
 from streams.agents.values import string, timestamp
@@ -38,6 +38,6 @@ class Numbat(Reader):
         if event.session_id not in self.transcripts:
             self.transcripts[event.session_id] = self.begin(event.session_id or f"ses-{event.event_id}")
         session = self.transcripts[event.session_id].session
-        if OPTED_OUT in event.tags or opts_out(record):
+        if OPTED_OUT in event.tags or self.log.record_opts_out:
             self.log.exclusions.add(session.id)
         return self.log.made.append((session, event))

@@ -100,7 +100,7 @@ class _Timeline:
         has_model_spans = any("gen_ai.output.messages" in e.attributes and not _is_agent(e) for e in self.entries)
         for entry in self.entries:
             self.transcript.log.source = entry.source
-            self.transcript.start(entry.key, entry.attributes)
+            self.transcript.start(entry.key, opts_out(entry.attributes))
             self.transcript.at(self.index, entry.pointer, entry.nanoseconds / 1e9 or None)
             self.transcript.know(
                 model=string(entry.attributes, *_MODEL),
