@@ -1,16 +1,20 @@
 """Prometheus metrics, and the HTTP endpoints that serve them and a worker's health."""
 
+import os
+import sys
 import threading
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, contextmanager
 from typing import Any
-from wsgiref.simple_server import WSGIRequestHandler, WSGIServer, make_server
+from wsgiref.simple_server import WSGIRequestHandler, make_server
 
 from prometheus_client import Counter, Gauge, Histogram, Metric, make_wsgi_app
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
 from prometheus_client.exposition import ThreadingWSGIServer
 from prometheus_client.registry import Collector
+
+EXIT_SECONDS = 5
 
 RECORDS = Counter("tamis_records", "Committed outputs, by action. A dead letter has the action error.", ["action"])
 REASONS = Counter("tamis_reasons", "Reasons given in committed verdicts.", ["action", "reason"])
@@ -73,6 +77,25 @@ class Health:
             return "starting"
         return "stalled" if time.monotonic() - self._progress > self._stall_seconds else "ok"
 
+    @contextmanager
+    def enforced(self, stalled_seconds: float) -> Iterator[None]:
+        """End an unhealthy process by force. A thread may be stuck in a driver or a client, and Python would wait."""
+        grace = {"failed": EXIT_SECONDS, "stalled": stalled_seconds}
+        threading.Thread(target=self._watch, args=[grace], name="watchdog", daemon=True).start()
+        try:
+            yield
+        except Exception:
+            self.failed = True
+            raise
+
+    def _watch(self, grace: Mapping[str, float]) -> None:
+        seconds = 0
+        while (state := self.state()) not in grace or seconds < grace[state]:
+            seconds = seconds + 1 if state in grace else 0
+            time.sleep(1)
+        print(f"tamis: the worker has {state}, and did not stop by itself", file=sys.stderr, flush=True)
+        os._exit(2)
+
 
 class _Quiet(WSGIRequestHandler):
     timeout = 10
@@ -81,8 +104,8 @@ class _Quiet(WSGIRequestHandler):
         pass
 
 
-def serve(health: Health, host: str, port: int) -> WSGIServer:
-    """Answer /metrics, /healthz and /readyz from a thread. A worker that is loading its model is live, not ready."""
+def serve(health: Health, host: str, ports: Iterable[int]) -> str:
+    """Answer from a thread, at the first free port, and return the URL. A worker that is loading is live, not ready."""
     metrics = make_wsgi_app()
     passing = {"/healthz": ("ok", "starting"), "/readyz": ("ok",)}
 
@@ -98,6 +121,12 @@ def serve(health: Health, host: str, port: int) -> WSGIServer:
         respond(status, [("Content-Type", "text/plain")])
         return [f"{body}\n".encode()]
 
-    server = make_server(host, port, app, ThreadingWSGIServer, _Quiet)
-    threading.Thread(target=server.serve_forever, args=[5], name="metrics", daemon=True).start()
-    return server
+    for port in ports:
+        try:
+            server = make_server(host, port, app, ThreadingWSGIServer, _Quiet)
+        except OSError as error:
+            cause = error.strerror
+        else:
+            threading.Thread(target=server.serve_forever, args=[5], name="metrics", daemon=True).start()
+            return f"http://{host}:{server.server_port}/metrics"
+    raise OSError(f"cannot serve metrics on {host}:{port}: {cause}")

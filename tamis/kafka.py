@@ -2,12 +2,10 @@
 
 from __future__ import annotations
 
-import os
 import re
 import signal
 import sys
 import threading
-import time
 import uuid
 from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager
@@ -28,7 +26,6 @@ if TYPE_CHECKING:
 METRICS_PORT = 9464
 ENVELOPE_BYTES = 1 << 20
 """Room beside the largest value, for its key, its headers and a dead letter's cause."""
-EXIT_SECONDS = 5
 _TOPIC = re.compile(r"[A-Za-z0-9._-]{1,249}")
 
 
@@ -96,6 +93,9 @@ class ServiceSettings(TopicSettings):
     )
     log_level: Literal["debug", "info", "warning", "error"] = Field("info", description="The least level to log.")
 
+    def topics(self) -> list[str]:
+        return [self.input, self.output, self.dead_letters]
+
 
 class WorkerSettings(ServiceSettings):
     route: list[str] = Field(
@@ -115,11 +115,37 @@ class WorkerSettings(ServiceSettings):
             raise ValueError("--input, --dead-letters and the topics for verdicts must be different topics")
         return self
 
+    def topics(self) -> list[str]:
+        return [*super().topics(), *self.routes().values()]
+
     def routes(self) -> dict[str, str]:
         routes = {action: topic for action, _, topic in (pair.partition("=") for pair in self.route)}
         if len(routes) < len(self.route) or not all(map(_TOPIC.fullmatch, routes.values())):
             raise ValueError("--route: write ACTION=TOPIC, once for an action")
         return routes
+
+
+@contextmanager
+def open_service(settings: ServiceSettings, max_value_bytes: int) -> Iterator[tuple[Cluster, dict[str, int], Health]]:
+    """Start the log, check the topics and serve the metrics. Gives the cluster, the topics' limits and the health."""
+    import structlog
+
+    from streams import logs, metrics
+
+    logs.configure(settings.log_level)
+    log = structlog.get_logger(__name__)
+    _on_stop(lambda: sys.exit(0))  # Nothing is in hand yet.
+    cluster = settings.cluster(max_value_bytes)
+    with cluster.explained():
+        limits, needed = settings.check(cluster, settings.topics()), cluster.max_record_bytes
+        for topic, limit in limits.items():
+            if limit < needed:
+                log.warning("the largest records will not fit", topic=topic, limit=limit, needed=needed)
+        health = metrics.Health(settings.stall_seconds)
+        ports = [METRICS_PORT, 0] if settings.metrics_port is None else [settings.metrics_port]
+        log.info("starting", metrics=metrics.serve(health, settings.metrics_host, ports))
+        yield cluster, limits, health
+    log.info("stopped")
 
 
 def run_worker(
@@ -138,7 +164,7 @@ def run_worker(
     from prometheus_client import REGISTRY
 
     from policies.masking import mask_id
-    from streams import logs, metrics
+    from streams import metrics
     from streams.kafka.job import Job
     from streams.kafka.outputs import Outputs
     from streams.kafka.worker import Plan, Worker
@@ -152,74 +178,31 @@ def run_worker(
     routes = settings.routes()
     if unknown := routes.keys() - set(actions):
         raise ValueError(f"--route: {', '.join(sorted(unknown))} is not one of the actions {', '.join(actions)}")
-    logs.configure(settings.log_level)
-    log = structlog.get_logger(__name__)
-    on_stop(lambda: sys.exit(0))  # Nothing is in hand yet.
-    cluster = settings.cluster(max_value_bytes)
-    with cluster.explained():
-        limits = settings.check(cluster, [settings.input, settings.output, settings.dead_letters, *routes.values()])
-        for topic, limit in limits.items():
-            if limit < cluster.max_record_bytes:
-                log.warning(
-                    "the largest records will not fit", topic=topic, limit=limit, needed=cluster.max_record_bytes
-                )
-        health = metrics.Health(settings.stall_seconds)
-        log.info("starting", metrics=serve_metrics(health, settings.metrics_host, settings.metrics_port))
-        plan = Plan(
-            settings.group,
-            settings.input,
-            f"{settings.group}-{settings.worker_id or uuid.uuid4()}",
-            settings.batch_records,
-            settings.batch_bytes,
-            settings.batch_deadline_seconds,
-        )
-        with opening as handler, watchdog(health, settings.batch_deadline_seconds):
-            REGISTRY.register(metrics.ModelCollector(lambda: model_stats(handler.model)))
-            job = Job(handler, canary, (ModelError, PoolError))
-            outputs = Outputs(settings.output, settings.dead_letters, limits, routes, safe_key)
-            worker = Worker(cluster, plan, job, outputs, health)
-            on_stop((stop := threading.Event()).set)
-            log.info("started", model=handler.model.name, transactional_id=plan.transactional_id)
-            worker.run(stop)
-    log.info("stopped")
+    plan = Plan(
+        settings.group,
+        settings.input,
+        f"{settings.group}-{settings.worker_id or uuid.uuid4()}",
+        settings.batch_records,
+        settings.batch_bytes,
+        settings.batch_deadline_seconds,
+    )
+    with (
+        open_service(settings, max_value_bytes) as (cluster, limits, health),
+        opening as handler,
+        health.enforced(settings.batch_deadline_seconds),
+    ):
+        REGISTRY.register(metrics.ModelCollector(lambda: model_stats(handler.model)))
+        job = Job(handler, canary, (ModelError, PoolError))
+        outputs = Outputs(settings.output, settings.dead_letters, limits, routes, safe_key)
+        worker = Worker(cluster, plan, job, outputs, health)
+        _on_stop((stop := threading.Event()).set)
+        structlog.get_logger(__name__).info("started", model=handler.model.name, transactional_id=plan.transactional_id)
+        worker.run(stop)
 
 
-def on_stop(act: Callable[[], object]) -> None:
+def _on_stop(act: Callable[[], object]) -> None:
     for each in (signal.SIGTERM, signal.SIGINT):
         signal.signal(each, lambda *_: act())
-
-
-def serve_metrics(health: Health, host: str, wanted: int | None) -> str:
-    """Return the URL. With no port wanted, any free one stands in for the usual one."""
-    from streams.metrics import serve
-
-    for port in (METRICS_PORT, 0) if wanted is None else (wanted,):
-        try:
-            return f"http://{host}:{serve(health, host, port).server_port}/metrics"
-        except OSError as error:
-            cause = error.strerror
-    raise OSError(f"cannot serve metrics on {host}:{port}: {cause}")
-
-
-@contextmanager
-def watchdog(health: Health, stalled_seconds: float) -> Iterator[None]:
-    """End an unhealthy process by force. A thread may be stuck in a driver or a client, and Python would wait."""
-
-    def watch() -> None:
-        seconds = 0
-        while (state := health.state()) not in grace or seconds < grace[state]:
-            seconds = seconds + 1 if state in grace else 0
-            time.sleep(1)
-        print(f"tamis: the worker has {state}, and did not stop by itself", file=sys.stderr, flush=True)
-        os._exit(2)
-
-    grace = {"failed": EXIT_SECONDS, "stalled": stalled_seconds}
-    threading.Thread(target=watch, name="watchdog", daemon=True).start()
-    try:
-        yield
-    except Exception:
-        health.failed = True
-        raise
 
 
 class Unsent:

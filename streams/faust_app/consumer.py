@@ -8,6 +8,7 @@ their queues are emptied when a recovery ends.
 import asyncio
 import logging
 import os
+import sys
 import time
 from collections.abc import AsyncIterator, Collection, Mapping, Sequence
 from typing import Any, NoReturn, Protocol
@@ -43,8 +44,9 @@ class Work(Protocol):
 def abort(error: BaseException) -> NoReturn:
     """End at once, so that nothing more is committed. The next start goes on from the last commit."""
     quotes_no_record = isinstance(error, KafkaError | KafkaFailure | ProducerSendError)
-    log.error("failed", cause=str(error) if quotes_no_record else describe(error))
-    os._exit(1)
+    log.error("failed", cause=(cause := str(error) if quotes_no_record else describe(error)))
+    print(f"tamis: {cause}", file=sys.stderr, flush=True)
+    os._exit(2)
 
 
 class _Thread(AIOKafkaConsumerThread):

@@ -45,11 +45,16 @@ _PASSING = {
     KafkaError._TRANSPORT,
     KafkaError._ALL_BROKERS_DOWN,
     KafkaError._WAIT_COORD,
+    KafkaError._UNKNOWN_PARTITION,
+    KafkaError._DESTROY_BROKER,
     KafkaError.NOT_COORDINATOR,
     KafkaError.COORDINATOR_LOAD_IN_PROGRESS,
     KafkaError.COORDINATOR_NOT_AVAILABLE,
     KafkaError.NOT_LEADER_FOR_PARTITION,
     KafkaError.LEADER_NOT_AVAILABLE,
+    KafkaError.FENCED_LEADER_EPOCH,
+    KafkaError.UNKNOWN_LEADER_EPOCH,
+    KafkaError.OFFSET_NOT_AVAILABLE,
     KafkaError.UNSTABLE_OFFSET_COMMIT,
 }
 
@@ -72,16 +77,16 @@ def patiently(call: Callable[[], T]) -> T:
             time.sleep(0.1)
 
 
+def checked(places: list[TopicPartition]) -> list[TopicPartition]:
+    """The library gives a partition with an error the same negative offset as one that has none."""
+    if errors := [place.error for place in places if place.error]:
+        raise KafkaException(errors[0])
+    return places
+
+
 def committed_offsets(consumer: Consumer, topic: str, partitions: Collection[int]) -> list[TopicPartition]:
-    """A negative offset means that there is none. The library gives the same for a partition with an error."""
-
-    def ask() -> list[TopicPartition]:
-        places = consumer.committed([TopicPartition(topic, number) for number in partitions], 10)
-        if errors := [place.error for place in places if place.error]:
-            raise KafkaException(errors[0])
-        return places
-
-    return patiently(ask)
+    """A negative offset means that there is none."""
+    return patiently(lambda: checked(consumer.committed([TopicPartition(topic, number) for number in partitions], 10)))
 
 
 class Cluster:
@@ -145,10 +150,13 @@ class Cluster:
             config |= {"message.timeout.ms": 60_000}
         return Producer(self._config(config, {}))
 
+    def admin(self, **own: Any) -> AdminClient:
+        return AdminClient(self._config({}, own | {"log_level": 0}))
+
     def check(self, topics: Collection[str], *, create_partitions: int | None = None) -> dict[str, int]:
         """Return the largest record that each topic takes, or say in one line why it cannot be used."""
         errors: list[KafkaError] = []
-        admin = AdminClient(self._config({}, {"error_cb": errors.append, "log_level": 0}))
+        admin = self.admin(error_cb=errors.append)
         deadline = time.monotonic() + CONNECT_SECONDS
         while True:
             try:
@@ -164,18 +172,8 @@ class Cluster:
             if not create_partitions:
                 names = ", ".join(missing)
                 raise KafkaFailure(f"no topic {names} at {self.brokers}, or no right to see it: see --create-topics")
-            self._create(admin, missing, create_partitions)
+            create_topics(admin, missing, create_partitions, {"max.message.bytes": str(self.max_record_bytes)})
         return {topic: min(self.max_record_bytes, _limit(admin, topic)) for topic in topics}
-
-    def _create(self, admin: AdminClient, topics: list[str], partitions: int) -> None:
-        config = {"max.message.bytes": str(self.max_record_bytes)}
-        for topic, created in admin.create_topics([NewTopic(t, partitions, config=config) for t in topics]).items():
-            error = created.exception()
-            if error and error.args[0].code() != KafkaError.TOPIC_ALREADY_EXISTS:  # Workers start together.
-                raise KafkaFailure(f"cannot create the topic {topic}: {error.args[0].str()}")
-        deadline = time.monotonic() + CONNECT_SECONDS
-        while not admin.list_topics(timeout=CONNECT_SECONDS).topics.keys() >= {*topics} and time.monotonic() < deadline:
-            time.sleep(0.1)
 
     @contextmanager
     def explained(self) -> Iterator[None]:
@@ -197,10 +195,24 @@ class Cluster:
         return " ".join(text.split())
 
 
-def _limit(admin: AdminClient, topic: str) -> int:
+def create_topics(admin: AdminClient, topics: list[str], partitions: int, config: dict[str, str]) -> None:
+    for topic, created in admin.create_topics([NewTopic(t, partitions, config=config) for t in topics]).items():
+        error = created.exception()
+        if error and error.args[0].code() != KafkaError.TOPIC_ALREADY_EXISTS:  # Services start together.
+            raise KafkaFailure(f"cannot create the topic {topic}: {error.args[0].str()}")
+    deadline = time.monotonic() + CONNECT_SECONDS
+    while not admin.list_topics(timeout=CONNECT_SECONDS).topics.keys() >= {*topics} and time.monotonic() < deadline:
+        time.sleep(0.1)
+
+
+def topic_setting(admin: AdminClient, topic: str, name: str) -> str:
     resource = ConfigResource("topic", topic)
+    return admin.describe_configs([resource], request_timeout=30)[resource].result()[name].value
+
+
+def _limit(admin: AdminClient, topic: str) -> int:
     try:
-        return int(admin.describe_configs([resource], request_timeout=30)[resource].result()["max.message.bytes"].value)
+        return int(topic_setting(admin, topic, "max.message.bytes"))
     except KafkaException as failure:
         if failure.args[0].code() != KafkaError.TOPIC_AUTHORIZATION_FAILED:
             raise

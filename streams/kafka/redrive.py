@@ -8,6 +8,7 @@ from confluent_kafka import Consumer, TopicPartition
 from pydantic import ValidationError
 
 from streams.kafka.cluster import Cluster, KafkaFailure, committed_offsets, patiently
+from streams.kafka.markers import Markers
 from streams.kafka.outputs import ERROR_HEADER, OMITTED_HEADER, Output
 from streams.kafka.ranges import TO_THE_END, read_offsets
 from streams.kafka.records import Record, headers_of, source_of
@@ -26,7 +27,9 @@ def redrive(cluster: Cluster, topic: str, destination: str | None, unsent: Calla
     group = f"tamis-redrive-{topic}"
     limits = cluster.check([topic, *filter(None, [destination])])
     # Before reading offsets: this settles an interrupted run's transaction, and fences a concurrent run.
-    transactions = Transactions(cluster.producer(dict.fromkeys(limits, 64 << 10), group))
+    transactions = Transactions(
+        cluster.producer(dict.fromkeys(limits, 64 << 10), group), Markers(cluster, group, topic)
+    )
     sent = 0
     with cluster.consumer(group, **TO_THE_END) as letters, cluster.consumer(group, **TO_THE_END) as originals:
         places = committed_offsets(letters, topic, letters.list_topics(topic, 30).topics[topic].partitions)

@@ -1,7 +1,7 @@
 """The one place where outputs are written and offsets committed."""
 
 import struct
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import structlog
@@ -9,6 +9,7 @@ from confluent_kafka import KafkaError, KafkaException, Producer, TopicPartition
 
 from streams import metrics
 from streams.kafka.cluster import KafkaFailure, patiently
+from streams.kafka.markers import Markers
 from streams.kafka.outputs import Output
 
 log = structlog.get_logger(__name__)
@@ -45,18 +46,19 @@ def produce(producer: Producer, topic: str, **record: Any) -> None:
 
 
 class Transactions:
-    def __init__(self, producer: Producer) -> None:
-        self._producer = producer
+    def __init__(self, producer: Producer, markers: Markers) -> None:
+        self._producer, self._markers = producer, markers
         self._failures = 0
         patiently(lambda: producer.init_transactions(10))
 
-    def commit(self, outputs: Iterable[Output], offsets: list[TopicPartition], membership: object) -> bool:
+    def commit(self, outputs: Sequence[Output], offsets: list[TopicPartition], membership: object) -> bool:
         """Write all of it or none. After False, ask the broker which: the library can abort after a commit has landed.
 
         `membership` is the consumer's group metadata from before it read the records. The broker refuses it if the
         partitions may have had another owner since. An exception leaves the outcome unknown: the process has to end.
         """
         producer = self._producer
+        self._markers.wait({output.topic for output in outputs}, offsets)
         producer.begin_transaction()
         try:
             self._write(outputs)

@@ -17,6 +17,7 @@ from streams.kafka.batching import Batching
 from streams.kafka.cluster import Cluster
 from streams.kafka.intake import Intake
 from streams.kafka.job import Job, Outage
+from streams.kafka.markers import Markers
 from streams.kafka.outputs import Output, Outputs
 from streams.kafka.records import Record, source_of
 from streams.kafka.transactions import Refused, Transactions
@@ -59,7 +60,8 @@ class Worker:
         if not wait([checked := self._threads.submit(job.check)], plan.deadline_seconds).done:
             raise Stalled(f"a record known to be good took over {plan.deadline_seconds:g} seconds")
         checked.result()
-        self._transactions = Transactions(cluster.producer(outputs.limits, plan.transactional_id))
+        producer = cluster.producer(outputs.limits, plan.transactional_id)
+        self._transactions = Transactions(producer, Markers(cluster, plan.group, plan.topic))
         self._intake = Intake(cluster, plan.group, plan.topic, self._transactions, self._batching)
 
     def run(self, stop: threading.Event) -> None:

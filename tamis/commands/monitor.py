@@ -1,6 +1,5 @@
 from __future__ import annotations
 
-import sys
 import threading
 import time
 from typing import TYPE_CHECKING, Self
@@ -9,7 +8,7 @@ from pydantic import Field, model_validator
 
 from tamis.agent_logs import MAX_EVENT_BYTES
 from tamis.cli import command
-from tamis.kafka import ServiceSettings, on_stop, serve_metrics, watchdog
+from tamis.kafka import ServiceSettings, open_service
 from tamis.rules import RuleSettings, notices, rules_in_force
 
 if TYPE_CHECKING:
@@ -28,7 +27,7 @@ class MonitorSettings(RuleSettings, ServiceSettings):
 
     @model_validator(mode="after")
     def _check_topics(self) -> Self:
-        if len({self.input, self.output, self.dead_letters, f"{self.group}-sessions", f"{self.group}-state"}) < 5:
+        if len({*self.topics(), f"{self.group}-sessions", f"{self.group}-state"}) < 5:
             raise ValueError(
                 "--input, --output, --dead-letters, GROUP-sessions and GROUP-state must be different topics"
             )
@@ -38,33 +37,19 @@ class MonitorSettings(RuleSettings, ServiceSettings):
 @command("monitor")
 def monitor(settings: MonitorSettings) -> None:
     """Apply the rules to a topic of agent events as they come, until SIGTERM."""
-    import structlog
-
-    from streams import logs
     from streams.faust_app.app import Plan, run
     from streams.faust_app.login import credentials
     from streams.faust_app.stages import Topics
     from streams.faust_app.topics import own_topics
-    from streams.metrics import Health
 
-    logs.configure(settings.log_level)
-    log = structlog.get_logger(__name__)
-    on_stop(lambda: sys.exit(0))
-    watcher = _watcher(settings)
-    cluster, options = settings.cluster(MAX_EVENT_BYTES), settings.options()
+    options, idle_seconds = settings.options(), 3600 * settings.session_idle_hours
     login = credentials(options)
-    names = (settings.input, settings.output, settings.dead_letters)
-    with cluster.explained():
-        limits = settings.check(cluster, names)
-        own = own_topics(settings.brokers, options, settings.group, settings.partitions)
-    health = Health(settings.stall_seconds)
-    log.info("starting", metrics=serve_metrics(health, settings.metrics_host, settings.metrics_port))
-    topics = Topics(*names, *own, limits)
-    idle_seconds = 3600 * settings.session_idle_hours
-    plan = Plan(settings.brokers, options, login, settings.group, topics, idle_seconds, settings.max_state_bytes)
-    with watchdog(health, settings.stall_seconds):
+    with open_service(settings, MAX_EVENT_BYTES) as (cluster, limits, health), health.enforced(settings.stall_seconds):
+        watcher = _watcher(settings)
+        sessions, state = own_topics(cluster, settings.group, settings.partitions)
+        topics = Topics(settings.input, settings.output, settings.dead_letters, sessions, state, limits)
+        plan = Plan(settings.brokers, options, login, settings.group, topics, idle_seconds, settings.max_state_bytes)
         run(plan, watcher, health)
-    log.info("stopped")
 
 
 def _watcher(settings: MonitorSettings) -> RuleWatcher:

@@ -45,8 +45,8 @@ def test_a_kill_at_each_step_loses_and_repeats_nothing(make_rig, protocol):
 def test_a_frozen_worker_cannot_commit_what_another_has_done(make_rig, protocol):
     rig = make_rig(protocol=protocol)
     rig.send(200)
-    # Its transaction stays open and valid, so only its lost membership can stop it.
-    frozen = rig.start("--batch-records", 8, options=["transaction.timeout.ms=600000"], FAULT="stop:produce:20")
+    # Its transaction stays valid, so only its lost membership can stop it.
+    frozen = rig.start("--batch-records", 8, FAULT="stop:begin_transaction:4")
     frozen.wait_frozen()
     rig.run_to_end(rig.start())
     frozen.send_signal(signal.SIGCONT)

@@ -7,6 +7,7 @@ import pytest
 from streams.kafka.batching import Batching
 from streams.kafka.cluster import Cluster
 from streams.kafka.intake import Intake
+from streams.kafka.markers import Markers
 from streams.kafka.transactions import Transactions, member_of
 from tests.broker import wait_until
 
@@ -28,7 +29,9 @@ def member(request, make_rig, monkeypatch):
     rig.send(20)
     cluster = Cluster(rig.brokers, {"group.protocol": request.param}, 1 << 20)
     consumer = Consumer(cluster.consumer(rig.group))
-    transactions = Transactions(cluster.producer({rig.output: 1 << 20}, rig.group))
+    transactions = Transactions(
+        cluster.producer({rig.output: 1 << 20}, rig.group), Markers(cluster, rig.group, rig.input)
+    )
     with Cluster(rig.brokers, {}, 1 << 20).consumer(rig.group) as outsider:
         rig.blank_membership = outsider.consumer_group_metadata()
     monkeypatch.setattr(cluster, "consumer", lambda _: consumer)
