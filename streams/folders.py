@@ -18,5 +18,5 @@ def files_under(folder: Path, wanted: Callable[[str], object], *, hidden: bool) 
             continue
         seen.add(real)
         inner[:] = sorted(name for name in inner if hidden or not name.startswith("."))
-        found += (Path(parent, name) for name in names if wanted(name) and (hidden or not name.startswith(".")))
+        found.extend(Path(parent, name) for name in names if wanted(name) and (hidden or not name.startswith(".")))
     return sorted(found)
