@@ -52,9 +52,6 @@ class AuditSettings(KafkaSettings, ChatSettings, ModelSettings, LogSettings, Rul
 
 def audit_logs(paths: str | Path | Iterable[str | Path] = (), **settings: Any) -> list[dict[str, Any]]:
     """The records that `tamis audit` writes, whose flags are the keywords: the report, then each new proposal."""
-    for name in ("rules_dir", "labels"):
-        if isinstance(settings.get(name), str | Path):
-            settings[name] = [settings[name]]
     settings |= {"db": str(settings["db"])} if "db" in settings else {}
     return audit([paths] if isinstance(paths, str | Path) else list(paths), AuditSettings(**settings))
 
