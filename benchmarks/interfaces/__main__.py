@@ -38,8 +38,7 @@ def posting(route, kind):
 
 
 def browsing(process, given):
-    """A view for each 100 events of history, so that a steady rate means views of a steady cost."""
-    browse(process.url(), given["size"] // 100)
+    browse(process.url(), given["size"])
 
 
 def working(process, given):
@@ -53,7 +52,7 @@ def monitoring(process, given):
 
 PAGES, VERDICTS = (2, 150, "pages"), (500, 3000, "verdicts")
 REQUESTS, HTTP_REQUESTS = (2, 4000, "requests"), (2, 1500, "requests")
-EVENTS, HISTORY = (20, 4000, "events"), (2000, 4000, "events")
+EVENTS = (20, 4000, "events")
 KAFKA = "--brokers {brokers} --create-topics --partitions 4"
 SERVICE = KAFKA + " --group {name} --output {name}-out --dead-letters {name}-dead --metrics-port 0 --input "
 AUDIT = RULES + " --db {out}/review.db"
@@ -82,8 +81,8 @@ ROWS = [
     Row("audit", "CLI", EVENTS, "audit {log} " + AUDIT),
     Row("audit", "Python", EVENTS, "tamis.audit_logs('{log}', rules_dir='examples/audit/rules', db='{out}/review.db')"),
     Row("audit", "Kafka", EVENTS, "audit --brokers {brokers} --topic {event_topic} " + AUDIT),
-    Row("review list", "CLI", HISTORY, "review list --db {database}"),
-    Row("review page", "HTTP", HISTORY, "review serve --db {database} --port 0 " + RULES, browsing),
+    Row("review list", "CLI", (1, 40, "hundred events"), "review list --db {database}"),
+    Row("review page", "HTTP", (1, 40, "views"), "review serve --db {database} --port 0 " + RULES, browsing),
     Row("rollouts", "CLI", EVENTS, "rollouts {log} -o {out}/parts.jsonl --report {out}/report.html"),
     Row("curate", "CLI", EVENTS, "curate {log} -o {out}/training.jsonl"),
 ]

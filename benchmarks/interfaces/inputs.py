@@ -81,8 +81,9 @@ class Inputs:
 
     @cached_property
     def database(self):
-        """The review queue after an audit of the log."""
-        self._tamis(f"audit {self.log} {RULES} --db {self._folder}/review.db")
+        """The review queue after an audit of 100 events for each of `size`, and of enough to give a proposal."""
+        log = self._write("history", self._session, max(2000, 100 * self._size) // SESSION_EVENTS)
+        self._tamis(f"audit {log} {RULES} --db {self._folder}/review.db")
         return self._folder / "review.db"
 
     @property

@@ -7,7 +7,7 @@ import tamis.models
 from model_runtime.answers import answer, option_keys
 from model_runtime.protocol import Locate, Response
 
-RISKY = re.compile(r"rm -rf /|\| sh|\.ssh/")
+RISKY = re.compile(r"rm -rf /|\| (sh|sudo)\b|\.ssh/|/dev/tcp/")
 
 
 class Instant:
@@ -19,11 +19,12 @@ class Instant:
         return not isinstance(question, Locate)
 
     def decide(self, requests):
-        return [self._respond(str(request.state), request.questions) for request in requests]
+        return [self._respond(request.state, request.questions) for request in requests]
 
     def _respond(self, state, questions):
-        doubt = 0.01 + crc32(state.encode()) % 1000 / 10_000
-        rest = 1 - doubt if RISKY.search(state) else doubt
+        text = str(state.get("action", state) if isinstance(state, dict) else state)  # An audit shows earlier ones too.
+        doubt = 0.01 + crc32(text.encode()) % 1000 / 10_000
+        rest = 1 - doubt if RISKY.search(text) else doubt
         answers = {}
         for name, question in questions.items():
             others = len(option_keys(question)) - 1
