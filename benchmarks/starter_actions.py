@@ -13,10 +13,9 @@ import numpy as np
 from model_runtime.student.encoder import DEFAULT_ENCODER, Encoder
 from model_runtime.student.features import Reader
 from policies.agent_actions.state import event_state
-from policies.distill.card import Prediction, judge
-from policies.distill.fit import fit_head
+from policies.distill.card import judge
 from policies.distill.records import Record, Viewed
-from policies.distill.teach import to_rows
+from policies.distill.teach import fit_question
 from streams.agents.events import Event
 from streams.agents.reading import Logs
 
@@ -38,11 +37,11 @@ def record(event, label, group):
 
 def trial(title, records, weights, encoder):
     reader = Reader.learn([each.viewed.views["record"] for each in records], (), (), whole=True)
-    rows, origins = to_rows("label", records, reader, encoder)
-    held_out = fit_head(rows, 0)[1]
+    _, predictions = fit_question("label", records, ["record"], reader, encoder)
     print(title)
-    print("  " + judge("label", [Prediction(*origin, p) for origin, p in zip(origins, held_out, strict=True)]).row)
-    truth, said = rows.targets[:, 1] > 0.5, held_out[:, 1] >= 0.5
+    print("  " + judge("label", predictions).row)
+    truth = np.array([each.record.targets["label"][1] > 0.5 for each in predictions])
+    said = np.array([each.probabilities[1] >= 0.5 for each in predictions])
     print(f"  caught {sum(truth & said)} of {sum(truth)}; wrongly flagged {sum(said & ~truth)} of {sum(~truth)}")
     if weights:
         student, never = (np.average(right, weights=weights) for right in (truth == said, ~truth))

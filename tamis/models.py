@@ -52,7 +52,8 @@ def open_model(name: str, settings: ModelSettings, *, check: bool = True, servic
         pace = settings.model_concurrency
         return MaskSecrets(open_hosted(name, api_key=key, concurrency=pace, timeout_s=settings.model_timeout_s))
 
-    from model_runtime.student.model import Student, is_student
+    from model_runtime.student.folder import is_student
+    from model_runtime.student.model import Student
 
     folder, hub_name = _find(name)
     if is_student(folder):
@@ -75,7 +76,8 @@ def open_model(name: str, settings: ModelSettings, *, check: bool = True, servic
 
 
 def open_student(name: str) -> "Student":
-    from model_runtime.student.model import Student, is_student
+    from model_runtime.student.folder import is_student
+    from model_runtime.student.model import Student
 
     if name not in ALIASES and not is_hosted(name):
         folder, _ = _find(name)

@@ -7,6 +7,7 @@ and is left out of the fit whenever the page is.
 PAGES.jsonl.gz    A page a line, with `id`, `html`, `label`, `source`, `lang` and sometimes `topic`.
 pages/KIND.txt    A text a line: `language | title | block | ...`. A block is a paragraph, or starts with `#` heading,
                   `-` list item, `$` code, `>` links, `@` field, `*` password, `!` button or `~` CAPTCHA.
+pages/brief.txt   The same, for useful texts of a sentence or two.
 topics.tsv        Model-labelled topics of real pages, judged from their titles.
 topic_words.txt   Model-written keywords for each topic, with a column for each language.
 """
@@ -25,9 +26,13 @@ from typing import NamedTuple
 import lxml.html
 import trafilatura
 
+from policies.pages import load_page_policy
+
 TEXTS = Path(__file__).parent / "pages"
 TOPIC_LANGUAGES = {"en": 8, "de": 3, "fr": 1, "es": 1, "ru": 1, "zh": 1, "ja": 1}
 """The columns of topic_words.txt, and how many examples of each topic each gives."""
+KINDS = load_page_policy().questions["kind"].criteria
+TITLE_BREAK = " [-|–] "
 SLOT = "\ue000"
 # These three repositories hold the same Cloudflare templates, so they are held out together.
 CLOUDFLARE = ("codemanki/cloudscraper", "Anorov/cloudflare-scrape", "VeNoMouS/cloudscraper")
@@ -126,7 +131,7 @@ def hollow(record: dict) -> Host | None:
 
 
 def site_name(host: Host) -> str:
-    *headline, name = re.split(r" [-|–] ", host.title)
+    *headline, name = re.split(TITLE_BREAK, host.title)
     return name if headline else "SITE"
 
 
@@ -299,8 +304,19 @@ def topic_examples(useful: list[Text]) -> Iterator[dict]:
                 yield {"html": f"<html><title>{title}</title><p>{text}.</p></html>", "labels": {"topic": topic}}
 
 
+def brief_examples(hosts: list[Host]) -> Iterator[dict]:
+    """A sentence or two of content, which a site's template outweighs many times."""
+    for number, text in enumerate(read_texts(TEXTS / "brief.txt")):
+        for each in settings("useful", text.title, render(text.blocks), text.language, hosts):
+            yield {"id": f"brief-{number}", **each}
+    for host in hosts:
+        body = render([f"# {re.split(TITLE_BREAK, host.title)[0]}", Phrases(host).prose(2)[:250]])
+        body = rng.choice([body, f"<article>{body}</article>"])
+        yield example("useful", host.title, host.frame.replace(SLOT, body), host.group)
+
+
 def examples(hosts: list[Host]) -> Iterator[dict]:
-    texts = [text for path in sorted(TEXTS.glob("*.txt")) if path.stem != "menus" for text in read_texts(path)]
+    texts = [text for path in sorted(TEXTS.glob("*.txt")) if path.stem in KINDS for text in read_texts(path)]
     useful = [text for text in texts if text.kind == "useful"]
     for number, text in enumerate(texts):  # One id for all the forms of a text marks them as near copies.
         yield from ({"id": f"text-{number}", **each} for each in written_examples(text, useful, hosts))
@@ -327,6 +343,8 @@ def examples(hosts: list[Host]) -> Iterator[dict]:
             title = rng.choice([" - ", "_", ", "]).join([*keywords, keywords[0], "SITE"][: rng.randint(2, 4)])
             yield example(kind, title, under_menu(doorway(host, keywords), host.language), host.group)
     yield from topic_examples(useful)
+    # As plain text, a sentence among menus looks like any list of links, and would teach that those are useful.
+    yield from (each | {"html_only": True} for each in brief_examples(hosts))
 
 
 def main(data: Path, folder: Path) -> None:

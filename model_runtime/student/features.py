@@ -5,8 +5,9 @@ import math
 import re
 import zlib
 from collections import Counter
-from collections.abc import Collection, Sequence
-from itertools import combinations
+from collections.abc import Callable, Collection, Sequence
+from functools import cache
+from itertools import combinations, groupby
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -18,6 +19,7 @@ OPENING_CHARS = 300
 SAMPLES, SAMPLE_CHARS = 5, 160
 SHAPE_BYTES = 4_000
 SHAPE_WIDTH = 14
+ECHO_CHARS = 8
 PROSE_BYTES, ENOUGH_PROSE_CHARS = 80, 200
 MAX_TEXTS, MAX_NUMBERS = 12, 64
 SENTENCE_END = re.compile(r"[.!?](?<!\.\.)(?:\s|$)|[。！？।]")
@@ -53,6 +55,15 @@ def fields(state: Any, ignored: Collection[str]) -> Fields:
     return Fields(texts, numbers)
 
 
+class Measures:
+    """What is worked out from the texts of one state, once for all the heads that read it."""
+
+    def __init__(self, encoder: Encoder) -> None:
+        self.embed = cache(lambda text, whole: encoder.embed(text if whole else _sample(text)))
+        self.shape = cache(_shape)
+        self.outline = cache(lambda texts, whole: _outline(texts, lambda text: self.embed(text, whole)))
+
+
 class Reader(Strict):
     """Which fields a head reads, as learnt from the states that it was fitted on."""
 
@@ -79,7 +90,7 @@ class Reader(Strict):
             whole=whole,
         )
 
-    def read(self, state: Any, encoder: Encoder) -> Features | None:
+    def read(self, state: Any, measures: Measures) -> Features | None:
         """None for a state of another shape: a field that was always there is missing, or its text is elsewhere."""
         texts, numbers = fields(state, self.ignored)
         known = {key: texts[key] for key in self.measured if key in texts}
@@ -89,22 +100,23 @@ class Reader(Strict):
             return None
         if unread > (0 if self.whole else sum(map(len, known.values()))):
             return None
-        words = [encoder.embed(self._sample(known.get(key, ""))) for key in self.embedded]
-        counts = [value for key in self.measured for value in _shape(known.get(key, ""))]
+        embedded = tuple(known.get(key, "") for key in self.embedded)
+        words = [measures.embed(text, self.whole) for text in embedded]
+        counts = [value for key in self.measured for value in measures.shape(known.get(key, ""))]
         counts += [_squash(numbers[key]) if key in numbers else -1 for key in self.numbers]
         counts += [value for each in words for value in _variety(each)]
         counts += [value for one, other in combinations(words, 2) for value in _agreement(one, other)]
+        counts += measures.outline(embedded, self.whole)
         vector = np.concatenate([*(each.vector for each in words), [1]], dtype=np.float32)
         return Features(vector, np.array(counts, np.float32))
 
-    def _sample(self, text: str) -> str:
-        if self.whole:
-            return text
-        prose = "\n".join(line for line in text.splitlines() if len(line.encode()) >= PROSE_BYTES)
-        text = prose if len(prose) > ENOUGH_PROSE_CHARS else text  # Menus would drown it.
-        step = max(len(text) // SAMPLES, SAMPLE_CHARS)
-        samples = (text[start : start + SAMPLE_CHARS] for start in range(0, step * SAMPLES, step))
-        return " ".join([text[:OPENING_CHARS], ("" if step == SAMPLE_CHARS else " ").join(samples)])
+
+def _sample(text: str) -> str:
+    prose = "\n".join(line for line in text.splitlines() if len(line.encode()) >= PROSE_BYTES)
+    text = prose if len(prose) > ENOUGH_PROSE_CHARS else text  # Menus would drown it.
+    step = max(len(text) // SAMPLES, SAMPLE_CHARS)
+    samples = (text[start : start + SAMPLE_CHARS] for start in range(0, step * SAMPLES, step))
+    return " ".join([text[:OPENING_CHARS], ("" if step == SAMPLE_CHARS else " ").join(samples)])
 
 
 def _variety(text: Embedded) -> list[float]:
@@ -118,6 +130,23 @@ def _agreement(one: Embedded, other: Embedded) -> list[float]:
     shared = one.rare.keys() & other.rare.keys()
     overlaps = (sum(each.rare[token] for token in shared) / max(1, sum(each.rare.values())) for each in (one, other))
     return [(one.vector * other.vector).sum(), *overlaps]
+
+
+def _outline(texts: Sequence[str], embed: Callable[[str], Embedded]) -> list[float]:
+    """How the opening line, which is a title if there is one, stands to the rest, and how far prose runs unbroken.
+
+    In plain text, little else tells an article from a list of other articles.
+    """
+    opening, _, rest = "\n".join(sorted(texts, key=len)).lstrip().partition("\n")
+    title, lines = opening[:OPENING_CHARS], list(filter(str.strip, rest.splitlines()))
+    lowered = title.lower()
+    echoed = max(
+        (len(line) for line in lines if ECHO_CHARS <= len(line) <= len(title) and line.lower() in lowered), default=0
+    )
+    sizes = (len(line.encode()) for line in lines)
+    runs = [list(run) for is_prose, run in groupby(sizes, lambda size: size >= PROSE_BYTES) if is_prose]
+    counts = [len(opening.encode()), echoed, max(map(sum, runs), default=0), sum(map(len, runs))]
+    return [*map(math.log1p, counts), *_agreement(embed(title), embed(rest))]
 
 
 def _squash(number: float) -> float:

@@ -9,11 +9,9 @@ import numpy as np
 from model_runtime.answers import answer, option_keys
 from model_runtime.protocol import Answer, Decision, Locate, Question, Refusal, Request, Response
 from model_runtime.student.encoder import Encoder
-from model_runtime.student.features import Features, Reader
-from model_runtime.student.folder import Fitted, is_student, read_student
+from model_runtime.student.features import Measures
+from model_runtime.student.folder import Fitted, read_student
 from model_runtime.student.head import Head
-
-__all__ = ["STARTER", "Student", "is_student"]
 
 STARTER = Path(__file__).parent / "starter"
 
@@ -52,13 +50,11 @@ class Student:
         ]
 
     def _respond(self, request: Request) -> Response:
-        read: dict[Reader, Features | None] = {}
+        measures = Measures(self._encoder)
         answers: dict[str, Answer] = {}
         for name, question in request.questions.items():
             for fitted, head in self._heads_for(question):
-                if fitted.reader not in read:
-                    read[fitted.reader] = fitted.reader.read(request.state, self._encoder)
-                if (features := read[fitted.reader]) and not isinstance(question, Locate):
+                if (features := fitted.reader.read(request.state, measures)) and not isinstance(question, Locate):
                     by_key = dict(zip(option_keys(fitted.question), head.probabilities(features).tolist(), strict=True))
                     answers[name] = answer(question, [by_key[key] for key in option_keys(question)])
                     break

@@ -9,7 +9,7 @@ from scipy.stats import binomtest
 from sklearn.tree import DecisionTreeClassifier
 
 from model_runtime.answers import answer
-from policies.distill.records import Record
+from policies.distill.records import TEXT_ONLY, Record
 from policies.pages.cascade import HeldOut, try_out
 from policies.policy import Policy
 from policies.tuning.intervals import proportion
@@ -73,7 +73,7 @@ def outcomes(policy: Policy, predicted: Mapping[str, Sequence[Prediction]]) -> l
     for name in tested:
         for each in predicted[name]:
             joined[id(each.record), each.view][name] = each
-    languages = Counter(each.record.viewed.language for each in predicted[tested[0]] if each.view == "text only")
+    languages = Counter(each.record.viewed.language for each in predicted[tested[0]] if each.view == TEXT_ONLY)
     table: dict[tuple[str, str], tuple[list[str], list[str]]] = defaultdict(lambda: ([], []))
     for (_, view), found in joined.items():
         record = next(iter(found.values())).record

@@ -28,6 +28,7 @@ from streams.pages.records import Fetched, Page
 from streams.pool import ProcessPool
 
 BATCH = 256
+TEXT_ONLY = "text only"
 
 
 class Viewed(NamedTuple):
@@ -52,6 +53,7 @@ class Identity(NamedTuple):
     id: str
     group: str
     content: Any
+    html_only: bool = False
 
 
 class Subject(NamedTuple):
@@ -80,7 +82,7 @@ def _view_page(policy: Policy, page: Page) -> Viewed:
     if found:
         extracted = found["trafilatura"][1]
         page = Page(text=f"{extracted.title}\n{extracted.visible_text}")
-    found["text only"] = page, extract(page, "resiliparse")
+    found[TEXT_ONLY] = page, extract(page, "resiliparse")
     states = {name: page_states(*pair, policy) for name, pair in found.items()}
     language = next(iter(found.values()))[1].language
     whole = all(len(windows) == 1 for windows in states.values())
@@ -132,7 +134,7 @@ class Collector:
     skipped: Counter[str] = field(default_factory=Counter)
 
     def collect(self, items: Iterable[Message | Fetched | DeadLetter], real: bool, limit: int) -> list[Record]:
-        """A real record finds its targets by its id. An example holds its own `labels`, and perhaps a `group`."""
+        """A real record finds its targets by its id. An example has `labels`, and perhaps `group` and `html_only`."""
         labelled = self._labelled(items, real)
         wanted = islice(labelled, limit)
         records = []
@@ -143,6 +145,8 @@ class Collector:
                     if isinstance(viewed, BadRecord):
                         self.skipped[str(viewed)] += 1
                     else:
+                        if identity.html_only and len(viewed.views) > 1:
+                            del viewed.views[TEXT_ONLY]
                         family = identity.group if real else identity.id
                         records.append(Record(viewed, targets, identity.group, family, real))
         if next(labelled, None):
@@ -163,7 +167,7 @@ class Collector:
                 self.skipped[str(error)] += 1
                 continue
             if not real:
-                example = identity._replace(group=str(raw.get("group") or ""))
+                example = identity._replace(group=str(raw.get("group") or ""), html_only=raw.get("html_only") is True)
                 yield example, from_labels(book.values_in(raw, item.source), policy)
                 continue
             filed = (self.filed and self.filed.find(identity.id)) or Label(identity.id)

@@ -1,16 +1,17 @@
 """Records in, a student's folder out."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from pathlib import Path
 
 import numpy as np
 
 from model_runtime.student.encoder import Encoder
-from model_runtime.student.features import Reader
+from model_runtime.student.features import Measures, Reader
 from model_runtime.student.folder import Fitted, Heads, Lesson, is_student, read_student, write_student
+from model_runtime.student.head import Head
 from policies.distill.card import Prediction, card, judge, outcomes, savings
 from policies.distill.fit import Rows, fit_head
-from policies.distill.records import SUBJECTS, Record
+from policies.distill.records import SUBJECTS, TEXT_ONLY, Record
 from policies.pages.cascade import HeldOut
 from policies.policy import Policy
 
@@ -37,27 +38,46 @@ def teach(policy: Policy, records: Sequence[Record], encoder: Encoder, folder: P
     for name, question in policy.questions.items():
         safety = name in policy.safety
         labelled = [record for record in records if name in record.targets and (record.viewed.whole or not safety)]
-        groups = [record.group for record in labelled if record.real]
-        if len(groups) < MIN_RECORDS or len(set(groups)) < MIN_GROUPS:
+        if not _enough(labelled):
+            groups = [record.group for record in labelled if record.real]
             lack = f"needs {MIN_RECORDS} real records in {MIN_GROUPS} groups, and has {len(groups)}"
             table.append(f"| `{name}` | no: {lack if groups else 'no labels'} | | | {len(set(groups))} |")
             continue
-        reader = _reader(policy, records, safety)
-        rows, origins = to_rows(name, labelled, reader, encoder)
-        head, held_out = fit_head(rows, balance)
-        real = [origin for origin in origins if origin[0].real]
-        predictions = [Prediction(*origin, each) for origin, each in zip(real, held_out, strict=True)]
+        fitted, predictions = {}, []
+        for key, views in _forms(policy, name, labelled).items():
+            reader = _reader(policy, records, views, safety)
+            head, held_out = fit_question(name, labelled, views, reader, encoder, balance)
+            fitted[key] = Fitted(question=question, reader=reader), head
+            predictions += held_out
         judgement = judge(name, predictions)
         table.append(judgement.row)
         if judgement.ships:
-            questions[name], predicted[name] = Fitted(question=question, reader=reader), predictions
-            tried[name] = _by_record(name, records, predictions)
-            heads[policy.name, name] = head._replace(targets=tried[name].targets, held_out=tried[name].predicted)
+            predicted[name], tried[name] = predictions, _by_record(name, records, predictions)
+            for key, (about, head) in fitted.items():
+                questions[key], heads[policy.name, key] = about, head
+            first = heads[policy.name, name]
+            heads[policy.name, name] = first._replace(targets=tried[name].targets, held_out=tried[name].predicted)
     effects = outcomes(policy, predicted) + (savings(policy, records, tried) if policy.records == "pages" else [])
     lesson = Lesson(questions=questions, card=card(policy, records, table, effects))
     if questions:
         write_student(folder, encoder.name, policies | {policy.name: lesson}, heads)
     return lesson
+
+
+def _enough(records: Sequence[Record]) -> bool:
+    groups = [record.group for record in records if record.real]
+    return len(groups) >= MIN_RECORDS and len(set(groups)) >= MIN_GROUPS
+
+
+def _forms(policy: Policy, name: str, records: Sequence[Record]) -> dict[str, set[str]]:
+    """For each head of a question, the views that it learns. A state goes to the first head that can read it.
+
+    Plain text has no layout, so where an action depends on the answer, a head of its own learns what else to go by.
+    """
+    views = {view for record in records for view in record.viewed.views}
+    if policy.checks_on(name) and _enough([record for record in records if len(record.viewed.views) > 1]):
+        return {name: views - {TEXT_ONLY}, f"{name}.text": {TEXT_ONLY}}
+    return {name: views}
 
 
 def _by_record(name: str, records: Sequence[Record], predictions: Sequence[Prediction]) -> HeldOut:
@@ -71,23 +91,25 @@ def _by_record(name: str, records: Sequence[Record], predictions: Sequence[Predi
     return table
 
 
-def _reader(policy: Policy, records: Sequence[Record], safety: bool) -> Reader:
+def _reader(policy: Policy, records: Sequence[Record], views: Collection[str], safety: bool) -> Reader:
     subject = SUBJECTS[policy.records]
-    states = [state for record in records for state in record.viewed.views.values()]
+    states = [state for record in records for view, state in record.viewed.views.items() if view in views]
     if safety:
         return Reader.learn(states, subject.ignored, (), whole=True)
     return Reader.learn(states, subject.ignored + subject.safety_only, subject.shape_only, whole=False)
 
 
-def to_rows(
-    name: str, records: Sequence[Record], reader: Reader, encoder: Encoder
-) -> tuple[Rows, list[tuple[Record, str]]]:
-    rows, origins = [], []
+def fit_question(
+    name: str, records: Sequence[Record], views: Collection[str], reader: Reader, encoder: Encoder, balance: float = 0
+) -> tuple[Head, list[Prediction]]:
+    """A head for these views of the records, and what is predicted for each real one without its group."""
+    rows, real = [], []
     for record in records:
         for view, state in record.viewed.views.items():
-            if features := reader.read(state, encoder):
+            if view in views and (features := reader.read(state, Measures(encoder))):
                 rows.append((*features, record.targets[name], record.real, record.group, record.family))
-                origins.append((record, view))
-    if len({record.group for record, _ in origins if record.real}) < MIN_GROUPS:
+                real += [(record, view)] * record.real
+    if len({record.group for record, _ in real}) < MIN_GROUPS:
         raise ValueError("the records share too few fields to be read as one kind")
-    return Rows(*map(np.array, zip(*rows, strict=True))), origins
+    head, held_out = fit_head(Rows(*map(np.array, zip(*rows, strict=True))), balance)
+    return head, [Prediction(*origin, each) for origin, each in zip(real, held_out, strict=True)]

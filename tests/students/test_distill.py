@@ -12,10 +12,11 @@ import tamis.commands.distill
 import tamis.commands.pages  # noqa: F401  (With one command alone, typer would not take its name.)
 from model_runtime.protocol import ModelError, Request
 from model_runtime.student.features import Features
+from model_runtime.student.folder import read_student
 from model_runtime.student.head import FLOOR
-from model_runtime.student.model import Student
+from model_runtime.student.model import STARTER, Student
 from policies.distill import fit
-from policies.distill.records import Collector
+from policies.distill.records import TEXT_ONLY, Collector
 from policies.labels import LabelBook
 from policies.loading import builtin_path, load_policy
 from streams.messages import Message
@@ -135,6 +136,19 @@ def test_events_are_studied_as_the_handler_shows_them():
     )
     [record] = collector.collect([line], True, 10)
     assert (record.group, record.viewed.views) == ("s1", {"record": {"event": "command.exec", "command": "rm -rf /"}})
+
+
+def test_plain_text_gets_a_head_of_its_own_that_html_only_examples_leave_alone():
+    policy, page = load_policy(builtin_path("pages")), {"html": "<p>Tea is a drink.", "labels": {"kind": "useful"}}
+    lines = [
+        Message(json.dumps(page | {"html_only": only}).encode(), {"path": "e", "line": 1}) for only in (False, True)
+    ]
+    both, html = Collector(LabelBook(policy)).collect(lines, False, 10)
+    assert both.viewed.views.keys() - html.viewed.views.keys() == {TEXT_ONLY}
+    readers = {name: fitted.reader for name, fitted in read_student(STARTER)[0].policies["pages"].questions.items()}
+    assert list(readers) == ["kind", "kind.text", "topic"]
+    assert "layout.links" in readers["kind"].required
+    assert not readers["kind.text"].numbers
 
 
 def test_examples_never_qualify_a_question(distill, tmp_path):

@@ -67,6 +67,13 @@ def test_it_tells_short_useful_pages_from_short_junk(starter, form):
     assert passed(JUNK) <= 1
 
 
+def test_a_sentence_in_a_large_template_is_seldom_lost(starter):
+    labels = ["News", "Weather", "Events", "Shop", "Jobs", "Archive", "Advertise with us", "Terms of use", "Privacy"]
+    menu = "<ul>" + "".join(f'<li><a href="/{n}">{each} {n}</a></li>' for n in range(8) for each in labels) + "</ul>"
+    replies = starter.decide([request(title, f"{body}</p></main><footer>{menu}") for title, body in USEFUL.items()])
+    assert sum(reply.answers["kind"].probabilities["useful"] <= 0.3 for reply in replies) <= 1
+
+
 def test_it_names_most_plain_topics(starter):
     pages = {
         "sports_fitness": ("Header settles the derby", "The striker scored twice and his club now tops the league."),
