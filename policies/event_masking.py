@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from policies.masking import mask_json, mask_recurring_secrets
+from policies.masking import mask_json, mask_secrets
 from streams.agents.events import Event
 from streams.agents.transcript import preview
 from streams.agents.values import decoded, encoded
@@ -11,7 +11,7 @@ _TEXTS = ("command", "file_path", "url", "content", "content_preview", "approval
 
 
 def mask_event(event: Event) -> Event:
-    changes: dict[str, Any] = {name: mask_recurring_secrets(text) for name in _TEXTS if (text := getattr(event, name))}
+    changes: dict[str, Any] = {name: mask_secrets(text) for name in _TEXTS if (text := getattr(event, name))}
     for name in ("tool_input", "tool_result"):
         if body := getattr(event, name):
             value = decoded(body)

@@ -37,8 +37,15 @@ def mask_secrets(text: str) -> str:
 
     A word that merely looks random stays: there it may be an id, or the payload that the person has to see.
     """
-    found = through_escapes(text, find_secrets)
-    return apply_masks(text, (span for span in found if span.type == "secret")).text
+    return _mask_short(text) if len(text) < 2000 else _mask_secrets(text)
+
+
+def _mask_secrets(text: str) -> str:
+    found = [span for span in through_escapes(text, find_secrets) if span.type == "secret"]
+    return apply_masks(text, found).text if found else text
+
+
+_mask_short = lru_cache(1024)(_mask_secrets)  # Names recur in every record, and a command is in two fields.
 
 
 def mask_id(identifier: str) -> str:
@@ -50,7 +57,7 @@ def mask_id(identifier: str) -> str:
 def mask_json(value: Any, name: str = "", *, secrets_only: bool = False) -> Any:
     """Mask each string in a JSON value, keys included. A field's name can say what it holds."""
     if isinstance(value, dict):
-        mask_key = mask_recurring_secrets if secrets_only else mask_id
+        mask_key = mask_secrets if secrets_only else mask_id
         jar = name.lower() in ("cookies", "secrets")  # Their keys can be anything.
         return {
             mask_key(key): mask_json(item, "secret" if jar else key, secrets_only=secrets_only)
@@ -60,29 +67,21 @@ def mask_json(value: Any, name: str = "", *, secrets_only: bool = False) -> Any:
         items = [mask_json(item, name, secrets_only=secrets_only) for item in value]
         if len(items) > 1 and all(isinstance(item, str) for item in items):
             line = " ".join(items)  # In an argv, the word before says that the next is a password.
-            return items if (masked := mask_recurring_secrets(line)) == line else [masked]
+            return items if (masked := mask_secrets(line)) == line else [masked]
         return items
     if type(value) not in (str, int) or value == "":
         return value
     if isinstance(value, str):
         if is_secret_name(name):
             return "[SECRET]"
-        mask_text = mask_recurring_secrets if secrets_only else mask_id if name.lower().endswith("id") else mask
+        mask_text = mask_secrets if secrets_only else mask_id if name.lower().endswith("id") else mask
         if (masked := mask_text(value)) != value:
             return masked
     field = f'"{name}": "{str(value)[:200]}"'
-    if name and mask_recurring_secrets(field) != field:
+    if name and mask_secrets(field) != field:
         return "[SECRET]"
     found = [] if secrets_only or not _PERSONAL_NAME.search(name[-32:]) else find_personal(field)
     return f"[{found[0].type.upper()}]" if found else value
-
-
-def mask_recurring_secrets(text: str) -> str:
-    """`mask_secrets`, with a memory of short texts: keys recur in every record, and a command is in two fields."""
-    return _mask_short(text) if len(text) < 2000 else mask_secrets(text)
-
-
-_mask_short = lru_cache(1024)(mask_secrets)
 
 
 def apply_masks(text: str, spans: Iterable[Found]) -> Masked:

@@ -2,6 +2,9 @@
 
 import re
 from collections.abc import Iterator
+from functools import cache
+
+import re2
 
 from policies.patterns import Found
 
@@ -21,7 +24,7 @@ _PREFIXED = {
     "sq0": r"(?:atp|csp)-[\w-]{22,}",  # Square
     "AGE-SECRET-KEY-1": r"[A-Z0-9]{32,}",
     "hf_": r"[A-Za-z0-9]{30,}",
-    "gh": r"[pousr]_[A-Za-z0-9]{30,}",
+    **dict.fromkeys(("ghp_", "gho_", "ghu_", "ghs_", "ghr_"), r"[A-Za-z0-9]{30,}"),  # GitHub
     "github_pat_": r"\w{30,}",
     "glpat-": r"[\w.-]{20,}",
     "npm_": r"[A-Za-z0-9]{30,}",
@@ -56,22 +59,15 @@ _PRIVATE_KEY = re.compile(
     re.ASCII,
 )
 _TELEGRAM = re.compile(r":(?<=\d{8}:)(AA[\w-]{33})(?![\w-])", re.ASCII)
+_LINK_WORDS = "reset|confirm|verify|activat|unsubscribe|magic|password"
 _IN_PATH = re.compile(
-    r"/(?:(?:reset|confirm|verify|activat|unsubscribe|magic|password)[\w-]{0,16}/|\(S\()"
+    rf"/(?:(?:{_LINK_WORDS})[\w-]{{0,16}}/|\(S\()"
     r"((?![a-z]+[_-][a-z]+[_-])(?=[A-Za-z_-]{0,24}\d)[\w-]{20,})",
     re.ASCII,
 )
 _USERINFO = re.compile(r"://([^\s/?#\"<>]{1,2048})@")
 
-_NAMES = (
-    "pass(?:word|wd|phrase|wort)?",
-    "pwd",
-    "secret",
-    "token",
-    "credentials?",
-    "auth",
-    "key(?:_base)?",
-)
+_NAMES = ("pass(?:word|wd|phrase|wort)?", "pwd", "secret", "token", "credentials?", "auth", "key(?:_base)?")
 _VALUE = r"""(?:\\?(?P<quote>["'`])(?P<quoted>(?:(?!\\?(?P=quote)).){1,4096}+)|(?P<bare>[^\s"'`&;,<>\\]{1,4096}+))"""
 _SIGN = r"""\\?["']?\]?(?P<sign>[ \t]{0,8}(?::=|=>|=(?!=)|:(?!:))[ \t]{0,8}| )"""
 _ASSIGNMENTS = [re.compile(rf"(?P<name>{name}){_SIGN}") for name in _NAMES]
@@ -102,13 +98,13 @@ _COMMANDS = {
         ("docker login", "useradd", "usermod", "mongosh", "mongodump", "twine", "hydra"), r"""-p ["']?([^\s"']+)"""
     ),
     "sqlcmd": r"""-P ?["']?([^\s"']+)""",
-    "curl(?= )": r"""(?:-b|--cookie) ["']?[\w.-]{1,64}=([^\s"']+)""",
     "redis-cli": r"""-a ["']?([^\s"']+)""",
 }
 _ARGUMENTS = [re.compile(rf"{program}[^\n|;&]{{0,400}}? {rest}") for program, rest in _COMMANDS.items()]
 _READS_PASSWORD = r"(?:sudo(?: -\w{1,8}){0,4} -[a-z]{0,4}S|(?:sudo )?(?:chpasswd|passwd)|[\w -]{1,80}--password-stdin)"
 _PASSWORD = r"""["']?(?:\w{1,32}:)?([^"'|\n]{1,200}?)["']?"""
 _ARGUMENTS += [
+    re.compile(r"""curl(?= )[^\n|;&]{0,400}? (?:-b|--cookie) ["']?[\w.-]{1,64}=([^\s"']+)"""),
     re.compile(rf"echo (?:-[ne] )?{_PASSWORD} ?\| ?{_READS_PASSWORD}"),
     re.compile(r"""(?:sudo -S|chpasswd)[^\n|;&<]{0,200}<<< ?["']?(?:\w{1,32}:)?([^\s"']+)"""),
 ]
@@ -130,22 +126,33 @@ _CODE = re.compile(r"[\w.]*[(\[]|[a-z_]+(?:\.[a-z_]+)+$|https?://|\.{0,2}/[a-z]+
 
 
 def find_secrets(text: str) -> Iterator[Found]:
+    """Most texts hold no clue, so one pass takes the place of a hundred."""
+    present = _clues().Match(text.replace("İ", "I").encode(errors="replace")) or ()
+    for position in sorted(present):
+        yield from SEARCHES[position][0](text)
+
+
+def _prefixed(text: str) -> Iterator[Found]:
     for prefix, pattern in _KEYS.items():
         for match in pattern.finditer(text) if prefix in text else ():
             if _is_key(match[0]):
                 yield Found(*match.span(), "secret")
     for match in _PRIVATE_KEY.finditer(text):
         yield Found(*match.span(), "secret")
+
+
+def _in_addresses_and_commands(text: str) -> Iterator[Found]:
     for pattern in (_USERINFO, _TELEGRAM, _IN_PATH, *_ARGUMENTS):
         for match in pattern.finditer(text):
             if match[1] != "git" and not _PLACEHOLDER.match(match[1].rpartition(":")[2]):
                 yield Found(*match.span(1), "secret")
-    if "=" in text:
-        for match in _PARAMETER.finditer(text):
-            if not _PLACEHOLDER.match(match["value"]):
-                kind = next(name for name, value in match.groupdict().items() if value)
-                yield Found(*match.span("value"), kind)
-    yield from _named(text.replace("İ", "I").lower())  # İ alone grows in lower case, which would shift the offsets.
+
+
+def _parameters(text: str) -> Iterator[Found]:
+    for match in _PARAMETER.finditer(text):
+        if not _PLACEHOLDER.match(match["value"]):
+            kind = next(name for name, value in match.groupdict().items() if value)
+            yield Found(*match.span("value"), kind)
 
 
 def is_secret_name(name: str) -> bool:
@@ -161,6 +168,7 @@ def _is_key(candidate: str) -> bool:
 
 
 def _named(text: str) -> Iterator[Found]:
+    text = text.replace("İ", "I").lower()  # İ alone grows in lower case, which would shift the offsets.
     for pattern in _HEADERS:
         for match in pattern.finditer(text):
             yield Found(*match.span(1), "secret")
@@ -196,3 +204,21 @@ def _is_secret(name: str, sign: str, match: re.Match[str]) -> bool:
         return not re.fullmatch(rf"[a-z_]*{name}\)*", value)  # password=password passes a variable.
     # After a colon or a spaced sign, a plain word is more often prose or a variable than a secret.
     return len(value) >= 6 and value.isascii() and bool(re.search(r"\d|[!@#$%^*+]\w", value[:256]))
+
+
+# Each search with its clue: a pattern that matches every text in which the search can find something.
+SEARCHES = (
+    (_prefixed, "|".join(map(re2.escape, [*_PREFIXED, "-----BEGIN "]))),
+    (_in_addresses_and_commands, "|".join([*_COMMANDS, rf"://[^/]*@|:AA|/(?:{_LINK_WORDS}|\(S\()|sudo|passw"])),
+    (_parameters, r"[?&;#][^ \n=]+="),
+    (_named, rf"(?i){'|'.join(_NAMES)}|bearer |cookie:"),
+)
+
+
+@cache
+def _clues() -> re2.Set:
+    clues = re2.Set.SearchSet()
+    for _, clue in SEARCHES:
+        clues.Add(clue)
+    clues.Compile()
+    return clues

@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 
 from policies.masking import apply_masks, find_personal, mask, mask_id, mask_json, mask_secrets
 from policies.patterns import Found
+from policies.patterns.secrets import SEARCHES, find_secrets
 
 BODY = "aB3dE5gH7jK9mN1pQ3sT5vW7yZ9bC2dF4hJ6"
 PEM = "-----BEGIN RSA PRIV" + f"ATE KEY-----\n{BODY}\n{BODY}=="
@@ -239,6 +240,18 @@ def test_no_value_survives_and_markers_point_at_markers(parts):
     masked = apply_masks(text, find_personal(text))
     assert not any(value in masked.text for value in values)
     assert all(masked.text[start:end] == f"[{kind.upper()}]" for start, end, kind, _ in masked.markers)
+
+
+def test_no_clue_hides_what_its_search_would_find():
+    pieces = [
+        *("", " ", "\n", "=", ": ", '"', "@", "/", "?", "&", " -p ", " -u a:", " | ", " <<< ", "12345678:AA", "://a:"),
+        *("echo ", "sudo -S", "passwd", "curl", "mysql", "/reset/", "/(S(", "Bearer ", "COOKIE: a=", "ghs_", "sig"),
+        *("PWD", "credentİal", "to\u212aen", "api_key", "\ud800", BODY, BODY[:33], PEM, *VALUES["secret"]),
+    ]
+    rng = random.Random(0)
+    for _ in range(10_000):
+        text = "".join(rng.choices(pieces, k=rng.randint(1, 4))) + rng.choice(["", BODY])
+        assert list(find_secrets(text)) == [found for search, _ in SEARCHES for found in search(text)], text
 
 
 def test_overlapping_spans_leave_nothing_between_them():
