@@ -41,12 +41,18 @@ def privacy_query(rollout: Rollout, policy: Policy) -> Query:
 
 
 def _readings(text: str) -> Iterator[str]:
-    """The text, and each string of its JSON without the escapes that could hide an address or a number."""
+    """The text, and the strings of its JSON where escapes, or the commas of an argv, could hide something."""
     yield text
-    pending: list[Any] = [value] if "\\" in text and (value := decoded(text)) is not text else []
+    value = decoded(text) if "\\" in text or '"-' in text else text
+    pending: list[Any] = [] if value is text else [value]
     while pending:
         value = pending.pop()
-        if isinstance(value, dict | list):
-            pending += [*value, *value.values()] if isinstance(value, dict) else value
-        elif isinstance(value, str):
+        if isinstance(value, str):
             yield from _readings(value)
+        elif isinstance(value, dict):
+            pending += [*value, *value.values()]
+        elif isinstance(value, list):
+            pending += value
+            words = [each for each in value if isinstance(each, str)]
+            if any(word.startswith("-") for word in words):
+                yield " ".join(words)

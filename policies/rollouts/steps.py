@@ -7,12 +7,13 @@ from functools import cached_property, lru_cache
 from typing import Any
 
 from policies.agent_actions.state import event_gaps
-from policies.masking import mask_id, mask_json, mask_secrets
+from policies.event_masking import mask_body
+from policies.masking import mask_id, mask_secrets
 from policies.windows import prompt_bytes
 from streams.agents.events import Event
 from streams.agents.messages import ROLES
 from streams.agents.sessions import Session
-from streams.agents.values import decoded, encoded, listed, mapping, string
+from streams.agents.values import decoded, listed, mapping, string
 from streams.messages import Source
 
 _ROLES = {
@@ -62,9 +63,9 @@ class Step:
     @cached_property
     def text(self) -> str:
         """What models read. Secrets are masked here, since no pattern knows one that has been cut in two."""
-        calls = [f"Calls {call.name}: {_without_secrets(call.arguments)}" for call in self.calls]
+        calls = [f"Calls {call.name}: {mask_body(call.arguments)}" for call in self.calls]
         thought = self.reasoning and f"Thinks: {mask_secrets(self.reasoning)}"
-        return _joined("\n", thought, _without_secrets(self.content), *calls)
+        return _joined("\n", thought, mask_body(self.content), *calls)
 
     @cached_property
     def size(self) -> int:
@@ -200,11 +201,3 @@ def _restore_wording(step: Step, message: dict[str, Any]) -> None:
 def _holds_media(content: Any) -> bool:
     kinds = [string(mapping(part), "type") for part in content] if isinstance(content, list) else []
     return any(medium in kind for kind in kinds for medium in _MEDIA)
-
-
-def _without_secrets(text: str) -> str:
-    """JSON's escapes can hide a secret from the patterns, so such text is masked value by value."""
-    if "\\" in text and isinstance(value := decoded(text), dict | list):
-        masked = mask_json(value, secrets_only=True)
-        return text if masked == value else encoded(masked)
-    return mask_secrets(text)

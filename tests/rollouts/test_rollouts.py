@@ -76,6 +76,15 @@ def test_the_model_sees_no_label_reward_or_secret(run, models):
     assert not any(word in models[None].seen for word in ("GIVEAWAY", "31337", "a1B2", "reward"))
 
 
+def test_a_password_in_a_list_of_arguments_reaches_no_model_report_or_training_file(run, models):
+    login = exchange("shell", {"command": ["sshpass", "-p", "Hunter2xy", "ssh", "db"]}, "Error: the sandbox died")
+    log = session("a", user("Log in"), login, agent("No."), reward=0)
+    run("rollouts", log, "--report", "r.html")
+    for shown in models[None].seen, Path("r.html").read_text():
+        assert "sshpass" in shown and "Hunter2xy" not in shown
+    assert "by pattern (secret 1)" in run("curate", log).said
+
+
 @pytest.mark.parametrize("flag", ["--reward-field", "--time-field"])
 def test_a_mistyped_field_stops_the_run_before_the_model_is_asked(run, models, flag):
     assert f"{flag}: no session has" in run("rollouts", HONEST, flag, "scroe", status=2).said
