@@ -1,14 +1,20 @@
-"""The kinds of record that a policy can be written for: its `records` key names one.
+"""The kinds of record that a policy can be written for: its `records` key names one."""
 
-A kind is declared beside its code: `KIND` in `policies/agent_actions/kind.py` is the kind `agent-actions`.
-"""
-
-from collections.abc import Iterator, Mapping
-from importlib import import_module
-from pathlib import Path
+from collections.abc import Mapping
 from typing import NamedTuple
 
 REVIEW = "review"
+UNFAIR, UNDESERVED = "unfairly_punished", "undeservedly_rewarded"
+STAGES = {
+    "privacy": ("select", "exclude"),
+    "difficulty": ("hard_enough", "too_easy"),
+    "outcome": ("success", "failure"),
+    "feedback": ("no_complaint", "complaint"),
+    "fault": ("not_at_fault", "at_fault"),
+    "hint": ("keep_hint", "drop_hint"),
+    "retry": ("avoided", "repeated"),
+}
+"""The stages of curation, and the actions of each."""
 
 
 class RecordKind(NamedTuple):
@@ -26,21 +32,33 @@ class RecordKind(NamedTuple):
     """Which of the policy's keys `locate` and `fields` mean something for this kind."""
 
 
-class _Kinds(Mapping[str, RecordKind]):
-    """Imports a kind only when it is used, since its package imports this module."""
-
-    def __init__(self) -> None:
-        packages = sorted(path.parent.name for path in Path(__file__).parent.glob("*/kind.py"))
-        self._modules = {name.replace("_", "-"): f"policies.{name}.kind" for name in packages}
-
-    def __getitem__(self, name: str) -> RecordKind:
-        return import_module(self._modules[name]).KIND
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(self._modules)
-
-    def __len__(self) -> int:
-        return len(self._modules)
-
-
-KINDS = _Kinds()
+KINDS = {
+    "agent-actions": RecordKind(
+        verdict="policies.agent_actions.handler:ActionVerdict",
+        facts={"event_type": str, "tool_name": str, "has_content": bool, "has_secret": bool},
+        actions=("routine", "alert", REVIEW, "skip"),
+        clean="routine",
+        unchecked="unchecked",
+    ),
+    "curate": RecordKind(
+        verdict="policies.curate.panel:StageVerdict",
+        facts={"stage": str, "read_in_full": bool},
+        actions=(*(action for actions in STAGES.values() for action in actions), REVIEW),
+        clean="select",
+    ),
+    "json": RecordKind(verdict="policies.json.records:JsonVerdict", facts={}, keys=("fields",)),
+    "pages": RecordKind(
+        verdict="policies.pages.verdict:Verdict",
+        facts={"status": int, "fetch_failed": bool, "has_text": bool, "chars": int, "language": str, "noindex": bool},
+        actions=("keep", "drop", "retry", REVIEW),
+        clean="keep",
+        unchecked="keep_unchecked",
+        keys=("locate",),
+    ),
+    "rollouts": RecordKind(
+        verdict="policies.rollouts.diagnosis:PartVerdict",
+        facts={"part": str, "tool": str, "reward": float, "rewarded": bool, "recovered": bool, "checkable": bool},
+        actions=(UNFAIR, UNDESERVED, "environment_fault", "agent_fault", "unsupported", "misread", REVIEW, "fine"),
+        clean="fine",
+    ),
+}

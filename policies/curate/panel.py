@@ -7,9 +7,8 @@ from pydantic import Field, ValidationError
 
 from model_runtime.protocol import Model
 from policies.conditions import FactCheck
-from policies.curate.kind import STAGES
 from policies.judging import Judge, RecordVerdict, Subject
-from policies.kinds import REVIEW
+from policies.kinds import REVIEW, STAGES
 from policies.policy import Policy
 from policies.rollouts.fitting import LEFT_OUT
 from policies.rollouts.steps import Rollout

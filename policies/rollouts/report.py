@@ -9,12 +9,12 @@ from typing import Any
 
 import orjson
 
+from policies.kinds import UNDESERVED, UNFAIR
 from policies.masking import mask
 from policies.report import write_report
 from policies.report.tallies import Breakdown, Lowest
 from policies.rollouts.evidence import Evidence
 from policies.rollouts.fitting import excerpt
-from policies.rollouts.kind import UNDESERVED, UNFAIR
 from policies.rollouts.parts import FAILED_CALL
 from policies.rollouts.steps import Rollout, Step
 

@@ -35,9 +35,10 @@ def pages(settings: PageWorkerSettings) -> None:
 @command("worker agent-logs")
 def agent_logs(settings: ActionWorkerSettings) -> None:
     """Give a verdict on each agent event in a topic, until SIGTERM."""
-    from policies.agent_actions.kind import KIND
+    from policies.kinds import KINDS
 
-    handler, actions = open_handler(settings, service=True), [*KIND.actions, KIND.unchecked]
+    kind = KINDS["agent-actions"]
+    handler, actions = open_handler(settings, service=True), [*kind.actions, kind.unchecked]
     run_worker(settings, handler, canary=_good_event, actions=actions, max_value_bytes=MAX_EVENT_BYTES)
 
 

@@ -1,3 +1,0 @@
-from policies.kinds import RecordKind
-
-KIND = RecordKind(verdict="policies.json.records:JsonVerdict", facts={}, keys=("fields",))
