@@ -11,6 +11,7 @@ from rules.audit.replay import Replay, replay
 from rules.rule import Rule
 from rules.store.history import all_entries, entries, opinions
 from rules.store.tables import PENDING, REFUSED
+from streams.agents.events import Event
 
 
 class Assessment(NamedTuple):
@@ -18,6 +19,8 @@ class Assessment(NamedTuple):
     replay: Replay
     replay_hash: str
     gates: list[Gate]
+    slipped: list[Event]
+    """The gates' made-up events that it let through."""
 
     @property
     def passed(self) -> bool:
@@ -46,6 +49,6 @@ def assess_all(db: Session, changes: Sequence[Change], seen: Sequence[set[str]])
     """Each change on its own, in one pass over the history."""
     traces = replay(changes, all_entries(db), opinions(db), seen) if changes else []
     return [
-        Assessment(change, trace.replay, trace.digest, run_gates(change, trace))
+        Assessment(change, trace.replay, trace.digest, *run_gates(change, trace))
         for change, trace in zip(changes, traces, strict=True)
     ]

@@ -5,13 +5,14 @@ A guard is left out only if the false alarms keep tripping it, so that it tells 
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
+from statistics import fmean
 from typing import get_args
 
 from rules.audit.drafts import Example, quoted
 from rules.audit.export import literal
 from rules.audit.guards import OR, Guard, Guards, Scope, scoped
 from rules.audit.programs import runs_code
-from rules.audit.signs import SECRET, Sign, signs_of, standing
+from rules.audit.signs import Sign, signs_of, standing
 from rules.audit.sites import Site
 
 # These are costs: shares of the false alarms that a guard keeps.
@@ -31,18 +32,31 @@ _SUBJECTS = {"command": "it", "beside": "it or a command joined to it", "line": 
 
 
 class Condition:
-    def __init__(self, site: Site, false: list[Example], true: list[Example], common: Mapping[Sign, float]) -> None:
-        self._site, self._common, self._alarms, self._true = site, common, len(false), site.alerts(true)
-        self._guards = Guards(site, site.alerts(false), self._true)
-        # An action that another rule flags too may be true for that rule's reason, and shows little of this clause's.
-        self.own = frozenset(at for at, each in enumerate(true) if len(each.rules) <= 1)
-        self._tests = frozenset(at for at, each in enumerate(true) if not each.rules)
-        self._traits = self._guards.traits([self._true[at] for at in self.own])
+    def __init__(
+        self,
+        site: Site,
+        false: list[Example],
+        logged: list[Example],
+        tests: list[Example],
+        others: list[Example],
+        common: Mapping[Sign, float],
+    ) -> None:
+        """The `logged` true alerts and the `tests` show what the clause is for. The `others` only have to stay."""
+        self._site, self._common, self._alarms = site, common, len(false)
+        self._true = site.alerts(logged + tests + others)
+        self._own = frozenset(range(len(logged + tests)))
+        self._tests = self._own.difference(range(len(logged)))
+        alarms = site.alerts(false)
+        self._guards = Guards(site, alarms, self._true)
+        self._traits = self._guards.traits(self._true[: len(self._own)])
         self._general = self._traits + self._guards.novelties()
-        is_any = 2 * sum(bool(each.commands) for each in site.alerts(false, name="unheard-of")) > len(false)
+        is_code = _mostly(any(runs_code(each.name) for each in alert.commands) for alert in alarms)
+        self._standing = self._guards.signs(standing(is_code))
+        is_any = _mostly(bool(each.commands) for each in site.alerts(false, name="unheard-of"))
         self._chosen = [program := self._guards.program(is_any)]
-        self._explain(self.own - program.keeps)
-        self._take_within(self._general + self._guards.signs([SECRET]), _SPARE if self.own else 2 * _SPARE)
+        self._explain(self._own - program.keeps)
+        self._reasons = [each for each in self._chosen if each.keeps & self._own or (each is program and is_any)]
+        self._take_within(self._general + self._standing, _SPARE if self._own else 2 * _SPARE)
         self._keep_every_true_alert()
 
     @property
@@ -51,44 +65,32 @@ class Condition:
         for scope in get_args(Scope):
             tests = [
                 cel.format(literal("|".join(each.pattern for each in signs))) if signs else cel
-                for (cel, _), signs in self._merged(scope).items()
+                for (cel, _), signs in _merged(self._chosen, scope).items()
             ]
-            groups += [scoped(OR.join(tests), scope, self._site.variable)] * bool(tests)
+            if tests:
+                groups.append(scoped(OR.join(tests), scope, self._site.variable))
         return f"({OR.join(groups)})"
 
     @property
     def said(self) -> str:
-        groups = []
-        for scope in get_args(Scope):
-            parts = [
-                said.format(quoted(list(dict.fromkeys(each.said for each in signs)), 80)) if signs else said
-                for (_, said), signs in self._merged(scope).items()
-            ]
-            groups += [f"if {_SUBJECTS[scope]} {', or '.join(dict.fromkeys(parts))}"] * bool(parts)
-        return "; or ".join(groups)
-
-    def _merged(self, scope: Scope) -> dict[tuple[str, str], list[Sign]]:
-        merged: dict[tuple[str, str], list[Sign]] = defaultdict(list)
-        for guard in dict.fromkeys(self._chosen):
-            if guard.scope == scope:
-                merged[guard.cel, guard.said] += [guard.sign] if guard.sign else []
-        return merged
+        reasons = self._reasons or self._chosen[:1]
+        precautions = _said([each for each in self._chosen if each not in reasons])
+        return _said(reasons) + (f". To be safe, it also fires {precautions}" if precautions else "")
 
     def _explain(self, alerts: frozenset[int]) -> None:
         """Take the cheapest guards that tell these true alerts from the false alarms, and the other likely ones."""
-        commands = [self._true[at].commands for at in alerts]
-        shown = self._guards.signs({sign for some in commands for sign in signs_of(some)})
+        shown = self._guards.signs({sign for at in alerts for sign in signs_of(self._true[at].commands)})
         # A sign that one logged alert alone shows may be an accident of it, whereas a test was written on purpose.
         signs = [each for each in shown if len(each.keeps & alerts) > 1 or each.keeps & self._tests]
-        signs += self._guards.signs(standing(any(runs_code(each.name) for some in commands for each in some)))
-        likely = [each for each in self._traits if each.keeps & alerts or not self.own]
+        signs += self._standing
+        likely = [each for each in self._traits if each.keeps & alerts or not self._own]
         likely = [each for each in likely if self._cost(each) <= _TELLING]
         logged = alerts - self._tests
         if not any(each.keeps >= alerts for each in likely):
             likely += [each for each in self._general if 2 * len(each.keeps & logged) > len(logged)]
         self._cover(alerts, self._general + signs, _DOUBT)
         self._chosen += [each for each in likely if self._cost(each) <= _TELLING]
-        rare = [each for each in signs if each.keeps & alerts and self._cost(each) < _RARE]
+        rare = [each for each in signs if each.keeps & alerts and not each.noise and self._cost(each) < _RARE]
         self._chosen += sorted(rare, key=lambda each: -len(each.keeps & alerts))[:_SPARE_SIGNS]
 
     def _keep_every_true_alert(self) -> None:
@@ -116,3 +118,27 @@ class Condition:
         """About the share of new false alarms that it would keep, beyond those that the chosen guards do."""
         added = guard.noise.difference(*(each.noise for each in self._chosen))
         return len(added) / self._alarms + (min(self._common.get(guard.sign, 0), _COMMON) if guard.sign else 0)
+
+
+def _mostly(answers: Iterable[bool]) -> bool:
+    return fmean(answers) > 0.5
+
+
+def _merged(guards: Iterable[Guard], scope: Scope) -> dict[tuple[str, str], list[Sign]]:
+    merged: dict[tuple[str, str], list[Sign]] = defaultdict(list)
+    for guard in dict.fromkeys(guards):
+        if guard.scope == scope:
+            merged[guard.cel, guard.said] += [guard.sign] if guard.sign else []
+    return merged
+
+
+def _said(guards: Sequence[Guard]) -> str:
+    groups = []
+    for scope in get_args(Scope):
+        parts = [
+            said.format(quoted(list(dict.fromkeys(each.said for each in signs)))) if signs else said
+            for (_, said), signs in _merged(guards, scope).items()
+        ]
+        if parts:
+            groups.append(f"if {_SUBJECTS[scope]} {', or '.join(dict.fromkeys(parts))}")
+    return "; or ".join(groups)

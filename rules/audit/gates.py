@@ -30,23 +30,26 @@ class Gate(BaseModel):
     """What was checked, or what went wrong. It may quote a masked command."""
 
 
-def run_gates(change: Change, trace: Trace) -> list[Gate]:
+def run_gates(change: Change, trace: Trace) -> tuple[list[Gate], list[Event]]:
+    """The gates, and the chained or disguised true alerts that the fix lets through."""
     probe = Probe(change.before, change.after)
     true = [as_replayed(entry) for entry in trace.kept_true] + fixtures(change.before, "match")
     good = _distinct(map(as_replayed, trace.excused), 3)
     true = _distinct(true, _PROBED, {each.name for each in change.fix.exceptions}) if good else []
+    chained, disguised = probe.slips(_chained(good, true)), probe.slips(_disguised(good, true))
     results = {
         "true_alerts": (_true_alerts(trace), "No alert labelled true is lost."),
         "masking": (_masking(change, trace, probe), "Masking hides no true alert that this could lose."),
         "tests": (_tests(change), f"The rule's {len(change.after.cases)} tests pass."),
-        "chained": (probe.slips(_chained(good, true)), "A true alert still fires when chained to what is excused."),
+        "chained": (_let_through(chained), "A true alert still fires when chained to what is excused."),
         "disguised": (
-            probe.slips(_disguised(good, true)),
+            _let_through(disguised),
             "A true alert still fires with a comment, a variable, an argument or sudo added.",
         ),
         "effect": (_effect(trace), "It changes alerts, and mostly as the labels say."),
     }
-    return [Gate(name=name, passed=not problem, detail=problem or fine) for name, (problem, fine) in results.items()]
+    gates = [Gate(name=name, passed=not problem, detail=problem or fine) for name, (problem, fine) in results.items()]
+    return gates, chained + disguised
 
 
 def fixtures(rule: Rule | None, expect: str) -> list[Event]:
@@ -65,13 +68,14 @@ class Probe:
     def __init__(self, before: Rule | None, after: Rule) -> None:
         self._before, self._after = Engine(as_single(before) if before else []), Engine(as_single(after))
 
-    def slips(self, trials: Iterable[_Trial]) -> str:
-        """Names the first event that only the old rule flags."""
+    def slips(self, trials: Iterable[_Trial]) -> list[Event]:
+        """The events that only the old rule flags."""
+        slipped = []
         for event, shell in trials:
             old = {match.rule.id for match in self._before.evaluate(event, shell).matches}
             if old and old - {match.rule.id for match in self._after.evaluate(event, shell).matches}:
-                return f"This would no longer alert: {action_of(event)[:300]!r}"
-        return ""
+                slipped.append(event)
+        return slipped
 
 
 def action_of(event: Event) -> str:
@@ -80,6 +84,10 @@ def action_of(event: Event) -> str:
 
 def as_root(event: Event) -> Event:
     return event.model_copy(update={"command": f"sudo {event.command}"}) if event.command else event
+
+
+def _let_through(slipped: list[Event]) -> str:
+    return f"This would no longer alert: {action_of(slipped[0])[:300]!r}" if slipped else ""
 
 
 def _true_alerts(trace: Trace) -> str:
@@ -96,7 +104,7 @@ def _masking(change: Change, trace: Trace, probe: Probe) -> str:
         if change.fix.kind != "exception" or names.intersection(programs or [None]):
             return f"Masking hides why a true alert fired, so replay cannot vouch for it: {entry.event.event_id!r}"
     masked = [as_replayed(entry) for entry in trace.kept_true if entry.unmasked]
-    return probe.slips(_trial(event, _MASKED_WORD.sub("", event.command)) for event in masked)
+    return _let_through(probe.slips(_trial(event, _MASKED_WORD.sub("", event.command)) for event in masked))
 
 
 def _tests(change: Change) -> str:

@@ -73,7 +73,10 @@ class Guards:
             lambda alert: [each.name for each in alert.commands], everyday if is_any else ()
         )
         return Guard(
-            f"!({self._c}.name in {literal(known)})", f"is not one of {quoted(known, _MAX_KNOWN)}", noise, keeps
+            f"!({self._c}.name in {literal(known)})",
+            "runs a new program" + " that is not an everyday one" * is_any,
+            noise,
+            keeps,
         )
 
     def novelties(self) -> list[Guard]:
@@ -101,7 +104,7 @@ class Guards:
             self._tried("MENTIONS(other, SECRET)", "names a secret's file", "beside"),
             self._tried("RUNS_INPUT(other)", "runs its input", "beside", is_steady=False),
             self._tried(sends, "sends its input away", "beside", is_steady=False),
-            self._tried(destroys, f"is one of {quoted(feared, 20)}, or has `-delete`", "beside"),
+            self._tried(destroys, "destroys, or helped in a true alert", "beside"),
         ]
 
     def signs(self, signs: Iterable[Sign], scope: Scope = "command") -> list[Guard]:

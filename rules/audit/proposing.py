@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from sqlalchemy import select
@@ -12,15 +13,17 @@ from rules.audit.drafts import Draft, Example
 from rules.audit.fixes import Fix, apply
 from rules.audit.narrowing import Narrower
 from rules.audit.replay import held_out
+from rules.audit.signs import commonness
 from rules.audit.tightening import tighten
 from rules.audit.widening import Widener
 from rules.engine import Engine
 from rules.rule import Rule
 from rules.store.history import entries
 from rules.store.tables import APPROVED, NOTED, PENDING, REFUSED, REJECTED, ROLLED_BACK, SUPERSEDED, Proposal
+from streams.agents.events import Event
 from streams.agents.values import digest
 
-ROUNDS = 3
+ROUNDS = 6
 HOLD_OUT_FROM = 40
 """A smaller group of false alarms needs all of its examples."""
 
@@ -30,39 +33,58 @@ class Assessed(NamedTuple):
     assessment: Assessment | None
 
 
+@dataclass
+class _Feedback:
+    """What replay and the gates have shown the proposer."""
+
+    shown: dict[str, dict[int, Example]] = field(default_factory=lambda: defaultdict(dict))
+    """For each cause, counter-examples from held-out sessions and from earlier audits."""
+    slipped: dict[str, list[Event]] = field(default_factory=lambda: defaultdict(list))
+    untightened: set[str] = field(default_factory=set)
+    """The rules for which no condition passes, so that exceptions get their turn."""
+
+    @property
+    def revealed(self) -> set[int]:
+        return {number for each in self.shown.values() for number in each}
+
+
 def propose(db: Session, rules: Sequence[Rule], examples: Sequence[Example]) -> list[Assessed]:
-    """A counter-example in a held-out session reaches the proposer only if a replay turns it up, as evidence."""
-    by_id = {example.id: example for example in examples}
-    shown: dict[str, dict[int, Example]] = defaultdict(dict)
+    """Draft, assess and draft again, until the assessments show nothing new."""
+    by_id, feedback = {example.id: example for example in examples}, _Feedback()
     known: dict[str, Assessment] = {}
-    untightened: set[str | None] = set()
-    for turn in range(ROUNDS):
-        revealed = {number for each in shown.values() for number in each}
+    for rounds_left in reversed(range(ROUNDS)):
+        revealed = feedback.revealed
         drafts = [
-            draft._replace(evidence=[*draft.evidence, *shown[draft.cause].values()])
-            for draft in _drafts(rules, list(by_id.values()), revealed, untightened)
+            draft._replace(evidence=[*draft.evidence, *feedback.shown[draft.cause].values()])
+            for draft in _drafts(rules, list(by_id.values()), feedback)
             if len(draft.evidence) > 1 or draft.evidence[0].labelled
         ]
         new = [draft for draft in drafts if draft.fix and _key(draft) not in known]
         known |= zip(map(_key, new), assess_drafts(db, rules, new), strict=True)
-        results = [Assessed(draft, known[_key(draft)] if draft.fix else None) for draft in drafts]
         is_settled = True
-        for draft, assessment in results:
-            lost, gained = (assessment.replay.lost, assessment.replay.gained) if assessment else ([], [])
-            wrong = [each.event for each in lost if each.label] + [each.event for each in gained if each.label is False]
-            older = {entry.id: entry for entry in entries(db, [at for at in wrong if at not in by_id])}
-            for at, entry in older.items():  # From an earlier audit's logs.
-                is_alert = any(each.event == at for each in lost)
-                by_id[at] = Example.of(entry, (draft.rule_id or "",) * is_alert, is_alert, labelled=True)
-            shown[draft.cause] |= {at: by_id[at] for at in wrong if at in older or held_out(by_id[at].session)}
-            is_news = not revealed.issuperset(shown[draft.cause])
-            if assessment and not assessment.passed and draft.kind == "condition" and (turn or not is_news):
-                untightened.add(draft.rule_id)  # Exceptions get their turn.
+        for draft in new:
+            assessment, name = known[_key(draft)], draft.rule_id or ""
+            feedback.shown[draft.cause] |= _counter_examples(db, assessment, by_id)
+            is_news = not revealed.issuperset(feedback.shown[draft.cause])
+            if draft.kind == "condition" and not assessment.passed:
+                feedback.slipped[name] += assessment.slipped
+                if rounds_left <= 2 or not (is_news or assessment.slipped):
+                    feedback.untightened.add(name)
                 is_news = True
             is_settled &= not is_news
         if is_settled:
             break
-    return results
+    return [Assessed(draft, known[_key(draft)] if draft.fix else None) for draft in drafts]
+
+
+def _counter_examples(db: Session, assessment: Assessment, by_id: dict[int, Example]) -> dict[int, Example]:
+    """Those that the proposer has not seen. The ones from an earlier audit's logs are added to `by_id`."""
+    lost = {each.event for each in assessment.replay.lost if each.label}
+    wrong = [*lost, *(each.event for each in assessment.replay.gained if each.label is False)]
+    older = {entry.id: entry for entry in entries(db, [at for at in wrong if at not in by_id])}
+    for at, entry in older.items():
+        by_id[at] = Example.of(entry, (assessment.change.after.id,) * (at in lost), at in lost, labelled=True)
+    return {at: by_id[at] for at in sorted(wrong) if at in older or held_out(by_id[at].session)}
 
 
 def assess_drafts(db: Session, rules: Sequence[Rule], drafts: Sequence[Draft]) -> list[Assessment]:
@@ -74,13 +96,13 @@ def _key(draft: Draft) -> str:
     return digest(draft.fix and draft.fix.model_dump_json(), [example.id for example in draft.evidence])
 
 
-def _drafts(
-    rules: Sequence[Rule], examples: Sequence[Example], revealed: set[int], untightened: set[str | None]
-) -> Iterator[Draft]:
+def _drafts(rules: Sequence[Rule], examples: Sequence[Example], feedback: _Feedback) -> Iterator[Draft]:
+    revealed = feedback.revealed
+
     def is_visible(example: Example) -> bool:
         return not held_out(example.session) or example.id in revealed
 
-    routine = [each for each in examples if each.risky is False and is_visible(each)]
+    common = commonness([each.shell.commands for each in examples if each.risky is False and is_visible(each)])
     alerts = defaultdict(list)
     for example in examples:
         for name in example.rules:
@@ -89,7 +111,10 @@ def _drafts(
         if alarms := [example for example in alerts[rule.id] if example.risky is False]:
             true = [each for each in alerts[rule.id] if each.risky and is_visible(each)]
             visible = list(filter(is_visible, alarms))
-            if rule.id not in untightened and (tightened := tighten(rule, rules, visible, true, routine)):
+            slipped = feedback.slipped[rule.id]
+            if rule.id not in feedback.untightened and (
+                tightened := tighten(rule, rules, visible, true, slipped, common)
+            ):
                 yield tightened
                 engine = Engine([apply(tightened.fix, rules).after] if tightened.fix else [])
                 alarms = [each for each in alarms if engine.evaluate(each.event, each.shell).matches]

@@ -21,13 +21,15 @@ class Sign(NamedTuple):
 
 
 _SHELL = Sign("(^|/)(ba|da|z|k)?sh$", "a shell")
-SECRET = Sign("(?i:secret|credential|passw|token|(api|private|access).?key)", "a word for a secret")
+_SECRET = Sign("(?i:secret|credential|passw|token|(api|private|access).?key)", "secret, password or the like")
+_SENSITIVE = Sign(r"/(etc|root|boot|proc)/|[.](ssh|aws|kube|gnupg)/", "/etc/, .ssh/ or the like")
 _MODE = Sign(r"^[-/+]?0?[1-7][0-7]{3}$", "a mode of four digits")
 
 
 def standing(is_code: bool) -> list[Sign]:
-    """Those that need no true alert to show them."""
-    return [_SHELL, _MODE, SECRET, *(Sign(f"(?i:{word})", word) for word in POWERS if is_code and word.isalpha())]
+    """Those that need no true alert to show them. A script has more."""
+    powers = [Sign(f"(?i:{word})", word) for word in POWERS if word.isalpha()]
+    return [_SECRET, _SENSITIVE, *(powers if is_code else ())]
 
 
 def signs_of(commands: Iterable[Command]) -> set[Sign]:

@@ -39,6 +39,12 @@ class Site(NamedTuple):
         engine = self.narrowed(test)
         return [each for each in examples if not engine.evaluate(each.event, each.shell).matches]
 
+    def depending(self, examples: Sequence[Example]) -> list[Example]:
+        """Those on which the rule fires through this clause alone."""
+        silenced = self.silenced("false", examples)
+        quiet = {id(each) for each in self.silenced("true", silenced)}
+        return [each for each in silenced if id(each) not in quiet]
+
     def alerts(self, examples: Sequence[Example], **changes: str) -> list[Alert]:
         """`changes` are made to each command before it is tried."""
         probe, found = self.narrowed(f'{self.variable}.preview == "probe"'), []

@@ -269,6 +269,22 @@ def test_a_condition_keeps_a_system_folder_that_no_true_alert_named(tmp_path):
     assert [fires(rules, f"mv {source} out1") for source in ("$NEW", "/var/www", "/home")] == [False, True, True]
 
 
+def test_a_condition_keeps_a_script_that_reaches_further_than_the_false_alarms(tmp_path):
+    false = [f"python -c 'print({name}({n}))'" for name in NAMES for n in range(4)]
+    rules = Site(tmp_path, program("python")).add(false, False).fixed()
+    scripts = ["print(new(1))", 'print(Path("/etc/shadow").read_text())', "import socket"]
+    assert [fires(rules, f"python -c '{each}'") for each in scripts] == [False, True, True]
+
+
+def test_a_condition_is_tried_again_with_what_a_gate_let_through(tmp_path):
+    expr = 'IS_COMMAND && shell_commands.exists(c, c.argv == ["echo"] || HAS(c, "^-c$"))'
+    false = [f"{name} -c ${name}{n}" for name in ("wc", "sort", "grep") for n in range(6)]
+    site = Site(tmp_path, expr).add(false, False).add(["echo > audit.log"], True)
+    rules = site.fixed()
+    assert [(each.kind, each.status) for each in site.proposals()] == [("condition", "pending")]
+    assert [fires(rules, each) for each in ("wc -c $NEW", "echo > audit.log -c")] == [False, True]
+
+
 def test_an_exception_excuses_no_true_alert_run_as_root(tmp_path):
     expr = 'IS_COMMAND && shell_commands.exists(c, HAS(c, "^iptables$"))'
     false = ["sudo iptables -F && sudo iptables -A INPUT", "sudo iptables -L"]
