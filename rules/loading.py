@@ -16,7 +16,7 @@ def rule_files(directory: Path) -> list[Path]:
     """Hidden names are passed over: editors, git and Kubernetes keep copies under them."""
     if not directory.is_dir():
         raise RuleError(f"{directory}: no such folder of rules")
-    return files_under(directory, lambda name: name.lower().endswith((".yaml", ".yml")), hidden=False)
+    return list(files_under(directory, lambda name: name.lower().endswith((".yaml", ".yml"))))
 
 
 def load_rules(directories: Sequence[Path] = (), *, builtin: bool = True, tests: bool = True) -> list[Rule]:

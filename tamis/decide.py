@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from model_runtime.protocol import Model, Refusal, Request, Response
 from streams import files
+from streams.folders import check_inputs
 from streams.lines import read_lines
 from streams.messages import DeadLetter, Message, Result, Source
 from streams.writers import check_outputs
@@ -59,10 +60,9 @@ def run_records(path: str, settings: ModelSettings, target: Path | None, policy_
 
 def _start(paths: list[str], settings: ModelSettings, target: Path | None) -> tuple[Model, files.Tally, str | None]:
     """The model, and the key under which an interrupted run of the same job left its results."""
-    tally = files.Tally()
-    files.survey(paths, tally)  # A missing file is reported before the model loads.
+    check_inputs(paths)
     check_outputs([target], paths)
-    model = load_model(settings)
+    model, tally = load_model(settings), files.Tally()
     return model, tally, run_key(settings, paths, tally, model.name)
 
 

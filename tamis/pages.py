@@ -131,15 +131,16 @@ def run_pages(
     from policies.pages.sorter import masked_if_dead
     from policies.pages.verdict import Verdict
     from streams import files
+    from streams.folders import list_files
     from streams.messages import DeadLetter
-    from streams.pages.readers import item_size, list_files, read_inputs, split_inputs
+    from streams.pages.readers import item_size, read_pages, split_inputs
     from streams.writers import NOWHERE, check_outputs
     from tamis.runs import open_run, run_key
 
     target = settings.output or (NOWHERE if quiet else None)
     inputs, paths = split_inputs(inputs)
     tally, report = files.Tally(), PageReport()
-    items = map(masked_if_dead, read_inputs(inputs, settings.page_format(), tally.skipped, tally.on_read))
+    items = map(masked_if_dead, read_pages(inputs, settings.page_format(), tally.skipped, tally.on_read))
     check_outputs([target, *filter(None, [settings.report])], list_files(filter(None, [*paths, settings.policy])))
     observers = [*observers, report.add] if settings.report else observers
 

@@ -23,7 +23,7 @@ from streams.agents.sessions import Session
 from streams.agents.tools import tool_map as parse_tool_map
 from streams.agents.transcript import LogFile, Reader, Reference
 from streams.agents.values import digest, loads, string
-from streams.folders import files_under
+from streams.folders import check_inputs, list_files
 from streams.inputs import STDIN, AnyPath, path_text
 from streams.lines import read_lines
 from streams.messages import BadRecord, DeadLetter, Source
@@ -192,18 +192,13 @@ def _opt_out_event(session_id: str) -> Event:
 
 
 def log_files(paths: Iterable[AnyPath]) -> list[str]:
-    """The files, and the logs under the folders. A missing one stops the run before anything is read."""
-    return [file for path in paths for file in _files(os.fspath(path))]
-
-
-def _files(path: str) -> list[str]:
-    if path != STDIN and not Path(path).exists():
-        raise ValueError(f"{path_text(path)}: no such file or folder")
-    if path == STDIN or not Path(path).is_dir():
-        return [path]
-    found = files_under(Path(path), _LOG_NAME.search, hidden=True)
-    if not (files := [str(each) for each in found if each.is_file() or each.is_dir()]):  # No pipe or broken link.
-        raise ValueError(f"{path_text(path)}: no .json, .jsonl or .ndjson file in this folder")
+    """The files, and the logs under the folders. Agents keep theirs in hidden ones."""
+    files = []
+    for path in paths:
+        check_inputs([path])
+        if not (found := list(list_files([path], _LOG_NAME.search, hidden=True))):
+            raise ValueError(f"{path_text(path)}: no .json, .jsonl or .ndjson file in this folder")
+        files += found
     return files
 
 

@@ -6,11 +6,12 @@ import json
 import os
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
-from itertools import chain, islice
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import chain, islice, starmap
 from pathlib import Path
 from typing import Any, Literal
 
+from streams.folders import check_inputs, list_files
 from streams.inputs import CUT_ARCHIVE, READ_ERRORS, STDIN, AnyPath, OnRead, decompressed, open_input, path_text
 from streams.lines import split_records
 from streams.messages import BadRecord, DeadLetter, Message, Source
@@ -29,47 +30,21 @@ _SUFFIXES: dict[Kind, tuple[str, ...]] = {
 _HTML_START = re.compile(rb"<(?:!doctype\s+html|html|head|body)\b", re.IGNORECASE)
 
 
-def list_files(inputs: Iterable[AnyPath]) -> Iterator[str]:
-    """The files among `inputs` and under its folders, in a fixed order. Hidden files in a folder are left out."""
-    for each in (os.fspath(path) for path in inputs):
-        if each != STDIN and Path(each).is_dir():
-            yield from _walk(each, frozenset())
-        else:
-            yield each
-
-
-def _walk(folder: str, above: frozenset[Path]) -> Iterator[str]:
-    if (real := Path(folder).resolve()) in above:  # A link that leads back up.
-        return
-    for entry in sorted(os.scandir(folder), key=lambda entry: entry.name):
-        if entry.name.startswith(".") or entry.name.endswith(".partial"):
-            continue
-        if entry.is_dir():
-            yield from _walk(entry.path, above | {real})
-        elif entry.is_file():
-            yield entry.path
-
-
 def read_pages(
-    inputs: Iterable[AnyPath],
-    page_format: PageFormat,
-    skipped: Counter[str],
-    on_read: OnRead | None = None,
+    inputs: Iterable[Any], page_format: PageFormat, skipped: Counter[str], on_read: OnRead | None = None
 ) -> Iterator[PageItem]:
-    """JSON records stay unparsed. What is not a page is counted in `skipped`, by reason.
+    """An input is a path, or a page as a dict. JSON stays unparsed. What is not a page is counted in `skipped`."""
 
-    A missing input raises OSError at once, before anything is read.
-    """
-    named = [os.fspath(path) for path in inputs]
-    for path in named:
-        if path != STDIN and not Path(path).exists():
-            raise FileNotFoundError(f"{path_text(path)}: no such file or folder")
-    return (
-        item
-        for given in named
-        for path in list_files([given])
-        for item in _read_file(path, path == given, page_format, skipped, on_read)
-    )
+    def read(number: int, each: Any) -> Iterator[PageItem]:
+        if isinstance(each, str | os.PathLike):
+            for path in list_files([each]):
+                yield from _read_file(path, path == os.fspath(each), page_format, skipped, on_read)
+        else:
+            yield _given(each, {"record": number})
+
+    if isinstance(inputs, Sequence):
+        check_inputs(_paths(inputs))
+    return chain.from_iterable(starmap(read, enumerate(inputs, 1)))
 
 
 def item_size(item: Message | Fetched) -> int:
@@ -87,24 +62,14 @@ def split_inputs(inputs: Any) -> tuple[Iterable[Any], list[AnyPath]]:
         if first and isinstance(first[0], Mapping):
             return inputs, []
     inputs = list(inputs)
-    return inputs, [each for each in inputs if isinstance(each, str | os.PathLike)]
+    return inputs, _paths(inputs)
 
 
-def read_inputs(
-    inputs: Iterable[Any], page_format: PageFormat, skipped: Counter[str], on_read: OnRead | None = None
-) -> Iterator[PageItem]:
-    """As `read_pages`, but an input may also be a page as a dict. Its source is its place among them, from 1."""
-
-    def read(number: int, each: Any) -> Iterable[PageItem]:
-        if isinstance(each, str | os.PathLike):
-            return read_pages([each], page_format, skipped, on_read)
-        return _given(each, {"record": number})
-
-    readers = (read(number, each) for number, each in enumerate(inputs, 1))
-    return chain.from_iterable(list(readers) if isinstance(inputs, list) else readers)
+def _paths(inputs: Sequence[Any]) -> list[AnyPath]:
+    return [each for each in inputs if isinstance(each, str | os.PathLike)]
 
 
-def _given(page: Any, source: Source) -> Iterator[Message | DeadLetter]:
+def _given(page: Any, source: Source) -> Message | DeadLetter:
     def plain(value: object) -> str:
         return base64.b64encode(value).decode() if isinstance(value, bytes) else str(value)
 
@@ -112,11 +77,9 @@ def _given(page: Any, source: Source) -> Iterator[Message | DeadLetter]:
         record = dict(page)
         if isinstance(record.get("html"), bytes):
             record["html_base64"] = record.pop("html")
-        value = json.dumps(record, default=plain).encode()
+        return Message(json.dumps(record, default=plain).encode(), source)
     except (TypeError, ValueError, RecursionError):
-        yield DeadLetter(reasons=["the input is not a path, or a page as a dict that JSON can hold"], source=source)
-    else:
-        yield Message(value, source)
+        return DeadLetter(reasons=["the input is not a path, or a page as a dict that JSON can hold"], source=source)
 
 
 def _read_file(

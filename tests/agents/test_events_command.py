@@ -25,7 +25,10 @@ def test_events_go_to_stdout_masked_and_the_account_to_stderr():
 @pytest.mark.parametrize(("name", "cause"), [("pages", "no event could be read"), ("absent", "no such file")])
 def test_a_run_that_reads_nothing_is_an_error(tmp_path, name, cause):
     write(tmp_path / "pages", {"html": "<p>"})
-    with pytest.raises(ValueError, match=cause), open_logs([tmp_path / name], LogSettings()) as logs:
+    with (
+        pytest.raises((ValueError, FileNotFoundError), match=cause),
+        open_logs([tmp_path / name], LogSettings()) as logs,
+    ):
         list(logs.events())
 
 

@@ -108,6 +108,8 @@ def test_a_page_over_the_limit_is_refused_even_when_it_is_small_in_the_archive(r
 def test_a_folder_is_read_in_order_and_other_files_are_counted(tmp_path):
     (tmp_path / "b").mkdir()
     (tmp_path / "b" / "loop").symlink_to(tmp_path)
+    (tmp_path / "b again").symlink_to(tmp_path / "b")
+    (tmp_path / "itself.html").symlink_to("itself.html")
     files = {
         "a.HTML.gz": gzip.compress(BODY),
         "b/index.php?p=1": BODY,
@@ -122,9 +124,9 @@ def test_a_folder_is_read_in_order_and_other_files_are_counted(tmp_path):
     skipped = Counter()
     items = list(read_pages([tmp_path], PageFormat(), skipped))
     names = [item.source["path"].removeprefix(f"{tmp_path}/") for item in items]
-    assert names == ["a.HTML.gz", "b/index.php?p=1", "c.jsonl", "d\\xff.html"]
+    assert names == ["a.HTML.gz", "c.jsonl", "d\\xff.html", "b/index.php?p=1"]
     assert items[0].page.html == HTML
-    assert isinstance(items[2], Message)
+    assert isinstance(items[1], Message)
     assert skipped.total() == 1
 
 
