@@ -9,6 +9,8 @@ from pydantic import BaseModel, ValidationError
 from model_runtime.hosted.targets import direct
 from model_runtime.protocol import ModelError
 
+TIMEOUT_S, RETRIES = 120, 3
+
 Message = dict[str, str]
 Reply = TypeVar("Reply", bound=BaseModel)
 
@@ -26,15 +28,15 @@ class Turn(NamedTuple):
 class Chat:
     """Safe to use from several threads. It masks nothing: callers send only what may leave the machine."""
 
-    def __init__(self, url: str, model: str, api_key: str | None = None, *, timeout_s: float = 120, retries: int = 3):
+    def __init__(self, url: str, model: str, api_key: str | None = None) -> None:
         self.name = model
         # The SDK would otherwise send the OPENAI_* variables' credentials to whatever endpoint this is.
         withheld: Any = {"OpenAI-Organization": openai.omit, "OpenAI-Project": openai.omit}
         self._client = openai.OpenAI(
             base_url=url,
             api_key=api_key or "none",
-            timeout=timeout_s,
-            max_retries=retries,
+            timeout=TIMEOUT_S,
+            max_retries=RETRIES,
             default_headers=withheld,
             http_client=openai.DefaultHttpxClient(**direct(url)),
         )

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from model_runtime.decider.model import Decider
+from model_runtime.decider.model import Decider, passes_of
 from model_runtime.decider.plain import Plain
 from model_runtime.decider.runner import Runner
 from model_runtime.decider.weights import Precision
@@ -41,7 +41,7 @@ def drift(expected: Sequence[Response | Refusal], actual: Sequence[Response | Re
 
 
 def locate_features(decider: Decider, requests: Sequence[Request]) -> np.ndarray:
-    passes = [each for plan in decider.plan(requests) if not isinstance(plan, Refusal) for each in plan]
+    passes = passes_of(decider.plan(requests))
     found = dict(decider.runner.run([prompt for each in passes if each.locate for prompt in each.prompts], locate=True))
     parts = [part.ravel() for index in sorted(found) for part in found[index] if part is not None]
     return np.concatenate([np.zeros(0), *parts])

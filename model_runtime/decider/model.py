@@ -42,6 +42,10 @@ class Pass:
     answers: dict[str, Answer] = field(default_factory=dict)
 
 
+def passes_of(plans: Sequence[list[Pass] | Refusal]) -> list[Pass]:
+    return [each for plan in plans if not isinstance(plan, Refusal) for each in plan]
+
+
 @dataclass
 class Decider:
     name: str
@@ -59,7 +63,7 @@ class Decider:
 
     def decide(self, requests: Sequence[Request]) -> list[Response | Refusal]:
         plans = self.plan(requests)
-        passes = [each for plan in plans if not isinstance(plan, Refusal) for each in plan]
+        passes = passes_of(plans)
         try:
             for locate in False, True:
                 self._answer([each for each in passes if each.locate == locate], locate)
@@ -76,7 +80,7 @@ class Decider:
     def plan(self, requests: Sequence[Request]) -> list[list[Pass] | Refusal]:
         """Tokenise everything before any forward pass, so that a request is answered whole or not at all."""
         plans = [self._render(request) for request in requests]
-        passes = [each for plan in plans if not isinstance(plan, Refusal) for each in plan]
+        passes = passes_of(plans)
         for each, encoding in zip(passes, self.prompter.encode_states([each.state for each in passes]), strict=True):
             each.encoding = encoding
         return [plan if isinstance(plan, Refusal) else self._group(plan) for plan in plans]

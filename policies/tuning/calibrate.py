@@ -65,10 +65,8 @@ class Calibrator:
         goal = f"{aim.error} at most {aim.rate * 100:g}% of the records {self._named(aim.error)}"
         lines = [*self._heading(), f"Aim: {goal}, with {confidence * 100:g}% confidence."]
         if (best := upper_bound(0, size, tail)) > aim.rate:
-            needed = ceil(log(tail) / log(1 - aim.rate))
-            needed = next(
-                n for n in count(max(needed, int((needed - 1) / (1 - self.held_out)))) if self._kept(n) >= needed
-            )
+            choosing = ceil(log(tail) / log(1 - aim.rate))
+            needed = next(n for n in count(choosing) if n - int(n * self.held_out) >= choosing)
             worth = worst_case_size(np.concatenate([fit.groups, held.groups]))
             grouped = f", which their groups make worth {worth:,.0f}" if worth < total - 0.5 else ""
             lines.append(
@@ -126,9 +124,6 @@ class Calibrator:
         keys = self._sides[error]
         others = [key for key in (*self.knob.negatives, *self.knob.positives) if key not in keys]
         return f"not labelled {' or '.join(others)}" if len(others) < len(keys) else f"labelled {' or '.join(keys)}"
-
-    def _kept(self, groups: int) -> int:
-        return groups - int(groups * self.held_out)
 
     def _cuts(self) -> np.ndarray:
         """A short number inside each gap between the scores of the labels that choose, in rising order."""

@@ -6,7 +6,6 @@ import pytest
 from safetensors.numpy import save_file
 from sklearn.ensemble import ExtraTreesRegressor
 from tokenizers import Tokenizer, models, pre_tokenizers
-from typer.testing import CliRunner
 
 import tamis.commands.distill
 import tamis.commands.pages  # noqa: F401  (With one command alone, typer would not take its name.)
@@ -20,7 +19,7 @@ from policies.distill.records import TEXT_ONLY, Collector
 from policies.labels import LabelBook
 from policies.loading import builtin_path, load_policy
 from streams.messages import Message
-from tamis.cli import app
+from tests.tuning.rig import run, write
 
 CALM, URGENT = ["later", "thanks", "maybe", "notes"], ["fires", "outage", "crash", "alarm"]
 POLICY = """
@@ -33,11 +32,6 @@ rules:
   hurry: {action: page, when: [{question: urgent, at_least: 0.5}]}
 otherwise: queue
 """
-
-
-def write(path, rows):
-    path.write_text("".join(json.dumps(row) + "\n" for row in rows))
-    return path
 
 
 def tickets(count=60):
@@ -64,13 +58,13 @@ def distill(tmp_path, monkeypatch):
     table = np.random.default_rng(0).normal(size=(9, 16)).astype(np.float32)
     save_file({"embeddings.word_embeddings.weight": table}, encoder / "model.safetensors")
 
-    def run(*flags, name="ticket", records=None):
+    def distill(*flags, name="ticket", records=None):
         (tmp_path / "policy.yaml").write_text(POLICY.replace("NAME", name))
         data = write(tmp_path / "records.jsonl", records or tickets())
         common = ["--policy", tmp_path / "policy.yaml", "--encoder", encoder, "-o", tmp_path / "student"]
-        return CliRunner().invoke(app, list(map(str, ["distill", data, *common, "--group-field", "team", *flags])))
+        return run("distill", data, *common, "--group-field", "team", *flags)
 
-    return run
+    return distill
 
 
 def ask(folder, words):

@@ -89,6 +89,14 @@ def test_pages_are_scored_by_language_with_no_ids_or_flags(tmp_path, use):
     assert all(words in report.read_text() for words in ("ROC curve", "Misses", "The river rises"))
 
 
+def test_a_cascade_is_scored_as_it_would_run(tmp_path, use):
+    use(Scripted())
+    page = {"html": "<title>404 Not Found</title><h1>Not Found</h1><p>The page was not found.", "label": "error_page"}
+    flags = "--workers", 1, "--extractor", "resiliparse", "--flips", 0, "--first", "starter", "--first-checked", 0
+    [figures] = lines(run("eval", write(tmp_path / "in.jsonl", [page]), *flags))
+    assert [name.partition("@")[0] for name in figures["coverage"]["models"]] == ["starter"]
+
+
 class Biased(Echo):
     """Picks whichever option comes first."""
 
