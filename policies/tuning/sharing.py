@@ -4,7 +4,10 @@ A batch goes out and comes back through scratch files, which are used over and o
 A pipe would cost as much as the work itself.
 """
 
+import multiprocessing
 import os
+import shutil
+import threading
 from collections import deque
 from collections.abc import Iterable, Iterator
 from concurrent.futures import Future, ProcessPoolExecutor
@@ -35,10 +38,11 @@ def rewrite(messages: Iterable[Message | DeadLetter], rewriter: Rewriter, proces
     processes = processes or min(os.cpu_count() or 1, MAX_PROCESSES)
     messages = iter(messages)
     yield from rewriter.lines(islice(messages, LINES_ALONE if processes > 1 else None))
+    settings = rewriter.policy, rewriter.only_changed
     flying: deque[tuple[Path, Future[tuple[int, Changes]]]] = deque()
     with (
         TemporaryDirectory() as folder,
-        ProcessPoolExecutor(processes, initializer=_start, initargs=(rewriter.policy, rewriter.only_changed)) as pool,
+        ProcessPoolExecutor(processes, initializer=_start, initargs=(*settings, folder)) as pool,
     ):
         slots = [(Path(folder, f"{number}.in"), Path(folder, f"{number}.out")) for number in range(2 * processes + 1)]
         for given, taken in cycle(slots):
@@ -75,9 +79,18 @@ def _overwrite(path: Path) -> BinaryIO:
     return path.open("r+b", BUFFER_BYTES)
 
 
-def _start(policy: Policy, only_changed: bool) -> None:
+def _start(policy: Policy, only_changed: bool, folder: str) -> None:
     global _rewriter
     _rewriter = Rewriter(policy, only_changed)
+    threading.Thread(target=_end_with_parent, args=[folder], daemon=True).start()
+
+
+def _end_with_parent(folder: str) -> None:
+    """A killed parent would leave its pool waiting for ever, and verdicts in the scratch files."""
+    if parent := multiprocessing.parent_process():
+        parent.join()
+        shutil.rmtree(folder, ignore_errors=True)
+        os._exit(1)
 
 
 def _rewrite_batch(index: Index, given: Path, taken: Path) -> tuple[int, Changes]:

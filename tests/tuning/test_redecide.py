@@ -1,4 +1,7 @@
 import json
+import os
+import subprocess
+import sys
 from pkgutil import resolve_name
 
 import numpy as np
@@ -11,6 +14,7 @@ from policies.pages.verdict import Verdict
 from streams.messages import DeadLetter
 from streams.parquet import write_parquet
 from tests.policies.scripted import POLICY, stored
+from tests.serving.running import until
 from tests.tuning.rig import lines, run, write
 
 PAGES = builtin_path("pages").read_text()
@@ -197,3 +201,15 @@ def test_a_file_shared_among_processes_gives_the_same_lines_and_summary(tmp_path
     result = redecided(tmp_path, [*verdicts, late], flags=["--workers", 2, "-o", tmp_path / "out.jsonl"])
     assert (result.exit_code, list(tmp_path.glob("out*"))) == (2, [])
     assert "in.jsonl:61: the stored answers to kind" in result.stderr
+
+
+def test_a_killed_run_leaves_no_process_and_no_scratch_file(tmp_path):
+    command = [sys.executable, "-m", "tamis", "redecide", "-", "--workers", "2", "--only-changed"]
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    with subprocess.Popen(command, env=os.environ | {"TMPDIR": str(tmp_path)}, **pipes) as process:
+        process.stdin.write((json.dumps(verdict("a", stored())) + "\n").encode() * 2_500)
+        process.stdin.flush()
+        until(lambda: list(tmp_path.glob("*/0.out")))
+        process.kill()
+        process.communicate(timeout=60)  # Its children hold the pipe open for as long as they live.
+    assert not list(tmp_path.glob("*/0.in"))
