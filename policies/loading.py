@@ -35,6 +35,11 @@ def builtin_path(name: str) -> Path:
     return paths[name]
 
 
+def policy_for(records: str, path: Path | str | None = None) -> Policy:
+    """A user's policy for this kind of record, or the built-in one."""
+    return load_policy(Path(path) if path else builtin_path(records), records)
+
+
 def load_policy(path: Path, records: str | None = None) -> Policy:
     """Load and check a policy. `records` is the kind of record that it has to be written for."""
     document = _Document(path)

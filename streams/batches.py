@@ -4,11 +4,12 @@ import threading
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import Any
+from typing import Any, TypeVar
 
 from streams.messages import DeadLetter, Message, Result
 
 BatchHandler = Callable[[Sequence[Any]], list[Result]]
+Done = TypeVar("Done")
 
 IN_FLIGHT = 3
 BATCH_RECORDS = 64
@@ -23,16 +24,16 @@ def message_size(message: Message) -> int:
 
 def in_batches(
     items: Iterable[Any],
-    handler: BatchHandler,
+    handler: Callable[[Sequence[Any]], list[Done]],
     *,
     size: Callable[[Any], int] = message_size,
     batch_records: int = BATCH_RECORDS,
     batch_bytes: int = BATCH_BYTES,
-) -> Generator[list[Result], None, None]:
+) -> Generator[list[Done], None, None]:
     """One result for each item. A DeadLetter among the items keeps its place and never reaches the handler."""
     inbox = _Inbox(items, size, batch_records, batch_bytes)
     threads = ThreadPoolExecutor(IN_FLIGHT)
-    flying: deque[Future[list[Result]]] = deque()
+    flying: deque[Future[list[Done]]] = deque()
     try:
         while (batch := inbox.take()) is not None:
             if batch:
@@ -48,7 +49,7 @@ def in_batches(
         threads.shutdown(wait=False, cancel_futures=True)
 
 
-def _handle(handler: BatchHandler, batch: list[Any]) -> list[Result]:
+def _handle(handler: Callable[[Sequence[Any]], list[Any]], batch: list[Any]) -> list[Any]:
     records = [item for item in batch if not isinstance(item, DeadLetter)]
     results = deque(handler(records) if records else ())
     if len(results) != len(records):

@@ -1,25 +1,20 @@
-"""The results of a run as a sequence of objects, however many there are."""
+"""A sequence of objects that stay on disk, however many there are."""
 
 import os
 import tempfile
 import weakref
 from array import array
-from collections.abc import Sequence
-from typing import Any, Generic, TypeVar
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
 
-import orjson
-from pydantic import BaseModel
-
-from streams.messages import DeadLetter
-
-Record = TypeVar("Record", bound=BaseModel)
+Item = TypeVar("Item")
 
 
-class Spool(Sequence[Record | DeadLetter], Generic[Record]):
-    """Keeps each result's JSON in a temporary file, and eight bytes of it in memory."""
+class Spool(Sequence[Item]):
+    """Keeps each item's bytes in a temporary file with no name, and gives it back as `load` makes it from them."""
 
-    def __init__(self, record: type[Record]) -> None:
-        self._record = record
+    def __init__(self, load: Callable[[bytes], Item]) -> None:
+        self._load = load
         self._file = tempfile.TemporaryFile()  # noqa: SIM115
         self._offsets = array("Q", [0])
         weakref.finalize(self, self._file.close)
@@ -36,5 +31,4 @@ class Spool(Sequence[Record | DeadLetter], Generic[Record]):
             return [self[each] for each in found]
         self._file.flush()
         start, end = self._offsets[found : found + 2]
-        value = os.pread(self._file.fileno(), end - start, start)
-        return (DeadLetter if orjson.loads(value)["action"] == "error" else self._record).model_validate_json(value)
+        return self._load(os.pread(self._file.fileno(), end - start, start))

@@ -27,10 +27,11 @@ class ActionFileSettings(ActionSettings, LogSettings):
 
 @contextmanager
 def open_handler(settings: ActionSettings, *, service: bool = False) -> Iterator[ActionHandler]:
-    from policies.agent_actions.handler import ActionHandler, load_action_policy
+    from policies.agent_actions.handler import ActionHandler
+    from policies.loading import policy_for
     from tamis.models import load_model
 
-    yield ActionHandler(load_action_policy(settings.policy), load_model(settings, service=service))
+    yield ActionHandler(policy_for("agent-actions", settings.policy), load_model(settings, service=service))
 
 
 def run_actions(paths: Sequence[Path], settings: ActionFileSettings) -> Tally:

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 MAX_EVENT_BYTES = 8 << 20
 """The largest event on a topic."""
 LogFormat = Literal["numbat", "claude-code", "codex", "chat", "openhands", "otel", "atif", "dialogue", "commands"]
-LogPaths = Annotated[list[Path], typer.Argument(metavar="LOG...", help="Log files, folders, or - for standard input.")]
+LogPaths = Annotated[list[Path], typer.Argument(metavar="LOG", help="Log files, folders, or - for standard input.")]
 
 
 class LogSettings(Settings):

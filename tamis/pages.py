@@ -7,9 +7,9 @@ import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal, Self
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import Discriminator, Field, TypeAdapter, model_validator
 
 from streams.pages.crawlers import MAX_PAGE_BYTES, Crawler
 from tamis.settings import ModelSettings, Settings
@@ -109,9 +109,11 @@ def sort_pages(
     counts the files and WARC records that were skipped.
     """
     from policies.pages.verdict import Verdict
+    from streams.messages import DeadLetter
     from streams.spool import Spool
 
-    results = Spool(Verdict)
+    result: TypeAdapter[Verdict | DeadLetter] = TypeAdapter(Annotated[Verdict | DeadLetter, Discriminator("action")])
+    results = Spool(result.validate_json)
     settings |= {"output": output, "report": report}
     tally = run_pages(inputs, PageFileSettings(**settings), observers=[results.add], quiet=True)
     if tally.skipped:

@@ -2,7 +2,6 @@
 
 import hashlib
 from collections.abc import Sequence
-from pathlib import Path
 
 from pydantic import Field
 
@@ -11,13 +10,11 @@ from policies.agent_actions.state import event_gaps, event_state, has_content
 from policies.conditions import Fact
 from policies.event_masking import mask_event
 from policies.judging import Judge, RecordVerdict, Subject, fit_state
-from policies.loading import builtin_path, load_policy
 from policies.masking import mask, mask_id
 from policies.policy import Policy
 from streams.agents.events import Event, parse_event
 from streams.messages import BadRecord, DeadLetter, Message, Result
 
-RECORDS = "agent-actions"
 SUMMARY_CHARACTERS = 300
 _SECRET = b"[SECRET]"
 
@@ -29,10 +26,6 @@ class ActionVerdict(RecordVerdict):
     tool_call_id: str = ""
     timestamp: str = ""
     summary: str = Field("", description="How the event's main text starts, with secrets and personal data masked.")
-
-
-def load_action_policy(path: Path | None = None) -> Policy:
-    return load_policy(path or builtin_path(RECORDS), RECORDS)
 
 
 class ActionHandler:

@@ -16,8 +16,6 @@ from policies.tuning.stored import check_schema, parse_line, place, read_message
 from streams.agents.values import digest
 from streams.messages import BadRecord
 
-RECORDS = "curate"
-
 
 class StageVerdict(RecordVerdict):
     session_id: str

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from itertools import islice
+from pathlib import Path
 from typing import Any
 
 import orjson
@@ -14,10 +15,13 @@ from referencing import Registry
 from referencing.exceptions import Unresolvable
 
 from policies.rollouts.steps import Call
-from streams.agents.values import encoded, listed, mapping, pick, string
+from streams.agents.values import encoded, listed, loads, mapping, pick, string
+from streams.lines import read_lines
+from streams.messages import BadRecord, Message
 
 MAX_PROBLEMS = 3
 MAX_CHOICES = 12
+MAX_TOOL_BYTES = 64 << 20
 _UNKNOWN = re.compile(
     r"(?:unknown|no such|invalid|not a valid) (?:tool|function|action)"
     r"|(?:tool|function) \S+ (?:not found|does not exist)",
@@ -70,6 +74,18 @@ class Toolbox:
             return ""
         problems = list(dict.fromkeys(problem for error in errors for problem in _problems(error)))
         return f"In the call to `{call.name}`, {'. '.join(problems[:MAX_PROBLEMS])}." if problems else ""
+
+
+def read_tools(path: Path) -> list[Any]:
+    lines = read_lines(path, MAX_TOOL_BYTES)
+    try:
+        records = [loads(line.value) if isinstance(line, Message) else None for line in lines]
+    except BadRecord as problem:
+        raise ValueError(f"{path}: {problem}") from None
+    tools = [tool for record in records for tool in listed(mapping(record).get("tools") or [record])]
+    if not tools or not all(Toolbox([tool]).functions for tool in tools):
+        raise ValueError(f"{path}: --tools takes a UTF-8 JSON list of tool definitions, each with a name")
+    return tools
 
 
 @lru_cache(1024)

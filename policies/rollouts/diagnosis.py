@@ -17,7 +17,6 @@ from policies.rollouts.parts import CODE, FAILED_CALL, FINAL_ANSWER, REPLY, Part
 from policies.rollouts.steps import Rollout, shown_name
 from streams.agents.values import dotted, flag, timestamp
 
-RECORDS = "rollouts"
 NEARBY_STEPS = 6
 NOTES_BYTES = 1_000
 """Room for the state's keys and the list of unseen values."""

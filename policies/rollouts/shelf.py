@@ -1,33 +1,33 @@
 """Holds a run's sessions on disk until all have been read: the last line of the logs can exclude the first."""
 
-import os
 import pickle
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
-from typing import IO, NamedTuple
+from pathlib import Path
+from typing import NamedTuple
 
 from policies.masking import mask_id
 from policies.rollouts.steps import Rollout, rollout_of
-from streams.agents.opt_outs import Exclusions
+from streams.agents.opt_outs import Exclusions, read_id_list
 from streams.agents.reading import Logs
+from streams.spool import Spool
 
 
 class _Entry(NamedTuple):
     session_id: str
-    offset: int
-    size: int
+    position: int
     compared: bool
 
 
 class Shelf:
-    def __init__(self, file: IO[bytes], opted_out: Iterable[str] = ()) -> None:
-        """`file` is a temporary one that no other program can write to."""
-        self._file = file
+    def __init__(self, opt_out_lists: Iterable[Path]) -> None:
+        self._spool: Spool[Rollout] = Spool(pickle.loads)
         self._entries: dict[str, _Entry] = {}
         self._repeats: Counter[str] = Counter()
         self._exclusions = Exclusions()
-        for session_id in opted_out:
-            self._exclusions.add(session_id)
+        for path in opt_out_lists:
+            for session_id in read_id_list(path):
+                self._exclusions.add(session_id)
 
     def fill(self, logs: Logs, screen: Callable[[Rollout], str | None] | None = None, compared: bool = False) -> None:
         """`screen` gives a reason to exclude a session. `compared` ones are kept apart from the others."""
@@ -38,10 +38,8 @@ class Shelf:
                 rollout.is_whole = False  # Only the file's account shows these.
             if screen and not exclusions.reason(session.id) and (reason := screen(rollout)):
                 exclusions.add(session.id, reason)
-            stored = b"" if exclusions.reason(session.id) else pickle.dumps(rollout)
-            self._entries[rollout.name] = _Entry(session.id, self._file.tell(), len(stored), compared)
-            self._file.write(stored)
-        self._file.flush()
+            self._entries[rollout.name] = _Entry(session.id, len(self._spool), compared)
+            self._spool.add(b"" if exclusions.reason(session.id) else pickle.dumps(rollout))
 
     def exclude(self, name: str, reason: str) -> None:
         self._exclusions.add(self._entries[name].session_id, reason)
@@ -51,8 +49,7 @@ class Shelf:
         return map(self.get, [name for name, reason in self._reasons(compared).items() if not reason])
 
     def get(self, name: str) -> Rollout:
-        entry = self._entries[name]
-        return pickle.loads(os.pread(self._file.fileno(), entry.size, entry.offset))
+        return self._spool[self._entries[name].position]
 
     def funnel(self, compared: bool = False) -> Counter[str]:
         """Sessions by the reason for their exclusion. The others are under an empty one."""
