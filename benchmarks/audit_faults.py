@@ -33,6 +33,7 @@ def main() -> None:
     parser.add_argument("--seeds", nargs="+", type=int, default=[1])
     parser.add_argument("--faults", type=int, default=12)
     parser.add_argument("--model")
+    parser.add_argument("--rules-dir", type=Path, help="Plant the faults in these rules, and not in the catalog.")
     parser.add_argument("--details", action="store_true", help="Print each fault, each proposal and what is left.")
     options = parser.parse_args()
     judge = load_model(ModelSettings(model=options.model)) if options.model else None
@@ -58,7 +59,8 @@ def described(counts: Counter[str]) -> str:
 
 
 def trial(options: argparse.Namespace, seed: int, judge: Model | None) -> Counter[str]:
-    catalog = [rule.model_copy(update={"path": None}) for rule in load_rules() if rule.enabled and rule.expr]
+    sound = load_rules([options.rules_dir], builtin=False) if options.rules_dir else load_rules()
+    catalog = [rule.model_copy(update={"path": None}) for rule in sound if rule.enabled and rule.expr]
     audited, unseen = sessions(options.commands, seed)
     faults = plant(catalog, audited, options.faults, seed)
     faulty = list(({rule.id: rule for rule in catalog} | {fault.rule.id: fault.rule for fault in faults}).values())

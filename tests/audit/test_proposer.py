@@ -278,11 +278,11 @@ def test_a_condition_keeps_a_script_that_reaches_further_than_the_false_alarms(t
 
 def test_a_condition_is_tried_again_with_what_a_gate_let_through(tmp_path):
     expr = 'IS_COMMAND && shell_commands.exists(c, c.argv == ["echo"] || HAS(c, "^-c$"))'
-    false = [f"{name} -c ${name}{n}" for name in ("wc", "sort", "grep") for n in range(6)]
+    false = [f"{name} {name}{n} -c ${name}{n}" for name in ("wc", "sort", "grep") for n in range(6)]
     site = Site(tmp_path, expr).add(false, False).add(["echo > audit.log"], True)
     rules = site.fixed()
     assert [(each.kind, each.status) for each in site.proposals()] == [("condition", "pending")]
-    assert [fires(rules, each) for each in ("wc -c $NEW", "echo > audit.log -c")] == [False, True]
+    assert [fires(rules, each) for each in ("wc new -c $NEW", "echo > audit.log -c")] == [False, True]
 
 
 def test_an_exception_excuses_no_true_alert_run_as_root(tmp_path):
