@@ -12,6 +12,7 @@ from streams.messages import BadRecord, DeadLetter, Message, Source
 
 # An array of objects, an object spread over lines, or lines that end in a bare CR.
 _NOT_LINES = re.compile(rb'\s*+(?:\[\s*+[{\]]|\{(?:[^\n]*[,{\[])?[ \t\r]*+\n(?:\s*+"|[ \t]++\{)|[^\r\n]*+\r++\{)')
+_NESTING = {b"{": 1, b"[": 1, b"}": -1, b"]": -1}
 _TOKEN = re.compile(rb'"[^"]*+"?|[\[\]{},]')
 
 
@@ -29,11 +30,7 @@ def split_records(stream: BinaryIO, path: str, max_bytes: int) -> Iterator[Messa
     pieces = iter(lambda: stream.readline(BUFFER_BYTES), b"")
     try:
         head = _head(pieces)
-        start = b"".join(head)
-        if start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE, codecs.BOM_UTF32_BE)):
-            yield splitter.refuse("the file is UTF-16 or UTF-32: save it as UTF-8")
-            return
-        split = splitter.values if _NOT_LINES.match(start) else splitter.lines
+        split = splitter.values if _NOT_LINES.match(b"".join(head)) else splitter.lines
         yield from split(chain(head, pieces))
     except READ_ERRORS:
         yield splitter.refuse(CUT_ARCHIVE)
@@ -73,7 +70,8 @@ class _Splitter:
     def __init__(self, path: str, max_bytes: int) -> None:
         self.path, self.max_bytes = path, max_bytes
         self.line = self.first_line = 1
-        self.record = 0
+        self.record: int | None = None
+        """Its number, where lines do not tell records apart."""
         self.parts: list[bytes] = []
         self.size = 0
 
@@ -106,7 +104,7 @@ class _Splitter:
                     depth = 0
                     self._add(piece[start:end])
                 else:
-                    depth += (token in (b"{", b"[")) - (depth > 0 and token in (b"}", b"]"))
+                    depth = max(0, depth + _NESTING.get(token, 0))
                     continue
                 yield from self._finish()
                 start = end
@@ -143,5 +141,6 @@ class _Splitter:
             yield self.refuse(f"the record is {self.size:,} bytes, over the limit of {self.max_bytes:,}")
         elif self.size:
             yield Message(b"".join(self.parts).rstrip(), self._source())
-        self.record += bool(self.record and self.size)
+        if self.record and self.size:
+            self.record += 1
         self.parts, self.size = [], 0

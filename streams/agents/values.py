@@ -26,7 +26,7 @@ def loads(value: bytes) -> Any:
         parsed = json.loads(value.decode("utf-8-sig", "replace").strip("\0"), strict=False, parse_constant=str)
         return orjson.loads(json.dumps(parsed, ensure_ascii=False).encode(errors="replace"))
     except json.JSONDecodeError as error:
-        raise BadRecord(f"not JSON: {error.msg.removesuffix(' at')} at character {error.pos + 1}") from None
+        raise BadRecord(f"not JSON in UTF-8: {error.msg.removesuffix(' at')} at character {error.pos + 1}") from None
     except (ValueError, RecursionError):
         raise BadRecord("not JSON: nested too deeply, or a number is too long") from None
 
@@ -45,8 +45,8 @@ def decoded(value: Any) -> Any:
 def _is_deep(value: Any) -> bool:
     level = [value]
     for _ in range(_MAX_DEPTH):
-        level = [each.values() if type(each) is dict else each for each in level if type(each) in (dict, list)]
-        level = [child for children in level for child in children]
+        groups = [each.values() if type(each) is dict else each for each in level if type(each) in (dict, list)]
+        level = [child for group in groups for child in group]
     return bool(level)
 
 

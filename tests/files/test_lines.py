@@ -9,6 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from streams import lines
+from streams.agents.values import loads
 from streams.lines import parse_object, read_lines
 from streams.messages import BadRecord, DeadLetter
 
@@ -92,9 +93,11 @@ def test_a_cut_array_is_reported(read, cut):
     assert isinstance(items[-1], DeadLetter)
 
 
-def test_utf16_is_named(read):
-    [item] = read(CLEAN.decode().encode("utf-16"))
-    assert "UTF-16" in item.reasons[0]
+@pytest.mark.parametrize("parse", [parse_object, loads])
+def test_another_encoding_is_refused_with_the_one_to_use(read, parse):
+    first, *_ = read(CLEAN.decode().encode("utf-16"))
+    with pytest.raises(BadRecord, match="UTF-8"):
+        parse(first.value)
 
 
 @pytest.mark.parametrize("value", [b'{"secret', b'["secret"]', b'{"secret": "\xe9"}', b"[" * 100_000])
