@@ -7,7 +7,8 @@ SAMPLES = sorted((Path(__file__).parents[2] / "examples/agent-logs/formats").ite
 
 
 def write(path, *records):
-    path.write_text("".join(json.dumps(record) + "\n" for record in records))
+    """A string is written as it is."""
+    path.write_text("".join((each if isinstance(each, str) else json.dumps(each)) + "\n" for each in records))
     return path
 
 

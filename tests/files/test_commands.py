@@ -18,6 +18,7 @@ from streams.messages import DeadLetter
 from tamis.pages import PageFileSettings, PageSettings, run_pages, sort_pages
 from tamis.runs import run_key
 from tamis.settings import ModelSettings
+from tests.agents.logs import write
 from tests.files import fake
 
 ROOT = Path(__file__).parents[2]
@@ -30,11 +31,6 @@ def page(number, words=""):
     return {"id": f"p{number}", "html": f"<html><title>Page {number}</title><p>{words} {PROSE}</p></html>"}
 
 
-def write_lines(path, records):
-    path.write_text("".join((record if isinstance(record, str) else json.dumps(record)) + "\n" for record in records))
-    return path
-
-
 @pytest.fixture
 def fake_model(monkeypatch):
     monkeypatch.setattr(tamis.models, "load_model", fake.load_model)
@@ -44,7 +40,7 @@ def fake_model(monkeypatch):
 def test_an_interrupted_run_resumes_into_one_whole_parquet_file(tmp_path):
     records = [page(number, "STALL" if number == 150 else "") for number in range(160)]
     records[3] = '{"broken'
-    crawl, out, stall = write_lines(tmp_path / "in.jsonl", records), tmp_path / "out.parquet", tmp_path / "stall"
+    crawl, out, stall = write(tmp_path / "in.jsonl", *records), tmp_path / "out.parquet", tmp_path / "stall"
     command = [*FAKE, "pages", crawl, "-o", out, "--report", tmp_path / "report.html", *QUICK]
     options = {"cwd": ROOT, "env": os.environ | {"FAKE_STALL": str(stall)}, "stderr": subprocess.PIPE, "text": True}
     stall.touch()
@@ -79,7 +75,7 @@ def test_standard_input_is_answered_while_it_stays_open_and_ctrl_c_ends_the_run(
 
 
 def test_an_output_that_is_an_input_is_refused(tmp_path):
-    crawl = write_lines(tmp_path / "in.jsonl", [page(0)])
+    crawl = write(tmp_path / "in.jsonl", page(0))
     run = subprocess.run([*FAKE, "pages", tmp_path, "-o", crawl], cwd=ROOT, capture_output=True, text=True)
     assert (run.returncode, run.stdout) == (2, "")
     assert "both an input and an output" in run.stderr
@@ -128,7 +124,7 @@ def test_the_name_of_a_saved_page_is_masked_wherever_it_appears(fake_model, tmp_
 @pytest.mark.parametrize(("name", "cause"), [("in.jsonl/out.jsonl", "not a writable folder"), ("out.csv", "csv")])
 def test_an_output_that_cannot_be_written_is_refused_before_the_model_loads(tmp_path, name, cause):
     with pytest.raises(ValueError, match=cause):
-        sort_pages(write_lines(tmp_path / "in.jsonl", [page(0)]), tmp_path / name, model="no such model")
+        sort_pages(write(tmp_path / "in.jsonl", page(0)), tmp_path / name, model="no such model")
 
 
 def test_a_gentler_pace_does_not_restart_a_run():
@@ -179,7 +175,7 @@ def test_decide_gives_one_line_for_each_request(fake_model, tmp_path, monkeypatc
         {"state": {"type": "image_url", "image_url": "secret"}, "questions": questions},
     ]
     examples = (ROOT / "examples/requests.jsonl").read_text().splitlines()
-    requests = write_lines(tmp_path / "in.jsonl", [*bad, {"state": "", "questions": questions}, *examples])
+    requests = write(tmp_path / "in.jsonl", *bad, {"state": "", "questions": questions}, *examples)
     tally = tamis.decide.run_requests(str(requests), ModelSettings(), tmp_path / "out.jsonl")
     written = (tmp_path / "out.jsonl").read_text()
     lines = [json.loads(line) for line in written.splitlines()]
