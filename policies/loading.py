@@ -121,7 +121,8 @@ def _shape_mistakes(error: ValidationError) -> Iterator[Mistake]:
     for problem in problems:
         key = problem["loc"]
         # A list whose only item is faulty is also reported as too short.
-        if problem["type"] == "too_short" and any(p["loc"][: len(key)] == key != p["loc"] for p in problems):
+        deeper = (each["loc"] for each in problems if len(each["loc"]) > len(key))
+        if problem["type"] == "too_short" and any(place[: len(key)] == key for place in deeper):
             continue
         plain = {
             "extra_forbidden": "unknown key",
@@ -181,7 +182,8 @@ def _fact_mistakes(policy: Policy, test: Condition, key: Key) -> Iterator[Mistak
         yield (*key, "fact"), _unknown("fact", test.fact, facts)
         return
     values = test.any_of or test.none_of
-    if any(type(value) is not kind for value in values) if values else kind not in (int, float):
+    fits = all(type(value) is kind for value in values) if values else kind in (int, float)
+    if not fits:
         takes = {bool: "true or false", int: "whole numbers", float: "at_least or below", str: "text"}[kind]
         yield key, f"{test.fact} takes {takes}" + ("" if values else ", under any_of or none_of")
 

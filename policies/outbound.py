@@ -24,7 +24,7 @@ class MaskSecrets:
         return results
 
     def stats(self) -> dict[str, float]:
-        return getattr(self.model, "stats", dict)()
+        return self.model.stats() if hasattr(self.model, "stats") else {}
 
 
 def _masked(request: Request) -> Request:

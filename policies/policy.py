@@ -108,7 +108,9 @@ class Policy(Strict):
 
     def asked(self, windows: int) -> dict[str, str]:
         """What a verdict stores as `asked`, when the model read so many windows."""
-        return self.digests | self.window_digests if windows > 1 else self.digests if windows else {}
+        if not windows:
+            return {}
+        return self.digests | self.window_digests if windows > 1 else self.digests
 
     @cached_property
     def locate_digest(self) -> str | None:
@@ -181,9 +183,8 @@ class Policy(Strict):
             gaps = [*gaps, *(f"invalid_answer:{name}" for name in invalid)]
         (action, reasons, margin), missing = self._apply_rules(answers, facts)
         if missing:
-            return Outcome(
-                REVIEW, [NEEDS_MODEL, *(f"unanswered:{name}" for name in dict.fromkeys(missing)), *gaps], None
-            )
+            needed = [f"unanswered:{name}" for name in dict.fromkeys(missing)]
+            return Outcome(REVIEW, [NEEDS_MODEL, *needed, *gaps], None)
         if action != self.clean_action:
             return Outcome(action, [*reasons, *gaps], margin)
         if self.locate and self.wants_locate(answers) and located != self.locate_digest:
@@ -228,9 +229,7 @@ class Policy(Strict):
         for given, distance in misses:
             if distance < margin and given != action:
                 margin = distance
-        missing = (
-            [name for given, name in undecided if given != action and name not in self.safety] if undecided else []
-        )
+        missing = [name for given, name in undecided if given != action and name not in self.safety]
         return Outcome(action, reasons, None if margin == inf else round(margin, 4)), missing
 
 

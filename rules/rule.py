@@ -56,6 +56,16 @@ class Chain(Strict):
     def seconds(self) -> float:
         return sum(float(number) * _SECONDS[unit] for number, unit in _DURATION.findall(self.within))
 
+    @property
+    def last_step(self) -> int:
+        """Its bit. The first step's is 1."""
+        return 1 << (len(self.steps) - 1)
+
+    @property
+    def limit(self) -> int:
+        """How often it may fire in a session. 0 stands for the default."""
+        return self.max_matches or 1
+
     @model_validator(mode="after")
     def _has_window(self) -> Self:
         if self.within and (_DURATION.sub("", self.within) or not self.seconds):

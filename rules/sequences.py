@@ -78,14 +78,13 @@ def advance(
         current = Partial(number=number, seconds=seconds_of(event), steps=steps, link=link_to(event))
         window = chain.within_events
         earlier = [each for each in partials.pop(key, ()) if not window or number - each["number"] < window]
-        last = 1 << len(chain.steps) - 1
-        limit = chain.max_matches or 1
-        if steps & last and fired.get(key, 0) < limit and (links := earliest_links(chain, earlier, current)):
+        may_fire = steps & chain.last_step and fired.get(key, 0) < chain.limit
+        if may_fire and (links := earliest_links(chain, earlier, current)):
             matches.append(Match(rules[key], event, links))
             fired[key] = fired.get(key, 0) + 1
-        if steps & last - 1:
+        if steps & ~chain.last_step:
             earlier.append(current)
-        if earlier and fired.get(key, 0) < limit:
+        if earlier and fired.get(key, 0) < chain.limit:
             partials[key] = earlier[-(window or REMEMBERED) :]
     seen = state["seen"][1 - REMEMBERED :]
     seen.append(event.event_id)

@@ -56,7 +56,7 @@ def run_curate(paths: Sequence[Path], settings: CurateSettings) -> int:
         _screen(shelf, curator, verdicts)
         _label(shelf, curator, summary, output, verdicts, settings)
         for rollout in shelf.rollouts(compared=True):
-            summary.add_calls(Case(rollout), summary.compared)
+            summary.compared.add_calls(Case(rollout))
         verdicts.write(letter.result() for letter in letters)
         lines = list(summary.lines(shelf.funnel(), shelf.funnel(compared=True), bool(settings.chat_url)))
     stored = settings.verdicts_path

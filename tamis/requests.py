@@ -1,5 +1,7 @@
 """A Decisions API request from its JSON, and the API's form of an error."""
 
+import codecs
+
 import orjson
 from pydantic import ValidationError
 
@@ -26,7 +28,7 @@ class ApiError(Exception):
 def parse_request(value: bytes) -> Request:
     try:
         body = parse_object(value)
-        orjson.loads(value.removeprefix(b"\xef\xbb\xbf"))
+        orjson.loads(value.removeprefix(codecs.BOM_UTF8))  # It is stricter, but would round a long integer.
         return Request.model_validate(body)
     except BadRecord as error:
         raise ApiError(str(error)) from None

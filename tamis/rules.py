@@ -61,7 +61,8 @@ def scan(paths: Iterable[str | Path], settings: ScanSettings) -> Iterator[dict[s
     yield from ({"record_type": "error", **letter.model_dump(exclude_none=True)} for letter in logs.dead_letters())
     lines = _section(f"Findings from {len(scanner.engine.rules):,} rules: {fired.total():,}", fired)
     lines += _section(f"Events not fully analysed: {unsure:,}", gaps)
-    lines += _section(f"Excused by exceptions: {excused.total():,}", excused) if excused else []
+    if excused:
+        lines += _section(f"Excused by exceptions: {excused.total():,}", excused)
     print("\n".join(lines + notices(scanner.engine)), file=sys.stderr)
 
 

@@ -79,12 +79,14 @@ class Curator:
         judges, votes = len(self._panel.models), Counter[int]()
         for judge in range(judges):
             margins = {at: each[judge].margin or 0 for at, each in scored.items() if each[judge].action == "at_fault"}
-            votes.update([max(margins, key=margins.__getitem__)] if margins else [])
+            if margins:
+                votes[max(margins, key=margins.__getitem__)] += 1
         turn = next((at for at, count in votes.items() if count * 2 > judges), None)
         case.doubted.update(at for at in earlier if turn is None or agreed(scored.get(at, [])) != "not_at_fault")
         if turn is not None:
             case.mistakes.setdefault(turn, Mistake(OUTCOME if complaint is None else COMPLAINT, complaint))
-            case.faults += complaint is not None
+            if complaint is not None:
+                case.faults += 1
 
     def _attach_hints(self, cases: Sequence[Case]) -> None:
         def prepare(job: tuple[Case, int]) -> tuple[Case, Query] | None:

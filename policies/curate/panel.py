@@ -111,7 +111,8 @@ def read_verdicts(path: str) -> list[StageVerdict]:
         try:
             record = parse_line(line)
             check_schema(record.get("schema"), line.source)
-            verdicts += [] if record.get("action") == "error" else [StageVerdict.model_validate(record)]
+            if record.get("action") != "error":
+                verdicts.append(StageVerdict.model_validate(record))
         except (BadRecord, ValidationError):
             raise ValueError(f"{place(line.source)}: not a verdict of tamis curate") from None
     return verdicts

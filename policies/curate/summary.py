@@ -32,6 +32,10 @@ class Rate:
             self.hits[session_id] += hits
             self.trials[session_id] += trials
 
+    def add_calls(self, case: Case) -> None:
+        calls = sum(len(step.calls) for step in case.rollout.steps)
+        self.add(case.rollout.session_id, sum(failure.blame == AGENT for failure in case.failures), calls)
+
     def estimate(self) -> Estimate | None:
         flags = [np.arange(trials) < self.hits[name] for name, trials in self.trials.items()]
         groups = np.repeat(group_codes(list(self.trials)), list(self.trials.values()))
@@ -56,14 +60,10 @@ class Summary:
         self._kinds: Counter[str] = Counter()
         self._fates: Counter[str] = Counter()
 
-    def add_calls(self, case: Case, rate: Rate) -> None:
-        calls = sum(len(step.calls) for step in case.rollout.steps)
-        rate.add(case.rollout.session_id, sum(failure.blame == AGENT for failure in case.failures), calls)
-
     def add(self, case: Case) -> bool:
         """Whether the session is selected."""
         rollout, counts = case.rollout, self._counts
-        self.add_calls(case, self.errors)
+        self.errors.add_calls(case)
         counts[INFRASTRUCTURE] += sum(failure.blame == INFRASTRUCTURE for failure in case.failures)
         if case.too_easy or not rollout.by_role["assistant"]:
             counts["easy" if rollout.by_role["assistant"] else "idle"] += 1

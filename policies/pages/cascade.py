@@ -98,10 +98,10 @@ class Cascade:
         settled = [is_sure and not self._is_drawn(page.states[0]) for page, is_sure in zip(pages, sure, strict=True)]
         second = main.ask([[] if done else page.states for page, done in zip(pages, settled, strict=True)])
         for page, is_sure, done, answered in zip(pages, sure, settled, second, strict=True):
-            if done or not is_sure:
-                self._count("settled" if done else "passed_on", bool(page.states))
-            else:
-                self._count("agreed" if self._settles(page, answered) else "disagreed", True)
+            if is_sure and not done:
+                self._count("agreed" if self._settles(page, answered) else "disagreed")
+            elif page.states:
+                self._count("settled" if done else "passed_on")
         return [
             own._replace(asked=self._asked) if done else theirs
             for own, theirs, done in zip(first, second, settled, strict=True)
@@ -126,7 +126,7 @@ class Cascade:
         """By content, so that a page gets the same verdict in any run."""
         return zlib.crc32(ascii(state).encode()) < self._checked_share * 2**32
 
-    def _count(self, outcome: str, pages: int) -> None:
-        CASCADE.labels(outcome).inc(pages)
+    def _count(self, outcome: str) -> None:
+        CASCADE.labels(outcome).inc()
         with self._lock:
-            self.counts[outcome] += pages
+            self.counts[outcome] += 1

@@ -101,7 +101,7 @@ def _measure(name: str, answer: Stored) -> tuple[str, float, float] | None:
 def _example(result: dict[str, Any]) -> dict[str, Any]:
     def short(key: str, chars: int) -> str:
         value = result.get(key) or ""
-        return " ".join(value[:chars].split()) + "…" * (len(value) > chars)
+        return " ".join(value[:chars].split()) + ("…" if len(value) > chars else "")
 
     return {
         "id": short("id", 200),

@@ -26,7 +26,8 @@ class Fitted:
         for at in [*(at for at in self.texts if start <= at < end), end]:
             if at > start:
                 lines.append(f"[{at - start:,} steps left out]")
-            lines += [self.step(at)] if at < end else []
+            if at < end:
+                lines.append(self.step(at))
             start = at + 1
         return lines
 
@@ -45,7 +46,8 @@ def fit(
     A step that has to be shortened keeps its start, its end and the passages around `terms`.
     """
     steps = rollout.steps
-    sizes = _shares({at: steps[at].size + FRAME_BYTES for at in focus}, budget * 3 // 4)
+    whole = {at: steps[at].size + FRAME_BYTES for at in focus}
+    sizes = _shares(whole, budget * 3 // 4)
     room = left = budget - sum(sizes.values())
     wanted: dict[int, int] = {}
     for at in context:
@@ -56,12 +58,11 @@ def fit(
             wanted[at] = steps[at].size + FRAME_BYTES
     sizes |= _shares(wanted, room)
     spare = budget - sum(sizes[at] for at in wanted)
-    sizes |= _shares({at: steps[at].size + FRAME_BYTES for at in focus}, spare)
+    sizes |= _shares(whole, spare)
     shortened = sorted(at for at, size in sizes.items() if size < steps[at].size + FRAME_BYTES)
     texts = {at: steps[at].text for at in sorted(sizes)}
-    return Fitted(
-        rollout, texts | {at: excerpt(texts[at], sizes[at] - FRAME_BYTES, terms) for at in shortened}, shortened
-    )
+    texts |= {at: excerpt(texts[at], sizes[at] - FRAME_BYTES, terms) for at in shortened}
+    return Fitted(rollout, texts, shortened)
 
 
 def excerpt(text: str, budget: int, terms: Sequence[str] = SIGNS_OF_FAILURE) -> str:

@@ -6,11 +6,13 @@ from rules.cel.functions import pattern_set, utf8
 from rules.shell.view import Command
 
 ALWAYS = 1
-NOT_EMPTY = {"redirects": 2, "assignments": 4, "wrappers": 8}
-RECURSIVE = 128
-FEWER_WORDS_THAN = (0, 16, 32, 64)
-SHAPES = 255
-_BY_SIZE = (ALWAYS | 16 | 32 | 64, ALWAYS | 32 | 64, ALWAYS | 64)
+NOT_EMPTY = {"redirects": 1 << 1, "assignments": 1 << 2, "wrappers": 1 << 3}
+FEWER_WORDS_THAN = (0, 1 << 4, 1 << 5, 1 << 6)
+"""By the number of words. No command has fewer than 0."""
+RECURSIVE = 1 << 7
+SHAPES = (1 << 8) - 1
+"""All of the bits above. The patterns take the higher ones."""
+_BY_SIZE = [ALWAYS | sum(FEWER_WORDS_THAN[size + 1 :]) for size in range(len(FEWER_WORDS_THAN) - 1)]
 _CACHED_TEXTS = 1 << 15
 _LONG_TEXT = 300
 

@@ -55,7 +55,7 @@ class Pattern(dict[str, bool]):
         self._match = pattern_set(pattern).Match
 
     def __missing__(self, text: str) -> bool:
-        found = self._match(text.encode(errors="replace")) is not None
+        found = self._match(utf8(text)) is not None
         if len(text) <= _CACHED_CHARACTERS:
             if len(self) >= _CACHED_TEXTS:
                 self.clear()
@@ -115,7 +115,7 @@ def _divide_floats(left: float, right: float) -> float:
     return left / right if right else left * math.copysign(math.inf, right)
 
 
-def item(items: tuple[Any, ...], index: int) -> Any:
+def _item(items: tuple[Any, ...], index: int) -> Any:
     if 0 <= index < len(items):
         return items[index]
     raise EvaluationError("index out of range")
@@ -203,7 +203,7 @@ FUNCTIONS: dict[str, list[Overload]] = {
     "_*_": _arithmetic(operator.mul),
     "_/_": [Overload((int, int), int, _divide), Overload((float, float), float, _divide_floats)],
     "_%_": [Overload((int, int), int, lambda a, b: a - b * _divide(a, b))],
-    "_[_]": [Overload((tuple, int), Any, item), Overload((dict, Any), Any, entry)],
+    "_[_]": [Overload((tuple, int), Any, _item), Overload((dict, Any), Any, entry)],
     "@in": [
         Overload((Any, kind), bool, _is_in, lambda a, items: len(items) * (1 if type(a) is str else 1 + _bulk(a)))
         for kind in (tuple, dict)

@@ -81,7 +81,7 @@ def advance(chains: Mapping[str, Chain], state: State, note: Note) -> list[Compl
         return []
     recent, mark = state["recent"], note.mark
     known = note.digest in recent or bool(mark and any(_id(mark) == _id(each) for each in state["marks"]))
-    state["lanes"][note.lane] = [note.offset, max(sent, note.sent), number + (not known)]
+    state["lanes"][note.lane] = [note.offset, max(sent, note.sent), number if known else number + 1]
     if known:
         return []
     recent[note.digest] = note.when
@@ -97,13 +97,12 @@ def advance(chains: Mapping[str, Chain], state: State, note: Note) -> list[Compl
 
 
 def _complete(key: str, chain: Chain, state: State, new: Mark) -> Iterator[Completed]:
-    last_step = 1 << len(chain.steps) - 1
     marks = [mark for mark in state["marks"] if key in mark["steps"]]
-    ends = [new] if new["steps"][key] == last_step else [mark for mark in marks if _order(new, mark) <= 0]
+    ends = [new] if new["steps"][key] == chain.last_step else [mark for mark in marks if _order(new, mark) <= 0]
     times = sorted(state["recent"].values())
-    for last in (mark for mark in ends if mark["steps"][key] & last_step):
+    for last in (mark for mark in ends if mark["steps"][key] & chain.last_step):
         fired = state["fired"].get(key, [])
-        if len(fired) >= (chain.max_matches or 1) or _id(last) in fired:
+        if len(fired) >= chain.limit or _id(last) in fired:
             continue
         before = [mark for mark in marks if mark is not last and _order(mark, last) <= 0]
         near = [
@@ -143,7 +142,7 @@ def _worth_keeping(chains: Mapping[str, Chain], state: State) -> list[Mark]:
         wanted = False
         for key, steps in mark["steps"].items():
             chain = chains.get(key)
-            if not chain or len(state["fired"].get(key, ())) < (chain.max_matches or 1):
+            if not chain or len(state["fired"].get(key, ())) < chain.limit:
                 counts[key, steps] += 1
                 wanted |= counts[key, steps] <= max(LEAST_KEPT, (chain.within_events or REMEMBERED) if chain else 0)
         if wanted:

@@ -103,7 +103,7 @@ def _mark(event: Event, steps: dict[str, int], engine: Engine) -> Mark:
         seconds=seconds_of(event),
         place=place if place[0] or event.message_index is not None else None,
     )
-    if any(bits >> len(engine.chains[key].steps) - 1 for key, bits in steps.items()):
+    if any(bits & engine.chains[key].last_step for key, bits in steps.items()):
         shown = {name: value for name, value in event.record().items() if name in _SHOWN}
         masked = masked_texts(event)
         mark["shown"] = _clipped(shown | masked | {"redacted": shown | masked != shown}, SHOWN_CHARACTERS)

@@ -124,13 +124,14 @@ def _launcher(name: str, launcher: Launcher, words: Sequence[Word]) -> Iterator[
     while at < len(words):
         text = words[at].text
         if text == "--":
-            at += 1 + (operands == 1)
+            at += 2 if operands == 1 else 1
             break
         if text.startswith("-"):
             option, attached = _option(text, valued + scripts + inert)
             if option in inert:
                 return
-            at += option in valued + scripts and not attached
+            if option in valued + scripts and not attached:
+                at += 1
             if option in scripts and at < len(words):
                 rest = [word.source for word in words[at + 1 :]] if name == "env" else []
                 yield Launch(words[:at], script=" ".join([attached or words[at].text, *rest]))
@@ -174,7 +175,8 @@ def _shell(words: Sequence[Word]) -> Iterator[Launch]:
         if text in ("-", "--"):
             break
         letters.update("c" if text == "--command" else "" if text.startswith("--") else text)
-        at += text in ("--rcfile", "--init-file") or (text[1:2] != "-" and text[-1] in "oO")
+        if text in ("--rcfile", "--init-file") or (text[1:2] != "-" and text[-1] in "oO"):  # It takes a value.
+            at += 1
     if at >= len(words):  # After a bare -c too, since xargs then adds the script from its input.
         yield _from_file(words, None)
     elif "c" in letters:

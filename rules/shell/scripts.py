@@ -30,12 +30,15 @@ class Scripts:
         if program(simple.words[0].value) == "tee":
             appends = any(word.text in ("-a", "--append") for word in simple.words)
             targets += [(word, appends) for word in simple.words[1:]]
-        if targets and (text := self._output(simple, upstream)):
-            self._room -= len(targets) * (len(text) + sum(map(len, text))) if self._room >= 0 else 0
-            for target, appends in targets if self._room >= 0 else ():
-                path = normpath(target.text)
-                self._files[path] = self._files.get(path, []) if appends else []
-                self._files[path] += text
+        if not targets or self._room < 0 or not (text := self._output(simple, upstream)):
+            return
+        self._room -= len(targets) * (len(text) + sum(map(len, text)))
+        if self._room < 0:
+            return
+        for target, appends in targets:
+            path = normpath(target.text)
+            self._files[path] = self._files.get(path, []) if appends else []
+            self._files[path] += text
 
     def executable(self, path: Word) -> Text:
         lines = self.in_file(path)

@@ -8,9 +8,7 @@ import re
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from rules.shell.words import SIMPLE, SYNTAX, TooDeep, Word, WordReader, simple_word
-
-TOO_DEEP = "nested too deeply"
+from rules.shell.words import SIMPLE, SYNTAX, TOO_DEEP, TooDeep, Word, WordReader, simple_word
 
 ASSIGNMENT = re.compile(r"([A-Za-z_][A-Za-z0-9_]*+)(?:\[[^] ]{0,99}\])?(\+?)=")
 _BLANK = re.compile(r"(?:[ \t]+|\\\n)*+(?:#[^\n]*)?")

@@ -6,19 +6,9 @@ from typing import NamedTuple
 
 from rules.shell.launchers import RUN_OTHERS, launches, program
 from rules.shell.scripts import WRITERS, Scripts, Text
-from rules.shell.syntax import (
-    ASSIGNMENT,
-    TOO_DEEP,
-    Compound,
-    Function,
-    Parser,
-    Pipeline,
-    Redirection,
-    Simple,
-    Statement,
-)
+from rules.shell.syntax import ASSIGNMENT, Compound, Function, Parser, Pipeline, Redirection, Simple, Statement
 from rules.shell.variables import BRACES, Variables
-from rules.shell.words import MAX_DEPTH, Word
+from rules.shell.words import MAX_DEPTH, TOO_DEEP, Word
 
 MAX_CHARACTERS = 1 << 18
 TOO_LONG = f"command longer than {MAX_CHARACTERS:,} characters"
@@ -233,8 +223,9 @@ class _View:
         name = program(executable)
         assigned = simple.assignments + simple.words[1:] if name in _DECLARATIONS else simple.assignments
         assignments = tuple(filter(None, map(_assignment, assigned))) if assigned else ()
-        for each in assignments if not argv or name in _DECLARATIONS else ():
-            self._variables.assign(*each)
+        if not argv or name in _DECLARATIONS:
+            for each in assignments:
+                self._variables.assign(*each)
         called = self._functions.get(executable)
         recursive = executable in place.calls
         content = (name, executable, argv, arguments, assignments, redirects, place.wrappers, self._dialect)
@@ -263,10 +254,10 @@ class _View:
             wrapper = () if name == "eval" else (Wrapper(name, executable, argv[: len(launch.own)]),)
             inner = place._replace(wrappers=place.wrappers + wrapper, depth=place.depth + 1)
             if launch.words:
-                self._statements += name == "find"  # Each of its actions is a command of its own.
-                inner_number = self._statements if name == "find" else number
+                if name == "find":  # Each of its actions is a statement of its own.
+                    self._statements = number = self._statements + 1
                 launched = tuple([argument_of[id(word)] for word in launch.words])
-                self._run(simple, launch.words, launched, redirects, inner_number, inner)
+                self._run(simple, launch.words, launched, redirects, number, inner)
             elif launch.file:
                 self._script(self._scripts.in_file(launch.file), inner)
             elif launch.reads_script:

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, Self
 
 MAX_DEPTH = 40
 SYNTAX = "shell syntax not understood"
+TOO_DEEP = "nested too deeply"
 
 _PLAIN = re.compile(r"""[^ \t\n|&;()<>'"`$\\]+""")
 SIMPLE = re.compile(rf"""(?:(?!#){_PLAIN.pattern}+|'[^']*+'|"[^"`$\\]*+")(?![^ \t\n;|&)])""")
@@ -57,7 +58,7 @@ class _Parts:
 
 
 def simple_word(source: str) -> Word:
-    """A word that SIMPLE matches."""
+    """A word that SIMPLE matches. `tuple.__new__` skips a NamedTuple's constructor, which is slow Python."""
     if quote := _QUOTES.get(source[0]):
         return tuple.__new__(Word, (source[1:-1], source, quote, False, (), source[1:-1]))
     return tuple.__new__(Word, (source, source, "none", bool(_GLOB.search(source)), (), source))

@@ -49,7 +49,7 @@ def summary(files: list[Coverage]) -> str:
         "session": sum(file.sessions for file in files),
         "file": len(files),
     }
-    events, calls, sessions, paths = (f"{count:,} {noun}{'s' * (count != 1)}" for noun, count in totals.items())
+    events, calls, sessions, paths = (f"{n:,} {noun if n == 1 else noun + 's'}" for noun, n in totals.items())
     lines = [f"Read {events} ({calls}) in {sessions} from {paths}" + (f": {formats}" if formats else "")]
     rest = Coverage("The other files")
     for number, file in enumerate(file for file in files if file.lost or file.gaps):
@@ -58,7 +58,8 @@ def summary(files: list[Coverage]) -> str:
         else:
             for kind, names in file.gaps.items():
                 rest.gaps[kind].update(names)
-    lines += _details(rest) if rest.gaps else []
+    if rest.gaps:
+        lines += _details(rest)
     if any(kind.startswith("unmapped") for file in files for kind in file.gaps):
         lines.append("Command and file rules do not see unmapped tools. Map one with --tool-map NAME=KIND:ARGUMENT.")
     return "\n".join(lines)
@@ -67,6 +68,8 @@ def summary(files: list[Coverage]) -> str:
 def _details(file: Coverage) -> list[str]:
     lines = [f"not read: {problem}" for problem in file.causes()]
     for kind, names in sorted(file.gaps.items()):
-        listing = [f"{name} {count:,}" for name, count in names.most_common(SHOWN)] + ["…"] * (len(names) > SHOWN)
+        listing = [f"{name} {count:,}" for name, count in names.most_common(SHOWN)]
+        if len(names) > SHOWN:
+            listing.append("…")
         lines.append(f"{kind}: {names.total():,}" + (f" ({', '.join(listing)})" if list(names) != ["?"] else ""))
     return [file.path if file.path.isprintable() else ascii(file.path), *(f"  {line}" for line in lines)]

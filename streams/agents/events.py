@@ -164,9 +164,8 @@ def event_from(record: dict[str, Any], source: Source) -> Event:
         raise BadRecord(f"not an event: {problem['loc'][0]}: {problem['msg']}") from None
     if not event.schema_version.startswith("0."):
         raise BadRecord(f"schema_version is not one that this Tamis reads (up to {SCHEMA_VERSION})")
-    if any(
-        abs(value) >= 2**63 for value in [*vars(event).values(), *vars(event.evidence).values()] if type(value) is int
-    ):
+    values = [*vars(event).values(), *vars(event.evidence).values()]
+    if any(type(value) is int and abs(value) >= 2**63 for value in values):
         raise BadRecord("not an event: a number does not fit in 64 bits")
     event.timestamp = event.timestamp and (timestamp(event.timestamp) or event.timestamp)
     if not event.event_id:

@@ -26,18 +26,20 @@ def read_message(transcript: Transcript, message: dict[str, Any], **result: Any)
     kind = string(message, "type")
     name = string(message, "role") or (kind if kind in ROLES else "")
     if not name:
-        return _read_part(transcript, "assistant", message, {}, result)
+        _read_part(transcript, "assistant", message, {}, result)
+        return
     role, speaker = ROLES.get(name.lower()), {}
     if role is None:  # A team of agents names its members here.
         transcript.reader.gap("roles read as assistant", name)
         role, speaker = "assistant", {"sub_agent": name}
     content = pick(message, "content", "parts", "refusal")
     parts = content if isinstance(content, list) else [content]
-    if role == "tool" and not any(_is_result(string(mapping(part), "type")) for part in parts if type(part) is dict):
+    if role == "tool" and not any(_is_result(string(part, "type")) for part in parts if type(part) is dict):
         failed = True if message.get("error") or message.get("status") == "error" else flag(message.get("is_error"))
-        output = content or message.get("error") or content
+        output = content or message.get("error") or content  # An empty result is still a result.
         code = integer(message.get("exit_code"))
-        return transcript.result(string(message, "tool_call_id", "call_id"), output, failed=failed, exit_code=code)
+        transcript.result(string(message, "tool_call_id", "call_id"), output, failed=failed, exit_code=code)
+        return
 
     transcript.say("reasoning", pick(message, "reasoning_content", "reasoning"), **speaker)
     for part in parts:
@@ -52,7 +54,6 @@ def read_message(transcript: Transcript, message: dict[str, Any], **result: Any)
     for _, call in transcript.reader.objects(calls, "tool_calls"):
         inner = mapping(pick(call, "function", "custom"))
         _call(transcript, string(inner or call, "name", "function"), inner or call, string(call, "id"))
-    return None
 
 
 def _read_part(

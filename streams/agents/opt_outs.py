@@ -57,7 +57,7 @@ class Exclusions:
         waiting = [first]
         while waiting:
             known = self._reasons.get(key := waiting.pop())
-            if known is None or reason == OPTED_OUT != known:
+            if known is None or (reason == OPTED_OUT and known != OPTED_OUT):
                 self._reasons[key] = reason
                 waiting += self._heirs.get(key, ())
 
@@ -69,7 +69,8 @@ def _key(session: str | Path) -> str:
 def id_key(value: str) -> str:
     """One spelling for an id, whatever a spreadsheet did to its case or its zeros."""
     text = unicodedata.normalize("NFC", value).strip(" \t\ufeff\u00a0\u200b").casefold()
-    return number[1].lstrip("0") or "0" if (number := re.fullmatch(r"(\d+)(?:\.0+)?", text)) else text
+    number = re.fullmatch(r"0*(0|[^\D0]\d*)(?:\.0+)?", text)
+    return number[1] if number else text
 
 
 def opts_out(record: dict[str, Any]) -> bool:
@@ -81,7 +82,7 @@ def opts_out(record: dict[str, Any]) -> bool:
             value = holder[key]
             if key in _HOLDERS:
                 waiting += [value] if type(value) is dict else map(mapping, listed(value))
-            elif value and flag(value.strip() or False if isinstance(value, str) else value) is not False:
+            elif (answer := value.strip() if isinstance(value, str) else value) and flag(answer) is not False:
                 return True
     return False
 

@@ -111,7 +111,8 @@ class Logs:
     def _read_file(self, path: str, log: LogFile) -> Iterator[tuple[Session, Event]]:
         coverage, readers = log.coverage, dict[str, Reader]()
         if path.endswith(".eval"):
-            return coverage.problem(_INSPECT)
+            coverage.problem(_INSPECT)
+            return
         try:
             for item in read_lines(path, self.max_bytes):
                 self._source = log.source = item.source
@@ -130,13 +131,13 @@ class Logs:
             except BadRecord as error:
                 coverage.problem(str(error))
             yield from _drained(log)
-        for session_id in log.spread if log.has_nameless_opt_out else ():
-            log.exclusions.add(session_id)
+        if log.has_nameless_opt_out:
+            for session_id in log.spread:
+                log.exclusions.add(session_id)
         if not readers and coverage.lost > 1:
             coverage.lost, coverage.problems = 1, [f"no record is of a known log format; {coverage.problems[0]}"]
         elif not readers and not coverage.lost:
             coverage.gap("empty files")
-        return None
 
     def _read_record(self, record: dict[str, Any], log: LogFile, readers: dict[str, Reader]) -> None:
         candidates = [READERS[self.format]] if self.format else READERS.values()

@@ -21,4 +21,4 @@ def events(settings: EventsSettings, paths: LogPaths) -> int:
         for event in logs.events():
             output.file.write(mask_event(event).to_json() + b"\n")
         output.file.flush()
-    return int(logs.lost > 0)
+    return 1 if logs.lost else 0

@@ -51,7 +51,8 @@ def scan_files(settings: ScanFileSettings, logs: LogPaths) -> int:
         for record in scan(logs, settings):
             output.file.write(orjson.dumps(record) + b"\n")
             output.file.flush()
-            status |= record["record_type"] == "error"
+            if record["record_type"] == "error":
+                status = 1
     return status
 
 

@@ -2,9 +2,8 @@ import random
 
 import pytest
 
-from rules.shell.syntax import TOO_DEEP
 from rules.shell.view import COMPUTED, DORMANT, DYNAMIC, TOO_LONG, WINDOWS, analyse
-from rules.shell.words import SYNTAX
+from rules.shell.words import SYNTAX, TOO_DEEP
 
 
 def runs_bad(source):

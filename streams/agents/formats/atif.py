@@ -26,11 +26,10 @@ class Atif(Reader):
         parent = origin.session.id if origin and origin.is_sub_agent and origin.session.id != session.id else ""
         transcript.known_as(Path(self.log.coverage.path), origin.session.id if origin else "")
         agent = mapping(record.get("agent"))
-        known = (
-            string(agent, "name") if agent.get("name") in ("claude-code", "codex", "openhands", "gemini-cli") else ""
-        )
+        name = string(agent, "name")
+        known = name if name in ("claude-code", "codex", "openhands", "gemini-cli") else ""
         transcript.know(source_agent=known, model=string(agent, "model_name"), cli_version=string(agent, "version"))
-        transcript.know(parent_session_id=parent, sub_agent=string(agent, "name") if parent or pointer else "")
+        transcript.know(parent_session_id=parent, sub_agent=name if parent or pointer else "")
         if "tool_definitions" in agent:
             session.fields.setdefault("tools", agent["tool_definitions"])
         if not (steps := listed(record.get("steps"))):
@@ -40,7 +39,7 @@ class Atif(Reader):
                 self.gap("steps copied from an earlier trajectory, skipped")
                 continue
             transcript.at(index, f"{pointer}/steps/{index}", step.get("timestamp"))
-            self._read_step(transcript, step, string(agent, "name").startswith("terminus"))
+            self._read_step(transcript, step, name.startswith("terminus"))
         self._follow(Reference(string(record, "continued_trajectory_ref"), session, False))
         children = listed(record.get("subagent_trajectories"))
         for index, child in self.objects(children, f"{pointer}/subagent_trajectories"):

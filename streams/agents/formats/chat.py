@@ -56,7 +56,8 @@ class Chat(Reader):
             transcript.start(self.log.key(record), self.log.record_opts_out)
             transcript.known_as(*ids_in(record))
             self.gap("requests that repeat an earlier one's history, merged with it")
-            done += replied and _is_echo(mapping(messages[done]), transcript)
+            if replied and _is_echo(mapping(messages[done]), transcript):
+                done += 1
         else:
             transcript = self.whole(named or string(body, "id"), record, *_BODIES)
             transcript.at(None, "/system")

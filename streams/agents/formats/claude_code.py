@@ -93,6 +93,7 @@ class ClaudeCode(Reader):
     def _turn(self, message: dict[str, Any]) -> int:
         """One reply is spread over lines that share its id."""
         index, latest = self.turns.get(self.session_id, (-1, ""))
-        index += not latest or string(message, "id") != latest
+        if not latest or string(message, "id") != latest:
+            index += 1
         self.turns[self.session_id] = index, string(message, "id")
         return index

@@ -79,7 +79,8 @@ class Codex(Reader):
             self.direct[string(payload, "call_id")] = _ending(payload)
         elif not _REPEATED.fullmatch(kind):
             self.gap("unknown record types", kind)
-        self.index += len(self.log.made) > made
+        if len(self.log.made) > made:
+            self.index += 1
 
     def _read_response(self, transcript: Transcript, item: dict[str, Any]) -> None:
         kind, call_id = string(item, "type"), string(item, "call_id")
@@ -110,7 +111,7 @@ class Codex(Reader):
         is_opaque = not literals or script.count("tools.") > len(literals)
         if is_opaque:
             transcript.call("exec_script", {"code": script}, call_id)
-        for number, command in enumerate(literals, is_opaque):
+        for number, command in enumerate(literals, 1 if is_opaque else 0):
             own_id = f"{call_id}-{number}" if number else call_id
             self.announced[command].append(own_id)
             transcript.call("exec_command", {"cmd": command}, own_id)

@@ -21,9 +21,13 @@ class Numbat(Reader):
     def read(self, record: dict[str, Any]) -> None:
         kind = string(record, "record_type")
         if kind in OTHER_RECORD_TYPES:
-            return self.gap("records that are not events", kind)
-        if kind != "event" and "event_type" not in record:
-            return self.gap("unknown record types", kind)
+            self.gap("records that are not events", kind)
+        elif kind != "event" and "event_type" not in record:
+            self.gap("unknown record types", kind)
+        else:
+            self._read_event(record)
+
+    def _read_event(self, record: dict[str, Any]) -> None:
         if not record.get("event_id"):
             record = record | {"event_id": f"evt-{self.log.key(record)}"}
         event = event_from(record, self.log.source)
@@ -40,4 +44,4 @@ class Numbat(Reader):
         session = self.transcripts[event.session_id].session
         if OPTED_OUT in event.tags or self.log.record_opts_out:
             self.log.exclusions.add(session.id)
-        return self.log.made.append((session, event))
+        self.log.made.append((session, event))

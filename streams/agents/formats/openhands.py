@@ -31,7 +31,8 @@ class OpenHands(Reader):
             transcript = self.resume("", record)
             transcript.at(self.index, "", record.get("timestamp"))
             self.index += 1
-            return self._read_event(transcript, record)
+            self._read_event(transcript, record)
+            return
         key, events = _events(record)
         session_id = string(record, "session_id", "id", "instance_id")
         transcript = self.whole(session_id, record, key, "action", "observation")
@@ -39,7 +40,6 @@ class OpenHands(Reader):
         for index, event in self.objects(events, f"/{key}"):
             transcript.at(index, f"/{key}/{index}" if key else "", event.get("timestamp"))
             self._read_event(transcript, event)
-        return None
 
     def _read_event(self, transcript: Transcript, event: dict[str, Any]) -> None:
         action, observation = string(event, "action"), string(event, "observation")
