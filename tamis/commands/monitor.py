@@ -13,6 +13,7 @@ from tamis.rules import RuleSettings, notices, rules_in_force
 
 if TYPE_CHECKING:
     from rules.monitor.watcher import RuleWatcher
+    from rules.rule import Rule
 
 
 class MonitorSettings(RuleSettings, ServiceSettings):
@@ -52,6 +53,16 @@ def monitor(settings: MonitorSettings) -> None:
         run(plan, watcher, health)
 
 
+def rules_to_follow(settings: MonitorSettings) -> list[Rule]:
+    """By default, no session is forgotten within a rule's window. A pause that the user has set is their choice."""
+    rules = rules_in_force(settings)
+    if "session_idle_hours" not in settings.model_fields_set:
+        for rule in rules:
+            if rule.sequence and rule.sequence.seconds > 3600 * settings.session_idle_hours:
+                raise ValueError(f"{rule.id} spans more time than a session is kept: set --session-idle-hours")
+    return rules
+
+
 def _watcher(settings: MonitorSettings) -> RuleWatcher:
     """Load the rules, and keep them up to date from a thread."""
     import structlog
@@ -61,7 +72,7 @@ def _watcher(settings: MonitorSettings) -> RuleWatcher:
     from rules.monitor.watcher import RuleWatcher
 
     log = structlog.get_logger(__name__)
-    reloader = Reloader(settings.rules_dir, lambda: Engine(rules_in_force(settings)))
+    reloader = Reloader(settings.rules_dir, lambda: Engine(rules_to_follow(settings)))
     watcher = RuleWatcher(reloader.engine)
 
     def announce() -> None:

@@ -1,3 +1,4 @@
+import json
 import socket
 import ssl
 import subprocess
@@ -11,6 +12,7 @@ from rules.loading import load_rules
 from rules.monitor.reloading import Reloader
 from streams.faust_app.login import credentials
 from streams.faust_app.table import Sessions
+from tamis.commands.monitor import MonitorSettings, rules_to_follow
 from tests.broker import require
 from tests.monitor.events import rule
 
@@ -130,3 +132,13 @@ def test_sasl_keeps_its_tls_and_what_cannot_be_carried_over_is_refused():
         credentials({"security.protocol": "ssl", "ssl.crl.location": "revoked.pem"})
     with pytest.raises(ValueError, match="one of PLAIN"):
         credentials({"security.protocol": "sasl_ssl", "sasl.mechanism": "GSSAPI"})
+
+
+def test_a_window_longer_than_a_session_is_kept_needs_a_choice(tmp_path):
+    sequence = {"within": "200h", "steps": [{"expr": f'event.command == "{word}"'} for word in "ab"]}
+    rule = {"id": "slow", "version": "1", "title": "Slow", "severity": "low", "sequence": sequence}
+    (tmp_path / "slow.yaml").write_text(json.dumps(rule))
+    given = {"brokers": "unused", "input": "a", "output": "b", "dead_letters": "c", "rules_dir": tmp_path}
+    with pytest.raises(ValueError, match="slow spans more time"):
+        rules_to_follow(MonitorSettings(**given))
+    assert "slow" in [each.id for each in rules_to_follow(MonitorSettings(**given, session_idle_hours=200))]
