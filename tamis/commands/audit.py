@@ -7,7 +7,7 @@ from pydantic import Field
 from tamis.audit import AuditSettings, audit
 from tamis.cli import command
 
-Logs = Annotated[list[Path] | None, typer.Argument(metavar="[LOG]...", help="Log files or folders. Or give --topic.")]
+Logs = Annotated[list[Path] | None, typer.Argument(metavar="LOG", help="Log files or folders. Or give --topic.")]
 
 
 class AuditFileSettings(AuditSettings):

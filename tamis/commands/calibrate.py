@@ -9,7 +9,7 @@ from tamis.tuning_settings import CalibrateSettings
 @command("calibrate")
 def calibrate(
     settings: CalibrateSettings,
-    inputs: Annotated[list[str], typer.Argument(metavar="INPUT...", help="Stored verdicts, or records.")],
+    inputs: Annotated[list[str], typer.Argument(metavar="INPUT", help="Stored verdicts, or records.")],
 ) -> int:
     """Choose a threshold for an aim or for costs, check it on held-out labels, and write the policy."""
     from tamis.tuning import run_calibrate

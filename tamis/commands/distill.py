@@ -23,9 +23,7 @@ class DistillSettings(LabelSettings, PageFormatSettings):
 @command("distill")
 def distill(
     settings: DistillSettings,
-    inputs: Annotated[
-        list[str], typer.Argument(metavar="INPUT...", help="The records: pages, events or any JSON Lines.")
-    ],
+    inputs: Annotated[list[str], typer.Argument(metavar="INPUT", help="The records: pages, events or any JSON Lines.")],
 ) -> int:
     """Fit a student to labels or to stored verdicts, and write its folder and card."""
     from model_runtime.student.encoder import DEFAULT_ENCODER, Encoder

@@ -10,7 +10,7 @@ from tamis.tuning_settings import EvalSettings
 def evaluate(
     settings: EvalSettings,
     inputs: Annotated[
-        list[str], typer.Argument(metavar="INPUT...", help="Stored verdicts, records, or texts with spans.")
+        list[str], typer.Argument(metavar="INPUT", help="Stored verdicts, records, or texts with spans.")
     ],
 ) -> int:
     """Score a model and a policy on labelled records."""

@@ -18,7 +18,7 @@ class RedecideSettings(Settings):
 @command("redecide")
 def redecide(
     settings: RedecideSettings,
-    verdicts: Annotated[list[str], typer.Argument(metavar="VERDICTS...", help="JSON Lines, Parquet, or - for stdin.")],
+    verdicts: Annotated[list[str], typer.Argument(metavar="VERDICTS", help="JSON Lines, Parquet, or - for stdin.")],
 ) -> int:
     """Apply a changed policy to stored verdicts, with no model, and show what changed."""
     from tamis.redecide import run_redecide
