@@ -38,7 +38,7 @@ class Markers:
 
     def wait(self, topics: Collection[str], offsets: Iterable[TopicPartition]) -> None:
         """Call before each transaction, with what it will write."""
-        for places in self._written:
+        for places in filter(None, self._written):
             _until(partial(self._offsets_settled, places), f"in the offsets of the group {self._group}")
         self._written = [[TopicPartition(place.topic, place.partition) for place in offsets]]
         if places := self._places(topics):

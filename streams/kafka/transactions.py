@@ -50,6 +50,7 @@ class Transactions:
         self._producer, self._markers = producer, markers
         self._failures = 0
         patiently(lambda: producer.init_transactions(10))
+        markers.wait([], [])  # Or an open transaction would first show as offsets that cannot be read.
 
     def commit(self, outputs: Sequence[Output], offsets: list[TopicPartition], membership: object) -> bool:
         """Write all of it or none. After False, ask the broker which: the library can abort after a commit has landed.

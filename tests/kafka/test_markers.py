@@ -27,12 +27,14 @@ def test_an_open_transaction_stops_the_next_one_until_it_ends(rig, monkeypatch, 
         other.flush()
     else:
         other.send_offsets_to_transaction(offsets, membership)
-    transactions = Transactions(cluster.producer(limits, rig.group), markers.Markers(cluster, rig.group, rig.input))
-    outputs = [Output(rig.output, None, b"next", [])]
+
+    def commit():
+        transactions = Transactions(cluster.producer(limits, rig.group), markers.Markers(cluster, rig.group, rig.input))
+        return transactions.commit([Output(rig.output, None, b"next", [])], offsets, membership)
 
     with monkeypatch.context() as patch, pytest.raises(markers.LeftOpen, match=place):
         patch.setattr(markers, "PATIENCE_SECONDS", 0)
-        transactions.commit(outputs, offsets, membership)
+        commit()
     assert b"next" not in [record.value() for record in read_topic(rig.brokers, rig.output, "read_uncommitted")]
     other.abort_transaction()
-    assert transactions.commit(outputs, offsets, membership)
+    assert commit()
