@@ -27,6 +27,7 @@ def stock(brokers, group, source, output):
 
     from rules.engine import Engine
     from rules.loading import load_rules
+    from rules.sequences import new_state
     from streams.agents.events import parse_event
 
     app = faust.App(group, broker=f"kafka://{brokers}", topic_partitions=PARTITIONS, datadir=tempfile.mkdtemp())
@@ -38,7 +39,8 @@ def stock(brokers, group, source, output):
     async def watch(stream):
         async for value in stream.group_by(lambda value: json.loads(value)["session_id"], name="session"):
             event = parse_event(value, {})
-            table[event.session_id], outcome = engine.step(table.get(event.session_id), event)
+            outcome = engine.step(state := table.get(event.session_id) or new_state(), event)
+            table[event.session_id] = state
             for record in outcome.records():
                 await findings.send(value=record)
 

@@ -1,5 +1,6 @@
 """Applies rules to events."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
@@ -11,7 +12,7 @@ from rules.cel.syntax import Node
 from rules.exceptions import excuse
 from rules.findings import Match, Record, not_analysed, seconds_of
 from rules.rule import Rule, condition
-from rules.sequences import State, advance, chain_key, session_key
+from rules.sequences import State, advance, chain_key, new_state, session_key
 from rules.shell.view import Command, Shell, analyse
 from rules.shell.words import SYNTAX
 from streams.agents.events import Event
@@ -92,17 +93,12 @@ class Engine:
         """Apply the rules that look at one event."""
         return self.apply(event, shell)[0]
 
-    def step(self, state: State | None, event: Event, shell: Shell | None = None) -> tuple[State | None, Outcome]:
-        """Apply all the rules. `state` is what this gave for the last event with the same `session_key`, if any.
-
-        It is not changed. An event that it has already seen fires no sequence again, so deliver the findings before
-        storing the new state.
-        """
+    def step(self, state: State, event: Event, shell: Shell | None = None) -> Outcome:
+        """Apply all the rules, and add the event to `state`, which is that of its `session_key`."""
         outcome, steps = self.apply(event, shell)
         if self.sequences and session_key(event):
-            state, matches = advance(self.sequences, state, event, steps)
-            outcome.matches.extend(matches)
-        return state, outcome
+            outcome.matches.extend(advance(self.sequences, state, event, steps))
+        return outcome
 
     def apply(self, event: Event, shell: Shell | None = None) -> tuple[Outcome, dict[str, int]]:
         """What `evaluate` gives, and the steps of sequences that the event matches: by `chain_key`, a bit for each."""
@@ -159,12 +155,10 @@ class Scanner:
 
     def __init__(self, engine: Engine) -> None:
         self.engine = engine
-        self._states: dict[str | None, State | None] = {}
+        self._states: defaultdict[str | None, State] = defaultdict(new_state)
 
     def feed(self, event: Event, shell: Shell | None = None) -> Outcome:
-        key = session_key(event)
-        self._states[key], outcome = self.engine.step(self._states.get(key), event, shell)
-        return outcome
+        return self.engine.step(self._states[session_key(event)], event, shell)
 
 
 def _holds(test: _Test, frame: Frame, outcome: Outcome) -> bool | None:

@@ -1,4 +1,4 @@
-"""Sequence rules, as a pure function of a session's state and its next event."""
+"""Sequence rules, over events that come in order, as in a file."""
 
 import hashlib
 from collections.abc import Mapping, Sequence
@@ -10,7 +10,6 @@ from rules.findings import Link, Match, link_to, seconds_of
 from rules.rule import Chain, Rule
 from streams.agents.events import Event
 
-STATE_VERSION = 1
 REMEMBERED = 256
 """How many event ids are kept to tell a repeat, and how many steps for a rule that has only a time window."""
 
@@ -25,9 +24,8 @@ class Partial(TypedDict):
 
 
 class State(TypedDict):
-    """Plain JSON, of bounded size, with no content of any event."""
+    """What is remembered of one session. Its size is bounded."""
 
-    schema: int
     count: int
     seen: list[str]
     partials: dict[str, list[Partial]]
@@ -56,39 +54,34 @@ def counts(event: Event) -> bool:
     return not is_extra or bool(event.run_id)  # Only numbat's own records have a run.
 
 
-def advance(
-    rules: Mapping[str, Rule], state: State | None, event: Event, matched: Mapping[str, int]
-) -> tuple[State, list[Match]]:
-    """`rules` and `matched`, the steps that the event matches, go by `chain_key`. `state` is left as it was."""
-    state = state or State(schema=STATE_VERSION, count=0, seen=[], partials={}, fired={})
-    if state["schema"] > STATE_VERSION:
-        raise ValueError(f"this Tamis reads sequence state of version {STATE_VERSION}, not {state['schema']}")
-    if event.event_id and event.event_id in state["seen"]:
-        return state, []
-    if not matched and not counts(event):
-        return state, []
+def new_state() -> State:
+    return State(count=0, seen=[], partials={}, fired={})
+
+
+def advance(rules: Mapping[str, Rule], state: State, event: Event, matched: Mapping[str, int]) -> list[Match]:
+    """Add an event to `state`, in place. `rules` and `matched`, the steps that it matches, go by `chain_key`."""
+    if (event.event_id and event.event_id in state["seen"]) or not (matched or counts(event)):
+        return []
     number, partials, fired = state["count"], state["partials"], state["fired"]
+    state["count"] += 1
+    state["seen"].append(event.event_id)
+    del state["seen"][:-REMEMBERED]
     matches = []
-    if matched:
-        partials = {key: value for key, value in partials.items() if key in rules}
-        fired = {key: value for key, value in fired.items() if key in rules}
     for key, steps in matched.items():
         chain = rules[key].sequence
         assert chain
+        if fired.get(key, 0) >= chain.limit:
+            continue
         current = Partial(number=number, seconds=seconds_of(event), steps=steps, link=link_to(event))
         window = chain.within_events
-        earlier = [each for each in partials.pop(key, ()) if not window or number - each["number"] < window]
-        may_fire = steps & chain.last_step and fired.get(key, 0) < chain.limit
-        if may_fire and (links := earliest_links(chain, earlier, current)):
+        earlier = [each for each in partials.get(key, ()) if not window or number - each["number"] < window]
+        if steps & chain.last_step and (links := earliest_links(chain, earlier, current)):
             matches.append(Match(rules[key], event, links))
             fired[key] = fired.get(key, 0) + 1
         if steps & ~chain.last_step:
             earlier.append(current)
-        if earlier and fired.get(key, 0) < chain.limit:
-            partials[key] = earlier[-(window or REMEMBERED) :]
-    seen = state["seen"][1 - REMEMBERED :]
-    seen.append(event.event_id)
-    return State(schema=STATE_VERSION, count=number + 1, seen=seen, partials=partials, fired=fired), matches
+        partials[key] = earlier[-(window or REMEMBERED) :]
+    return matches
 
 
 def earliest_links(chain: Chain, earlier: Sequence[Partial], last: Partial) -> list[Link]:

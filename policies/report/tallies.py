@@ -9,6 +9,7 @@ from typing import Generic, TypeVar
 Item = TypeVar("Item")
 
 OTHER = "(other)"
+BINS = 20
 
 
 class Breakdown:
@@ -33,13 +34,13 @@ class Breakdown:
 class Histogram:
     """Values from 0 to `top` in equal bins, each split by a group."""
 
-    def __init__(self, top: float = 1, bins: int = 20) -> None:
+    def __init__(self, top: float = 1) -> None:
         self.top = top
-        self.bins: list[Counter[str]] = [Counter() for _ in range(bins)]
+        self.bins: list[Counter[str]] = [Counter() for _ in range(BINS)]
 
     def add(self, value: float, group: str) -> None:
-        index = int(value / self.top * len(self.bins) + 1e-9)
-        self.bins[max(0, min(index, len(self.bins) - 1))][group] += 1
+        index = int(value / self.top * BINS + 1e-9)
+        self.bins[max(0, min(index, BINS - 1))][group] += 1
 
 
 class Lowest(Generic[Item]):

@@ -1,11 +1,10 @@
-import copy
 import itertools
 import random
 
-import orjson
 import pytest
 
-from rules.engine import TIMELESS, Engine, Scanner
+from rules.engine import TIMELESS, Scanner
+from rules.sequences import new_state
 from tests.rules.helpers import chain, command
 
 
@@ -64,24 +63,15 @@ def test_a_change_of_folder_does_not_hide_a_sequence():
     assert cited(chain("ab", within_events=9), [first, last]) == [("0", "1")]
 
 
-def test_a_step_is_pure_and_its_state_survives_json_and_a_new_version():
-    engine, (first, last) = chain("ab", within_events=9, max_matches=2), events("ab")
-    state = orjson.loads(orjson.dumps(engine.step(None, first)[0]))
-    before = copy.deepcopy(state)
-    after, outcome = engine.step(state, last)
-    assert state == before
-    assert engine.step(state, last)[1].matches[0].finding_id == outcome.matches[0].finding_id
-    assert not engine.step(after, last)[1].matches
-    assert Engine([engine.rules[0].model_copy(update={"version": "2"})]).step(state, last)[1].matches
-    assert not chain("cb", within_events=9).step(state, last)[1].matches
-    with pytest.raises(ValueError, match="version 1, not 2"):
-        engine.step(state | {"schema": 2}, last)
+def test_a_repeated_event_fires_nothing():
+    first, last = events("ab")
+    assert cited(chain("ab", within_events=9, max_matches=2), [first, last, last]) == [("0", "1")]
 
 
 def test_state_stops_growing():
-    engine, state = chain("ab", within="1h"), None
+    engine, state = chain("ab", within="1h"), new_state()
     for event in events("a" * 600):
-        state, _ = engine.step(state, event)
+        engine.step(state, event)
     assert [len(each) for each in (state["seen"], *state["partials"].values())] == [256, 256]
 
 
