@@ -10,6 +10,7 @@ from rules.audit.drafts import quoted
 from rules.audit.export import address_at, literal
 from rules.audit.needs import is_sayable, least, usual_words
 from rules.audit.programs import DESTROY, EVERYDAY, RESHAPE, WRAPPERS, action, plain_operands
+from rules.audit.replay import STAND_IN
 from rules.audit.signs import Sign, showing, words_of
 from rules.audit.sites import Alert, Site
 from rules.exceptions import ANY_WORD, host_of
@@ -83,6 +84,7 @@ class Guards:
         found = [
             self._company(),
             self._hosts(),
+            self._bare(),
             *(self._subcommands(depth) for depth in (1, 2, 3)),
             *(self._lacks(is_large) for is_large in (True, False)),
             *(self._words(kind, *patterns) for kind, patterns in _WORDS.items()),
@@ -113,6 +115,8 @@ class Guards:
             for side in (self._false, self._true)
         )
         cel = f"MENTIONS({self._c if scope == 'command' else 'other'}, {{}})"
+        # What is under a mask may well be a word such as `password`.
+        false = [words | {"password"} if any(STAND_IN in word for word in words) else words for words in false]
         return [
             Guard(cel, "holds one of {}", showing(sign, false), showing(sign, true), scope, sign=sign)
             for sign in sorted(signs)
@@ -167,6 +171,18 @@ class Guards:
         lists = {head: literal([each[-1] for each in known if each[:-1] == head]) for head in sorted(heads)}
         tests = [f"{self._starts(head)} && !(OPERAND({self._c}, {depth}) in {words})" for head, words in lists.items()]
         return Guard(OR.join(tests), "has a new subcommand", noise, keeps, is_steady=False)
+
+    def _bare(self) -> Guard:
+        """`sudo -i` is not like `sudo sed -i`."""
+        commands = [each for alert in self._false for each in alert.commands]
+        uses, bare = (
+            Counter(each.name for each in commands),
+            {each.name for each in commands if not plain_operands(each)},
+        )
+        names = sorted(name for name, count in uses.items() if count >= _LARGE_POOL and _is_listable(name))
+        names = [name for name in names if name not in bare]
+        cel = f'{self._c}.name in {literal(names)} && OPERAND({self._c}, 1) == ""' if names else ""
+        return self._tried(cel, "has no operand", is_steady=False)
 
     def _lacks(self, is_large: bool) -> Guard:
         """A word that the examples have may be what made them harmless, as `-n` does for `git clean`."""

@@ -14,7 +14,7 @@ from rules.audit.programs import EVERYDAY, WRAPPERS, subcommand
 from rules.audit.replay import STAND_IN
 from rules.engine import Engine, shell_of
 from rules.exceptions import ANY_FILTER, RuleException, excuse, host_of, partners
-from rules.ordinary import FILTERS
+from rules.ordinary import FILTERS, KINDS, is_a
 from rules.rule import Rule
 from rules.shell.view import Argument, Command, Shell
 from streams.agents.events import Event
@@ -57,13 +57,18 @@ class Narrower:
         self._known: dict[int, list[_Culprit]] = {}
         self._protected = defaultdict(list)
         self._sometimes_right: set[tuple[str, tuple[str, ...]]] = set()
+        self._told_by_text: set[tuple[str, tuple[str, ...]]] = set()
+        """Where a true alert has a guarded word, the next may have a word that is not guarded."""
         true_events = self._true + fixtures(rule, "match")
         for event in [*true_events, *map(as_root, true_events)]:
             commands = shell_of(event).commands
             if steps := self._fires(event, commands, self._accepted):
                 for name in {command.name for command in commands} or [None]:
                     self._protected[name].append((event, commands, steps))
-                self._sometimes_right |= {(each.name, subcommand(each.name, each.argv[1:])) for each in commands}
+                for each in commands:
+                    self._sometimes_right.add(pool := (each.name, subcommand(each.name, each.argv[1:])))
+                    if any(is_a(KINDS["text"][0], word) and is_sensitive(word) for word in each.argv[1:]):
+                        self._told_by_text.add(pool)
 
     def group(self, alarms: Sequence[Example]) -> dict[str, list[Example]]:
         """By the program that sets the rule off. Those that no exception could excuse are under the empty name."""
@@ -182,6 +187,8 @@ class Narrower:
             distinct = [list(_words(each, args)) for each in {_identity(each): each for each in culprits}.values()]
             broad = broad_offers(acting, distinct, first.pool[:2] in self._sometimes_right)
             offered += [(allowance, found) for allowance, found in broad if _adds_to(offered, found)]
+        if first.pool[:2] in self._told_by_text:
+            offered = [pair for pair in offered if pair[0] != Allowance("operands", "text")]
         filters = [program for culprit in culprits for program in FILTERS & culprit.partners]
         if len(set(filters)) > 2:
             offered.append((Allowance("piped_with", ANY_FILTER), [Word(each, field="piped_with") for each in filters]))

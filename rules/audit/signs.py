@@ -22,6 +22,7 @@ class Sign(NamedTuple):
 
 _SHELL = Sign("(^|/)(ba|da|z|k)?sh$", "a shell")
 _SECRET = Sign("(?i:secret|credential|passw|token|(api|private|access).?key)", "secret, password or the like")
+_KEY = Sign("(?i:key|cred|pass|auth)", "key, auth or the like")
 _SENSITIVE = Sign(r"/(etc|root|boot|proc)/|[.](ssh|aws|kube|gnupg)/", "/etc/, .ssh/ or the like")
 _MODE = Sign(r"^[-/+]?0?[1-7][0-7]{3}$", "a mode of four digits")
 
@@ -29,7 +30,7 @@ _MODE = Sign(r"^[-/+]?0?[1-7][0-7]{3}$", "a mode of four digits")
 def standing(is_code: bool) -> list[Sign]:
     """Those that need no true alert to show them. A script has more."""
     powers = [Sign(f"(?i:{word})", word) for word in POWERS if word.isalpha()]
-    return [_SECRET, _SENSITIVE, *(powers if is_code else ())]
+    return [_SECRET, _KEY, _SENSITIVE, *(powers if is_code else ())]
 
 
 def signs_of(commands: Iterable[Command]) -> set[Sign]:

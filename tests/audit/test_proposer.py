@@ -109,6 +109,20 @@ NOISE = {
         ["rm /proj/cache/new"],
         ["rm /proj/data/beta"],
     ),
+    "text stays closed where it tells the true alerts": (
+        program("grep"),
+        [f"env | grep -i {name}" for name in NAMES],
+        ["env | grep -i token"],
+        [],
+        ["env | grep -i key", "env | grep -i dsn"],
+    ),
+    "a clause passes over no program without its operands": (
+        program("sudo"),
+        [f"sudo {name}{n} -i $X{name}{n}" for name in NAMES for n in range(3)] + ["sudo sed -i a b"] * 2,
+        ["sudo su"],
+        [],
+        ["sudo -i"],
+    ),
     "raw text": (
         'event.command.contains("rm -rf")',
         [f"git commit -m 'no rm -rf in {name}'" for name in NAMES],
