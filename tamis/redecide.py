@@ -7,8 +7,9 @@ from pkgutil import resolve_name
 
 from policies.tuning.redecide import Rewriter
 from policies.tuning.sharing import rewrite
-from policies.tuning.stored import is_parquet, open_verdicts, printable
+from policies.tuning.stored import is_parquet, open_verdicts
 from streams.messages import DeadLetter
+from streams.terminal import printable
 from streams.writers import check_outputs, open_output
 
 

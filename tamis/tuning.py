@@ -22,13 +22,14 @@ from policies.tuning.editing import edited_policy
 from policies.tuning.flips import Sampler, measure_flips
 from policies.tuning.scores import Evaluation, evaluate
 from policies.tuning.spans import SpanEvaluation, evaluate_masking, read_texts
-from policies.tuning.stored import open_verdicts, parse_line, printable, read_messages
+from policies.tuning.stored import open_verdicts, parse_line, read_messages
 from policies.tuning.summary import span_summary, student_remarks, summary, write_evaluation
 from streams.batches import in_batches
 from streams.folders import list_files
 from streams.lines import read_lines
 from streams.messages import BadRecord, DeadLetter, Message
 from streams.pages.readers import item_size, read_pages
+from streams.terminal import printable
 from streams.writers import check_outputs, open_output
 from tamis.models import load_model, open_student
 from tamis.tuning_settings import CalibrateSettings, EvalSettings, ScoringSettings

@@ -12,8 +12,9 @@ from policies.conditions import Stored
 from policies.labels import Label, LabelBook, excerpts_of, group_of, language_of
 from policies.policy import Outcome
 from policies.tuning.redecide import Redecider
-from policies.tuning.stored import Parser, StoredVerdict, parse_line, printable
+from policies.tuning.stored import Parser, StoredVerdict, parse_line
 from streams.messages import BadRecord, DeadLetter, Message
+from streams.terminal import printable
 
 EXAMPLES = 5
 _EXCERPTS = ("title", "url", "summary", "text")

@@ -13,6 +13,7 @@ from policies.policy import Policy
 from streams.inputs import STDIN, path_text
 from streams.lines import parse_object, read_lines
 from streams.messages import BadRecord, DeadLetter, Message, Source
+from streams.terminal import printable
 
 MAX_VERDICT_BYTES = 64 << 20
 MAX_LEADING_DEAD_LETTERS = 1_000
@@ -149,8 +150,3 @@ def parse_line(line: Message | DeadLetter) -> dict[str, Any]:
 
 def place(source: Mapping[str, Any]) -> str:
     return f"{source['path']}:{source.get('line') or source.get('record') or source.get('offset')}"
-
-
-def printable(text: str) -> str:
-    """Stored text cannot steer a terminal."""
-    return "".join(each if each.isprintable() else repr(each)[1:-1] for each in text)

@@ -13,6 +13,7 @@ from rules.rule import Case, Rule
 from rules.shell.view import Shell
 from rules.store.history import Entry
 from streams.agents.events import Event
+from streams.terminal import printable
 
 _DAYS_IN_FORCE = 365
 _TESTS = 3
@@ -58,9 +59,9 @@ def paperwork(reason: str) -> dict[str, Any]:
 
 
 def quoted(words: Sequence[str], limit: int = 8) -> str:
-    """For a summary. A character that could steer a terminal or reorder a line is written as its escape."""
-    shown = ["".join(c if c.isprintable() else ascii(c)[1:-1] for c in word[:80]) for word in words[:limit]]
-    return ", ".join(f"`{word}`" for word in shown) + f" and {len(words) - limit} more" * (len(words) > limit)
+    """For a summary."""
+    shown = ", ".join(f"`{printable(word[:80])}`" for word in words[:limit])
+    return f"{shown} and {len(words) - limit} more" if len(words) > limit else shown
 
 
 def with_tests(fix: Fix, rules: Sequence[Rule], match: Sequence[Event], no_match: Sequence[Event]) -> Fix:

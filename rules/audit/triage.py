@@ -18,6 +18,7 @@ from rules.documents import RuleError, write_yaml
 from rules.exceptions import RuleException, partners
 from rules.rule import Rule, condition
 from streams.agents.values import digest
+from streams.terminal import printable
 
 ATTEMPTS = 3
 _EXAMPLES = 20
@@ -90,7 +91,7 @@ def _as_seen(entry: RuleException, draft: Draft) -> RuleException:
 
 
 def _draft(reply: Triage, draft: Draft, rules: Sequence[Rule]) -> Draft:
-    summary = "".join(each if each.isprintable() else " " for each in reply.summary[:1000])
+    summary = printable(" ".join(reply.summary[:1000].split()))
     if reply.kind not in ("exception", "clause", "rule"):
         return draft._replace(kind=reply.kind, summary=summary, fix=None)
     if (reply.kind == "exception") != draft.cause.startswith("false_alarm:"):

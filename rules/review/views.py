@@ -15,6 +15,7 @@ from rules.store.history import Entry, Opinion, around, entries, opinions
 from rules.store.review_tables import Decision
 from rules.store.tables import Proposal
 from streams.agents.events import Event
+from streams.terminal import printable
 
 SCHEMA = 1
 _STEPS_BEFORE, _STEPS_AFTER, _LOOK_BACK = 4, 2, 40
@@ -25,10 +26,7 @@ View = dict[str, Any]
 
 
 def visible(text: str) -> str:
-    """Spell out each character that could steer a terminal, reorder a line or hide in it."""
-    if text.isprintable():
-        return text
-    return "".join(each if each.isprintable() or each in "\n\t" else ascii(each)[1:-1] for each in text)
+    return printable(text, keep="\n\t")
 
 
 def listing(db: Session, statuses: Sequence[str] = ()) -> list[View]:

@@ -4,6 +4,8 @@ import re
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 
+from streams.terminal import printable
+
 SHOWN = 8
 """Most names in a list, and most bad lines of a file."""
 SHOWN_FILES = 20
@@ -72,4 +74,4 @@ def _details(file: Coverage) -> list[str]:
         if len(names) > SHOWN:
             listing.append("…")
         lines.append(f"{kind}: {names.total():,}" + (f" ({', '.join(listing)})" if list(names) != ["?"] else ""))
-    return [file.path if file.path.isprintable() else ascii(file.path), *(f"  {line}" for line in lines)]
+    return [printable(file.path), *(f"  {line}" for line in lines)]
