@@ -150,7 +150,8 @@ class RuleException(Strict):
             if word in named:
                 found.add(word)
             elif word.startswith("-"):
-                found.update([word] * (option not in self.values))
+                if option not in self.values:
+                    found.add(word)
             else:
                 operands += previous not in self.values
         is_redirected = any(each.fd != 2 for each in command.redirects)

@@ -73,7 +73,7 @@ def open_queue(settings: QueueSettings) -> Iterator["Queue"]:
         try:
             yield Queue(engine, settings.rules_dir, not settings.no_builtin_rules)
         except ValueError as error:
-            advice = ": run `tamis review replay`, and read it again" * isinstance(error, Lapsed)
+            advice = ": run `tamis review replay`, and read it again" if isinstance(error, Lapsed) else ""
             raise ValueError(visible(f"{error}{advice}")) from None
 
 

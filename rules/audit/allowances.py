@@ -68,7 +68,8 @@ def offers(name: str | None, has_subcommand: bool, words: Sequence[Word]) -> Ite
             listable[Allowance(word.field, text)].append(word)
     for each, found in listable.items():
         is_one_off = len(found) == 1 and " " in each.item and len(listable) > 2 * BROAD_FROM
-        yield from [(each, found)] * (each.field != "hosts" and not is_one_off)
+        if each.field != "hosts" and not is_one_off:
+            yield each, found
     is_remote = name in REMOTE
     addresses = [word for word in words if host_of(word.value) or (is_remote and _is_local(word.value))]
     yield from _addresses(addresses)
@@ -99,7 +100,8 @@ def broad_offers(
         return
     uses = Counter(value for words in commands for value in {word.value for word in words})
     # Where the rule is sometimes right about a program, an option not seen yet could be the reason next time.
-    for kind in ["path", "number", "code" if runs_code(name) else "text", *["option"] * (not has_true_alert)]:
+    kinds = ["path", "number", "code" if runs_code(name) else "text"]
+    for kind in kinds if has_true_alert else [*kinds, "option"]:
         fitting = [[word for word in words if is_kind(kind, word.value)] for words in commands]
         if sum(any(uses[word.value] == 1 for word in words) for words in fitting) >= max(
             _DISTINCT, _NOVELTY * len(commands)
@@ -200,7 +202,7 @@ def _files(words: Sequence[Word], any_name: bool) -> Iterator[tuple[Allowance, l
         inside = [word for word in words if word in paths and paths[word].startswith(folder + "/")]
         found = [word for word in inside if is_file(f"{folder}/**", word.value)]
         is_deep = all("/" in paths[word][len(folder) + 1 :] for word in found)  # Then a whole project stays out.
-        allowance = Allowance("files", folder + "/*" * is_deep + "/**")
+        allowance = Allowance("files", f"{folder}/*/**" if is_deep else f"{folder}/**")
         if len(found) < len(inside) and _TEST_FOLDER.search(folder):  # Made-up keys are at home there.
             allowance, found = Allowance("paths", f"{folder.removeprefix('./')}/**"), inside
         unexplained = set(left)
@@ -228,9 +230,10 @@ def _shapes(path: str) -> Iterator[str]:
     for folder in _folders(path):
         segment, slash, _ = path[len(folder) + 1 :].partition("/")
         for inner in path[len(folder) + 1 :].split("/")[1:-1]:
-            yield from [f"{folder}/**/{inner}/**"] * bool(re.fullmatch(r"[\w.-]+", inner) and inner.strip("."))
+            if re.fullmatch(r"[\w.-]+", inner) and inner.strip("."):
+                yield f"{folder}/**/{inner}/**"
         if stem := re.match(r"\.?[A-Za-z]{2,}[-_]|tmp\.|[A-Za-z]{3,}(?=[0-9])", segment):
-            yield f"{folder}/{stem[0]}*" + "/**" * bool(slash)
+            yield f"{folder}/{stem[0]}*/**" if slash else f"{folder}/{stem[0]}*"
         if not re.search(r"[*?[]", name):
             yield f"{folder}/**/{name}"
         if extension := re.search(r"\.\w+$", name[1:]):

@@ -110,7 +110,8 @@ def _of_command(command: Command, commands: Sequence[Command], known_hosts: Sequ
     hosts = {host_of(word) for word in words} - {""}
     for host in hosts:
         yield Feature(f"HAS(c, {_host_pattern([host])})", f"names the host `{host}`", 1.8)
-        yield from [_requesting(host)] * (name in REMOTE)
+        if name in REMOTE:
+            yield _requesting(host)
     if known_hosts and hosts.difference(known_hosts):
         test = (
             f'c.argv.exists(word, word.matches(r"^\\w+://|^[\\w.-]+@") && !word.matches({_host_pattern(known_hosts)}))'
@@ -146,11 +147,9 @@ def _of_word(name: str, word: str, action: Sequence[str]) -> Iterator[Feature]:
         yield word_feature(word, 2.4 if name in TAKE_FILES else 1.4)._replace(needs=1 + (name in EVERYDAY))
     if not _is_simple(word) and (runs_code(name) or name in EVERYDAY) and name not in ("echo", "printf"):
         for token in dict.fromkeys(re.findall(r"[a-z_][a-z0-9_]{2,30}", word[:2000].lower())):
-            test = f"HAS(c, {literal(rf'(?i){_EDGE}{token}{_EDGE}')})"
-            yield from [Feature(test, f"mentions `{token}`", 2.6, needs=2)] * (token != STAND_IN.lower())
-
-
-_EDGE = r"\b"
+            if token != STAND_IN.lower():
+                pattern = literal(rf"(?i)\b{token}\b")
+                yield Feature(f"HAS(c, {pattern})", f"mentions `{token}`", 2.6, needs=2)
 
 
 def _is_simple(word: str) -> bool:
@@ -193,7 +192,7 @@ def _places(path: str) -> tuple[tuple[str, str, float], ...]:
             found.append(
                 (
                     start + literal(escape(place.removeprefix("~")) + "(/|$)"),
-                    f"`{place}`" + " or below" * (not is_last),
+                    f"`{place}`" if is_last else f"`{place}` or below",
                     cost,
                 )
             )

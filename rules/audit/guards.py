@@ -75,7 +75,7 @@ class Guards:
         )
         return Guard(
             f"!({self._c}.name in {literal(known)})",
-            "runs a new program" + " that is not an everyday one" * is_any,
+            "runs a new program that is not an everyday one" if is_any else "runs a new program",
             noise,
             keeps,
         )
@@ -101,7 +101,7 @@ class Guards:
         return [
             self._tried(f"HAS({self._c}, SYSTEM_FOLDER)", "names a system's folder"),
             self._tried(f"UPLOADS({self._c})", "sends data away", is_steady=False),
-            *[self._tried(f"NAMES_BARE_HOST({self._c})", "names a bare host")] * has_curl,
+            *([self._tried(f"NAMES_BARE_HOST({self._c})", "names a bare host")] if has_curl else []),
             self._tried("HAS(other, SYSTEM_FOLDER)", "names a system's folder", "beside"),
             self._tried("MENTIONS(other, SECRET)", "names a secret's file", "beside"),
             self._tried("RUNS_INPUT(other)", "runs its input", "beside", is_steady=False),
@@ -149,7 +149,9 @@ class Guards:
 
         known, noise, keeps = self._novelty(hosts)
         cel = _has_other("other", _ADDRESS, address_at(known) if known else "")
-        return Guard(cel, "names a host" + f" other than {quoted(known)}" * bool(known), noise, keeps, "beside")
+        return Guard(
+            cel, f"names a host other than {quoted(known)}" if known else "names a host", noise, keeps, "beside"
+        )
 
     def _words(self, kind: str, before: str, part: str, after: str) -> Guard:
         def parts(alert: Alert) -> list[str]:
@@ -200,8 +202,8 @@ class Guards:
             if all(needs := least(parts, _ALTERNATIVES)):
                 tests.append(f"{self._starts(head)} && !({' || '.join(self._has(need, head) for need in needs)})")
                 for some, at in zip(parts, alarms, strict=True):
-                    is_alone = not any(need < some for need in map(Counter, needs)) and parts.count(some) == 1
-                    noise.update([at] * is_alone)
+                    if not any(need < some for need in map(Counter, needs)) and parts.count(some) == 1:
+                        noise.add(at)
         guard = self._tried(OR.join(tests), "lacks a word that those like it had", is_steady=False)
         return guard._replace(noise=guard.noise | noise)
 
@@ -219,8 +221,9 @@ class Guards:
 
     def _has(self, need: Sequence[str], head: _Head) -> str:
         tests = [f"{literal(word)} in {self._c}.argv" for word in need if word != ANY_WORD]
-        last = len(head) - 1 + need.count(ANY_WORD)
-        return " && ".join(tests + [f'OPERAND({self._c}, {last}) != ""'] * (ANY_WORD in need))
+        if ANY_WORD in need:
+            tests.append(f'OPERAND({self._c}, {len(head) - 1 + need.count(ANY_WORD)}) != ""')
+        return " && ".join(tests)
 
 
 def _has_other(command: str, pattern: str, known: str) -> str:

@@ -225,8 +225,7 @@ class Narrower:
 def _words(culprit: _Culprit, args: tuple[str, ...]) -> Iterator[Word]:
     command, event = culprit.command, culprit.example.event
     if command is None:
-        yield from [Word(event.file_path, field="paths")] * bool(event.file_path)
-        yield from [Word(event.url, field="hosts")] * bool(event.url)
+        yield from (Word(text, field=key) for key, text in (("paths", event.file_path), ("hosts", event.url)) if text)
         return
     waiting = list(args)
     for previous, argument in zip(command.argv, command.arguments[1:], strict=False):
@@ -292,5 +291,6 @@ def describe(entry: RuleException) -> str:
     allowed = ", ".join(part for part in parts if part)
     subject = quoted([" ".join([entry.name, *entry.args])]) if entry.name else f"{entry.event_type or 'any'} events"
     piped = f", alone or piped with {quoted(entry.piped_with)}" if entry.piped_with else ""
-    needed = f", if it has at least one of {quoted([' '.join(need) for need in entry.needs], 3)}" * bool(entry.needs)
+    needs = quoted([" ".join(need) for need in entry.needs], 3)
+    needed = f", if it has at least one of {needs}" if needs else ""
     return f"{subject} with {f'only {allowed}' if allowed else 'nothing more'}{piped}{needed}"

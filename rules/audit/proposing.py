@@ -83,7 +83,8 @@ def _counter_examples(db: Session, assessment: Assessment, by_id: dict[int, Exam
     wrong = [*lost, *(each.event for each in assessment.replay.gained if each.label is False)]
     older = {entry.id: entry for entry in entries(db, [at for at in wrong if at not in by_id])}
     for at, entry in older.items():
-        by_id[at] = Example.of(entry, (assessment.change.after.id,) * (at in lost), at in lost, labelled=True)
+        rules = (assessment.change.after.id,) if at in lost else ()
+        by_id[at] = Example.of(entry, rules, at in lost, labelled=True)
     return {at: by_id[at] for at in sorted(wrong) if at in older or held_out(by_id[at].session)}
 
 

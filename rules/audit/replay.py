@@ -153,7 +153,7 @@ class _Ledger:
     def trace(self, events: int) -> Trace:
         total, unseen, days = Counts(), Counts(), dict[str, Counts]()
         for (day, is_unseen, before, after), count in sorted(self.tallies.items()):
-            for counts in [total, days.setdefault(day, Counts()), *[unseen] * is_unseen]:
+            for counts in [total, days.setdefault(day, Counts()), *([unseen] if is_unseen else [])]:
                 counts.before += count * before
                 counts.after += count * after
                 counts.lost += count * (not after)

@@ -154,9 +154,8 @@ class Widener:
                     if not any(each.issubset(extra) for each in fitting):
                         clause = self._clause((*start, *extra))
                         if self._is_clean(clause):
-                            fitting += [set(extra)] * (
-                                size and not clause.units & (self._bits[None] | self._bits[False])
-                            )
+                            if size and not clause.units & (self._bits[None] | self._bits[False]):
+                                fitting.append(set(extra))
                             yield clause
                         elif not size and not lead.on_event:
                             yield from self._unless(clause)
