@@ -38,9 +38,10 @@ class Markers:
 
     def wait(self, topics: Collection[str], offsets: Iterable[TopicPartition]) -> None:
         """Call before each transaction, with what it will write."""
-        for places in filter(None, self._written):
+        for places in self._written:
             _until(partial(self._offsets_settled, places), f"in the offsets of the group {self._group}")
-        self._written = [[TopicPartition(place.topic, place.partition) for place in offsets]]
+        # Offsets that come with no record are right under either outcome, so the next transaction may end them.
+        self._written = [[TopicPartition(place.topic, place.partition) for place in offsets]] if topics else []
         if places := self._places(topics):
             ends = _ends(self._uncommitted, places)
             _until(lambda: all(map(ge, _ends(self._committed, places), ends)), f"in {' or '.join(sorted(topics))}")
