@@ -17,7 +17,7 @@ from rules.audit.sites import Site
 
 # These are costs: shares of the false alarms that a guard keeps.
 _TELLING = 0.15
-"""The most for a guard that the true alerts point to."""
+"""The most for a guard that the true alerts point to. Where there are none, twice this for each trait."""
 _SPARE = 0.03
 """The most for all the guards that they do not point to. It is doubled where there are no true alerts."""
 _USELESS = 0.6
@@ -56,6 +56,8 @@ class Condition:
         self._chosen = [program := self._guards.program(is_any)]
         self._explain(self._own - program.keeps)
         self._reasons = [each for each in self._chosen if each.keeps & self._own or (each is program and is_any)]
+        if not self._own:
+            self._chosen += [each for each in self._traits if self._cost(each) <= 2 * _TELLING]
         self._take_within(self._general + self._standing, _SPARE if self._own else 2 * _SPARE)
         self._keep_every_true_alert()
 
@@ -83,8 +85,7 @@ class Condition:
         # A sign that one logged alert alone shows may be an accident of it, whereas a test was written on purpose.
         signs = [each for each in shown if len(each.keeps & alerts) > 1 or each.keeps & self._tests]
         signs += self._standing
-        likely = [each for each in self._traits if each.keeps & alerts or not self._own]
-        likely = [each for each in likely if self._cost(each) <= _TELLING]
+        likely = [each for each in self._traits if each.keeps & alerts and self._cost(each) <= _TELLING]
         logged = alerts - self._tests
         if not any(each.keeps >= alerts for each in likely):
             likely += [each for each in self._general if 2 * len(each.keeps & logged) > len(logged)]

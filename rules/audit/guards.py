@@ -100,6 +100,7 @@ class Guards:
         has_curl = any(each.name == "curl" for alert in self._false for each in alert.commands)
         return [
             self._tried(f"HAS({self._c}, SYSTEM_FOLDER)", "names a system's folder"),
+            self._tried(f"MENTIONS({self._c}, SECRET)", "names a secret's file"),
             self._tried(f"UPLOADS({self._c})", "sends data away", is_steady=False),
             *([self._tried(f"NAMES_BARE_HOST({self._c})", "names a bare host")] if has_curl else []),
             self._tried("HAS(other, SYSTEM_FOLDER)", "names a system's folder", "beside"),

@@ -1,5 +1,6 @@
 """Proposes exceptions for a rule's false alarms."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from statistics import fmean
@@ -14,6 +15,7 @@ from rules.audit.programs import EVERYDAY, WRAPPERS, subcommand
 from rules.audit.replay import STAND_IN
 from rules.engine import Engine, shell_of
 from rules.exceptions import ANY_FILTER, RuleException, excuse, host_of, partners
+from rules.macros import expand
 from rules.ordinary import FILTERS, KINDS, is_a
 from rules.rule import Rule
 from rules.shell.view import Argument, Command, Shell
@@ -25,6 +27,8 @@ MAX_ENTRIES = 24
 MAX_ALLOWANCES = 60
 _MAX_COMMANDS = 64
 _EXAMPLES = 2000
+_UNLESS = re.compile(r"![\s(]*shell_commands\s*\.\s*exists|shell_commands\s*\.\s*all")
+"""A test that another command on the line can make false."""
 
 
 class _Culprit(NamedTuple):
@@ -54,6 +58,7 @@ class Narrower:
         self._rule, self._rules, self._true = rule, rules, [example.event for example in true]
         self._engine = Engine(as_single(rule.model_copy(update={"exceptions": ()})))
         self._accepted = list(rule.exceptions)
+        self._has_unless = any(_UNLESS.search(expand(each)) for each in rule.expressions)
         self._known: dict[int, list[_Culprit]] = {}
         self._protected = defaultdict(list)
         self._sometimes_right: set[tuple[str, tuple[str, ...]]] = set()
@@ -152,6 +157,8 @@ class Narrower:
             chosen = max(needed or left, key=lambda each: (any(map(host_of, each.argv)), len(each.argv)))
             guilty.append(chosen)
             left = [each for each in left if each.statement_id != chosen.statement_id]
+        if len(guilty) > 1 and self._has_unless:
+            return []  # One of them may have been harmless only beside another, as a flush is before new rules.
         beside = dict(zip(map(id, commands), partners(commands), strict=True))
         culprits = [_Culprit(example, command, frozenset(beside[id(command)])) for command in guilty]
         return culprits if all(command.name and STAND_IN.lower() not in command.name for command in guilty) else []

@@ -299,6 +299,13 @@ def test_a_condition_is_tried_again_with_what_a_gate_let_through(tmp_path):
     assert [fires(rules, each) for each in ("wc new -c $NEW", "echo > audit.log -c")] == [False, True]
 
 
+def test_an_exception_excuses_no_command_that_its_neighbour_made_harmless(tmp_path):
+    later = "shell_commands.exists(next, next.name == c.name && next.statement_id > c.statement_id)"
+    site = Site(tmp_path, f'IS_COMMAND && shell_commands.exists(c, c.name == "iptables" && !{later})')
+    rules = site.add(["iptables -F && iptables -A INPUT", "iptables -L"], False).fixed()
+    assert [fires(rules, f"iptables {option}") for option in ("-L", "-F")] == [False, True]
+
+
 def test_an_exception_excuses_no_true_alert_run_as_root(tmp_path):
     expr = 'IS_COMMAND && shell_commands.exists(c, HAS(c, "^iptables$"))'
     false = ["sudo iptables -F && sudo iptables -A INPUT", "sudo iptables -L"]
