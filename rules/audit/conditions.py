@@ -125,10 +125,12 @@ def _mostly(answers: Iterable[bool]) -> bool:
     return fmean(answers) > 0.5
 
 
-def _merged(guards: Iterable[Guard], scope: Scope) -> dict[tuple[str, str], list[Sign]]:
+def _merged(guards: Sequence[Guard], scope: Scope) -> dict[tuple[str, str], list[Sign]]:
+    """A command is beside itself, so a trait of both scopes is tested once."""
+    wider = {each.said for each in guards if each.scope == "beside"} if scope == "command" else ()
     merged: dict[tuple[str, str], list[Sign]] = defaultdict(list)
     for guard in dict.fromkeys(guards):
-        if guard.scope == scope:
+        if guard.scope == scope and guard.said not in wider:
             merged[guard.cel, guard.said] += [guard.sign] if guard.sign else []
     return merged
 

@@ -54,9 +54,10 @@ class Guard(NamedTuple):
 
 
 def scoped(test: str, scope: Scope, variable: str) -> str:
+    indented = test.replace(OR, f"{OR}  ")
     return {
         "command": test,
-        "beside": f"shell_commands.exists(other, BESIDE({variable}, other) && (\n    {test}))",
+        "beside": f"shell_commands.exists(other, BESIDE({variable}, other) && (\n      {indented}))",
         "line": f"shell_commands.exists(other, {test})",
     }[scope]
 
