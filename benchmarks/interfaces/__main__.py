@@ -81,7 +81,7 @@ ROWS = [
     Row("audit", "CLI", EVENTS, "audit {log} " + AUDIT),
     Row("audit", "Python", EVENTS, "tamis.audit_logs('{log}', rules_dir='examples/audit/rules', db='{out}/review.db')"),
     Row("audit", "Kafka", EVENTS, "audit --brokers {brokers} --topic {event_topic} " + AUDIT),
-    Row("review list", "CLI", (1, 40, "hundred events"), "review list --db {database}"),
+    Row("review list", "CLI", (1, 40, "× 100 events"), "review list --db {database}"),
     Row("review page", "HTTP", (1, 40, "views"), "review serve --db {database} --port 0 " + RULES, browsing),
     Row("rollouts", "CLI", EVENTS, "rollouts {log} -o {out}/parts.jsonl --report {out}/report.html"),
     Row("curate", "CLI", EVENTS, "curate {log} -o {out}/training.jsonl"),
@@ -107,10 +107,10 @@ def run(row, size, inputs):
 def cells(row, inputs_of):
     tiny, usual, unit = row.sizes
     start, *costs = (run(row, size, inputs_of(size)) for size in (tiny, usual, 10 * usual))
-    yield from (row.feature, row.interface, f"{usual:,} {unit}", f"{start.wall:.1f}, {start.cpu:.1f}")
+    yield from (row.feature, row.interface, f"{usual:,} {unit}", f"{start.wall:.1f} / {start.cpu:.1f}")
     for size, cost in zip((usual, 10 * usual), costs, strict=True):
-        yield ", ".join(rate(size - tiny, seconds) for seconds in (cost.wall - start.wall, cost.cpu - start.cpu))
-    yield ", ".join(f"{cost.mib:,.0f}" for cost in costs)
+        yield " / ".join(rate(size - tiny, seconds) for seconds in (cost.wall - start.wall, cost.cpu - start.cpu))
+    yield " / ".join(f"{cost.mib:,.0f}" for cost in costs)
 
 
 def rate(records, seconds):
@@ -127,7 +127,7 @@ def main():
     for package in ("model_runtime", "streams", "policies", "rules", "tamis"):
         compileall.compile_dir(package, quiet=1)  # As an installer does.
     broker = cache(lambda: os.environ.get("TAMIS_TEST_BROKERS") or Broker().address)
-    print("| Feature | Interface | Usual size | Start-up, s | A second, usual | A second, 10x | MiB, usual and 10x |")
+    print("| Feature | Interface | Usual size | Start-up, s | A second, usual | A second, 10x | MiB, usual / 10x |")
     print("|---|---|--:|--:|--:|--:|--:|")
     with tempfile.TemporaryDirectory() as folder:
         inputs_of = cache(lambda size: Inputs(Path(folder), size, broker))

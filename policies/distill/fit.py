@@ -8,6 +8,7 @@ import numpy as np
 from scipy.optimize import minimize
 from sklearn.ensemble import ExtraTreesRegressor
 from sklearn.model_selection import GroupKFold
+from threadpoolctl import threadpool_limits
 
 from model_runtime.student.features import Features
 from model_runtime.student.head import FLOOR, STAGES, Head, blended, softmax
@@ -37,6 +38,7 @@ class Rows(NamedTuple):
         return Rows(*(column[chosen] for column in self))
 
 
+@threadpool_limits.wrap(1, "blas")  # numpy and scipy each bring a pool, and on small products they fight.
 def fit_head(rows: Rows, balance: float) -> tuple[Head, np.ndarray]:
     """The head, and for each real row what it predicts when its stages are fitted without the row's group."""
     real = rows.where(rows.real)
