@@ -11,7 +11,7 @@ Wanted = Callable[[str], object]
 
 def check_inputs(inputs: Iterable[AnyPath]) -> None:
     """A missing one stops the run before a model is loaded or anything is read."""
-    for path in map(os.fspath, inputs):
+    for path in (os.fspath(each) for each in inputs):
         if path != STDIN and not Path(path).exists():
             raise FileNotFoundError(f"{path_text(path)}: no such file or folder")
 
@@ -20,7 +20,7 @@ def list_files(
     inputs: Iterable[AnyPath], wanted: Wanted = lambda name: not name.endswith(".partial"), *, hidden: bool = False
 ) -> Iterator[str]:
     """Each input as it is or, for a folder, the wanted files under it, but for pipes and broken links."""
-    for path in map(os.fspath, inputs):
+    for path in (os.fspath(each) for each in inputs):
         if path != STDIN and Path(path).is_dir():
             found = files_under(Path(path), wanted, hidden=hidden)
             yield from (str(each) for each in found if each.is_file() or each.is_dir())

@@ -123,7 +123,7 @@ def test_sessions_stay_apart_and_events_without_one_form_no_sequence():
 
 def test_a_change_of_folder_does_not_hide_a_sequence():
     monitor = Monitor()
-    monitor.send(first_step("s", project_path="/work/app"))
+    monitor.send(first_step("s", project_path="/srv/app"))
     monitor.send(last_step("s", project_path="/tmp"))
     assert monitor.cited() == [["s-0", "s-1"]]
 

@@ -59,7 +59,7 @@ def test_sessions_do_not_mix():
 
 def test_a_change_of_folder_does_not_hide_a_sequence():
     first, last = events("ab")
-    first.project_path, last.project_path = "/work/app", "/tmp"
+    first.project_path, last.project_path = "/srv/app", "/tmp"
     assert cited(chain("ab", within_events=9), [first, last]) == [("0", "1")]
 
 
