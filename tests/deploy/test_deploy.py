@@ -91,6 +91,7 @@ def test_the_manual_names_real_commands_flags_and_variables(flags):
 
 
 def test_each_metric_that_is_named_exists():
+    importlib.import_module("tamis.server.app")  # It registers its own, whichever tests have run before.
     suffixes = {"counter": ["_total"], "histogram": ["", "_sum", "_count", "_bucket"]}
     model = ModelCollector(lambda: {figure[0]: 0 for figure in ModelCollector.FIGURES})
     families = [*REGISTRY.collect(), *model.collect()]
