@@ -15,6 +15,10 @@ from rules.store.history import Entry
 from streams.agents.events import Event
 from streams.terminal import printable
 
+MAX_EXAMPLES = 2000
+"""A proposer learns from this many of a rule's false alarms."""
+MAX_COMMANDS = 64
+"""On one line. Each is tried on its own, so the work grows with their square."""
 _DAYS_IN_FORCE = 365
 _TESTS = 3
 _TESTED_FIELDS = {"event_type", "source_type", "source_agent", "tool_name", "command", "file_path", "url"}

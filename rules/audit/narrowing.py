@@ -7,7 +7,7 @@ from statistics import fmean
 from typing import Any, NamedTuple
 
 from rules.audit.allowances import Allowance, Word, broad_offers, is_sensitive, offers
-from rules.audit.drafts import Draft, Example, paperwork, quoted, with_tests
+from rules.audit.drafts import MAX_COMMANDS, MAX_EXAMPLES, Draft, Example, paperwork, quoted, with_tests
 from rules.audit.fixes import Fix
 from rules.audit.gates import as_root, as_single, fixtures
 from rules.audit.needs import with_needs
@@ -25,8 +25,6 @@ MAX_GROUPS = 12
 """For one rule. Smaller ones wait for an audit after these are approved."""
 MAX_ENTRIES = 24
 MAX_ALLOWANCES = 60
-_MAX_COMMANDS = 64
-_EXAMPLES = 2000
 _UNLESS = re.compile(r"![\s(]*shell_commands\s*\.\s*exists|shell_commands\s*\.\s*all")
 """A test that another command on the line can make false."""
 
@@ -85,14 +83,14 @@ class Narrower:
 
     def reach(self, alarms: Sequence[Example]) -> float:
         """The share of the last quarter of the false alarms that exceptions made from the others would quiet."""
-        alarms = sorted(alarms[:_EXAMPLES], key=lambda each: each.session)
+        alarms = sorted(alarms[:MAX_EXAMPLES], key=lambda each: each.session)
         known = alarms[: len(alarms) * 3 // 4]
         entries = [entry for group in self.group(known).values() for entry in self._fit(group)]
         return fmean(self._is_quiet(each, [*self._rule.exceptions, *entries]) for each in alarms[len(known) :])
 
     def _fit(self, alarms: Sequence[Example]) -> list[RuleException]:
         pools = defaultdict(list)
-        for example in alarms[:_EXAMPLES]:
+        for example in alarms[:MAX_EXAMPLES]:
             for culprit in self._culprits(example):
                 pools[culprit.pool].append(culprit)
         entries: list[RuleException] = []
@@ -138,7 +136,7 @@ class Narrower:
         event, commands = example.event, example.shell.commands
         if not event.command:
             return [_Culprit(example, None)] if event.file_path or event.url else []
-        if example.shell.gaps or len(commands) > _MAX_COMMANDS:
+        if example.shell.gaps or len(commands) > MAX_COMMANDS:
             return []
         last = str(len(self._rule.expressions) - 1)
 

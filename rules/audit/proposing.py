@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import cache
 from typing import NamedTuple
 
 from sqlalchemy import select
@@ -13,7 +14,7 @@ from rules.audit.drafts import Draft, Example
 from rules.audit.fixes import Fix, apply
 from rules.audit.narrowing import Narrower
 from rules.audit.replay import held_out
-from rules.audit.signs import commonness
+from rules.audit.signs import Sign, commonness
 from rules.audit.tightening import tighten
 from rules.audit.widening import Widener
 from rules.engine import Engine
@@ -103,7 +104,10 @@ def _drafts(rules: Sequence[Rule], examples: Sequence[Example], feedback: _Feedb
     def is_visible(example: Example) -> bool:
         return not held_out(example.session) or example.id in revealed
 
-    common = commonness([each.shell.commands for each in examples if each.risky is False and is_visible(each)])
+    @cache  # Most rounds draft no condition.
+    def common() -> dict[Sign, float]:
+        return commonness([each.shell.commands for each in examples if each.risky is False and is_visible(each)])
+
     alerts = defaultdict(list)
     for example in examples:
         for name in example.rules:

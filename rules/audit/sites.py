@@ -4,14 +4,13 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from rules.audit.drafts import Example
+from rules.audit.drafts import MAX_COMMANDS, Example
 from rules.audit.operands import operands
 from rules.engine import Engine
 from rules.rule import Rule
 from rules.shell.view import Command, Shell
 
 _SITES = 30
-_MAX_COMMANDS = 64
 _TAKEN = ("other", "each", "at", "to", "wrapper")
 """The variables of a condition and of its macros, which would hide a clause's own."""
 
@@ -50,7 +49,7 @@ class Site(NamedTuple):
         probe, found = self.narrowed(f'{self.variable}.preview == "probe"'), []
         for example in examples:
             line, bound = example.shell.commands, []
-            for at, command in enumerate(line[:_MAX_COMMANDS]):
+            for at, command in enumerate(line[:MAX_COMMANDS]):
                 marked = command._replace(preview="probe", **changes)  # type: ignore[arg-type]
                 if probe.evaluate(example.event, Shell((*line[:at], marked, *line[at + 1 :]))).matches:
                     bound.append(command)

@@ -1,9 +1,9 @@
 """Adds a condition to the one clause of a rule that causes most of its false alarms."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 from rules.audit.conditions import Condition
-from rules.audit.drafts import Draft, Example, with_tests
+from rules.audit.drafts import MAX_EXAMPLES, Draft, Example, with_tests
 from rules.audit.fixes import Fix
 from rules.audit.gates import fixtures
 from rules.audit.narrowing import Narrower
@@ -14,7 +14,6 @@ from rules.rule import Rule
 from streams.agents.events import Event
 
 _ALARMS_NEEDED = 8
-_EXAMPLES = 2000
 _REACH = 0.95
 """The share of new false alarms at which exceptions are good enough."""
 
@@ -25,7 +24,7 @@ def tighten(
     alarms: Sequence[Example],
     true: Sequence[Example],
     slipped: Sequence[Event],
-    common: Mapping[Sign, float],
+    common: Callable[[], Mapping[Sign, float]],
 ) -> Draft | None:
     """Exceptions come first, since they let through only what was seen. This is for where they would not keep up.
 
@@ -33,7 +32,7 @@ def tighten(
     """
     if not rule.expr or len(alarms) < _ALARMS_NEEDED or Narrower(rule, rules, true).reach(alarms) >= _REACH:
         return None
-    caused = [(site, site.depending(alarms[:_EXAMPLES])) for site in sites(rule)]
+    caused = [(site, site.depending(alarms[:MAX_EXAMPLES])) for site in sites(rule)]
     site, false = min(caused, key=lambda pair: (-len(pair[1]), len(pair[0].text)), default=(None, []))
     if not site or len({each.event.command for each in false}) < _ALARMS_NEEDED:
         return None
@@ -41,7 +40,7 @@ def tighten(
     # An action that another rule flags too may be true for that rule's reason, and shows little of this clause's.
     own = [each for each in logged if len(each.rules) == 1]
     others = [each for each in logged if len(each.rules) > 1] + site.depending(_made_up(slipped))
-    condition = Condition(site, false, own, tests, others, common)
+    condition = Condition(site, false, own, tests, others, common())
     quiet = site.silenced(condition.cel, alarms)
     if 3 * len(quiet) < len(false) or site.silenced(condition.cel, own + tests + others):
         return None
