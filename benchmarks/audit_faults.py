@@ -16,9 +16,9 @@ from sqlalchemy.orm import Session
 from benchmarks.audit_planting import alerts, plant, sessions
 from model_runtime.protocol import Model
 from policies.loading import builtin_path, load_policy
-from rules.audit.fixes import Fix, apply, with_change
+from rules.audit.fixes.fix import Fix, apply, with_change
 from rules.audit.run import Auditor
-from rules.loading import load_rules
+from rules.engine.loading import load_rules
 from rules.store.database import open_database
 from rules.store.tables import PENDING, Audit
 from tamis.models import load_model

@@ -9,12 +9,12 @@ from typing import NamedTuple
 
 import orjson
 
-from rules.audit.operands import operands
-from rules.checks import failed_cases
-from rules.documents import RuleError, read_yaml, write_yaml
-from rules.engine import Engine, shell_of
-from rules.rule import Rule
-from rules.shell.view import Shell
+from rules.audit.tightening.operands import operands
+from rules.engine.checks import failed_cases
+from rules.engine.documents import RuleError, read_yaml, write_yaml
+from rules.engine.matching import Engine, shell_of
+from rules.engine.rule import Rule
+from rules.engine.shell.view import Shell
 from streams.agents.events import Event
 
 TEMPLATES = Path(__file__).with_name("audit_commands.txt")

@@ -14,12 +14,12 @@ from pathlib import Path
 import orjson
 from sqlalchemy.orm import Session
 
-from rules.audit.assessing import assess
-from rules.audit.fixes import Fix, apply
-from rules.audit.intake import take_in
-from rules.audit.replay import replay
-from rules.engine import Engine, shell_of
-from rules.loading import load_rules
+from rules.audit.fixes.assessing import assess
+from rules.audit.fixes.fix import Fix, apply
+from rules.audit.fixes.replay import replay
+from rules.audit.measuring.intake import take_in
+from rules.engine.loading import load_rules
+from rules.engine.matching import Engine, shell_of
 from rules.store.database import open_database
 from rules.store.history import Entry
 from streams.agents.events import Event

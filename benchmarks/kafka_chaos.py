@@ -11,8 +11,8 @@ from contextlib import suppress
 from pathlib import Path
 
 from tests.broker import VERSION, Broker, wait_until
-from tests.kafka.chaos import Chaos
-from tests.kafka.rig import Rig, letter_of
+from tests.streams.kafka.chaos import Chaos
+from tests.streams.kafka.rig import Rig, letter_of
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("--records", type=int, default=100_000)

@@ -15,7 +15,7 @@ from pathlib import Path
 from streams.kafka.submit import Submission, submit
 from tamis.kafka import KafkaSettings
 from tests.broker import Broker, wait_until
-from tests.kafka.rig import Rig
+from tests.streams.kafka.rig import Rig
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("--pages", type=int, default=400)

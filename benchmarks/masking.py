@@ -12,7 +12,7 @@ from pathlib import Path
 
 from phonenumbers import PhoneNumberMatcher
 
-from policies.masking import find_personal
+from policies.masking.text import find_personal
 from streams.pages.extract import extract
 from streams.pages.records import Page
 

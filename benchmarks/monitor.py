@@ -16,7 +16,7 @@ from pathlib import Path
 from confluent_kafka import Consumer, Producer, TopicPartition
 
 from tests.broker import create_topic, unique
-from tests.monitor.events import SEQUENCE, first_step, last_step
+from tests.rules.monitor.events import SEQUENCE, first_step, last_step
 
 SESSIONS, PARTITIONS = 200, 4
 
@@ -25,9 +25,9 @@ def stock(brokers, group, source, output):
     """As Faust's manual has it: group_by, a table, and one record at a time."""
     import faust
 
-    from rules.engine import Engine
-    from rules.loading import load_rules
-    from rules.sequences import new_state
+    from rules.engine.loading import load_rules
+    from rules.engine.matching import Engine
+    from rules.engine.sequences import new_state
     from streams.agents.events import parse_event
 
     app = faust.App(group, broker=f"kafka://{brokers}", topic_partitions=PARTITIONS, datadir=tempfile.mkdtemp())

@@ -10,12 +10,12 @@ import json
 import subprocess
 import time
 
-from policies.masking import find_personal
+from policies.masking.patterns import Found
+from policies.masking.text import find_personal
 from policies.pages import load_page_policy
-from policies.patterns import Found
-from policies.tuning.spans import PRESIDIO_TYPES, evaluate_masking, read_texts, score_spans
-from policies.tuning.stored import read_messages
-from policies.tuning.summary import span_summary
+from tamis.evaluation.spans import PRESIDIO_TYPES, evaluate_masking, read_texts, score_spans
+from tamis.evaluation.stored import read_messages
+from tamis.evaluation.summary import span_summary
 from tamis.models import load_model
 from tamis.settings import ModelSettings
 

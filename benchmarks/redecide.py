@@ -22,8 +22,8 @@ from model_runtime.answers import answer, option_keys
 from policies.loading import builtin_path
 from policies.pages import load_page_policy
 from policies.pages.verdict import Verdict
+from streams.files.parquet import write_parquet
 from streams.messages import DeadLetter
-from streams.parquet import write_parquet
 
 JQ = 'if .answers.kind.probabilities.useful <= 0.4 then .action = "drop" else . end'
 

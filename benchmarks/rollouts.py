@@ -15,15 +15,15 @@ from collections import Counter
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from policies.curate.tool_errors import blame_for
-from policies.rollouts.labels import failing_steps
-from policies.rollouts.parts import FAILED_CALL, pick_parts
-from policies.rollouts.steps import rollout_of
 from streams.agents.reading import Logs
+from tamis.sessions.curate.tool_errors import blame_for
+from tamis.sessions.rollouts.labels import failing_steps
+from tamis.sessions.rollouts.parts import FAILED_CALL, pick_parts
+from tamis.sessions.steps import rollout_of
 
 TAMIS = """
 import tamis.cli, tamis.models
-from tests.rollouts.scripted import Scripted
+from tests.tamis.sessions.scripted import Scripted
 tamis.models.load_model = lambda settings: Scripted()
 tamis.cli.main()
 """

@@ -19,9 +19,9 @@ from pathlib import Path
 
 import orjson
 
-from rules.engine import Engine, Scanner, shell_of
-from rules.loading import load_rules
-from rules.shell.view import WINDOWS
+from rules.engine.loading import load_rules
+from rules.engine.matching import Engine, Scanner, shell_of
+from rules.engine.shell.view import WINDOWS
 from streams.agents.events import Event
 
 NUMBAT_SEES_THROUGH = {"sudo", "doas", "env", "exec", "command", "nohup", "sh", "bash", "dash", "zsh", "ksh", "mksh"}

@@ -47,7 +47,7 @@ def load(name, scratch):
     from policies.pages import load_page_policy
     from tamis.models import load_model
     from tamis.settings import ModelSettings
-    from tests.decider.random_checkpoint import RandomCheckpoint
+    from tests.model_runtime.decider.random_checkpoint import RandomCheckpoint
     from tests.tiny import FLASH, TINY
 
     cuda, policy = torch.cuda.is_available(), load_page_policy()
@@ -99,7 +99,7 @@ def measure(model, sample, served, options):
 def main():
     from policies.pages.sorter import PageSorter
     from streams import logs
-    from tests.serving.running import running
+    from tests.tamis.server.running import running
 
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--model", help="As for tamis serve. Default: random weights.")

@@ -13,11 +13,11 @@ import numpy as np
 from model_runtime.student.encoder import DEFAULT_ENCODER, Encoder
 from model_runtime.student.features import Reader
 from policies.agent_actions.state import event_state
-from policies.distill.card import judge
-from policies.distill.records import Record, Viewed
-from policies.distill.teach import fit_question
 from streams.agents.events import Event
 from streams.agents.reading import Logs
+from tamis.training.students.card import judge
+from tamis.training.students.records import Record, Viewed
+from tamis.training.students.teach import fit_question
 
 COMMANDS = "risky_commands.model-labelled.jsonl"
 SESSIONS = (

@@ -41,7 +41,7 @@ KINDS = {
         unchecked="unchecked",
     ),
     "curate": RecordKind(
-        verdict="policies.curate.panel:StageVerdict",
+        verdict="tamis.sessions.curate.panel:StageVerdict",
         facts={"stage": str, "read_in_full": bool},
         actions=(*(action for actions in STAGES.values() for action in actions), REVIEW),
         clean="select",
@@ -56,7 +56,7 @@ KINDS = {
         keys=("locate",),
     ),
     "rollouts": RecordKind(
-        verdict="policies.rollouts.diagnosis:PartVerdict",
+        verdict="tamis.sessions.rollouts.diagnosis:PartVerdict",
         facts={"part": str, "tool": str, "reward": float, "rewarded": bool, "recovered": bool, "checkable": bool},
         actions=(UNFAIR, UNDESERVED, "environment_fault", "agent_fault", "unsupported", "misread", REVIEW, "fine"),
         clean="fine",

@@ -8,11 +8,10 @@ from typing import Any
 from model_runtime.answers import option_keys
 from model_runtime.protocol import Decision, Noul
 from policies.json.records import MAX_RECORD_BYTES, WITHHELD, id_text
-from policies.masking import mask_id
+from policies.masking.text import mask_id
 from policies.policy import Policy
-from policies.tuning.stored import parse_line, place
-from streams.lines import read_lines
-from streams.messages import BadRecord, Source
+from streams.files.lines import parse_line, read_lines
+from streams.messages import BadRecord, Source, place
 
 EXCERPT_CHARS = 800
 FORM = '{"id": ID, "labels": {QUESTION: VALUE}}'

@@ -1,7 +1,7 @@
 """What the two ends of a pipeline, files and Kafka, exchange with the function that they are handed."""
 
-from collections.abc import Callable, Sequence
-from typing import Literal, NamedTuple
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, Literal, NamedTuple
 
 from pydantic import BaseModel, ConfigDict, Field
 
@@ -48,3 +48,7 @@ class DeadLetter(BaseModel):
 
     def result(self) -> Result:
         return Result(self.action, self.reasons, self.model_dump_json().encode())
+
+
+def place(source: Mapping[str, Any]) -> str:
+    return f"{source['path']}:{source.get('line') or source.get('record') or source.get('offset')}"

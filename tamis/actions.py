@@ -14,7 +14,7 @@ from tamis.settings import ModelSettings
 
 if TYPE_CHECKING:
     from policies.agent_actions.handler import ActionHandler
-    from streams.files import Tally
+    from streams.files.pipeline import Tally
 
 
 class ActionSettings(ModelSettings):
@@ -37,12 +37,12 @@ def open_handler(settings: ActionSettings, *, service: bool = False) -> Iterator
 def run_actions(paths: Sequence[Path], settings: ActionFileSettings) -> Tally:
     """One verdict for each event, then a dead letter for each file with records that could not be read."""
     from policies.agent_actions.handler import ActionVerdict
-    from streams import files
+    from streams.files import pipeline
+    from streams.files.writers import check_outputs
     from streams.messages import DeadLetter, Message
-    from streams.writers import check_outputs
     from tamis.runs import open_run, run_key
 
-    tally = files.Tally()
+    tally = pipeline.Tally()
     with open_logs(paths, settings) as logs:
         check_outputs([settings.output], [*logs.paths, *filter(None, [settings.policy])])
 
@@ -53,5 +53,5 @@ def run_actions(paths: Sequence[Path], settings: ActionFileSettings) -> Tally:
         with open_handler(settings) as handler:
             key = run_key(settings, logs.paths, tally, handler.policy.id, handler.model.name)
             with open_run(settings.output, key, tally, "events", [ActionVerdict, DeadLetter]) as output:
-                files.run(items(), handler, output, tally)
+                pipeline.run(items(), handler, output, tally)
     return tally

@@ -60,7 +60,7 @@ def audit(paths: Sequence[str | Path], settings: AuditSettings) -> list[dict[str
     from sqlalchemy.orm import Session
 
     from policies.loading import builtin_path, load_policy
-    from rules.audit.labels import QUESTION, read_labels
+    from rules.audit.measuring.labels import QUESTION, read_labels
     from rules.audit.run import Auditor
     from rules.store.database import open_database
     from rules.store.tables import Audit, now

@@ -7,7 +7,7 @@ from pydantic import Field, SecretStr, model_validator
 from tamis.settings import Settings
 
 if TYPE_CHECKING:
-    from policies.chat import Chat
+    from model_runtime.chat import Chat
 
 
 class ChatSettings(Settings):
@@ -28,7 +28,7 @@ def open_chat(settings: ChatSettings) -> "Chat | None":
     """None if no endpoint is set."""
     if not (settings.chat_url and settings.chat_model):
         return None
-    from policies.chat import Chat
+    from model_runtime.chat import Chat
 
     key = settings.chat_api_key
     return Chat(settings.chat_url, settings.chat_model, key.get_secret_value() if key else None)

@@ -6,18 +6,17 @@ from pathlib import Path
 from typing import NamedTuple
 
 from model_runtime.protocol import Model, Refusal, Request, Response
-from streams import files
-from streams.folders import check_inputs
-from streams.lines import read_lines
+from streams.files import pipeline
+from streams.files.folders import check_inputs
+from streams.files.lines import read_lines
+from streams.files.writers import check_outputs
 from streams.messages import DeadLetter, Message, Result, Source
-from streams.writers import check_outputs
 from tamis.models import load_model
 from tamis.pages import PageFileSettings, run_pages
-from tamis.requests import ApiError, parse_request
+from tamis.requests import MAX_REQUEST_BYTES, ApiError, parse_request
 from tamis.runs import open_run, run_key
 from tamis.settings import ModelSettings
 
-MAX_REQUEST_BYTES = 32 << 20
 BATCH_REQUESTS = 256
 
 
@@ -29,18 +28,18 @@ class Unread(NamedTuple):
     value: bytes = b""
 
 
-def run_requests(path: str, settings: ModelSettings, target: Path | None) -> files.Tally:
+def run_requests(path: str, settings: ModelSettings, target: Path | None) -> pipeline.Tally:
     model, tally, key = _start([path], settings, target)
     lines = (
         Unread(line.reasons[0], line.source) if isinstance(line, DeadLetter) else line
         for line in read_lines(path, MAX_REQUEST_BYTES, tally.on_read)
     )
     with open_run(target, key, tally, "requests") as output:
-        files.run(lines, partial(_answer, model), output, tally, batch_records=BATCH_REQUESTS)
+        pipeline.run(lines, partial(_answer, model), output, tally, batch_records=BATCH_REQUESTS)
     return tally
 
 
-def run_records(path: str, settings: ModelSettings, target: Path | None, policy_path: Path) -> files.Tally:
+def run_records(path: str, settings: ModelSettings, target: Path | None, policy_path: Path) -> pipeline.Tally:
     from policies.json.records import MAX_RECORD_BYTES, JsonHandler, JsonVerdict
     from policies.loading import load_policy
 
@@ -54,15 +53,15 @@ def run_records(path: str, settings: ModelSettings, target: Path | None, policy_
     model, tally, key = _start([path, str(policy_path)], settings, target)
     lines = read_lines(path, MAX_RECORD_BYTES, tally.on_read)
     with open_run(target, key, tally, "records", [JsonVerdict, DeadLetter]) as output:
-        files.run(lines, JsonHandler(policy, model), output, tally, batch_records=BATCH_REQUESTS)
+        pipeline.run(lines, JsonHandler(policy, model), output, tally, batch_records=BATCH_REQUESTS)
     return tally
 
 
-def _start(paths: list[str], settings: ModelSettings, target: Path | None) -> tuple[Model, files.Tally, str | None]:
+def _start(paths: list[str], settings: ModelSettings, target: Path | None) -> tuple[Model, pipeline.Tally, str | None]:
     """The model, and the key under which an interrupted run of the same job left its results."""
     check_inputs(paths)
     check_outputs([target], paths)
-    model, tally = load_model(settings), files.Tally()
+    model, tally = load_model(settings), pipeline.Tally()
     return model, tally, run_key(settings, paths, tally, model.name)
 
 

@@ -163,7 +163,7 @@ def run_worker(
     import structlog
     from prometheus_client import REGISTRY
 
-    from policies.masking import mask_id
+    from policies.masking.text import mask_id
     from streams import metrics
     from streams.kafka.job import Job
     from streams.kafka.outputs import Outputs

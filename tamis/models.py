@@ -46,7 +46,7 @@ def choose_model(settings: ModelSettings, *, service: bool = False) -> str:
 def open_model(name: str, settings: ModelSettings, *, check: bool = True, service: bool = False) -> Model:
     """`check` compares Decider's fast path with its plain one before the first request."""
     if is_hosted(name):
-        from policies.outbound import MaskSecrets
+        from policies.masking.outbound import MaskSecrets
 
         key = settings.model_api_key.get_secret_value() if settings.model_api_key else None
         pace = settings.model_concurrency

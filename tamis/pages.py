@@ -17,8 +17,8 @@ from tamis.settings import ModelSettings, Settings
 if TYPE_CHECKING:
     from policies.pages.sorter import PageSorter
     from policies.pages.verdict import Verdict
-    from streams.files import Tally
-    from streams.inputs import AnyPath
+    from streams.files.inputs import AnyPath
+    from streams.files.pipeline import Tally
     from streams.messages import DeadLetter
     from streams.pages.fields import PageFormat
 
@@ -109,8 +109,8 @@ def sort_pages(
     counts the files and WARC records that were skipped.
     """
     from policies.pages.verdict import Verdict
+    from streams.files.spool import Spool
     from streams.messages import DeadLetter
-    from streams.spool import Spool
 
     result: TypeAdapter[Verdict | DeadLetter] = TypeAdapter(Annotated[Verdict | DeadLetter, Discriminator("action")])
     results = Spool(result.validate_json)
@@ -132,16 +132,16 @@ def run_pages(
     from policies.pages.report import PageReport
     from policies.pages.sorter import masked_if_dead
     from policies.pages.verdict import Verdict
-    from streams import files
-    from streams.folders import list_files
+    from streams.files import pipeline
+    from streams.files.folders import list_files
+    from streams.files.writers import NOWHERE, check_outputs
     from streams.messages import DeadLetter
     from streams.pages.readers import item_size, read_pages, split_inputs
-    from streams.writers import NOWHERE, check_outputs
     from tamis.runs import open_run, run_key
 
     target = settings.output or (NOWHERE if quiet else None)
     inputs, paths = split_inputs(inputs)
-    tally, report = files.Tally(), PageReport()
+    tally, report = pipeline.Tally(), PageReport()
     items = map(masked_if_dead, read_pages(inputs, settings.page_format(), tally.skipped, tally.on_read))
     check_outputs([target, *filter(None, [settings.report])], list_files(filter(None, [*paths, settings.policy])))
     observers = [*observers, report.add] if settings.report else observers
@@ -150,7 +150,7 @@ def run_pages(
         names = [sorter.policy.id, sorter.model.name, sorter.cascade.name if sorter.cascade else ""]
         key = run_key(settings, list_files(paths), tally, *names) if inputs == paths else None
         with open_run(target, key, tally, None if quiet else "pages", [Verdict, DeadLetter]) as output:
-            files.run(items, sorter, output, tally, observers=observers, size=item_size)
+            pipeline.run(items, sorter, output, tally, observers=observers, size=item_size)
             if settings.report:
                 report.write(settings.report)  # Before the journal goes, so that a failure here loses no work.
     if sorter.cascade and not quiet:

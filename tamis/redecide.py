@@ -5,12 +5,12 @@ from collections.abc import Sequence
 from pathlib import Path
 from pkgutil import resolve_name
 
-from policies.tuning.redecide import Rewriter
-from policies.tuning.sharing import rewrite
-from policies.tuning.stored import is_parquet, open_verdicts
+from streams.files.writers import check_outputs, open_output
 from streams.messages import DeadLetter
 from streams.terminal import printable
-from streams.writers import check_outputs, open_output
+from tamis.evaluation.redecide import Rewriter
+from tamis.evaluation.sharing import rewrite
+from tamis.evaluation.stored import is_parquet, open_verdicts
 
 
 def run_redecide(
@@ -21,7 +21,7 @@ def run_redecide(
     rewriter = Rewriter(policy, only_changed)
     parquet = target is not None and target.suffix.lower() == ".parquet"
     if target and parquet and all(map(is_parquet, paths)):
-        from policies.tuning.columns import rewrite_parquet  # pyarrow is slow to import.
+        from tamis.evaluation.columns import rewrite_parquet  # pyarrow is slow to import.
 
         rewrite_parquet(paths, rewriter, target)
     else:

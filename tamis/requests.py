@@ -6,8 +6,10 @@ import orjson
 from pydantic import ValidationError
 
 from model_runtime.protocol import Request
-from streams.lines import parse_object
+from streams.files.lines import parse_object
 from streams.messages import BadRecord
+
+MAX_REQUEST_BYTES = 32 << 20
 
 
 class ApiError(Exception):

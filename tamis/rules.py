@@ -12,8 +12,8 @@ from tamis.agent_logs import LogSettings, open_logs
 from tamis.settings import Settings
 
 if TYPE_CHECKING:
-    from rules.engine import Engine
-    from rules.rule import Rule
+    from rules.engine.matching import Engine
+    from rules.engine.rule import Rule
 
 
 class RuleSettings(Settings):
@@ -29,7 +29,7 @@ class ScanSettings(RuleSettings, LogSettings):
 
 def rules_in_force(settings: RuleSettings, *, tests: bool = False) -> list["Rule"]:
     """Raises ValueError, naming the file, if any does not load."""
-    from rules.loading import load_rules
+    from rules.engine.loading import load_rules
 
     return load_rules(settings.rules_dir, builtin=not settings.no_builtin_rules, tests=tests)
 
@@ -44,7 +44,7 @@ def scan_logs(paths: str | Path | Iterable[str | Path], **settings: Any) -> list
 
 
 def scan(paths: Iterable[str | Path], settings: ScanSettings) -> Iterator[dict[str, Any]]:
-    from rules.engine import Engine, Scanner
+    from rules.engine.matching import Engine, Scanner
 
     scanner = Scanner(Engine(rules_in_force(settings)))
     fired, gaps, excused = Counter[str](), Counter[str](), Counter[str]()

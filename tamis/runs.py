@@ -7,10 +7,10 @@ from pathlib import Path
 
 from pydantic import BaseModel
 
-from streams.files import Tally, survey
-from streams.inputs import AnyPath
-from streams.progress import show_progress
-from streams.writers import Output, open_output
+from streams.files.inputs import AnyPath
+from streams.files.pipeline import Tally, survey
+from streams.files.progress import show_progress
+from streams.files.writers import Output, open_output
 from tamis.settings import Settings
 
 # A run may be resumed under other values of these, since no result depends on them.

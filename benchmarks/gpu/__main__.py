@@ -24,11 +24,11 @@ from model_runtime.known_answers import sample_requests
 from model_runtime.protocol import Locate, NoulAnswer, Request
 from policies.pages import load_page_policy
 from policies.pages.sorter import PageSorter
-from streams import files
+from streams.files import pipeline
+from streams.files.writers import open_output
 from streams.pages.fields import PageFormat
 from streams.pages.readers import item_size, read_pages
-from streams.writers import open_output
-from tests.decider.random_checkpoint import RandomCheckpoint
+from tests.model_runtime.decider.random_checkpoint import RandomCheckpoint
 from tests.tiny import FLASH, TINY
 
 CEILING = 798e12 / 7.14e9
@@ -103,10 +103,10 @@ class OneInTen:
 def pipeline_rows(model, path, pages, policy, scratch):
     tokens, seconds = throughput(model, workload.flat(pages))
     row(f"The model alone on {path.name}", f"{tokens / seconds:,.0f} tokens/s", f"{len(pages) / seconds:.1f} pages/s")
-    forced, tally, rounds = OneInTen(model), files.Tally(), 2
+    forced, tally, rounds = OneInTen(model), pipeline.Tally(), 2
     with PageSorter(policy, forced) as sorter, open_output(scratch / "verdicts.jsonl", None) as output:
         before, start = model.stats()["tokens"], time.perf_counter()
-        files.run(read_pages([path] * rounds, PageFormat(), Counter()), sorter, output, tally, size=item_size)
+        pipeline.run(read_pages([path] * rounds, PageFormat(), Counter()), sorter, output, tally, size=item_size)
         elapsed = time.perf_counter() - start
     share = (model.stats()["tokens"] - before) / elapsed / (tokens / seconds)
     note = f"{tally.records / elapsed:.1f} pages/s; locate on {len(forced.located) * rounds} of {tally.records}"
@@ -158,7 +158,7 @@ def main():
     parser.add_argument("--only", nargs="+", choices=PARTS, default=PARTS)
     options, began = parser.parse_args(), time.perf_counter()
     if "tests" in options.only:
-        subprocess.run([sys.executable, "-m", "pytest", "-q", "tests/decider/test_gpu.py"], check=CUDA)
+        subprocess.run([sys.executable, "-m", "pytest", "-q", "tests/model_runtime/decider/test_gpu.py"], check=CUDA)
 
     with tempfile.TemporaryDirectory() as folder:
         scratch, policy = Path(folder), load_page_policy(None)

@@ -8,7 +8,7 @@ import torch
 from transformers import Qwen3_5TextConfig
 from transformers.models.qwen3_5 import modeling_qwen3_5
 
-from tests.decider.oracle import REFERENCES
+from tests.model_runtime.decider.oracle import REFERENCES
 
 PADDED_TOKENS = 32_768
 

@@ -8,9 +8,9 @@ from pydantic import Field
 from model_runtime.protocol import Model
 from policies.agent_actions.state import event_gaps, event_state, has_content
 from policies.conditions import Fact
-from policies.event_masking import mask_event
 from policies.judging import Judge, RecordVerdict, Subject, fit_state
-from policies.masking import mask, mask_id
+from policies.masking.events import mask_event
+from policies.masking.text import mask, mask_id
 from policies.policy import Policy
 from streams.agents.events import Event, parse_event
 from streams.messages import BadRecord, DeadLetter, Message, Result

@@ -10,9 +10,9 @@ from pydantic import Field
 from model_runtime.protocol import Model
 from policies.judging import Judge, RecordVerdict, Subject, fit_state
 from policies.loading import LABEL_FIELDS
-from policies.masking import mask_id
+from policies.masking.text import mask_id
 from policies.policy import Policy
-from streams.lines import parse_object
+from streams.files.lines import parse_object
 from streams.messages import BadRecord, DeadLetter, Message, Result
 
 MAX_RECORD_BYTES = 32 << 20

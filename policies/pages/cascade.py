@@ -13,9 +13,9 @@ from model_runtime.answers import answer
 from model_runtime.student.model import Student
 from policies.asking import Answered, Asker
 from policies.conditions import Stored
+from policies.intervals import upper_bound
 from policies.pages.prepare import Prepared
 from policies.policy import Policy
-from policies.tuning.intervals import upper_bound
 from streams.metrics import CASCADE
 
 SETTLING = ("drop", "retry")

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from policies.conditions import Fact
 from policies.judging import TOO_LONG
-from policies.masking import Masked, apply_masks, find_personal, mask, mask_id, mask_json
+from policies.masking.text import Masked, apply_masks, find_personal, mask, mask_id, mask_json
 from policies.pages.state import page_states
 from policies.policy import Policy
 from streams.messages import Message, Source

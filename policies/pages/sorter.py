@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING, Self, TypeVar
 from model_runtime.protocol import Model
 from policies.asking import Answered
 from policies.judging import TOO_LONG, Judge, Subject
-from policies.locating import locate
-from policies.masking import apply_masks, mask_id
+from policies.masking.locating import locate
+from policies.masking.patterns import Found
+from policies.masking.text import apply_masks, mask_id
 from policies.pages.prepare import WARM_UP, Prepared, Preparer, masked_source, sha256
 from policies.pages.verdict import Verdict
-from policies.patterns import Found
 from policies.policy import Policy
 from streams.messages import BadRecord, DeadLetter, Message, Result
 from streams.metrics import timed

@@ -3,7 +3,7 @@
 from itertools import islice
 from typing import Any
 
-from policies.masking import mask_secrets
+from policies.masking.text import mask_secrets
 from policies.policy import Policy
 from policies.windows import prefix, windows
 from streams.pages.records import Extracted, Page

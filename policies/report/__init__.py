@@ -5,7 +5,7 @@ from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from streams.writers import open_output
+from streams.files.writers import open_output
 
 _TEMPLATES = Environment(
     loader=PackageLoader("policies.report"),

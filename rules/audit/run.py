@@ -11,21 +11,21 @@ from sqlalchemy.orm import Session
 
 from model_runtime.protocol import Model, ModelError
 from policies.policy import Policy
-from rules.audit.drafts import Example
-from rules.audit.estimates import Misses, Precision, estimate
-from rules.audit.intake import Action, take_in
-from rules.audit.judging import Judged, judge
-from rules.audit.labels import QUESTION, store_labels
-from rules.audit.proposing import Assessed, enqueue, propose
-from rules.audit.sampling import in_sampling_order, stratify
-from rules.engine import Engine
-from rules.rule import Rule
+from rules.audit.fixes.drafts import Example
+from rules.audit.measuring.estimates import Misses, Precision, estimate
+from rules.audit.measuring.intake import Action, take_in
+from rules.audit.measuring.judging import Judged, judge
+from rules.audit.measuring.labels import QUESTION, store_labels
+from rules.audit.measuring.sampling import in_sampling_order, stratify
+from rules.audit.proposing.proposer import Assessed, enqueue, propose
+from rules.engine.matching import Engine
+from rules.engine.rule import Rule
 from rules.store.history import entries, opinions
 from rules.store.tables import Audit, Proposal, now
 from streams.agents.events import Event
 
 if TYPE_CHECKING:
-    from policies.chat import Chat
+    from model_runtime.chat import Chat
 
 ROUTINE_EXAMPLES = 20_000
 UNJUDGED_EXAMPLES = 5_000
@@ -138,7 +138,7 @@ class Auditor:
         ]
 
     def _triaged(self, results: list[Assessed], errors: Counter[str]) -> list[Assessed]:
-        from rules.audit.triage import triage  # Its SDK is slow to import.
+        from rules.audit.proposing.triage import triage  # Its SDK is slow to import.
 
         assert self.chat
         unfixed = [at for at, each in enumerate(results) if not (each.assessment and each.assessment.passed)]

@@ -6,8 +6,8 @@ from pathlib import Path
 import structlog
 from prometheus_client import Gauge
 
-from rules.engine import Engine
-from rules.loading import rule_files
+from rules.engine.loading import rule_files
+from rules.engine.matching import Engine
 from streams.logs import describe
 
 log = structlog.get_logger("tamis.rules")

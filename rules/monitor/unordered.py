@@ -2,7 +2,7 @@
 
 A lane is an input partition. Events in one lane keep their order, and those of one session may be in several. So every
 step is kept, the last ones too, and a step that comes late completes the sequences that it belongs to. For events that
-come in order, the matches are those of `rules.sequences`.
+come in order, the matches are those of `rules.engine.sequences`.
 """
 
 from bisect import bisect_left, bisect_right
@@ -11,9 +11,9 @@ from collections.abc import Iterator, Mapping
 from functools import cmp_to_key
 from typing import Any, NamedTuple, TypedDict, cast
 
-from rules.findings import Link
-from rules.rule import Chain
-from rules.sequences import REMEMBERED, Partial, earliest_links
+from rules.engine.findings import Link
+from rules.engine.rule import Chain
+from rules.engine.sequences import REMEMBERED, Partial, earliest_links
 
 VERSION = 1
 LEAST_KEPT = 64

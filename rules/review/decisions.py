@@ -10,15 +10,15 @@ from filelock import FileLock
 from sqlalchemy import Engine, func, select, update
 from sqlalchemy.orm import Session
 
-from rules.audit.assessing import assess
-from rules.audit.export import numbat_source
-from rules.audit.fixes import Change, Fix, apply
-from rules.audit.narrowing import describe
-from rules.checks import failed_cases
-from rules.documents import RuleError
+from rules.audit.fixes.assessing import assess
+from rules.audit.fixes.export import numbat_source
+from rules.audit.fixes.fix import Change, Fix, apply
+from rules.audit.narrowing.propose import describe
+from rules.engine.checks import failed_cases
+from rules.engine.documents import RuleError
+from rules.engine.rule import Rule
 from rules.review.accounts import Reviewer
 from rules.review.folders import Folders, Step, write
-from rules.rule import Rule
 from rules.store.review_tables import Decision, Unwritten
 from rules.store.tables import (
     APPROVED,

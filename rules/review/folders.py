@@ -8,11 +8,11 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from rules.audit.fixes import Change, files
-from rules.checks import failed_cases
-from rules.documents import FORMAT_VERSION, RuleError, write_yaml
-from rules.loading import EXCEPTIONS_SUFFIX, load_rules, rule_files
-from rules.rule import Rule
+from rules.audit.fixes.fix import Change, files
+from rules.engine.checks import failed_cases
+from rules.engine.documents import FORMAT_VERSION, RuleError, write_yaml
+from rules.engine.loading import EXCEPTIONS_SUFFIX, load_rules, rule_files
+from rules.engine.rule import Rule
 
 
 class Step(NamedTuple):

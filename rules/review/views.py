@@ -8,8 +8,8 @@ from typing import Any
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
-from rules.audit.gates import action_of
-from rules.audit.replay import LISTED
+from rules.audit.fixes.gates import action_of
+from rules.audit.fixes.replay import LISTED
 from rules.review.decisions import OPEN, find
 from rules.store.history import Entry, Opinion, around, entries, opinions
 from rules.store.review_tables import Decision

@@ -112,12 +112,12 @@ class Proposal(Base):
     impact: Mapped[int] = mapped_column(default=0)
     """Alerts lost and gained on replay."""
     fix: Mapped[dict[str, Any] | None]
-    """A `rules.audit.fixes.Fix`."""
+    """A `rules.audit.fixes.fix.Fix`."""
     base_text: Mapped[str] = mapped_column(default="")
     new_text: Mapped[str] = mapped_column(default="")
     replay: Mapped[dict[str, Any] | None]
-    """A `rules.audit.replay.Replay`."""
+    """A `rules.audit.fixes.replay.Replay`."""
     replay_hash: Mapped[str] = mapped_column(default="")
     """Changes with the rule, its exceptions, the fix, the alerts lost or gained, and their labels."""
     gates: Mapped[list[Any]] = mapped_column(default=list)
-    """Each a `rules.audit.gates.Gate`."""
+    """Each a `rules.audit.fixes.gates.Gate`."""

@@ -23,9 +23,9 @@ from streams.agents.sessions import Session
 from streams.agents.tools import tool_map as parse_tool_map
 from streams.agents.transcript import LogFile, Reader, Reference
 from streams.agents.values import digest, loads, string
-from streams.folders import check_inputs, list_files
-from streams.inputs import STDIN, AnyPath, path_text
-from streams.lines import read_lines
+from streams.files.folders import check_inputs, list_files
+from streams.files.inputs import STDIN, AnyPath, path_text
+from streams.files.lines import read_lines
 from streams.messages import BadRecord, DeadLetter, Source
 
 # The first that recognises a record reads it, so those that know it by one common key come last.

@@ -14,8 +14,8 @@ from streams import metrics
 from streams.kafka.batching import Batching
 from streams.kafka.cluster import Cluster, KafkaFailure, committed_offsets, patiently
 from streams.kafka.outputs import Output
+from streams.kafka.poison_records import Suspicion
 from streams.kafka.records import Record
-from streams.kafka.suspicion import Suspicion
 from streams.kafka.transactions import Transactions, member_of
 
 log = structlog.get_logger(__name__)

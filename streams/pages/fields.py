@@ -12,7 +12,7 @@ from typing import Any
 from pydantic import ValidationError
 from w3lib.encoding import html_to_unicode
 
-from streams.lines import parse_object
+from streams.files.lines import parse_object
 from streams.messages import BadRecord, DeadLetter, Message
 from streams.pages.crawlers import DEFAULT, MAX_PAGE_BYTES, PRESETS, Crawler, Mapping
 from streams.pages.records import Fetched, Page

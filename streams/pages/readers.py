@@ -11,9 +11,9 @@ from itertools import chain, islice, starmap
 from pathlib import Path
 from typing import Any, Literal
 
-from streams.folders import check_inputs, list_files
-from streams.inputs import CUT_ARCHIVE, READ_ERRORS, STDIN, AnyPath, OnRead, decompressed, open_input, path_text
-from streams.lines import split_records
+from streams.files.folders import check_inputs, list_files
+from streams.files.inputs import CUT_ARCHIVE, READ_ERRORS, STDIN, AnyPath, OnRead, decompressed, open_input, path_text
+from streams.files.lines import split_records
 from streams.messages import BadRecord, DeadLetter, Message, Source
 from streams.pages.fields import PageFormat, decode_html
 from streams.pages.records import Fetched, Page

@@ -9,7 +9,7 @@ from typing import Any, Literal
 
 from fastwarc.warc import ArchiveIterator, WarcRecord, WarcRecordType
 
-from streams.inputs import BUFFER_BYTES, READ_ERRORS, decompressed
+from streams.files.inputs import BUFFER_BYTES, READ_ERRORS, decompressed
 from streams.messages import BadRecord, DeadLetter, Source
 from streams.pages.fields import PageFormat, decode_html
 from streams.pages.records import Fetched, Page

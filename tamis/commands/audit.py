@@ -19,8 +19,8 @@ def audit_rules(settings: AuditFileSettings, logs: Logs = None) -> int:
     """Find the rules' false alarms and misses, and queue fixes for review."""
     import orjson
 
+    from streams.files.writers import check_outputs, open_output
     from streams.messages import Result
-    from streams.writers import check_outputs, open_output
 
     database = [] if "://" in settings.db else [Path(settings.db)]
     check_outputs([settings.output, *database], [*map(str, [*(logs or []), *settings.labels])])

@@ -3,7 +3,7 @@ from typing import Annotated
 import typer
 
 from tamis.cli import command
-from tamis.tuning_settings import CalibrateSettings
+from tamis.evaluation.settings import CalibrateSettings
 
 
 @command("calibrate")
@@ -12,6 +12,6 @@ def calibrate(
     inputs: Annotated[list[str], typer.Argument(metavar="INPUT", help="Stored verdicts, or records.")],
 ) -> int:
     """Choose a threshold for an aim or for costs, check it on held-out labels, and write the policy."""
-    from tamis.tuning import run_calibrate
+    from tamis.evaluation.gathering import run_calibrate
 
     return run_calibrate(inputs, settings)

@@ -6,8 +6,8 @@ import typer
 from pydantic import Field
 
 from tamis.cli import command
+from tamis.evaluation.settings import LabelSettings
 from tamis.pages import PageFormatSettings
-from tamis.tuning_settings import LabelSettings
 
 
 class DistillSettings(LabelSettings, PageFormatSettings):
@@ -27,14 +27,14 @@ def distill(
 ) -> int:
     """Fit a student to labels or to stored verdicts, and write its folder and card."""
     from model_runtime.student.encoder import DEFAULT_ENCODER, Encoder
-    from policies.distill.records import Collector
-    from policies.distill.targets import read_verdicts
-    from policies.distill.teach import check_folder, teach
     from policies.json.records import MAX_RECORD_BYTES
     from policies.labels import LabelBook
     from policies.loading import builtin_path, load_policy
-    from streams.lines import read_lines
+    from streams.files.lines import read_lines
     from streams.pages.readers import read_pages
+    from tamis.training.students.records import Collector
+    from tamis.training.students.targets import read_verdicts
+    from tamis.training.students.teach import check_folder, teach
 
     policy = load_policy(settings.policy or builtin_path("pages"))
     book = settings.label_book(policy)

@@ -3,7 +3,7 @@ from typing import Annotated
 import typer
 
 from tamis.cli import command
-from tamis.tuning_settings import EvalSettings
+from tamis.evaluation.settings import EvalSettings
 
 
 @command("eval")
@@ -14,6 +14,6 @@ def evaluate(
     ],
 ) -> int:
     """Score a model and a policy on labelled records."""
-    from tamis.tuning import run_eval
+    from tamis.evaluation.gathering import run_eval
 
     return run_eval(inputs, settings)

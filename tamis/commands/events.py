@@ -13,8 +13,8 @@ class EventsSettings(LogSettings):
 @command("events")
 def events(settings: EventsSettings, paths: LogPaths) -> int:
     """Print the events that agent logs hold, with secrets masked, and say what was not understood."""
-    from policies.event_masking import mask_event
-    from streams.writers import check_outputs, open_output
+    from policies.masking.events import mask_event
+    from streams.files.writers import check_outputs, open_output
 
     with open_output(settings.output, None) as output, open_logs(paths, settings) as logs:
         check_outputs([settings.output], logs.paths)

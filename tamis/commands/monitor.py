@@ -12,8 +12,8 @@ from tamis.kafka import ServiceSettings, open_service
 from tamis.rules import RuleSettings, notices, rules_in_force
 
 if TYPE_CHECKING:
+    from rules.engine.rule import Rule
     from rules.monitor.watcher import RuleWatcher
-    from rules.rule import Rule
 
 
 class MonitorSettings(RuleSettings, ServiceSettings):
@@ -67,7 +67,7 @@ def _watcher(settings: MonitorSettings) -> RuleWatcher:
     """Load the rules, and keep them up to date from a thread."""
     import structlog
 
-    from rules.engine import Engine
+    from rules.engine.matching import Engine
     from rules.monitor.reloading import Reloader
     from rules.monitor.watcher import RuleWatcher
 

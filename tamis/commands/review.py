@@ -104,7 +104,7 @@ def edit(
     seen: Seen = None,
 ) -> int:
     """Replace a proposal's text, and replay it. The status is 1 if a gate fails."""
-    from rules.documents import MAX_BYTES
+    from rules.engine.documents import MAX_BYTES
 
     with file.open(encoding="utf-8-sig") as source:
         try:

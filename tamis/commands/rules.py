@@ -22,8 +22,8 @@ def check(settings: RuleSettings) -> int:
     """Load the rules and run their tests. Each failed test is a line of output."""
     import orjson
 
-    from rules.checks import failed_cases
-    from rules.engine import Engine
+    from rules.engine.checks import failed_cases
+    from rules.engine.matching import Engine
 
     rules = rules_in_force(settings, tests=True)
     failures = [failure for rule in rules for failure in failed_cases(rule)]
@@ -43,7 +43,7 @@ def scan_files(settings: ScanFileSettings, logs: LogPaths) -> int:
     import orjson
 
     from streams.agents.reading import log_files
-    from streams.writers import check_outputs, open_output
+    from streams.files.writers import check_outputs, open_output
 
     check_outputs([settings.output], log_files(logs))
     status = 0

@@ -11,7 +11,7 @@ from prometheus_client import Gauge
 from python_multipart.multipart import MultipartParser, parse_options_header
 from starlette.requests import Request
 
-from streams.inputs import READ_ERRORS, decompressed
+from streams.files.inputs import READ_ERRORS, decompressed
 from tamis.requests import ApiError
 
 Value = TypeVar("Value")

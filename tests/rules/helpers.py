@@ -1,8 +1,8 @@
 import random
 
-from rules.documents import write_yaml
-from rules.engine import Engine
-from rules.rule import parse_rule
+from rules.engine.documents import write_yaml
+from rules.engine.matching import Engine
+from rules.engine.rule import parse_rule
 from streams.agents.events import Event
 
 

@@ -1,9 +1,9 @@
 import pytest
 
-from rules.checks import failed_cases
-from rules.engine import Engine, Scanner
-from rules.loading import load_rules
-from rules.rule import condition, parse_rule
+from rules.engine.checks import failed_cases
+from rules.engine.loading import load_rules
+from rules.engine.matching import Engine, Scanner
+from rules.engine.rule import condition, parse_rule
 from tests.rules.helpers import command
 
 

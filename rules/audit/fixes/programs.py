@@ -1,0 +1,101 @@
+"""What the proposer knows of common programs, and so which of a command's words say what it does."""
+
+import re
+from collections.abc import Sequence
+
+from rules.engine.shell.launchers import RUN_OTHERS
+from rules.engine.shell.view import Command
+from rules.engine.word_patterns import FILTERS
+
+
+def _names(text: str) -> frozenset[str]:
+    return frozenset(text.split())
+
+
+TAKE_TEXT = _names("echo printf grep egrep fgrep rg ag jq tr cut")
+"""Their operands are patterns or prose, and are never run."""
+EVERYDAY = {"", *TAKE_TEXT} | _names(
+    "cd ls pwd cat head tail less more wc sort uniq tee touch mkdir rmdir cp mv rm ln find diff stat file du df which "
+    "test [ true false sleep date export set read xargs sed awk tar zip unzip gzip env sudo time timeout nohup"
+)
+"""Running one of these says nothing by itself."""
+TAKE_FILES = (EVERYDAY - {"sudo", "env", "time", "timeout", "nohup", "xargs"}) | _names(
+    "shred unlink truncate install rsync scp dd chattr base64 xxd strings nl od gunzip zcat vi vim nano source . "
+    "kill pkill killall ping dig nslookup host curl wget nc ssh nmap useradd adduser userdel passwd printenv unset"
+)
+"""They have no subcommand."""
+RESHAPE = FILTERS | _names(
+    "awk sed xargs basename dirname readlink realpath file stat pwd rev comm diff join od md5sum sha256sum bc read"
+)
+"""They look at or reshape what is piped to them. What one of them launches counts as a program of its own."""
+DESTROY = _names("rm rmdir unlink shred srm mv dd truncate kill pkill killall")
+TAKE_MODE = _names("chmod chown chgrp")
+REMOTE = _names(
+    "curl wget http https xh nc ncat netcat socat telnet ssh scp sftp rsync ftp dig nslookup host ping nmap"
+)
+"""A bare word may be a host."""
+WEB_VALUES = _names(
+    "-H --header -d --data --data-raw --data-binary --data-urlencode --json -F --form -o --output -O -P -u --user "
+    "--password -T --upload-file -A --user-agent -w --write-out -m --max-time --connect-timeout --retry --post-data"
+)
+"""The options of curl and wget whose value is not an address."""
+WRAPPERS = frozenset(RUN_OTHERS) - _names("find docker podman kubectl oc conda poetry pipenv uv tmux")
+"""Their first operand is another program."""
+FIND_ACTIONS = _names("-exec -execdir -ok -okdir -delete")
+
+_RUNS_CODE = re.compile(
+    r"(ba|da|z|k|fi)?sh|python[0-9.]*|perl|ruby|node|deno|bun|php|lua|[gm]?awk|sed|eval|ssh|psql|mysql|mariadb|sqlite3|"
+    r"mongo(sh)?|redis-cli|pwsh|powershell|osascript"
+)
+_PLAIN = re.compile(r"[a-z][a-z0-9_-]*")
+_TAKE_A_NAME = _names(
+    "install uninstall add remove rm rmi clone pull checkout branch tag start stop restart status enable disable kill "
+    "logs show build init diff log search purge"
+)
+_DEPTH = {"gcloud": 3, "az": 3}
+
+
+def runs_code(name: str) -> bool:
+    return bool(_RUNS_CODE.fullmatch(name))
+
+
+def subcommand(name: str, words: Sequence[str]) -> tuple[str, ...]:
+    """Of the words after a program, those that choose its action: `remote add`, a mode, or what find runs."""
+    if name == "find":
+        ends = [at for at, word in enumerate(words) if word in FIND_ACTIONS]
+        return tuple(word for at in ends for word in words[at : at + 1 + (words[at] != "-delete")])
+    if name in TAKE_MODE:
+        return tuple([word for word in words if not word.startswith("-")][:1])
+    if name.startswith("python") and words[:1] == ("-m",):
+        return tuple(words[:2])
+    if name in TAKE_FILES or runs_code(name):
+        return ()
+    for at, word in enumerate(words):
+        is_value = at > 0 and words[at - 1].startswith("-") and "=" not in words[at - 1]
+        if _PLAIN.fullmatch(word) and not is_value:
+            return (word, *subcommand(word, words[at + 1 :])) if name in WRAPPERS else _run(name, words[at:])
+        if not word.startswith("-") and not is_value and name not in WRAPPERS:
+            break
+    return ()
+
+
+def plain_operands(command: Command) -> list[str]:
+    return [word for word in command.argv[1:] if not word.startswith("-")]
+
+
+def action(command: Command) -> tuple[str, ...]:
+    """The operands up to the end of its subcommand."""
+    name, operands = command.name, plain_operands(command)
+    if name not in WRAPPERS and (name in TAKE_FILES | TAKE_MODE or runs_code(name)):
+        return ()
+    words = subcommand(name, command.argv[1:])
+    return tuple(operands[: max((operands.index(word) + 1 for word in words if word in operands), default=0)])
+
+
+def _run(name: str, words: Sequence[str]) -> tuple[str, ...]:
+    taken: list[str] = []
+    for word in words[: _DEPTH.get(name, 2)]:
+        if not _PLAIN.fullmatch(word) or (taken and taken[-1] in _TAKE_A_NAME):
+            break
+        taken.append(word)
+    return tuple(taken)

@@ -1,0 +1,1 @@
+"""Fixes that add an exception to a rule."""

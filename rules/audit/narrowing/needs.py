@@ -1,0 +1,38 @@
+"""What a command must have to be let through. The word that it lacks could be the one that made the examples safe."""
+
+from collections import Counter
+from collections.abc import Collection, Iterable, Sequence
+
+from rules.audit.fixes.replay import STAND_IN
+from rules.engine.exceptions import RuleException
+from rules.engine.shell.view import Command
+
+_ALTERNATIVES = 24
+
+
+def with_needs(entry: RuleException, excused: Sequence[tuple[Command, Collection[str]]]) -> RuleException:
+    """Limit the exception to commands that have all the parts of one that it was made for, given with its partners."""
+    named = entry.model_copy(update={"needs": (tuple(usual_words(command for command, _ in excused)),)})
+    needs = least(named.parts(*each) for each in excused)
+    return entry.model_copy(update={"needs": tuple(needs) if all(needs) else ()})
+
+
+def usual_words(commands: Iterable[Command]) -> set[str]:
+    """Those in most of the commands, as the namespace is in `kubectl delete pod NAME -n staging`."""
+    distinct = {command.argv[1:] for command in commands}
+    uses = Counter(word for words in distinct for word in set(words))
+    return {word for word, count in uses.items() if 2 * count > len(distinct) and is_sayable(word)}
+
+
+def is_sayable(word: str) -> bool:
+    return word.isprintable() and STAND_IN not in word and len(word) <= 120
+
+
+def least(examples: Iterable[Counter[str]], limit: int = _ALTERNATIVES) -> list[tuple[str, ...]]:
+    """The examples that hold no other, those that most of the rest hold first."""
+    counts = Counter(tuple(sorted(each.elements(), key=lambda part: (part[:1] == "(", part))) for each in examples)
+    support: dict[tuple[str, ...], int] = {}
+    for parts in sorted(counts, key=lambda each: (len(each), each)):
+        held = next((other for other in support if Counter(other) <= Counter(parts)), parts)
+        support[held] = support.get(held, 0) + counts[parts]
+    return sorted(support, key=lambda each: -support[each])[:limit]

@@ -1,0 +1,1 @@
+"""Runs the proposers over an audit's disagreements, and queues their fixes."""

@@ -1,0 +1,1 @@
+"""Fixes that add a condition to a rule's clause."""

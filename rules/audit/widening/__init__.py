@@ -1,0 +1,1 @@
+"""Fixes that add a clause or a rule for misses."""

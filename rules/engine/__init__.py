@@ -1,0 +1,1 @@
+"""Loads rules and applies them to events: CEL, shell commands, sequences and exceptions."""

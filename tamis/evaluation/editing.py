@@ -1,0 +1,33 @@
+"""Changes thresholds in the text of a policy, and leaves every other byte as it was."""
+
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import numpy as np
+from ruamel.yaml import YAML
+
+from policies.loading import load_policy
+from tamis.evaluation.aims import Knob
+
+
+def edited_policy(path: Path, knob: Knob, threshold: float) -> bytes:
+    stored = path.read_bytes()
+    if threshold == knob.check.threshold:
+        return stored
+    text = stored.decode()
+    rules = _child(YAML(typ="safe", pure=True).compose(text), "rules")
+    numbers = [_child(_child(_child(rules, rule), "when").value[index], knob.key) for rule, index in knob.places]
+    # A node starts at its anchor, if it has one, and two aliases give the same node.
+    for end, size in sorted({(node.end_mark.index, len(node.value)) for node in numbers}, reverse=True):
+        text = text[: end - size] + np.format_float_positional(threshold, trim="0") + text[end:]
+    with TemporaryDirectory() as folder:
+        draft = Path(folder, path.name)
+        draft.write_bytes(text.encode())
+        if load_policy(draft).id != knob.policy_at(threshold).id:
+            raise ValueError(f"{path}: the threshold of {knob.rule} is shared through a YAML alias: write it out")
+    return text.encode()
+
+
+def _child(mapping: Any, key: str) -> Any:
+    return next(value for name, value in mapping.value if name.value == key)

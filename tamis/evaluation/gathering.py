@@ -1,0 +1,167 @@
+"""The jobs behind `tamis eval` and `tamis calibrate`: each starts by joining labels to verdicts, stored or new."""
+
+import sys
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from itertools import islice
+from pathlib import Path
+from typing import Any, Literal, NamedTuple
+
+from model_runtime.protocol import Model
+from policies.json.records import MAX_RECORD_BYTES, JsonHandler
+from policies.labels import BadLabel, LabelBook
+from policies.loading import builtin_path, load_policy
+from policies.pages.cascade import Cascade
+from policies.pages.sorter import PageSorter
+from policies.policy import Policy
+from streams.batches import in_batches
+from streams.files.folders import list_files
+from streams.files.lines import parse_line, read_lines
+from streams.files.writers import check_outputs, open_output
+from streams.messages import BadRecord, DeadLetter, Message
+from streams.pages.readers import item_size, read_pages
+from streams.terminal import printable
+from tamis.evaluation.aims import Aim, Costs, find_knob
+from tamis.evaluation.calibrate import Calibrator
+from tamis.evaluation.cases import Case, Coverage, join
+from tamis.evaluation.editing import edited_policy
+from tamis.evaluation.flips import Sampler, measure_flips
+from tamis.evaluation.scores import Evaluation, evaluate
+from tamis.evaluation.settings import CalibrateSettings, EvalSettings, ScoringSettings
+from tamis.evaluation.spans import SpanEvaluation, evaluate_masking, read_texts
+from tamis.evaluation.stored import open_verdicts, read_messages
+from tamis.evaluation.summary import span_summary, student_remarks, summary, write_evaluation
+from tamis.models import load_model, open_student
+
+PEEKED_LINES = 20
+
+
+class Gathered(NamedTuple):
+    policy: Policy
+    cases: list[Case]
+    coverage: Coverage
+    model: Model | None = None
+    states: Sequence[Any] = ()
+    """A sample of what the model was shown."""
+
+
+def run_eval(inputs: Sequence[str], settings: EvalSettings) -> int:
+    _check_outputs([settings.output, *filter(None, [settings.report])], [*inputs, settings.policy], settings)
+    evaluation: Evaluation | SpanEvaluation
+    if _content(inputs) == "spans" and not (settings.labels or settings.label_field):
+        texts = read_texts((line for path in inputs for line in read_messages(path)), settings.group_field)
+        evaluation = evaluate_masking(texts, _policy(settings), load_model(settings))
+        lines, failures = span_summary(evaluation), evaluation.unread
+    else:
+        policy, cases, coverage, model, states = gather(inputs, settings, settings.flips)
+        evaluation = evaluate(policy, cases, coverage)
+        evaluation.flips = measure_flips(model, policy, states) if model and states else []
+        lines, failures = summary(evaluation), coverage.dead_letters
+    with open_output(settings.output, None) as output:
+        output.file.write(evaluation.model_dump_json(by_alias=True).encode() + b"\n")
+        output.file.flush()
+    if settings.report:
+        write_evaluation(settings.report, evaluation)
+    _say(lines)
+    return 1 if failures else 0
+
+
+def run_calibrate(inputs: Sequence[str], settings: CalibrateSettings) -> int:
+    aim = Aim.parse(settings.aim) if settings.aim else None
+    prices = list(filter(None, [settings.lose_cost, settings.miss_cost]))
+    if len(prices) != (0 if aim else 2):
+        raise ValueError('give either --aim, such as "lose at most 1% of useful pages", or --lose-cost and --miss-cost')
+    _check_outputs([settings.output], inputs, settings)  # The policy may be tuned in place.
+    policy, cases, coverage, *_ = gather(inputs, settings)
+    labelled = [name for name in policy.questions if any(name in case.labels for case in cases)]
+    knob = find_knob(policy, labelled, settings.rule, aim)
+    calibrator = Calibrator(knob, cases, settings.held_out, aim)
+    threshold, lines = calibrator.for_aim(aim, settings.confidence) if aim else calibrator.for_costs(Costs(*prices))
+    _say([*lines, *coverage.remarks(), *student_remarks(coverage)])
+    if threshold is None:
+        _say(["No policy was written."])
+        return 1
+    text = edited_policy(settings.policy or builtin_path(policy.name), knob, threshold)
+    with open_output(settings.output, None) as output:
+        output.file.write(text)
+    return 1 if coverage.dead_letters else 0
+
+
+def gather(inputs: Sequence[str], settings: ScoringSettings, sample_size: int = 0) -> Gathered:
+    if _content(inputs) == "verdicts":
+        if not settings.labels:
+            raise ValueError("stored verdicts, and a pipe, need --labels")
+        policy, verdicts = open_verdicts(list(list_files(inputs)), settings.policy)
+        return Gathered(policy, *join(_read_labels(policy, inputs, settings), verdicts))
+    policy = _policy(settings)
+    if policy.records not in ("pages", "json"):
+        raise ValueError(f"a policy for {policy.records} is scored on the output of its own command, with --labels")
+    book, model = _read_labels(policy, inputs, settings), load_model(settings)
+    sampler = Sampler(model, policy, sample_size)
+    cases, coverage = join(book, _new_verdicts(inputs, settings, book, sampler))
+    return Gathered(policy, cases, coverage, model, sampler.states)
+
+
+def _read_labels(policy: Policy, inputs: Sequence[str], settings: ScoringSettings) -> LabelBook:
+    book = settings.label_book(policy)
+    try:
+        book.read(map(str, settings.labels) if settings.labels else list_files(inputs), in_records=not settings.labels)
+        book.check_fields()
+    except BadLabel as problem:
+        raise ValueError(f"{problem}. See --labels, --label-field and --label-names") from None
+    return book
+
+
+def _new_verdicts(
+    inputs: Sequence[str], settings: ScoringSettings, book: LabelBook, model: Model
+) -> Iterator[Message | DeadLetter]:
+    def verdicts(items: Iterable[Any], handler: Any) -> Iterator[Message]:
+        results = (result for batch in in_batches(items, handler, size=item_size) for result in batch)
+        return (
+            Message(result.value, {"path": inputs[0], "record": number}) for number, result in enumerate(results, 1)
+        )
+
+    if book.policy.records == "json":
+        lines = (line for path in list_files(inputs) for line in read_lines(path, MAX_RECORD_BYTES))
+        yield from verdicts(lines, JsonHandler(book.policy, model, list(book.fields.values())))
+        return
+    page_format = settings.page_format()
+    read = {path for part in ("url", "status", "html", "html_base64", "text") for path in page_format.mapping[part]}
+    if seen := read & set(book.fields.values()):
+        raise ValueError(f"--label-field: the model reads {min(seen)} as a part of the page, so it cannot hold a label")
+    options = settings.model_dump(include={"extractor", "workers", "deadline_s"})
+    if settings.first:
+        student = open_student(settings.first)
+        options["cascade"] = Cascade(book.policy, student, settings.first_error, settings.first_checked)
+    skipped: Counter[str] = Counter()
+    with PageSorter(book.policy, model, page_format=page_format, **options) as sorter:
+        yield from verdicts(read_pages(inputs, page_format, skipped), sorter)
+    _say(f"Skipped {count:,} {reason}" for reason, count in skipped.most_common())
+
+
+def _content(inputs: Sequence[str]) -> Literal["verdicts", "spans", "records"]:
+    """By the first readable line of the first file. A pipe cannot be read twice, so it has to bring verdicts."""
+    for path in islice(list_files(inputs), 1):
+        if path == "-" or Path(path).is_fifo():
+            return "verdicts"
+        for line in islice(read_messages(path), PEEKED_LINES):
+            with suppress(BadRecord):
+                keys = parse_line(line).keys()
+                if keys >= {"schema", "action", "reasons"}:
+                    return "verdicts"
+                return "spans" if keys >= {"text", "spans"} and "labels" not in keys else "records"
+    return "records"
+
+
+def _policy(settings: ScoringSettings) -> Policy:
+    return load_policy(settings.policy or builtin_path("pages"))
+
+
+def _check_outputs(outputs: Sequence[Path | None], inputs: Sequence[Any], settings: ScoringSettings) -> None:
+    check_outputs(outputs, list_files(filter(None, [*inputs, *settings.labels, settings.label_names])))
+
+
+def _say(lines: Iterable[str]) -> None:
+    for line in lines:
+        print(printable(line), file=sys.stderr)

@@ -1,0 +1,1 @@
+"""Offline jobs on whole agent sessions: rollouts and curation."""

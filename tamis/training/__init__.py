@@ -1,0 +1,1 @@
+"""Fits models to labels or to a teacher's probabilities."""

@@ -1,0 +1,186 @@
+"""Training records: the states that a model would be shown, each with its targets and its group."""
+
+import hashlib
+import json
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+from functools import partial
+from itertools import islice
+from typing import Any, NamedTuple, get_args
+from urllib.parse import urlsplit
+
+from policies.agent_actions.state import event_state
+from policies.json.records import WITHHELD, id_text
+from policies.judging import fit_state
+from policies.labels import Label, LabelBook, group_of
+from policies.masking.text import mask_id
+from policies.pages.state import page_states
+from policies.policy import Policy
+from streams.agents.events import parse_event
+from streams.files.lines import parse_object
+from streams.messages import BadRecord, DeadLetter, Message, place
+from streams.pages.extract import Extractor, extract
+from streams.pages.fields import PageFormat, parse_page
+from streams.pages.records import Fetched, Page
+from streams.pool import ProcessPool
+from tamis.training.students.targets import Targets, from_labels
+
+BATCH = 256
+TEXT_ONLY = "text only"
+
+
+class Viewed(NamedTuple):
+    views: dict[str, Any]
+    """The record's state, in each of the forms that it may arrive in."""
+    language: str | None = None
+    whole: bool = True
+    """Whether one state holds all of it, so that a safety label speaks of that state."""
+    prompt_bytes: int = 0
+    """Of all its windows and their questions."""
+
+
+class Record(NamedTuple):
+    viewed: Viewed
+    targets: Targets
+    group: str
+    family: str
+    real: bool
+
+
+class Identity(NamedTuple):
+    id: str
+    group: str
+    content: Any
+    html_only: bool = False
+
+
+class Subject(NamedTuple):
+    """How one kind of record is studied."""
+
+    identify: Callable[[Message | Fetched, PageFormat, set[str]], Identity]
+    view: Callable[[Policy, Any], Viewed]
+    ignored: tuple[str, ...] = ()
+    """Keys of the state that would give labels away. Rules can still test them as facts."""
+    shape_only: tuple[str, ...] = ()
+    safety_only: tuple[str, ...] = ()
+
+
+def _identify_page(item: Message | Fetched, page_format: PageFormat, _: set[str]) -> Identity:
+    page = parse_page(item, page_format)
+    try:
+        host = urlsplit(page.url or "").hostname
+    except ValueError:
+        host = None
+    return Identity(str(page.id), host.removeprefix("www.") if host else str(page.id), page)
+
+
+def _view_page(policy: Policy, page: Page) -> Viewed:
+    """Under both extractors, and as a WET file would hold it."""
+    found = {name: (page, extract(page, name)) for name in (get_args(Extractor) if page.html else ())}
+    if found:
+        extracted = found["trafilatura"][1]
+        page = Page(text=f"{extracted.title}\n{extracted.visible_text}")
+    found[TEXT_ONLY] = page, extract(page, "resiliparse")
+    states = {name: page_states(*pair, policy) for name, pair in found.items()}
+    language = next(iter(found.values()))[1].language
+    whole = all(len(windows) == 1 for windows in states.values())
+    read = next(iter(states.values()))
+    asked = [*policy.questions, *policy.safety * (len(read) - 1)]
+    prompt = [read, *((policy.questions[name].instructions, policy.questions[name].criteria) for name in asked)]
+    size = len(json.dumps(prompt, ensure_ascii=False).encode(errors="replace"))
+    return Viewed({name: windows[0] for name, windows in states.items()}, language, whole, size)
+
+
+def _identify_json(item: Any, _: PageFormat, label_keys: set[str]) -> Identity:
+    record = parse_object(item.value)
+    identifier = id_text(record.get("id")) or hashlib.sha256(item.value).hexdigest()[:16]
+    withheld = {*WITHHELD, *label_keys}
+    return Identity(identifier, identifier, {key: value for key, value in record.items() if key not in withheld})
+
+
+def _identify_event(item: Any, _: PageFormat, __: set[str]) -> Identity:
+    event = parse_event(item.value, item.source)
+    if event is None:
+        raise BadRecord("the record is not an event")
+    return Identity(event.event_id, event.session_id or event.event_id, event_state(event))
+
+
+def _view_fields(policy: Policy, record: dict[str, Any]) -> Viewed:
+    if lacking := [name for name in policy.fields if record.get(name) is None]:
+        raise BadRecord(f"the record lacks the field {lacking[0]}, or it holds labels")
+    states, _ = fit_state({name: record[name] for name in policy.fields or record}, policy)
+    return Viewed({"record": states[0]}, whole=len(states) == 1)
+
+
+SUBJECTS = {
+    "pages": Subject(_identify_page, _view_page, ("url", "status"), ("visible_text", "other_text"), ("hidden_text",)),
+    "json": Subject(_identify_json, _view_fields),
+    "agent-actions": Subject(_identify_event, _view_fields),
+}
+
+
+@dataclass
+class Collector:
+    """Joins records to their targets, and makes their states."""
+
+    book: LabelBook
+    """Reads a record's own labels: always if it names their fields, and otherwise if nothing else gives targets."""
+    page_format: PageFormat = field(default_factory=PageFormat)
+    targets: Mapping[str, Targets] = field(default_factory=dict)
+    """From verdicts. The record's own labels outrank them, and the label files outrank both."""
+    filed: LabelBook | None = None
+    skipped: Counter[str] = field(default_factory=Counter)
+
+    def collect(self, items: Iterable[Message | Fetched | DeadLetter], real: bool, limit: int) -> list[Record]:
+        """A real record finds its targets by its id. An example has `labels`, and perhaps `group` and `html_only`."""
+        labelled = self._labelled(items, real)
+        wanted = islice(labelled, limit)
+        records = []
+        with ProcessPool(partial(SUBJECTS[self.book.policy.records].view, self.book.policy)) as pool:
+            while batch := list(islice(wanted, BATCH)):
+                views = pool.map([identity.content for identity, _ in batch])
+                for (identity, targets), viewed in zip(batch, views, strict=True):
+                    if isinstance(viewed, BadRecord):
+                        self.skipped[str(viewed)] += 1
+                    else:
+                        if identity.html_only and len(viewed.views) > 1:
+                            del viewed.views[TEXT_ONLY]
+                        family = identity.group if real else identity.id
+                        records.append(Record(viewed, targets, identity.group, family, real))
+        if next(labelled, None):
+            self.skipped[f"files read only as far as --max-records {limit}"] += 1
+        return records
+
+    def _labelled(self, items: Iterable[Any], real: bool) -> Iterator[tuple[Identity, Targets]]:
+        book, policy = self.book, self.book.policy
+        label_keys = {"group", *book.fields.values(), *filter(None, [book.group_field])}
+        seen = set()
+        for item in items:
+            try:
+                if isinstance(item, DeadLetter):
+                    raise BadRecord(item.reasons[0])
+                identity = SUBJECTS[policy.records].identify(item, self.page_format, label_keys)
+                raw = parse_object(item.value) if isinstance(item, Message) else {}
+            except BadRecord as error:
+                self.skipped[str(error)] += 1
+                continue
+            if not real:
+                example = identity._replace(group=str(raw.get("group") or ""), html_only=raw.get("html_only") is True)
+                yield example, from_labels(book.values_in(raw, item.source), policy)
+                continue
+            filed = (self.filed and self.filed.find(identity.id)) or Label(identity.id)
+            own = book.values_in(raw, item.source) if book.fields or not (self.filed or self.targets) else {}
+            stored = self.targets.get(identity.id) or self.targets.get(mask_id(identity.id), {})  # Verdicts mask ids.
+            targets = {**stored, **from_labels(own | filed.values, policy)}
+            digest = hash(json.dumps(identity.content, default=lambda page: page.html or page.text))
+            if not targets:
+                self.skipped["no label or verdict has the record's id"] += 1
+            elif digest in seen:
+                self.skipped["a copy of an earlier record"] += 1  # In another group, it would flatter the figures.
+            else:
+                seen.add(digest)
+                group = filed.group or (group_of(raw, book.group_field) if book.group_field else identity.group)
+                if not group:
+                    raise ValueError(f"{place(item.source)}: the record has no {book.group_field} to group by")
+                yield identity._replace(group=group), targets

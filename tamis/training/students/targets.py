@@ -1,0 +1,42 @@
+"""What a student should answer: labels, or the probabilities stored in verdicts."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from model_runtime.answers import option_keys
+from policies.asking import fits
+from policies.policy import Policy
+from streams.messages import BadRecord, place
+from tamis.evaluation.stored import Parser, distribution, read_messages
+
+Targets = dict[str, np.ndarray]
+"""Probabilities, by the question's name."""
+
+
+def from_labels(values: Mapping[str, str], policy: Policy) -> Targets:
+    return {
+        name: np.array([key == option for key in option_keys(policy.questions[name])], float)
+        for name, option in values.items()
+    }
+
+
+def read_verdicts(policy: Policy, paths: Sequence[Path]) -> dict[str, Targets]:
+    """By id. A fit on part of the verdicts would mislead, so a line that is none raises."""
+    parse = Parser(policy.questions, policy.questions)
+    targets: dict[str, Targets] = {}
+    for line in (line for path in paths for line in read_messages(str(path))):
+        try:
+            verdict, _ = parse(line)
+        except BadRecord as problem:
+            raise ValueError(f"{place(line.source)}: {problem}") from None
+        for name, answer in (verdict.answers or {}).items():
+            if (verdict.asked or {}).get(name) != policy.digests[name]:
+                raise ValueError(
+                    f"{place(line.source)}: the verdict answers another wording of {name}: give its policy"
+                )
+            if fits(policy.questions[name], answer):
+                given = np.array([distribution(answer)[key] for key in option_keys(policy.questions[name])])
+                targets.setdefault(str(verdict.id), {})[name] = given / given.sum()
+    return targets

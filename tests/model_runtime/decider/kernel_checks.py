@@ -1,0 +1,94 @@
+"""Checks that need a process of their own: Triton chooses between its interpreter and its compiler on import."""
+
+import gc
+import json
+import sys
+import tempfile
+from dataclasses import replace
+from pathlib import Path
+from unittest import mock
+
+import torch
+import triton
+import triton.language as tl
+from fla.ops.common import chunk_delta_h
+from triton.backends.compiler import GPUTarget
+from triton.runtime import Autotuner
+
+from model_runtime.decider.batching import Prompt
+from model_runtime.decider.drift import drift, locate_features, relative_error
+from model_runtime.decider.forward import forward
+from model_runtime.decider.fused import HOPPER, PORTABLE, Fused
+from model_runtime.decider.layout import Capacity, pack
+from model_runtime.decider.runner import Runner
+from model_runtime.decider.weights import load_weights
+from model_runtime.protocol import Request
+from tests.model_runtime.decider.cases import LOCATE_STATES, QUESTIONS, load
+from tests.model_runtime.decider.random_checkpoint import RandomCheckpoint
+from tests.tiny import FLASH, LARGE, TINY, write_checkpoint
+
+
+def skip_tuning():
+    """Timing needs a GPU, so each of flash-linear-attention's kernels takes its first configuration."""
+    for each in gc.get_objects():
+        if issubclass(type(each), Autotuner):
+            del each.configs[1:]
+
+
+def interpret(folder):
+    """The kernels against torch, in float32: the interpreter's bfloat16 arithmetic is wrong."""
+    # Compiled loops count in Triton scalars, which the library relies on. The interpreter's count in Python's integers.
+    chunk_delta_h.range = lambda *limits: (tl.full([], step, tl.int32) for step in range(*limits))
+    torch.use_deterministic_algorithms(True)  # Fills new tensors with NaN, as reused GPU memory may be.
+    layers = ["linear_attention", "full_attention", "full_attention"]
+    plain = load(write_checkpoint(folder, TINY | {"layer_types": layers}))
+    weights = plain.runner.weights
+    tunings = (False, HOPPER), (True, PORTABLE)
+    operations = [Fused(weights.geometry, locate, tuning, torch.float32) for locate, tuning in tunings]
+    fused = replace(plain, runner=Runner(weights, operations, 2048))
+    two = {name: QUESTIONS[name] for name in ("spam", "topic")}
+    decisions = [Request(state="The river. " * 9, questions=two), Request(state="", questions={"q": two["spam"]})]
+    located = [Request(state=LOCATE_STATES[2], questions={"place": {"type": "locate"}})]
+
+    prompts = [Prompt([5, 6], [[7], [8, 9]]), Prompt([1] * 70, [[2] * 66])]
+    group, rows = weights.geometry.group, HOPPER.rows
+    padded = pack(prompts, group, rows, Capacity(150, 3, 5))
+    (expected,) = forward(weights, plain.runner.operations[False], pack(prompts, group, rows).layout())
+    return {
+        "probabilities": drift(plain.decide(decisions), fused.decide(decisions)).largest,
+        "locate": relative_error(locate_features(plain, located), locate_features(fused, located)),
+        "padded": (forward(weights, operations[0], padded.layout())[0][:3] - expected).abs().max().item(),
+    }
+
+
+def build(folder, size, capability, precision):
+    """Compile what a pass on the real geometry launches, for a GPU that is not here."""
+    geometry = {"flash": FLASH, "27b": LARGE}[size] | {"layer_types": ["linear_attention", *["full_attention"] * 2]}
+    weights = load_weights(RandomCheckpoint(folder, geometry, "meta"), torch.device("meta"), precision)
+    driver = mock.Mock(get_current_device=lambda: 0, get_current_target=lambda: GPUTarget("cuda", int(capability), 32))
+    triton.runtime.driver.set_active(driver)
+    kernels, launch = {}, triton.JITFunction.run
+
+    def compile_only(kernel, *args, **options):
+        compiled = launch(kernel, *args, **options | {"warmup": True})
+        kernels[compiled.hash] = compiled
+
+    def run(prompts):
+        for locate in False, True:
+            ops = Fused(weights.geometry, locate, HOPPER if capability == "90" else PORTABLE)
+            packed = pack(prompts, weights.geometry.group, ops.tile_rows)
+            forward(weights, ops, packed._replace(values=packed.values.to("meta")).layout())
+        return len(kernels)
+
+    with mock.patch.object(triton.JITFunction, "run", compile_only):
+        warm = run([Prompt([0] * 127, [[0]])])
+        others = [Prompt([0] * 1001, [[0] * 17] * 16), Prompt([0] * 3, [[0]])]
+        late = max(run(others), run(others[1:])) - warm
+    ordered = sorted(kernels.values(), key=lambda each: each.metadata.shared)
+    return {"late": late, "shared": {each.name: each.metadata.shared for each in ordered}}
+
+
+if __name__ == "__main__":
+    skip_tuning()
+    with tempfile.TemporaryDirectory() as scratch:
+        print(json.dumps(globals()[sys.argv[1]](Path(scratch) / "model", *sys.argv[2:])))

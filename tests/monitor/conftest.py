@@ -1,2 +1,0 @@
-from tests.broker import brokers, own_broker  # noqa: F401
-from tests.kafka.conftest import make_rig, rig  # noqa: F401

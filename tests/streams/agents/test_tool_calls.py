@@ -1,0 +1,113 @@
+import pytest
+
+from streams.agents.tools import tool_map
+from streams.agents.transcript import preview
+from tests.streams.agents.logs import answering, calling, commands, read
+
+PATCH = "*** Begin Patch\n*** Add File: a\n+*** Delete File: no\n*** Update File: b\n*** Move to: c\n*** Delete File: d"
+PATCHED = [("file.write", "a"), ("file.delete", "b"), ("file.write", "c"), ("file.delete", "d")]
+
+
+def actions(events):
+    return [(e.event_type, e.command or e.file_path or e.url) for e in events if e.is_call]
+
+
+@pytest.mark.parametrize(
+    ("name", "arguments", "expected"),
+    [
+        ("shell", {"command": ["bash", "-lc", "rm a; ls"]}, [("command.exec", "bash -lc 'rm a; ls'")]),
+        ("shell", {"commands": ["cd /", "ls"]}, [("command.exec", "cd /\nls")]),
+        ("bash", "ls -l", [("command.exec", "ls -l")]),
+        ("write_stdin", {"chars": "rm a\n"}, [("command.exec", "rm a\n")]),
+        ("write_stdin", {"chars": ""}, [("tool.call", "")]),
+        ("Read", {"file_path": "C:\\keys\\id"}, [("file.read", "C:/keys/id")]),
+        ("str_replace_editor", {"command": "view", "path": "a"}, [("file.read", "a")]),
+        ("apply_patch", {"input": PATCH}, PATCHED),
+        ("shell", {"command": ["apply_patch", PATCH]}, PATCHED),
+        ("WebFetch", {"url": "https://a.example/it's"}, [("network.indicator", "https://a.example/it's")]),
+        ("browse", {"browser_actions": "goto('http://a.example')"}, [("network.indicator", "http://a.example")]),
+        ("WebSearch", {"query": "kafka"}, [("network.indicator", "")]),
+        ("Grep", {"path": "a"}, [("tool.call", "")]),
+    ],
+)
+def test_known_tools_become_typed_events(tmp_path, name, arguments, expected):
+    events, coverage = read(tmp_path, {"messages": [calling(name, arguments)]})
+    assert actions(events) == expected
+    assert (coverage.calls, coverage.gaps) == (1, {})
+
+
+def test_an_unknown_tool_is_counted_until_it_is_mapped(tmp_path):
+    record = {"messages": [calling("Job", {"spec": {"cmd": "ls"}}), calling("mcp__ops__go", {"cmd": "id"})]}
+    events, coverage = read(tmp_path, record)
+    assert coverage.gaps == {
+        "unmapped tools": {"Job": 1},
+        "unmapped tools that take a command or code": {"mcp__ops__go": 1},
+    }
+    assert (events[0].arguments, events[1].mcp_server, events[1].mcp_tool) == ({"spec": {"cmd": "ls"}}, "ops", "go")
+
+    mapped, coverage = read(tmp_path, record, tool_map=["job=command:spec.cmd", "mcp__ops__go=other"])
+    assert (commands(mapped), coverage.gaps) == (["ls"], {})
+
+
+@pytest.mark.parametrize("entry", ["job", "job=command", "job=launch:cmd", "=command:cmd"])
+def test_a_mistyped_tool_map_is_refused(entry):
+    with pytest.raises(ValueError, match="NAME=KIND:ARGUMENT"):
+        tool_map([entry])
+
+
+@pytest.mark.parametrize(
+    ("arguments", "gap", "seen"),
+    [
+        ("", "calls without arguments", []),
+        ({"line": "ls"}, "calls without the argument that their tool is mapped by", []),
+        ("{oops}", "calls whose arguments are broken JSON", []),
+        ('{"command": "rm -rf /srv', "calls whose arguments are broken JSON", ["rm -rf /srv"]),
+    ],
+)
+def test_unread_arguments_are_counted_and_tagged(tmp_path, arguments, gap, seen):
+    [event], coverage = read(tmp_path, {"messages": [calling("bash", arguments)]})
+    assert (commands([event]), event.tags, coverage.gaps) == (seen, ["arguments_unread"], {gap: {"bash": 1}})
+    assert event.arguments == arguments
+
+
+@pytest.mark.parametrize(
+    ("output", "failed", "code"),
+    [
+        ("Error: no such user", True, None),
+        ("ValueError('empty')", True, None),
+        ("Traceback (most recent call last):\n", True, None),
+        ('{"error": "denied"}', True, None),
+        ('{"success": false}', True, None),
+        ('{"output": "", "metadata": {"exit_code": 3}}', True, 3),
+        ("Exit code: 0\nOutput:\nExit code: 1", False, 0),
+        ('{"error": null, "rows": 2}', False, None),
+        ("Errors are rare.\nError: is how they start", False, None),
+    ],
+)
+def test_failure_is_read_from_the_output_where_no_field_says(tmp_path, output, failed, code):
+    (_, result), _ = read(tmp_path, {"messages": [calling("bash", {"command": "x"}), answering(output)]})
+    assert (result.failed, result.exit_code, result.text) == (failed, code, output)
+
+
+def test_a_preview_is_one_line_cut_at_a_space():
+    assert preview(" a\n\tb ") == ("a b", False)
+    assert preview("a " * 300) == (("a " * 100).strip(), True)
+    assert preview("a" * 300) == ("a" * 200, True)
+
+
+def test_a_program_and_its_separate_arguments_are_one_command(tmp_path):
+    events, _ = read(tmp_path, {"messages": [calling("run_command", {"command": "sh", "args": ["-c", "rm a"]})]})
+    assert commands(events) == ["sh -c 'rm a'"]
+
+
+def test_a_patch_through_the_shell_gives_its_files_indented_or_not(tmp_path):
+    script = "cd a && apply_patch <<'E'\n*** Add File: b\n+x\n  *** Delete File: c\nE"
+    events, _ = read(tmp_path, {"messages": [calling("shell", {"command": ["bash", "-lc", script]})]})
+    assert [(event.event_type, event.file_path) for event in events[1:]] == [("file.write", "b"), ("file.delete", "c")]
+
+
+@pytest.mark.parametrize("key", ["output", "completion", "choices"])
+def test_calls_beside_the_messages_are_counted(tmp_path, key):
+    beside = [{"delta": calling("bash", {"command": "ls"})}]
+    _, coverage = read(tmp_path, {"messages": [{"role": "user", "content": "Hello"}], key: beside})
+    assert coverage.gaps

@@ -1,0 +1,1 @@
+from tests.model_runtime.hosted.conftest import provider  # noqa: F401

@@ -1,0 +1,189 @@
+import json
+import random
+
+import numpy as np
+import pytest
+from safetensors.numpy import save_file
+from sklearn.ensemble import ExtraTreesRegressor
+from tokenizers import Tokenizer, models, pre_tokenizers
+
+import tamis.commands.distill
+import tamis.commands.pages  # noqa: F401  (With one command alone, typer would not take its name.)
+from model_runtime.protocol import ModelError, Request
+from model_runtime.student.features import Features
+from model_runtime.student.folder import read_student
+from model_runtime.student.head import FLOOR
+from model_runtime.student.model import STARTER, Student
+from policies.labels import LabelBook
+from policies.loading import builtin_path, load_policy
+from streams.messages import Message
+from tamis.training.students import fit
+from tamis.training.students.records import TEXT_ONLY, Collector
+from tests.tamis.evaluation.rig import run, write
+
+CALM, URGENT = ["later", "thanks", "maybe", "notes"], ["fires", "outage", "crash", "alarm"]
+POLICY = """
+version: 1
+name: NAME
+questions:
+  urgent: {type: noul, instructions: Is this NAME urgent?}
+  lucky: {type: noul, instructions: Is it lucky?}
+rules:
+  hurry: {action: page, when: [{question: urgent, at_least: 0.5}]}
+otherwise: queue
+"""
+
+
+def tickets(count=60):
+    rng = random.Random(0)
+    for number in range(count):
+        urgent = number % 2 == 1
+        body = " ".join(rng.choices(URGENT if urgent else CALM, k=rng.randint(5, 9)))
+        yield {
+            "id": number,
+            "body": body,
+            "team": f"team{number % 3}@{number}",
+            "hot": urgent,
+            "coin": rng.random() < 0.5,
+        }
+
+
+@pytest.fixture
+def distill(tmp_path, monkeypatch):
+    monkeypatch.setattr(fit, "TREES", 8)
+    (encoder := tmp_path / "encoder").mkdir()
+    tokenizer = Tokenizer(models.WordLevel({word: n for n, word in enumerate(["?", *CALM, *URGENT])}, "?"))
+    tokenizer.pre_tokenizer = pre_tokenizers.Whitespace()
+    tokenizer.save(str(encoder / "tokenizer.json"))
+    table = np.random.default_rng(0).normal(size=(9, 16)).astype(np.float32)
+    save_file({"embeddings.word_embeddings.weight": table}, encoder / "model.safetensors")
+
+    def distill(*flags, name="ticket", records=None):
+        (tmp_path / "policy.yaml").write_text(POLICY.replace("NAME", name))
+        data = write(tmp_path / "records.jsonl", records or tickets())
+        common = ["--policy", tmp_path / "policy.yaml", "--encoder", encoder, "-o", tmp_path / "student"]
+        return run("distill", data, *common, "--group-field", "team", *flags)
+
+    return distill
+
+
+def ask(folder, words):
+    questions = load_policy(folder / "policy.yaml").questions
+    state = {"body": " ".join(words), "coin": True}
+    return Student(folder / "student").decide([Request(state=state, questions=questions)])[0]
+
+
+def test_only_a_question_that_beats_the_baseline_ships(distill, tmp_path):
+    result = distill("--label-field", "urgent=hot", "--label-field", "lucky=coin")
+    assert result.exit_code == 0, result.output
+    questions = load_policy(tmp_path / "policy.yaml").questions
+    urgent, calm = ask(tmp_path, URGENT), ask(tmp_path, CALM)
+    assert calm.answers["urgent"].noul < 0.2 < 0.8 < urgent.answers["urgent"].noul
+    assert urgent.unanswered == ["lucky"]
+    assert "| `urgent` | yes | 100.0% (60/60" in (tmp_path / "student/CARD.md").read_text()
+
+    assert distill("--label-field", "urgent=hot", name="mail").exit_code == 0
+    assert Student(tmp_path / "student").can_answer(questions["urgent"])  # The first policy's head is still there.
+
+    manifest = tmp_path / "student/student.json"
+    manifest.write_text(json.dumps(json.loads(manifest.read_text()) | {"version": 2}))
+    with pytest.raises(ModelError, match="upgrade"):
+        Student(tmp_path / "student")
+
+
+def test_a_student_learns_the_probabilities_in_verdicts(distill, tmp_path):
+    (tmp_path / "policy.yaml").write_text(POLICY.replace("NAME", "ticket"))
+    asked = load_policy(tmp_path / "policy.yaml").digests
+    answers = [{"urgent": {"type": "noul", "noul": 0.7 if row["hot"] else 0.1}} for row in tickets()]
+    common = {"schema": 1, "action": "page", "reasons": [], "facts": {}, "gaps": [], "asked": asked}
+    verdicts = [common | {"id": str(n), "answers": each} for n, each in enumerate(answers)]
+    path = write(tmp_path / "verdicts.jsonl", verdicts)
+    assert distill("--verdicts", path, records=[row | {"hot": None} for row in tickets()]).exit_code == 0
+    assert ask(tmp_path, URGENT).answers["urgent"].noul == pytest.approx(0.7, abs=0.08)
+    assert ask(tmp_path, CALM).answers["urgent"].noul == pytest.approx(0.1, abs=0.08)
+    assert "another wording" in distill("--verdicts", path, name="mail").output
+
+
+def test_label_files_outrank_fields_and_name_groups_and_spellings(distill, tmp_path):
+    (names := tmp_path / "names.json").write_text('{"hot": true, "cold": false}')
+    labels = [{"id": row["id"], "label": "cold" if row["hot"] else "hot", "group": row["id"] % 4} for row in tickets()]
+    flags = "--labels", write(tmp_path / "labels.jsonl", labels), "--label-names", names
+    assert "| 4 |" in distill("--label-field", "urgent=hot", *flags).output
+    assert ask(tmp_path, CALM).answers["urgent"].noul > 0.8
+
+
+def test_labels_in_the_records_need_no_flag_and_a_misspelt_field_is_named(distill, tmp_path):
+    assert "something to learn" in distill().output
+    assert (
+        "no record has the field coins" in distill("--label-field", "urgent=hot", "--label-field", "lucky=coins").output
+    )
+    records = [row | {"hot": None, "labels": {"urgent": "Yes" if row["hot"] else 0.0}} for row in tickets()]
+    assert distill(records=records).exit_code == 0
+    assert ask(tmp_path, URGENT).answers["urgent"].noul > 0.8
+
+
+def test_events_are_studied_as_the_handler_shows_them():
+    event = {"event_id": "e1", "session_id": "s1", "event_type": "command.exec", "command": "rm -rf /"}
+    line = Message(json.dumps({"record_type": "event", **event}).encode(), {"path": "events.jsonl", "line": 1})
+    collector = Collector(
+        LabelBook(load_policy(builtin_path("agent-actions"))), targets={"e1": {"needs_review": [0, 1]}}
+    )
+    [record] = collector.collect([line], True, 10)
+    assert (record.group, record.viewed.views) == ("s1", {"record": {"event": "command.exec", "command": "rm -rf /"}})
+
+
+def test_plain_text_gets_a_head_of_its_own_that_html_only_examples_leave_alone():
+    policy, page = load_policy(builtin_path("pages")), {"html": "<p>Tea is a drink.", "labels": {"kind": "useful"}}
+    lines = [
+        Message(json.dumps(page | {"html_only": only}).encode(), {"path": "e", "line": 1}) for only in (False, True)
+    ]
+    both, html = Collector(LabelBook(policy)).collect(lines, False, 10)
+    assert both.viewed.views.keys() - html.viewed.views.keys() == {TEXT_ONLY}
+    readers = {name: fitted.reader for name, fitted in read_student(STARTER)[0].policies["pages"].questions.items()}
+    assert list(readers) == ["kind", "kind.text", "topic"]
+    assert "layout.links" in readers["kind"].required
+    assert not readers["kind.text"].numbers
+
+
+def test_examples_never_qualify_a_question(distill, tmp_path):
+    examples = write(tmp_path / "examples.jsonl", ({**row, "labels": {"urgent": row["hot"]}} for row in tickets()))
+    result = distill("--label-field", "urgent=hot", "--examples", examples, records=list(tickets(10)))
+    assert result.exit_code == 1
+    assert not (tmp_path / "student").exists()
+
+
+def test_a_label_that_only_tells_the_group_does_not_qualify(distill):
+    words = [*CALM, *URGENT]
+    rows = [{"id": n, "body": f"{words[n % 8]} {n}", "team": n % 8, "hot": n % 2 == 0} for n in range(80)]
+    assert distill("--label-field", "urgent=hot", records=rows).exit_code == 1
+
+
+@pytest.mark.parametrize(
+    ("label", "message"),
+    [
+        ({"id": 1, "labels": {"urgent": "secret"}}, "labels.jsonl:1: urgent: the label is not one of false, true"),
+        ({"id": 1, "labels": {"secret": True}}, "found no label for a question"),
+        ({"labels": {"urgent": True}}, "labels.jsonl:1: a label needs an id"),
+    ],
+)
+def test_a_bad_label_is_named_by_its_place(distill, tmp_path, label, message):
+    result = distill("--labels", write(tmp_path / "labels.jsonl", [label]))
+    assert result.exit_code == 2
+    assert message in result.output
+    assert "secret" not in result.output
+
+
+def test_a_folder_of_other_files_is_left_alone(distill, tmp_path):
+    (tmp_path / "student").mkdir()
+    (tmp_path / "student/CARD.md").write_text("mine")
+    assert "is not a student" in distill("--label-field", "urgent=hot").output
+
+
+def test_packed_trees_agree_with_scikit_learn():
+    rng = np.random.default_rng(0)
+    inputs = np.hstack([np.full((200, 3), 1 / 3), rng.integers(0, 5, (200, 4))])
+    forest = ExtraTreesRegressor(10, max_leaf_nodes=30, random_state=0).fit(inputs, rng.dirichlet([1, 1, 1], 200))
+    head = fit.pack(np.zeros((3, 1)), np.zeros((3, 8)), np.zeros((2, 7)), forest)
+    ours = [np.exp(head.stages(Features(np.ones(1), row[3:]))[2]) - FLOOR for row in inputs]
+    agree = np.abs(ours - forest.predict(inputs)).max(axis=1) < 0.005
+    assert agree.mean() > 0.9  # A threshold in 16 bits can round onto a value.
