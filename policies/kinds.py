@@ -18,8 +18,6 @@ STAGES = {
 
 
 class RecordKind(NamedTuple):
-    verdict: str
-    """The class of its verdicts, as `module:Class`: that module imports this one."""
     facts: Mapping[str, type]
     """What rules may test besides answers: each a bool, int, float or str."""
     actions: tuple[str, ...] = ()
@@ -34,21 +32,18 @@ class RecordKind(NamedTuple):
 
 KINDS = {
     "agent-actions": RecordKind(
-        verdict="policies.agent_actions.handler:ActionVerdict",
         facts={"event_type": str, "tool_name": str, "has_content": bool, "has_secret": bool},
         actions=("routine", "alert", REVIEW, "skip"),
         clean="routine",
         unchecked="unchecked",
     ),
     "curate": RecordKind(
-        verdict="tamis.sessions.curate.panel:StageVerdict",
         facts={"stage": str, "read_in_full": bool},
         actions=(*(action for actions in STAGES.values() for action in actions), REVIEW),
         clean="select",
     ),
-    "json": RecordKind(verdict="policies.json.records:JsonVerdict", facts={}, keys=("fields",)),
+    "json": RecordKind(facts={}, keys=("fields",)),
     "pages": RecordKind(
-        verdict="policies.pages.verdict:Verdict",
         facts={"status": int, "fetch_failed": bool, "has_text": bool, "chars": int, "language": str, "noindex": bool},
         actions=("keep", "drop", "retry", REVIEW),
         clean="keep",
@@ -56,7 +51,6 @@ KINDS = {
         keys=("locate",),
     ),
     "rollouts": RecordKind(
-        verdict="tamis.sessions.rollouts.diagnosis:PartVerdict",
         facts={"part": str, "tool": str, "reward": float, "rewarded": bool, "recovered": bool, "checkable": bool},
         actions=(UNFAIR, UNDESERVED, "environment_fault", "agent_fault", "unsupported", "misread", REVIEW, "fine"),
         clean="fine",

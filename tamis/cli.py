@@ -17,7 +17,7 @@ import typer
 from pydantic import ValidationError
 from pydantic.fields import FieldInfo
 
-import tamis.commands
+import tamis
 from model_runtime.protocol import ModelError
 from tamis.settings import Settings, variables
 
@@ -36,7 +36,7 @@ app.callback()(lambda: None)  # Without one, typer takes no name for a command t
 _groups: dict[str, typer.Typer] = {"": app}
 _known_keys: set[str] = set()
 
-COMMANDS = [module.name for module in pkgutil.iter_modules(tamis.commands.__path__)]
+COMMANDS = [module.name for module in pkgutil.iter_modules([str(Path(__file__).with_name("commands"))])]
 """Each module is named for the first word of its commands."""
 SHORT_FLAGS = {"output": ["-o"]}
 CONFIG = typer.Option(envvar="TAMIS_CONFIG", metavar="PATH", help="A TOML file with any of these settings.")

@@ -1,13 +1,15 @@
-"""A Decisions API request from its JSON, and the API's form of an error."""
+"""Decisions API requests from their JSON, the answers to lines of them, and the API's form of an error."""
 
 import codecs
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import orjson
 from pydantic import ValidationError
 
-from model_runtime.protocol import Request
+from model_runtime.protocol import Model, Refusal, Request, Response
 from streams.files.lines import parse_object
-from streams.messages import BadRecord
+from streams.messages import BadRecord, Message, Result, Source
 
 MAX_REQUEST_BYTES = 32 << 20
 
@@ -43,3 +45,45 @@ def parse_request(value: bytes) -> Request:
         if problem["type"] == "union_tag_invalid":  # Pydantic's message quotes the value.
             message = "type must be noul, choice, score or locate"
         raise ApiError(f"{param}: {message}" if param else message, param=param) from None
+
+
+class Unread(NamedTuple):
+    """A line that the reader refused. It goes through the handler, to come out in the API's form of an error."""
+
+    reason: str
+    source: Source
+    value: bytes = b""
+
+
+def answer_lines(model: Model, lines: Sequence[Message | Unread]) -> list[Result]:
+    parsed = [_parse(line) for line in lines]
+    requests = [each for each in parsed if isinstance(each, Request)]
+    outcomes = iter(model.decide(requests) if requests else ())
+    return [
+        _result(next(outcomes), line.source) if isinstance(each, Request) else each
+        for line, each in zip(lines, parsed, strict=True)
+    ]
+
+
+def _parse(line: Message | Unread) -> Request | Result:
+    if isinstance(line, Unread):
+        return _error(line.reason, line.source)
+    try:
+        return parse_request(line.value)
+    except ApiError as error:
+        return _error(str(error), line.source, param=error.param)
+
+
+def _result(outcome: Response | Refusal, source: Source) -> Result:
+    if isinstance(outcome, Refusal):
+        return _error(outcome.message, source, outcome.code)
+    if not outcome.answers:
+        return _error(
+            f"{outcome.model} answered none of the questions: choose Decider with --model", source, "unanswered"
+        )
+    return Result("done", (), outcome.model_dump_json().encode())
+
+
+def _error(message: str, source: Source, code: str = "invalid_request", param: str | None = None) -> Result:
+    error = ApiError(f"line {source['line']}: {message}", code=code, param=param)
+    return Result("error", [str(error)], error.json())

@@ -3,12 +3,11 @@
 from pathlib import Path
 from typing import Any
 
-from jinja2 import Environment, PackageLoader, StrictUndefined
+from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined
 
 from streams.files.writers import open_output
 
 _TEMPLATES = Environment(
-    loader=PackageLoader("policies.report"),
     autoescape=True,
     undefined=StrictUndefined,
     trim_blocks=True,
@@ -19,7 +18,11 @@ _TEMPLATES.filters["percent"] = "{:.1%}".format
 _TEMPLATES.filters["zip"] = zip
 
 
-def write_report(path: Path, template: str, **values: Any) -> None:
-    """Render a template that extends `frame.html`. The macros in `charts.html` draw `policies.report.tallies`."""
+def write_report(path: Path, template: str, package: str = __name__, /, **values: Any) -> None:
+    """Render a template that extends `frame.html`, from the `templates` folder of `package`.
+
+    The macros in `charts.html` draw `policies.report.tallies`.
+    """
+    templates = _TEMPLATES.overlay(loader=ChoiceLoader([PackageLoader(package), PackageLoader(__name__)]))
     with open_output(path, None) as output:
-        output.file.write(_TEMPLATES.get_template(template).render(values).encode())
+        output.file.write(templates.get_template(template).render(values).encode())

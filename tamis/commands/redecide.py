@@ -1,8 +1,9 @@
+import sys
 from pathlib import Path
 from typing import Annotated
 
 import typer
-from pydantic import Field
+from pydantic import BaseModel, Field
 
 from tamis.cli import command
 from tamis.settings import Settings
@@ -21,6 +22,42 @@ def redecide(
     verdicts: Annotated[list[str], typer.Argument(metavar="VERDICTS", help="JSON Lines, Parquet, or - for stdin.")],
 ) -> int:
     """Apply a changed policy to stored verdicts, with no model, and show what changed."""
-    from tamis.redecide import run_redecide
+    from streams.files.writers import check_outputs, open_output
+    from streams.messages import DeadLetter
+    from streams.terminal import printable
+    from tamis.evaluation.redecide import Rewriter
+    from tamis.evaluation.sharing import rewrite
+    from tamis.evaluation.stored import is_parquet, open_verdicts
 
-    return run_redecide(verdicts, settings.policy, settings.output, settings.only_changed, settings.workers)
+    target = settings.output
+    check_outputs([target], [*verdicts, *filter(None, [settings.policy])])
+    policy, messages = open_verdicts(verdicts, settings.policy)
+    rewriter = Rewriter(policy, settings.only_changed)
+    to_parquet = target is not None and target.suffix.lower() == ".parquet"
+    if target and to_parquet and all(map(is_parquet, verdicts)):
+        from tamis.evaluation.redecide_parquet import rewrite_parquet  # pyarrow is slow to import.
+
+        rewrite_parquet(verdicts, rewriter, target)
+    else:
+        with open_output(target, None, [verdict_classes()[policy.records], DeadLetter] if to_parquet else ()) as output:
+            output.file.writelines(rewrite(messages, rewriter, settings.workers))
+            output.file.flush()
+    print("\n".join(map(printable, rewriter.changes.summary(policy))), file=sys.stderr)
+    return 1 if rewriter.changes.actions["error"] else 0
+
+
+def verdict_classes() -> dict[str, type[BaseModel]]:
+    """For each kind of record, the class that gives its verdicts their columns in Parquet."""
+    from policies.agent_actions.handler import ActionVerdict
+    from policies.json.records import JsonVerdict
+    from policies.pages.verdict import Verdict
+    from tamis.sessions.curate.panel import StageVerdict
+    from tamis.sessions.rollouts.diagnosis import PartVerdict
+
+    return {
+        "agent-actions": ActionVerdict,
+        "curate": StageVerdict,
+        "json": JsonVerdict,
+        "pages": Verdict,
+        "rollouts": PartVerdict,
+    }

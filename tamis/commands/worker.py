@@ -1,9 +1,9 @@
 import random
 import string
 
-from tamis.actions import ActionSettings, open_handler
 from tamis.agent_logs import MAX_EVENT_BYTES
 from tamis.cli import command, group
+from tamis.commands.actions import ActionSettings, open_handler
 from tamis.kafka import WorkerSettings, run_worker
 from tamis.pages import PageSettings, open_sorter
 

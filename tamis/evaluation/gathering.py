@@ -1,4 +1,4 @@
-"""The jobs behind `tamis eval` and `tamis calibrate`: each starts by joining labels to verdicts, stored or new."""
+"""Joins labels to verdicts, stored or new: the first step of `tamis eval` and of `tamis calibrate`."""
 
 import sys
 from collections import Counter
@@ -18,20 +18,14 @@ from policies.policy import Policy
 from streams.batches import in_batches
 from streams.files.folders import list_files
 from streams.files.lines import parse_line, read_lines
-from streams.files.writers import check_outputs, open_output
+from streams.files.writers import check_outputs
 from streams.messages import BadRecord, DeadLetter, Message
 from streams.pages.readers import item_size, read_pages
 from streams.terminal import printable
-from tamis.evaluation.aims import Aim, Costs, find_knob
-from tamis.evaluation.calibrate import Calibrator
 from tamis.evaluation.cases import Case, Coverage, join
-from tamis.evaluation.editing import edited_policy
-from tamis.evaluation.flips import Sampler, measure_flips
-from tamis.evaluation.scores import Evaluation, evaluate
-from tamis.evaluation.settings import CalibrateSettings, EvalSettings, ScoringSettings
-from tamis.evaluation.spans import SpanEvaluation, evaluate_masking, read_texts
+from tamis.evaluation.flips import Sampler
+from tamis.evaluation.settings import ScoringSettings
 from tamis.evaluation.stored import open_verdicts, read_messages
-from tamis.evaluation.summary import span_summary, student_remarks, summary, write_evaluation
 from tamis.models import load_model, open_student
 
 PEEKED_LINES = 20
@@ -46,55 +40,13 @@ class Gathered(NamedTuple):
     """A sample of what the model was shown."""
 
 
-def run_eval(inputs: Sequence[str], settings: EvalSettings) -> int:
-    _check_outputs([settings.output, *filter(None, [settings.report])], [*inputs, settings.policy], settings)
-    evaluation: Evaluation | SpanEvaluation
-    if _content(inputs) == "spans" and not (settings.labels or settings.label_field):
-        texts = read_texts((line for path in inputs for line in read_messages(path)), settings.group_field)
-        evaluation = evaluate_masking(texts, _policy(settings), load_model(settings))
-        lines, failures = span_summary(evaluation), evaluation.unread
-    else:
-        policy, cases, coverage, model, states = gather(inputs, settings, settings.flips)
-        evaluation = evaluate(policy, cases, coverage)
-        evaluation.flips = measure_flips(model, policy, states) if model and states else []
-        lines, failures = summary(evaluation), coverage.dead_letters
-    with open_output(settings.output, None) as output:
-        output.file.write(evaluation.model_dump_json(by_alias=True).encode() + b"\n")
-        output.file.flush()
-    if settings.report:
-        write_evaluation(settings.report, evaluation)
-    _say(lines)
-    return 1 if failures else 0
-
-
-def run_calibrate(inputs: Sequence[str], settings: CalibrateSettings) -> int:
-    aim = Aim.parse(settings.aim) if settings.aim else None
-    prices = list(filter(None, [settings.lose_cost, settings.miss_cost]))
-    if len(prices) != (0 if aim else 2):
-        raise ValueError('give either --aim, such as "lose at most 1% of useful pages", or --lose-cost and --miss-cost')
-    _check_outputs([settings.output], inputs, settings)  # The policy may be tuned in place.
-    policy, cases, coverage, *_ = gather(inputs, settings)
-    labelled = [name for name in policy.questions if any(name in case.labels for case in cases)]
-    knob = find_knob(policy, labelled, settings.rule, aim)
-    calibrator = Calibrator(knob, cases, settings.held_out, aim)
-    threshold, lines = calibrator.for_aim(aim, settings.confidence) if aim else calibrator.for_costs(Costs(*prices))
-    _say([*lines, *coverage.remarks(), *student_remarks(coverage)])
-    if threshold is None:
-        _say(["No policy was written."])
-        return 1
-    text = edited_policy(settings.policy or builtin_path(policy.name), knob, threshold)
-    with open_output(settings.output, None) as output:
-        output.file.write(text)
-    return 1 if coverage.dead_letters else 0
-
-
 def gather(inputs: Sequence[str], settings: ScoringSettings, sample_size: int = 0) -> Gathered:
-    if _content(inputs) == "verdicts":
+    if input_content(inputs) == "verdicts":
         if not settings.labels:
             raise ValueError("stored verdicts, and a pipe, need --labels")
         policy, verdicts = open_verdicts(list(list_files(inputs)), settings.policy)
         return Gathered(policy, *join(_read_labels(policy, inputs, settings), verdicts))
-    policy = _policy(settings)
+    policy = chosen_policy(settings)
     if policy.records not in ("pages", "json"):
         raise ValueError(f"a policy for {policy.records} is scored on the output of its own command, with --labels")
     book, model = _read_labels(policy, inputs, settings), load_model(settings)
@@ -137,10 +89,10 @@ def _new_verdicts(
     skipped: Counter[str] = Counter()
     with PageSorter(book.policy, model, page_format=page_format, **options) as sorter:
         yield from verdicts(read_pages(inputs, page_format, skipped), sorter)
-    _say(f"Skipped {count:,} {reason}" for reason, count in skipped.most_common())
+    say(f"Skipped {count:,} {reason}" for reason, count in skipped.most_common())
 
 
-def _content(inputs: Sequence[str]) -> Literal["verdicts", "spans", "records"]:
+def input_content(inputs: Sequence[str]) -> Literal["verdicts", "spans", "records"]:
     """By the first readable line of the first file. A pipe cannot be read twice, so it has to bring verdicts."""
     for path in islice(list_files(inputs), 1):
         if path == "-" or Path(path).is_fifo():
@@ -154,14 +106,14 @@ def _content(inputs: Sequence[str]) -> Literal["verdicts", "spans", "records"]:
     return "records"
 
 
-def _policy(settings: ScoringSettings) -> Policy:
+def chosen_policy(settings: ScoringSettings) -> Policy:
     return load_policy(settings.policy or builtin_path("pages"))
 
 
-def _check_outputs(outputs: Sequence[Path | None], inputs: Sequence[Any], settings: ScoringSettings) -> None:
+def check_scoring_outputs(outputs: Sequence[Path | None], inputs: Sequence[Any], settings: ScoringSettings) -> None:
     check_outputs(outputs, list_files(filter(None, [*inputs, *settings.labels, settings.label_names])))
 
 
-def _say(lines: Iterable[str]) -> None:
+def say(lines: Iterable[str]) -> None:
     for line in lines:
         print(printable(line), file=sys.stderr)

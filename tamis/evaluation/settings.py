@@ -1,7 +1,7 @@
-"""The settings of the commands that read labels, apart from the jobs, which are slow to import."""
+"""The settings that the commands which read labels share."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING
 
 from pydantic import Field
 
@@ -11,8 +11,6 @@ from tamis.settings import Settings
 if TYPE_CHECKING:
     from policies.labels import LabelBook
     from policies.policy import Policy
-
-Cost = Annotated[float | None, Field(gt=0, allow_inf_nan=False)]
 
 
 class LabelSettings(Settings):
@@ -41,19 +39,3 @@ class LabelSettings(Settings):
 
 class ScoringSettings(LabelSettings, PageSettings):
     """For a job that may run the model on the labelled records."""
-
-
-class EvalSettings(ScoringSettings):
-    output: Path | None = Field(None, description="Write the figures here, as one line of JSON.")
-    report: Path | None = Field(None, description="Write a self-contained HTML report here.")
-    flips: int = Field(200, ge=0, description="Ask again about so many records, with options reordered and renamed.")
-
-
-class CalibrateSettings(ScoringSettings):
-    aim: str | None = Field(None, description='Such as "lose at most 1% of useful pages" or "miss at most 5% of junk".')
-    lose_cost: Cost = Field(None, description="In place of an aim: the cost of a record that a rule wrongly acts on.")
-    miss_cost: Cost = Field(None, description="The cost of a record that a rule wrongly lets pass.")
-    rule: str | None = Field(None, description="The rule to tune. Default: the first that the aim speaks of.")
-    confidence: float = Field(0.95, ge=0.5, lt=1, description="How sure it must be that the aim is met.")
-    held_out: float = Field(0.25, ge=0.1, le=0.5, description="The share of the labels that only check the threshold.")
-    output: Path | None = Field(None, description="Write the tuned policy here.")

@@ -70,9 +70,17 @@ def span_remarks(evaluation: SpanEvaluation) -> list[str]:
 def write_evaluation(path: Path, evaluation: Evaluation | SpanEvaluation) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
     if isinstance(evaluation, SpanEvaluation):
-        write_report(path, "spans.html", **vars(evaluation), remarks=span_remarks(evaluation))
+        write_report(path, "spans.html", "tamis.evaluation", **vars(evaluation), remarks=span_remarks(evaluation))
     else:
-        write_report(path, "eval.html", **vars(evaluation), remarks=remarks(evaluation), excerpt=_excerpt, top=_top)
+        write_report(
+            path,
+            "eval.html",
+            "tamis.evaluation",
+            **vars(evaluation),
+            remarks=remarks(evaluation),
+            excerpt=_excerpt,
+            top=_top,
+        )
 
 
 def _share(estimate: Estimate | None) -> str:

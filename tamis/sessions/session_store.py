@@ -19,7 +19,7 @@ class _Entry(NamedTuple):
     compared: bool
 
 
-class Shelf:
+class SessionStore:
     def __init__(self, opt_out_lists: Iterable[Path]) -> None:
         self._spool: Spool[Rollout] = Spool(pickle.loads)
         self._entries: dict[str, _Entry] = {}

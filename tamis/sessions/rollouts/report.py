@@ -62,6 +62,7 @@ class RolloutReport:
         write_report(
             path,
             "rollouts.html",
+            "tamis.sessions.rollouts",
             named=self._named,
             rewarded=Counter(self._rollouts.values()),
             counts=self._counts,

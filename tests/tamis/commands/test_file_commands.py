@@ -9,12 +9,13 @@ from pathlib import Path
 import pyarrow.parquet as pq
 import pytest
 
-import tamis.decide
 import tamis.models
+import tamis.requests
 from model_runtime.protocol import Response
 from policies.pages.verdict import Verdict
 from streams.files.pipeline import Tally
 from streams.messages import DeadLetter
+from tamis.commands.decide import run_requests
 from tamis.pages import PageFileSettings, PageSettings, run_pages, sort_pages
 from tamis.runs import run_key
 from tamis.settings import ModelSettings
@@ -34,7 +35,6 @@ def page(number, words=""):
 @pytest.fixture
 def fake_model(monkeypatch):
     monkeypatch.setattr(tamis.models, "load_model", fake.load_model)
-    monkeypatch.setattr(tamis.decide, "load_model", fake.load_model)
 
 
 def test_an_interrupted_run_resumes_into_one_whole_parquet_file(tmp_path):
@@ -150,7 +150,7 @@ def test_a_report_goes_to_standard_output_only_if_the_verdicts_do_not(fake_model
 
 def test_a_request_that_the_model_cannot_answer_at_all_is_an_error(monkeypatch, fake_model, tmp_path):
     monkeypatch.setattr(fake.FakeModel, "respond", lambda *_: Response(model="fake@1", answers={}, unanswered=["q"]))
-    tally = tamis.decide.run_requests(str(ROOT / "examples/requests.jsonl"), ModelSettings(), tmp_path / "out.jsonl")
+    tally = run_requests(str(ROOT / "examples/requests.jsonl"), ModelSettings(), tmp_path / "out.jsonl")
     assert tally.actions == {"error": 3}
     assert "fake@1 answered none" in (tmp_path / "out.jsonl").read_text()
 
@@ -164,7 +164,7 @@ def test_a_wrong_mapping_is_named(field, cause):
 
 
 def test_decide_gives_one_line_for_each_request(fake_model, tmp_path, monkeypatch):
-    monkeypatch.setattr(tamis.decide, "MAX_REQUEST_BYTES", 1000)
+    monkeypatch.setattr(tamis.requests, "MAX_REQUEST_BYTES", 1000)
     questions = {"z": {"type": "choice", "criteria": {"b": None, "a": None}}, "a": {"type": "noul"}}
     bad = [
         '{"secret',
@@ -176,7 +176,7 @@ def test_decide_gives_one_line_for_each_request(fake_model, tmp_path, monkeypatc
     ]
     examples = (ROOT / "examples/requests.jsonl").read_text().splitlines()
     requests = write(tmp_path / "in.jsonl", *bad, {"state": "", "questions": questions}, *examples)
-    tally = tamis.decide.run_requests(str(requests), ModelSettings(), tmp_path / "out.jsonl")
+    tally = run_requests(str(requests), ModelSettings(), tmp_path / "out.jsonl")
     written = (tmp_path / "out.jsonl").read_text()
     lines = [json.loads(line) for line in written.splitlines()]
     assert (tally.exit_status, tally.actions) == (1, {"error": 6, "done": 4})

@@ -1,6 +1,5 @@
 import pytest
 
-import tamis.decide
 import tamis.evaluation.gathering
 import tamis.models
 from tests.tamis.evaluation.rig import POLICY, Echo
@@ -9,7 +8,7 @@ from tests.tamis.evaluation.rig import POLICY, Echo
 @pytest.fixture
 def use(monkeypatch):
     def use(model):
-        for module in tamis.decide, tamis.models, tamis.evaluation.gathering:
+        for module in tamis.models, tamis.evaluation.gathering:
             monkeypatch.setattr(module, "load_model", lambda settings, service=False: model)
         return model
 

@@ -2,7 +2,6 @@ import json
 import os
 import subprocess
 import sys
-from pkgutil import resolve_name
 
 import numpy as np
 import pyarrow.parquet as pq
@@ -13,6 +12,7 @@ from policies.loading import builtin_path, load_policy
 from policies.pages.verdict import Verdict
 from streams.files.parquet import write_parquet
 from streams.messages import DeadLetter
+from tamis.commands.redecide import verdict_classes
 from tests.policies.scripted import POLICY, stored
 from tests.tamis.evaluation.rig import lines, run, write
 from tests.tamis.server.running import until
@@ -163,7 +163,7 @@ def test_the_built_in_policy_never_replaces_an_edited_copy_unasked(tmp_path):
 
 @pytest.mark.parametrize("kind", KINDS)
 def test_every_kind_of_verdict_has_parquet_columns(tmp_path, kind):
-    write_parquet([], tmp_path / "o.parquet", [resolve_name(KINDS[kind].verdict), DeadLetter])
+    write_parquet([], tmp_path / "o.parquet", [verdict_classes()[kind], DeadLetter])
     assert set(pq.read_schema(tmp_path / "o.parquet").names) > {"action", "answers", "asked"}
 
 
