@@ -10,7 +10,7 @@ from pathlib import Path
 
 import numpy as np
 
-from model_runtime.student.encoder import DEFAULT_ENCODER, Encoder
+from model_runtime.student.encoder import DEFAULT_ENCODER, open_encoder
 from model_runtime.student.features import Reader
 from policies.agent_actions.state import event_state
 from streams.agents.events import Event
@@ -50,7 +50,7 @@ def trial(title, records, weights, encoder):
 
 
 def main(folder):
-    encoder = Encoder(DEFAULT_ENCODER)
+    encoder = open_encoder(DEFAULT_ENCODER)
     commands = [json.loads(line) for line in (folder / COMMANDS).read_text().splitlines()]
     records = []
     for each in commands:

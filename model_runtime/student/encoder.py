@@ -1,20 +1,30 @@
-"""Text to a vector: a pretrained encoder's token embeddings, summed by rarity. None of its layers run."""
+"""Text to vectors, by a pretrained encoder: its token embeddings summed by rarity, and its layers on a short text."""
 
 import json
 from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+from sentencepiece import SentencePieceProcessor
 from tokenizers import Tokenizer
 
 from model_runtime.protocol import ModelError
+from model_runtime.student.layers import Layers, Weights
 
-DEFAULT_ENCODER = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2@e8f8c211226b894fcb81acc59f3b34ba3efd5f42"
+DEFAULT_ENCODER = "ibm-granite/granite-embedding-107m-multilingual@d6cffd338414d6a1c1f5decfad5fec62eebc90d5"
 TABLE_SUFFIX = "word_embeddings.weight"
+STORED_TYPES = {"F32": "<f4", "BF16": "<u2"}
 CHUNK_CHARS = 4_000
 COMMON_SHARE = 0.008
 """A vocabulary lists its tokens roughly from the commonest down. So much of it is taken for function words."""
+
+START, END, UNKNOWN = 0, 2, 3
+"""The default encoder's special tokens."""
+ATTENTION_HEADS, DEPTH = 12, 6
+GIST_TOKENS = 62
 
 
 class Embedded(NamedTuple):
@@ -25,31 +35,98 @@ class Embedded(NamedTuple):
     tokens: int
 
 
-class Encoder:
+def open_encoder(name: str) -> "Encoder":
     """`name` is `HUB_ID@REVISION` or a folder, with `tokenizer.json` and a BERT-style `model.safetensors`."""
+    return Granite() if name == DEFAULT_ENCODER else TableEncoder(name)
 
+
+class Encoder:
     def __init__(self, name: str) -> None:
         self.name = name
-        try:
-            self._table = _map_table(_find(name, "model.safetensors"))
-            self._tokenizer = Tokenizer.from_file(str(_find(name, "tokenizer.json")))
-        except Exception as error:  # The hub's client, its HTTP library and the tokenizer each raise their own.
-            cause = str(error).strip().partition("\n")[0]
-            raise ModelError(f"cannot load the student's encoder {name}: {cause}") from None
-        self._tokenizer.no_padding()
-        self._tokenizer.no_truncation()
+        with _loading(name):
+            self._tensors = _map_tensors(_find(name, "model.safetensors"))
+            tables = [tensor for key, tensor in self._tensors.items() if key.endswith(TABLE_SUFFIX)]
+            if not tables:
+                raise ValueError(f"it has no float32 or bfloat16 tensor {TABLE_SUFFIX}")
+        self._table = tables[0]
+
+    def tokenize(self, text: str) -> list[int]:
+        raise NotImplementedError
+
+    def rows(self, ids: np.ndarray) -> np.ndarray:
+        """The tokens' embeddings."""
+        return _as_float32(self._table[ids])
 
     def embed(self, text: str) -> Embedded:
         counts: Counter[int] = Counter()
         for start in range(0, len(text), CHUNK_CHARS):
-            chunk = text[start : start + CHUNK_CHARS].lower()
-            counts.update(self._tokenizer.encode(chunk, add_special_tokens=False).ids)
+            counts.update(self.tokenize(text[start : start + CHUNK_CHARS].lower()))
         common = COMMON_SHARE * len(self._table)
         ids = np.fromiter(counts, np.intp)
         weights = np.fromiter(counts.values(), np.float32) * (ids / (ids + common)).astype(np.float32)
-        total = np.einsum("t,tw->w", weights, self._table[ids])
+        total = np.einsum("t,tw->w", weights, self.rows(ids))
         rare = {token: count for token, count in counts.items() if token > common}
         return Embedded(total / (np.linalg.norm(total) or 1), rare, counts.total())
+
+
+class TableEncoder(Encoder):
+    """Any encoder, read for its token embeddings alone."""
+
+    def __init__(self, name: str) -> None:
+        super().__init__(name)
+        with _loading(name):
+            self._tokenizer = Tokenizer.from_file(str(_find(name, "tokenizer.json")))
+        self._tokenizer.no_padding()
+        self._tokenizer.no_truncation()
+
+    def tokenize(self, text: str) -> list[int]:
+        return self._tokenizer.encode(text, add_special_tokens=False).ids
+
+
+class Granite(Encoder):
+    """The default encoder, whose layers run too. SentencePiece reads a page ten times as fast as `tokenizers` does."""
+
+    def __init__(self) -> None:
+        super().__init__(DEFAULT_ENCODER)
+        with _loading(self.name):
+            self._pieces = SentencePieceProcessor(str(_find(self.name, "sentencepiece.bpe.model")))
+        self._layers = self.adapted({})
+
+    def tokenize(self, text: str) -> list[int]:
+        return _renumbered(self._pieces.encode(text))
+
+    def tokenize_with_offsets(self, text: str) -> tuple[list[int], list[tuple[int, int]]]:
+        """Offsets count code points."""
+        encoded = self._pieces.encode_as_offset_mapping(text)
+        return _renumbered(encoded["ids"]), encoded["offsets"]
+
+    def gist(self, text: str) -> np.ndarray:
+        """What the start of a text means, as a vector of length 1."""
+        ids = [START, *self.tokenize(text[:CHUNK_CHARS])[:GIST_TOKENS], END]
+        vector = self._layers(self.rows(np.array(ids)))[0]
+        return vector / np.sqrt((vector * vector).sum())
+
+    def layer_weights(self) -> dict[str, np.ndarray]:
+        return {key: _as_float32(tensor) for key, tensor in self._tensors.items() if tensor is not self._table}
+
+    def adapted(self, changes: Weights) -> Layers:
+        """The layers, with these changes added to their weights."""
+        weights = self.layer_weights()
+        return Layers(weights | {key: weights[key] + change for key, change in changes.items()}, ATTENTION_HEADS, DEPTH)
+
+
+def _renumbered(pieces: list[int]) -> list[int]:
+    """XLM-R's table has one more special token than its SentencePiece model, and the unknown token elsewhere."""
+    return [piece + 1 if piece else UNKNOWN for piece in pieces]
+
+
+@contextmanager
+def _loading(name: str) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:  # The hub's client, its HTTP library and the tokenizers each raise their own.
+        cause = str(error).strip().partition("\n")[0]
+        raise ModelError(f"cannot load the student's encoder {name}: {cause}") from None
 
 
 def _find(name: str, file: str) -> Path:
@@ -63,12 +140,19 @@ def _find(name: str, file: str) -> Path:
     return Path(hf_hub_download(repository, file, revision=revision))
 
 
-def _map_table(path: Path) -> np.ndarray:
-    """Mapped, where safetensors would copy all 384 MB: only the rows of tokens that occur are ever read."""
+def _map_tensors(path: Path) -> dict[str, np.ndarray]:
+    """Mapped, where safetensors would copy the whole table: only the rows of tokens that occur are ever read."""
     with path.open("rb") as file:
         header = json.loads(file.read(int.from_bytes(file.read(8), "little")))
         start = file.tell()
-    table = next((entry for name, entry in header.items() if name.endswith(TABLE_SUFFIX)), None)
-    if table is None or table["dtype"] != "F32":
-        raise ValueError(f"it has no float32 tensor {TABLE_SUFFIX}")
-    return np.asarray(np.memmap(path, "<f4", "r", start + table["data_offsets"][0], tuple(table["shape"])))
+    stored = np.asarray(np.memmap(path, np.uint8, "r", start))
+    return {
+        key: stored[slice(*entry["data_offsets"])].view(STORED_TYPES[entry["dtype"]]).reshape(entry["shape"])
+        for key, entry in header.items()
+        if entry.get("dtype") in STORED_TYPES
+    }
+
+
+def _as_float32(values: np.ndarray) -> np.ndarray:
+    """numpy has no bfloat16, which is the upper half of a float32."""
+    return (values.astype(np.uint32) << 16).view(np.float32) if values.dtype == np.uint16 else values

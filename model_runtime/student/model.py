@@ -8,7 +8,7 @@ import numpy as np
 
 from model_runtime.answers import answer, option_keys
 from model_runtime.protocol import Answer, Decision, Locate, Question, Refusal, Request, Response
-from model_runtime.student.encoder import Encoder
+from model_runtime.student.encoder import open_encoder
 from model_runtime.student.features import Measures
 from model_runtime.student.folder import Fitted, read_student
 from model_runtime.student.head import Head
@@ -24,7 +24,7 @@ class Student:
         digest = hashlib.sha256(manifest.model_dump_json().encode()).hexdigest()
         self.name = f"{'starter' if folder == STARTER else 'student'}@{digest[:8]}"
         self._heads = [(manifest.policies[policy].questions[name], head) for (policy, name), head in heads.items()]
-        self._encoder = Encoder(manifest.encoder)
+        self._encoder = open_encoder(manifest.encoder)
 
     def can_answer(self, question: Question) -> bool:
         return bool(self._heads_for(question))

@@ -26,7 +26,7 @@ def distill(
     inputs: Annotated[list[str], typer.Argument(metavar="INPUT", help="The records: pages, events or any JSON Lines.")],
 ) -> int:
     """Fit a student to labels or to stored verdicts, and write its folder and card."""
-    from model_runtime.student.encoder import DEFAULT_ENCODER, Encoder
+    from model_runtime.student.encoder import DEFAULT_ENCODER, open_encoder
     from policies.json.records import MAX_RECORD_BYTES
     from policies.labels import LabelBook
     from policies.loading import builtin_path, load_policy
@@ -49,7 +49,7 @@ def distill(
         items = read_pages(inputs, collector.page_format, collector.skipped)
     else:
         items = (line for path in inputs for line in read_lines(path, MAX_RECORD_BYTES))
-    encoder = Encoder(name)
+    encoder = open_encoder(name)
 
     print("Reading the records.", file=sys.stderr)
     records = collector.collect(items, True, settings.max_records)
