@@ -12,7 +12,7 @@ from rules.engine.cel.syntax import Node
 from rules.engine.exceptions import excuse
 from rules.engine.findings import Match, Record, not_analysed, seconds_of
 from rules.engine.rule import Rule, condition
-from rules.engine.sequences import State, advance, chain_key, new_state, session_key
+from rules.engine.sequences import State, advance, chain_key, counts, new_state, note_in_order, session_key
 from rules.engine.shell.view import Command, Shell, analyse
 from rules.engine.shell.words import SYNTAX
 from streams.agents.events import Event
@@ -96,8 +96,9 @@ class Engine:
     def step(self, state: State, event: Event, shell: Shell | None = None) -> Outcome:
         """Apply all the rules, and add the event to `state`, which is that of its `session_key`."""
         outcome, steps = self.apply(event, shell)
-        if self.sequences and session_key(event):
-            outcome.matches.extend(advance(self.sequences, state, event, steps))
+        if self.sequences and (steps or counts(event)) and session_key(event):
+            for completed in advance(self.chains, state, note_in_order(state, event, steps)):
+                outcome.matches.append(Match(self.sequences[completed.key], event, completed.earlier))
         return outcome
 
     def apply(self, event: Event, shell: Shell | None = None) -> tuple[Outcome, dict[str, int]]:

@@ -9,8 +9,7 @@ from prometheus_client import Counter
 
 from rules.engine.findings import MASKED, Match, Record, link_to, masked_texts, seconds_of
 from rules.engine.matching import Engine
-from rules.engine.sequences import counts, session_key
-from rules.monitor.unordered import VERSION, Completed, Mark, Note, State, advance, new_state
+from rules.engine.sequences import VERSION, Completed, Mark, Note, State, advance, counts, new_state, session_key
 from streams.agents.events import Event, parse_event
 from streams.faust_app.stages import Alert, Reading
 from streams.kafka.cluster import KafkaFailure

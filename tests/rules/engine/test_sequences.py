@@ -72,7 +72,19 @@ def test_state_stops_growing():
     engine, state = chain("ab", within="1h"), new_state()
     for event in events("a" * 600):
         engine.step(state, event)
-    assert [len(each) for each in (state["seen"], *state["partials"].values())] == [256, 256]
+    assert [len(each) for each in (state["recent"], state["marks"])] == [256, 256]
+
+
+def test_the_order_of_a_file_outranks_its_timestamps():
+    first, last = events("ab")
+    first.timestamp, last.timestamp = "2026-01-01T10:00:05Z", "2026-01-01T10:00:00Z"
+    engine = chain("ab", within_events=9)
+    assert (cited(engine, [first, last]), cited(engine, [last, first])) == ([("0", "1")], [])
+
+
+def test_events_with_no_id_are_not_taken_for_repeats():
+    stream = [command(text, source_type="hook", session_id="s") for text in "abb"]
+    assert len(cited(chain("ab", within_events=9, max_matches=2), stream)) == 2
 
 
 @pytest.mark.parametrize("kind", ["message.reasoning", "config.agent"])
