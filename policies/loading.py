@@ -5,14 +5,14 @@ from pathlib import Path
 from typing import Any
 
 from pydantic import ValidationError
-from ruamel.yaml import YAML, YAMLError
-from ruamel.yaml.nodes import MappingNode, Node, SequenceNode
+from yaml import MappingNode, Node, ScalarNode, SequenceNode, YAMLError
 
 from model_runtime.answers import option_keys
 from model_runtime.protocol import Choice, Noul, Score
 from policies.conditions import Condition
 from policies.kinds import KINDS
 from policies.policy import FORMAT_VERSION, Policy
+from policies.yaml_schema import read_nodes, scalar_value
 
 BUILTIN = Path(__file__).parent / "builtin"
 MAX_BYTES = 1 << 20
@@ -63,13 +63,12 @@ class _Document:
     def __init__(self, path: Path) -> None:
         self._path = path
         self._lines: dict[Key, int] = {(): 1}
-        self._yaml = YAML(typ="safe", pure=True)
         with path.open("rb") as file:
             content = file.read(MAX_BYTES + 1)
         if len(content) > MAX_BYTES:
             raise self.error([((), f"a policy may take {MAX_BYTES:,} bytes at most")])
         try:
-            root = self._yaml.compose(content)
+            root = read_nodes(content)
             if not isinstance(root, MappingNode):
                 raise self.error([((), "a policy is a mapping with the keys version, name, questions and otherwise")])
             self.data = self._read(root, ())
@@ -95,11 +94,10 @@ class _Document:
         if isinstance(node, SequenceNode):
             self._lines.update({(*key, index): item.start_mark.line + 1 for index, item in enumerate(node.value)})
             return [self._read(item, (*key, index)) for index, item in enumerate(node.value)]
-        if str(node.tag).endswith(":timestamp"):
-            return node.value
+        assert isinstance(node, ScalarNode)
         try:
-            return self._yaml.constructor.construct_object(node)
-        except (ValueError, KeyError):
+            return scalar_value(node)
+        except (ValueError, LookupError):
             raise self.error([(key, "is not a valid value of its tag")]) from None
 
     def error(self, mistakes: Iterable[Mistake]) -> PolicyError:

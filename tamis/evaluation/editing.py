@@ -1,13 +1,14 @@
 """Changes thresholds in the text of a policy, and leaves every other byte as it was."""
 
+from codecs import BOM_UTF8
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
-from ruamel.yaml import YAML
 
 from policies.loading import load_policy
+from policies.yaml_schema import read_nodes
 from tamis.evaluation.aims import Knob
 
 
@@ -15,8 +16,9 @@ def edited_policy(path: Path, knob: Knob, threshold: float) -> bytes:
     stored = path.read_bytes()
     if threshold == knob.check.threshold:
         return stored
-    text = stored.decode()
-    rules = _child(YAML(typ="safe", pure=True).compose(text), "rules")
+    byte_order_mark = BOM_UTF8 if stored.startswith(BOM_UTF8) else b""
+    text = stored.decode("utf-8-sig")  # The parser's positions do not count the mark.
+    rules = _child(read_nodes(text), "rules")
     numbers = [_child(_child(_child(rules, rule), "when").value[index], knob.key) for rule, index in knob.places]
     # A node starts at its anchor, if it has one, and two aliases give the same node.
     for end, size in sorted({(node.end_mark.index, len(node.value)) for node in numbers}, reverse=True):
@@ -26,7 +28,7 @@ def edited_policy(path: Path, knob: Knob, threshold: float) -> bytes:
         draft.write_bytes(text.encode())
         if load_policy(draft).id != knob.policy_at(threshold).id:
             raise ValueError(f"{path}: the threshold of {knob.rule} is shared through a YAML alias: write it out")
-    return text.encode()
+    return byte_order_mark + text.encode()
 
 
 def _child(mapping: Any, key: str) -> Any:

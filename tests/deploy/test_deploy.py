@@ -12,8 +12,8 @@ from pathlib import Path
 
 import pytest
 import typer
+import yaml
 from prometheus_client import REGISTRY
-from ruamel.yaml import YAML
 
 import rules.monitor.reloading
 import rules.monitor.watcher  # noqa: F401  Their metrics register on import.
@@ -28,9 +28,8 @@ ROOT = Path(__file__).parents[2]
 DEPLOY = ROOT / "deploy"
 OPERATIONS = ROOT / "docs/operations.md"
 FILES = [ROOT / "docker-compose.yml", OPERATIONS, *(path for path in DEPLOY.rglob("*") if path.is_file())]
-yaml = YAML(typ="safe", pure=True)
-SERVICES = yaml.load(ROOT / "docker-compose.yml")["services"]
-OBJECTS = {each["kind"]: each for path in DEPLOY.glob("kubernetes/*") for each in yaml.load_all(path)}
+SERVICES = yaml.safe_load((ROOT / "docker-compose.yml").read_text())["services"]
+OBJECTS = {each["kind"]: each for path in DEPLOY.glob("kubernetes/*") for each in yaml.safe_load_all(path.read_text())}
 (CONTAINER,) = OBJECTS["StatefulSet"]["spec"]["template"]["spec"]["containers"]
 POD_VARIABLES = {each["name"]: each.get("value", "") for each in CONTAINER["env"]}
 QUERIES = [
@@ -103,7 +102,9 @@ def test_each_metric_that_is_named_exists():
 
 
 def test_the_manual_says_what_to_do_for_each_alert():
-    alerts = {rule["alert"] for rule in yaml.load(DEPLOY / "prometheus/alerts.yml")["groups"][0]["rules"]}
+    alerts = {
+        rule["alert"] for rule in yaml.safe_load((DEPLOY / "prometheus/alerts.yml").read_text())["groups"][0]["rules"]
+    }
     assert alerts == set(re.findall(r"^\| `(Tamis\w+)`", OPERATIONS.read_text(), re.MULTILINE))
 
 
