@@ -1,16 +1,13 @@
 """Expression text to a tree, with the CEL project's own parser."""
 
-import re
-import struct
-from functools import cache, lru_cache
+from functools import cache
 from typing import Any, NamedTuple
 
 from cel_expr_python import cel
 
+from rules.engine.cel.messages import decode_expression, root_expression
+
 LOOPS = ("exists", "all", "exists_one", "map")
-_CONSTANT, _NAME, _SELECT, _CALL, _LIST, _STRUCT = range(3, 9)  # The fields of Expr in cel/expr/syntax.proto.
-_HEAD = re.compile(rb"\x10[\x80-\xff]*+.(.)[\x80-\xff]*+.", re.DOTALL)
-"""An Expr's id, then the tag and the length of its one other field."""
 
 
 class ExpressionError(ValueError):
@@ -47,78 +44,46 @@ def parse(text: str) -> Node:
         packed = _environment().compile(text, disable_check=True).serialize()
     except RuntimeError as error:
         raise ExpressionError(str(error).partition("\n")[0].partition(": ")[2].replace("ERROR: <input>:", "")) from None
-    return _expression(dict(_fields(dict(_fields(packed))[2]))[2])  # Any.value is a ParsedExpr, whose field 2 is it.
+    return _node(root_expression(packed))
 
 
-def _fields(data: bytes) -> list[tuple[int, Any]]:
-    """The parser gives its tree only as the protocol buffer of cel/expr/syntax.proto, and ships no classes for it."""
-    fields: list[tuple[int, Any]] = []
-    at, end = 0, len(data)
-    while at < end:
-        tag, number = data[at], data[at + 1]
-        if tag & 7 == 1:
-            fields.append((tag >> 3, struct.unpack_from("<d", data, at + 1)[0]))
-            at += 9
-            continue
-        at += 2
-        shift = 7
-        while data[at - 1] > 127:
-            number += (data[at] - 1) << shift  # The 1 takes back the previous byte's continuation bit.
-            at += 1
-            shift += 7
-        if tag & 7 == 2:
-            fields.append((tag >> 3, data[at : at + number]))
-            at += number
-        else:
-            fields.append((tag >> 3, number))
-    return fields
-
-
-def _expression(data: bytes) -> Node:
-    head = _HEAD.match(data)
-    assert head
-    kind, body = head[1][0] >> 3, data[head.end() :]
-    if kind in (_CONSTANT, _NAME):
-        return _leaf(kind, body)
-    fields = _fields(body)
-    if kind == _SELECT:
-        return Node("has" if len(fields) == 3 else "field", (_expression(fields[0][1]),), fields[1][1].decode())
-    if kind == _CALL:
-        name = dict(fields)[2].decode()
-        args = tuple([_expression(value) for number, value in fields if number != 2])
-        if fields[0][0] != 1:
-            return Node(name, args)
-        return Node(f"lists.{name}", args[1:]) if args[0].is_variable("lists") else Node(f".{name}", args)
-    if kind == _LIST:
-        return Node("list", tuple([_expression(value) for _, value in fields]))
-    if kind == _STRUCT:
-        if fields and fields[0][0] == 1:
-            raise ExpressionError("message literals are not supported")
-        entries = [dict(_fields(entry)) for _, entry in fields]
-        return Node("dict", tuple(_expression(entry[number]) for entry in entries for number in (3, 4)))
-    loop = dict(fields)
-    return _loop(loop[1].decode(), _expression(loop[2]), _expression(loop[6]))
-
-
-@lru_cache(4096)
-def _leaf(kind: int, body: bytes) -> Node:
-    [(number, value)] = _fields(body)
-    return Node("variable", value=value.decode()) if kind == _NAME else constant(_literal(number, value))
-
-
-def _literal(kind: int, value: Any) -> Any:
+def _node(packed: bytes) -> Node:
+    expression = decode_expression(packed)
+    kind = expression.WhichOneof("kind")
+    body = getattr(expression, kind)
     match kind:
-        case 1:
-            return None
-        case 2:
-            return bool(value)
-        case 3:
-            return value - (value >> 63 << 64)
-        case 5:
-            return value
-        case 6:
-            return value.decode()
-    raise ExpressionError("unsigned integers and bytes are not supported")
+        case "const_expr":
+            return constant(_literal(body))
+        case "ident_expr":
+            return Node("variable", value=body.name)
+        case "select_expr":
+            return Node("has" if body.test_only else "field", (_node(body.operand),), body.field)
+        case "call_expr":
+            return _call(body)
+        case "list_expr":
+            return Node("list", tuple(map(_node, body.elements)))
+        case "struct_expr":
+            if body.message_name:
+                raise ExpressionError("message literals are not supported")
+            return Node("dict", tuple(_node(part) for entry in body.entries for part in (entry.map_key, entry.value)))
+    return _loop(body.iter_var, _node(body.iter_range), _node(body.loop_step))
+
+
+def _call(call: Any) -> Node:
+    args = tuple(map(_node, call.args))
+    if not call.HasField("target"):
+        return Node(call.function, args)
+    receiver = _node(call.target)
+    if receiver.is_variable("lists"):
+        return Node(f"lists.{call.function}", args)
+    return Node(f".{call.function}", (receiver, *args))
+
+
+def _literal(literal: Any) -> Any:
+    kind = literal.WhichOneof("kind")
+    if kind in ("uint64_value", "bytes_value"):
+        raise ExpressionError("unsigned integers and bytes are not supported")
+    return None if kind == "null_value" else getattr(literal, kind)
 
 
 def _loop(variable: str, items: Node, step: Node) -> Node:

@@ -93,6 +93,11 @@ def test_mistakes_are_refused_at_load(text, message):
         rule(text)
 
 
+def test_an_expression_may_nest_deeper_than_a_protocol_buffer():
+    text = "!(false || false || true && true && true == " * 12 + "true" + ")" * 12
+    assert verdict(Engine([rule(text)]), command("ls")) is True
+
+
 def test_true_is_not_the_key_1():
     assert verdict(Engine([rule("{1: 2}[dyn(true)] == 2")]), command("ls")) is None
 
