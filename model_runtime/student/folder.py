@@ -1,9 +1,9 @@
-"""A student on disk: `student.json`, `heads.safetensors` and `CARD.md`."""
+"""A student on disk: `student.json`, `heads.safetensors`, `CARD.md` and, if it has screens, `screens.safetensors`."""
 
 import hashlib
 import json
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Literal, NamedTuple
 
 from pydantic import Field, ValidationError
 from safetensors import SafetensorError
@@ -13,8 +13,8 @@ from model_runtime.protocol import Decision, ModelError, Strict
 from model_runtime.student.features import Reader
 from model_runtime.student.head import Head
 
-FORMAT_VERSION = 1
-MANIFEST, WEIGHTS, CARD = "student.json", "heads.safetensors", "CARD.md"
+FORMAT_VERSION = 2
+MANIFEST, WEIGHTS, SCREENS, CARD = "student.json", "heads.safetensors", "screens.safetensors", "CARD.md"
 
 Heads = dict[tuple[str, str], Head]
 """By the names of the policy and of the question."""
@@ -33,32 +33,54 @@ class Lesson(Strict):
 
 
 class Manifest(Strict):
-    version: Literal[1] = 1
+    version: Literal[1, 2] = 1
     encoder: str
     weights_sha256: str
     policies: dict[str, Lesson]
+    screens_sha256: str | None = None
+    screens_card: list[str] = []
+
+    @property
+    def digest(self) -> str:
+        """Of the fields that were stored, so that a student keeps its name when the format gains a field."""
+        return _sha256(self.model_dump_json(exclude_unset=True).encode())[:8]
+
+
+class Screens(NamedTuple):
+    weights: bytes
+    card: list[str]
+
+
+class Contents(NamedTuple):
+    """All that a student's folder holds."""
+
+    encoder: str
+    policies: dict[str, Lesson]
+    heads: Heads
+    screens: Screens | None = None
 
 
 def is_student(folder: Path) -> bool:
     return (folder / MANIFEST).is_file()
 
 
-def read_student(folder: Path) -> tuple[Manifest, Heads]:
+def read_student(folder: Path) -> tuple[Manifest, Contents]:
     try:
         stored = json.loads((folder / MANIFEST).read_bytes())
         version = stored.get("version") if isinstance(stored, dict) else None
         if isinstance(version, int) and version > FORMAT_VERSION:
             raise ValueError(f"this Tamis reads version {FORMAT_VERSION}, not {version}: upgrade it")
         manifest = Manifest.model_validate(stored)
-        weights = (folder / WEIGHTS).read_bytes()
-        if hashlib.sha256(weights).hexdigest() != manifest.weights_sha256:
-            raise ValueError(f"{WEIGHTS} is damaged, or belongs to another student")
-        tensors = load(weights)
-        return manifest, {
+        tensors = load(_read_checked(folder / WEIGHTS, manifest.weights_sha256))
+        heads = {
             (policy, name): Head(*(tensors[f"{policy}/{name}/{part}"] for part in Head._fields))
             for policy, lesson in manifest.policies.items()
             for name in lesson.questions
         }
+        screens = None
+        if manifest.screens_sha256:
+            screens = Screens(_read_checked(folder / SCREENS, manifest.screens_sha256), manifest.screens_card)
+        return manifest, Contents(manifest.encoder, manifest.policies, heads, screens)
     except ValidationError as error:
         problem = error.errors()[0]
         cause = f"{MANIFEST}: {'.'.join(map(str, problem['loc']))}: {problem['msg']}"
@@ -69,14 +91,43 @@ def read_student(folder: Path) -> tuple[Manifest, Heads]:
     raise ModelError(f"cannot load the student in {folder}: {cause}")
 
 
-def write_student(folder: Path, encoder: str, policies: dict[str, Lesson], heads: Heads) -> None:
+def write_student(folder: Path, contents: Contents) -> None:
+    encoder, policies, heads, screens = contents
     weights = save({"/".join([*key, part]): array for key in heads for part, array in heads[key]._asdict().items()})
-    manifest = Manifest(encoder=encoder, weights_sha256=hashlib.sha256(weights).hexdigest(), policies=policies)
-    card = ["# Student card", "", f"Heads on the token embeddings of `{encoder}`."]
+    manifest = Manifest(
+        version=2,
+        encoder=encoder,
+        weights_sha256=_sha256(weights),
+        policies=policies,
+        screens_sha256=_sha256(screens.weights) if screens else None,
+        screens_card=screens.card if screens else [],
+    )
+    card = ["# Student card", "", f"Heads on the encoder `{encoder}`."]
     card += [line for lesson in policies.values() for line in ["", *lesson.card]]
-    files = {WEIGHTS: weights, CARD: "\n".join([*card, ""]).encode(), MANIFEST: manifest.model_dump_json().encode()}
+    files = {WEIGHTS: weights}
+    if screens:
+        card += ["", "## Screens", "", *screens.card]
+        files[SCREENS] = screens.weights
+    files |= {CARD: "\n".join([*card, ""]).encode(), MANIFEST: manifest.model_dump_json().encode()}
     folder.mkdir(parents=True, exist_ok=True)
     for name, content in files.items():  # A full disk must not cost the student that was there.
         (folder / f"{name}.partial").write_bytes(content)
     for name in files:
         (folder / f"{name}.partial").replace(folder / name)
+
+
+def attach_screens(folder: Path, weights: bytes, card: list[str]) -> None:
+    """Give the student these screens in place of any that it has. `card` goes under its card's heading "Screens"."""
+    _, contents = read_student(folder)
+    write_student(folder, contents._replace(screens=Screens(weights, card)))
+
+
+def _read_checked(path: Path, sha256: str) -> bytes:
+    content = path.read_bytes()
+    if _sha256(content) != sha256:
+        raise ValueError(f"{path.name} is damaged, or belongs to another student")
+    return content
+
+
+def _sha256(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()

@@ -1,6 +1,5 @@
 """A student as a model."""
 
-import hashlib
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -20,11 +19,12 @@ class Student:
     """Answers the questions that it was fitted for, under any name, about states of the shape that it knows."""
 
     def __init__(self, folder: Path) -> None:
-        manifest, heads = read_student(folder)
-        digest = hashlib.sha256(manifest.model_dump_json().encode()).hexdigest()
-        self.name = f"{'starter' if folder == STARTER else 'student'}@{digest[:8]}"
-        self._heads = [(manifest.policies[policy].questions[name], head) for (policy, name), head in heads.items()]
-        self._encoder = open_encoder(manifest.encoder)
+        manifest, contents = read_student(folder)
+        self.name = f"{'starter' if folder == STARTER else 'student'}@{manifest.digest}"
+        self._heads = [
+            (contents.policies[policy].questions[name], head) for (policy, name), head in contents.heads.items()
+        ]
+        self._encoder = open_encoder(contents.encoder)
 
     def can_answer(self, question: Question) -> bool:
         return bool(self._heads_for(question))

@@ -7,7 +7,7 @@ import numpy as np
 
 from model_runtime.student.encoder import Encoder
 from model_runtime.student.features import Measures, Reader
-from model_runtime.student.folder import Fitted, Heads, Lesson, is_student, read_student, write_student
+from model_runtime.student.folder import Contents, Fitted, Lesson, is_student, read_student, write_student
 from model_runtime.student.head import Head
 from policies.pages.cascade import HeldOut
 from policies.policy import Policy
@@ -18,22 +18,22 @@ from tamis.training.students.records import SUBJECTS, TEXT_ONLY, Record
 MIN_RECORDS, MIN_GROUPS = 30, 3
 
 
-def check_folder(folder: Path, encoder: str) -> tuple[dict[str, Lesson], Heads]:
+def check_folder(folder: Path, encoder: str) -> Contents:
     """What the folder already holds. Raises if a student cannot be written there."""
     if not is_student(folder):
         if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
             raise ValueError(f"{folder} exists and is not a student: give a new or empty folder")
-        return {}, {}
-    manifest, heads = read_student(folder)
+        return Contents(encoder, {}, {})
+    manifest, contents = read_student(folder)
     if manifest.encoder != encoder:
         raise ValueError(f"the student in {folder} has another encoder, {manifest.encoder}: give a new folder")
-    return manifest.policies, heads
+    return contents
 
 
 def teach(policy: Policy, records: Sequence[Record], encoder: Encoder, folder: Path, balance: float = 0) -> Lesson:
     """Replaces the folder's heads for this policy and keeps the others. Writes nothing if no question qualifies."""
-    policies, heads = check_folder(folder, encoder.name)
-    heads = {key: head for key, head in heads.items() if key[0] != policy.name}
+    contents = check_folder(folder, encoder.name)
+    heads = {key: head for key, head in contents.heads.items() if key[0] != policy.name}
     questions, predicted, tried, table = {}, {}, {}, []
     for name, question in policy.questions.items():
         safety = name in policy.safety
@@ -60,7 +60,7 @@ def teach(policy: Policy, records: Sequence[Record], encoder: Encoder, folder: P
     effects = outcomes(policy, predicted) + (savings(policy, records, tried) if policy.records == "pages" else [])
     lesson = Lesson(questions=questions, card=card(policy, records, table, effects))
     if questions:
-        write_student(folder, encoder.name, policies | {policy.name: lesson}, heads)
+        write_student(folder, contents._replace(policies=contents.policies | {policy.name: lesson}, heads=heads))
     return lesson
 
 

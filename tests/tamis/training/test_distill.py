@@ -11,7 +11,7 @@ import tamis.commands.distill
 import tamis.commands.pages  # noqa: F401  (With one command alone, typer would not take its name.)
 from model_runtime.protocol import ModelError, Request
 from model_runtime.student.features import Features
-from model_runtime.student.folder import read_student
+from model_runtime.student.folder import attach_screens, read_student
 from model_runtime.student.head import FLOOR
 from model_runtime.student.model import STARTER, Student
 from policies.labels import LabelBook
@@ -86,9 +86,23 @@ def test_only_a_question_that_beats_the_baseline_ships(distill, tmp_path):
     assert Student(tmp_path / "student").can_answer(questions["urgent"])  # The first policy's head is still there.
 
     manifest = tmp_path / "student/student.json"
-    manifest.write_text(json.dumps(json.loads(manifest.read_text()) | {"version": 2}))
+    manifest.write_text(json.dumps(json.loads(manifest.read_text()) | {"version": 3}))
     with pytest.raises(ModelError, match="upgrade"):
         Student(tmp_path / "student")
+
+
+def test_screens_are_part_of_the_name_and_outlast_a_new_fit(distill, tmp_path):
+    folder = tmp_path / "student"
+    distill("--label-field", "urgent=hot")
+    name = Student(folder).name
+    attach_screens(folder, b"weights", ["They screen for nothing."])
+    assert f"student@{read_student(folder)[0].digest}" != name
+    assert distill("--label-field", "urgent=hot", name="mail").exit_code == 0
+    assert read_student(folder)[1].screens.weights == b"weights"
+    assert (folder / "CARD.md").read_text().endswith("## Screens\n\nThey screen for nothing.\n")
+    (folder / "screens.safetensors").write_bytes(b"others")
+    with pytest.raises(ModelError, match=r"screens\.safetensors is damaged"):
+        read_student(folder)
 
 
 def test_a_student_learns_the_probabilities_in_verdicts(distill, tmp_path):
