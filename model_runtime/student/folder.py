@@ -38,7 +38,7 @@ class Manifest(Strict):
     weights_sha256: str
     policies: dict[str, Lesson]
     screens_sha256: str | None = None
-    screens_card: list[str] = []
+    screens_card: list[str] = Field(default_factory=list)
 
     @property
     def digest(self) -> str:
