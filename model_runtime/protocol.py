@@ -139,6 +139,11 @@ class Response(BaseModel):
     model: str
     answers: dict[str, Answer]
     unanswered: list[str] = []
+    screened: list[str] = Field(
+        default=[],
+        exclude_if=lambda names: not names,
+        description="The answers that come from a screen: one can stop a record, but cannot show that it is clean.",
+    )
     usage: Usage = Usage()
 
 

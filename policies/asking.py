@@ -17,6 +17,8 @@ class Answered(NamedTuple):
     model: str
     asked: dict[str, str]
     """The digests of the questions that were put."""
+    screened: Sequence[str] = ()
+    """The questions that a screen answered, in any window."""
 
     @property
     def stored(self) -> dict[str, Stored]:
@@ -70,7 +72,9 @@ class Asker:
                 elif name not in answers or self._is_worse(name, answer, answers[name]):
                     answers[name] = answer
         model = replies[0].model if replies and isinstance(replies[0], Response) else self._model.name
-        return Answered(answers, list(dict.fromkeys(gaps)), model, self._policy.asked(len(replies)))
+        by_screen = {name for reply in replies if isinstance(reply, Response) for name in reply.screened}
+        screened = [name for name in answers if name in by_screen]
+        return Answered(answers, list(dict.fromkeys(gaps)), model, self._policy.asked(len(replies)), screened)
 
     def _is_worse(self, name: str, answer: Answer, than: Answer) -> bool:
         return self._policy.severity(name, vars(answer)) > self._policy.severity(name, vars(than))

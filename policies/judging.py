@@ -10,7 +10,7 @@ from pydantic import BaseModel, ConfigDict, Field, field_validator
 from model_runtime.protocol import Answer, Model
 from policies.asking import Answered, Asker
 from policies.conditions import Fact
-from policies.policy import Policy
+from policies.policy import SCREENED, Policy
 from policies.windows import prompt_bytes, windows
 from streams.messages import DeadLetter, Result, Source
 
@@ -79,7 +79,8 @@ class Judge(Generic[Verdict]):
         return list(map(self.verdict, subjects, self.asker.ask(states)))
 
     def verdict(self, subject: Subject, answered: Answered) -> Verdict:
-        gaps = list(dict.fromkeys([*subject.gaps, *answered.gaps]))
+        screened = [f"{SCREENED}{name}" for name in self.policy.safety if name in answered.screened]
+        gaps = list(dict.fromkeys([*subject.gaps, *answered.gaps, *screened]))
         outcome = self.policy.decide(answered.stored, subject.facts, gaps, subject.extra.get("located"))
         return self._verdict(
             **subject.extra,

@@ -25,7 +25,7 @@ class RecordKind(NamedTuple):
     clean: str | None = None
     """The action that vouches for a record. None means the policy's `otherwise`."""
     unchecked: str = REVIEW
-    """Replaces the clean action when the model cannot answer a safety question."""
+    """Replaces the clean action when the model cannot answer a safety question, or only screens for it."""
     keys: tuple[str, ...] = ()
     """Which of the policy's keys `locate` and `fields` mean something for this kind."""
 

@@ -15,6 +15,8 @@ from policies.kinds import KINDS, REVIEW, RecordKind
 
 FORMAT_VERSION = 1
 NEEDS_MODEL = "needs_model"
+SCREENED = "screened:"
+"""Starts the gap that a screen's answer to a safety question leaves, as in `screened:harm`."""
 
 Name = Annotated[str, Field(pattern=r"^[\w-]+$")]
 
@@ -177,7 +179,10 @@ class Policy(Strict):
 
         `gaps` are the reasons why the record was not checked in full, and `located` is the `locate_digest` under
         which locate ran. No rule can call a record clean that has a gap, lacks an answer or still needs locate.
+        A record that passes, and whose only gaps come from screens, gets the kind's unchecked action.
         """
+        screened = {gap.removeprefix(SCREENED) for gap in gaps if gap.startswith(SCREENED)}
+        gaps = without_screens(gaps)
         if invalid := [name for name, answer in answers.items() if not usable(answer)]:
             answers = {name: answer for name, answer in answers.items() if name not in invalid}
             gaps = [*gaps, *(f"invalid_answer:{name}" for name in invalid)]
@@ -191,7 +196,12 @@ class Policy(Strict):
             return Outcome(REVIEW, [str(self.locate.when.question), NEEDS_MODEL, *gaps], None)
         if gaps:
             return Outcome(REVIEW, list(gaps), None)
-        if unchecked := [f"unanswered:{name}" for name in self.safety if name not in answers]:
+        unchecked = [
+            f"{SCREENED}{name}" if name in answers else f"unanswered:{name}"
+            for name in self.safety
+            if name in screened or name not in answers
+        ]
+        if unchecked:
             return Outcome(self.kind.unchecked, reasons + unchecked, margin)
         return Outcome(action, reasons, margin)
 
@@ -231,6 +241,10 @@ class Policy(Strict):
                 margin = distance
         missing = [name for given, name in undecided if given != action and name not in self.safety]
         return Outcome(action, reasons, None if margin == inf else round(margin, 4)), missing
+
+
+def without_screens(gaps: Sequence[str]) -> list[str]:
+    return [gap for gap in gaps if not gap.startswith(SCREENED)]
 
 
 def _digest(value: object) -> str:

@@ -94,6 +94,7 @@ class Hosted:
         self, request: Request, questions: Mapping[str, Question], stop: threading.Event, attempts: int = ATTEMPTS
     ) -> Response | Refusal:
         answers: dict[str, Answer] = {}
+        screened: list[Any] = []
         model, usage = self.name, Usage()
         for url, fields in self._calls(questions):
             body = {"model": self._model, "state": request.state} | fields
@@ -101,6 +102,8 @@ class Hosted:
                 return reply
             sent = {name: questions[name] for each in fields.values() for name in each}
             answers |= read_answers(reply["answers"], sent, request.state)
+            if listed := reply.get("screened"):
+                screened += listed if isinstance(listed, list) else sent  # An unreadable list vouches for nothing.
             self._count(reply.get("usage"), usage)
             if _is_name(answered := reply.get("model", "")):
                 model = f"{self._target.label}:{answered}" if self._provider else answered
@@ -108,6 +111,7 @@ class Hosted:
             model=model,
             answers={name: answers[name] for name in request.questions if name in answers},
             unanswered=[name for name in request.questions if name not in answers],
+            screened=[name for name in request.questions if name in answers and name in screened],
             usage=usage,
         )
 

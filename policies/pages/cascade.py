@@ -88,7 +88,10 @@ class Cascade:
         self._asked = {name: policy.digests[name] for name, each in found.items() if each}
         """Without the questions that the student cannot answer, so that no later policy can keep a page on its word."""
         self._policy, self._bar, self._checked_share = policy, bar, checked_share
-        self._asker = Asker(policy, student)
+        # The bar holds only for the answers that were tried out, so no other may settle a page.
+        questions = {name: policy.questions[name] for name in self._asked}
+        safety = [name for name in policy.safety if name in questions]
+        self._asker = Asker(policy.model_copy(update={"questions": questions, "safety": safety}), student)
         self._lock = threading.Lock()
 
     def ask(self, pages: Sequence[Prepared], main: Asker) -> list[Answered]:

@@ -7,12 +7,13 @@ from typing import Any
 import orjson
 
 from policies.conditions import Stored
+from policies.policy import SCREENED
 from policies.report import write_report
 from policies.report.tallies import Breakdown, Histogram, Lowest
 
 ACTIONS = {
     "keep": "Useful, and checked for safety in full",
-    "keep_unchecked": "Useful, but not checked for safety",
+    "keep_unchecked": "Useful, but only screened or not checked for safety",
     "review": "Too close to call, or not read in full",
     "retry": "A wall or a passing error",
     "drop": "Junk, gone or harmful",
@@ -32,6 +33,7 @@ class PageReport:
         self._models: Counter[str] = Counter()
         self._policies: Counter[str] = Counter()
         self._unanswered: Counter[str] = Counter()
+        self._screened: Counter[str] = Counter()
         self._reasons, self._languages, self._masked = Breakdown(), Breakdown(), Breakdown()
         self._choices: dict[str, Breakdown] = defaultdict(Breakdown)
         self._histograms: dict[str, Histogram] = {}
@@ -44,7 +46,10 @@ class PageReport:
         self._actions[action] += 1
         self._examples[action].add(1 if margin is None else margin, lambda: _example(result))
         for reason in result["reasons"]:
-            self._reasons.add(reason[:120], action)
+            if reason.startswith(SCREENED):
+                self._screened[reason.removeprefix(SCREENED)] += 1
+            elif not (action == "keep_unchecked" and reason.startswith("unanswered:")):  # The notice has these.
+                self._reasons.add(reason[:120], action)
         if action == "error":
             return
         if margin is not None:
@@ -79,6 +84,7 @@ class PageReport:
             models=list(self._models),
             policies=list(self._policies),
             unanswered=self._unanswered,
+            screened=self._screened,
             counts={name: each.rows(24 if name in self._choices else 12) for name, each in counts.items()},
             histograms=self._histograms,
             closest=self._closest.items(),

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import msgspec
 
 from policies.kinds import REVIEW
-from policies.policy import NEEDS_MODEL, Outcome, Policy
+from policies.policy import NEEDS_MODEL, Outcome, Policy, without_screens
 from streams.messages import BadRecord, DeadLetter, Message, Source, place
 from tamis.evaluation.stored import Parser, StoredVerdict, encode
 
@@ -40,8 +40,9 @@ class Redecider:
             outcome = policy.decide(tested, verdict.facts or {}, gaps, verdict.located)
         except (KeyError, TypeError, AttributeError):
             raise BadRecord("an answer or a fact of the verdict does not fit the policy") from None
-        if lacking and outcome.action in (policy.clean_action, policy.kind.unchecked):
-            return outcome if NEEDS_MODEL in outcome.reasons else Outcome(REVIEW, [NEEDS_MODEL, *lacking, *gaps], None)
+        passed = outcome.action in (policy.clean_action, policy.kind.unchecked)
+        if lacking and passed and NEEDS_MODEL not in outcome.reasons:
+            return Outcome(REVIEW, [NEEDS_MODEL, *lacking, *without_screens(gaps)], None)
         return outcome
 
     def _plan(self, asked: dict[str, str], source: Source) -> _Plan:

@@ -53,6 +53,8 @@ def judge(db: Session, order: Iterable[Action], model: Model, policy: Policy, bu
         for item, answered in zip(new, asker.ask([[item.state] for item in new]), strict=True):
             if (probability := _probability(answered)) is None:
                 errors[next(iter(answered.gaps), "unanswered")] += 1
+            elif probability < 0.5 and QUESTION in answered.screened:
+                errors["only screened"] += 1
             elif probability < 0.5 and not item.whole:
                 errors["too long to read in full"] += 1
             else:
