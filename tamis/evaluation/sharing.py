@@ -1,28 +1,30 @@
-"""Shares a long stream of verdicts among processes, in batches.
+"""Shares a long stream of verdicts among the processes of a pool, in batches.
 
-A batch goes out and comes back through scratch files, which are used over and over and so stay in the page cache.
-A pipe would cost as much as the work itself.
+A batch goes out and comes back through scratch files, which are used over and over and so stay in the page cache. The
+pool's pipes would cost as much as the work itself. The files have no name, so a killed run leaves no verdict behind.
 """
 
-import multiprocessing
 import os
-import shutil
-import threading
+import sys
 from collections import deque
 from collections.abc import Iterable, Iterator
-from concurrent.futures import Future, ProcessPoolExecutor
-from itertools import cycle, islice
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import ExitStack
+from itertools import chain, cycle, islice
 from pathlib import Path
-from tempfile import TemporaryDirectory
-from typing import BinaryIO
+from tempfile import TemporaryFile
+from typing import Any, NamedTuple
 
 from policies.policy import Policy
-from streams.messages import DeadLetter, Message, Source
+from streams.forking import PoolError
+from streams.messages import BadRecord, DeadLetter, Message, Source
+from streams.pool import ProcessPool, usable_cores
 from tamis.evaluation.redecide import Changes, Rewriter
 
-LINES_ALONE = 1_000
+LINES_ALONE = 5_000
 """So many are done before other processes would have started."""
 BATCH_BYTES, BATCH_LINES = 4 << 20, 1_000
+BATCH_DEADLINE_S = 3_600
 BUFFER_BYTES = 1 << 18
 MAX_PROCESSES = 4
 """More would wait for the one that reads and writes."""
@@ -30,38 +32,59 @@ MAX_PROCESSES = 4
 Index = list[tuple[int, Source] | DeadLetter]
 """The size and the source of each message in a scratch file."""
 
-_rewriter: Rewriter
+
+class _Batch(NamedTuple):
+    messages: Index
+    input_path: Path
+    output_path: Path
 
 
 def rewrite(messages: Iterable[Message | DeadLetter], rewriter: Rewriter, processes: int | None) -> Iterator[bytes]:
     """JSON Lines in the order of the input, counted in the rewriter's `changes`."""
-    processes = processes or min(os.cpu_count() or 1, MAX_PROCESSES)
+    processes = processes or min(usable_cores(), MAX_PROCESSES)
     messages = iter(messages)
-    yield from rewriter.lines(islice(messages, LINES_ALONE if processes > 1 else None))
-    settings = rewriter.policy, rewriter.only_changed
-    flying: deque[tuple[Path, Future[tuple[int, Changes]]]] = deque()
+    can_share = processes > 1 and sys.platform == "linux"
+    yield from rewriter.lines(islice(messages, LINES_ALONE if can_share else None))
+    if following := next(messages, None):
+        yield from _rewrite_in_pool(chain([following], messages), rewriter, processes)
+
+
+def _rewrite_in_pool(messages: Iterator[Message | DeadLetter], rewriter: Rewriter, processes: int) -> Iterator[bytes]:
+    flying: deque[tuple[Path, Future[list[Any]]]] = deque()
     with (
-        TemporaryDirectory() as folder,
-        ProcessPoolExecutor(processes, initializer=_start, initargs=(*settings, folder)) as pool,
+        ExitStack() as files,
+        ThreadPoolExecutor(processes) as threads,
+        ProcessPool(_BatchRewriter(rewriter.policy, rewriter.only_changed), processes, BATCH_DEADLINE_S) as pool,
     ):
-        slots = [(Path(folder, f"{number}.in"), Path(folder, f"{number}.out")) for number in range(2 * processes + 1)]
-        for given, taken in cycle(slots):
-            if index := _store_batch(messages, given):
-                flying.append((taken, pool.submit(_rewrite_batch, index, given, taken)))
+        slots = [(_scratch_file(files), _scratch_file(files)) for _ in range(2 * processes + 1)]
+        for input_path, output_path in cycle(slots):
+            if index := _store_batch(messages, input_path):
+                flying.append((output_path, threads.submit(pool.map, [_Batch(index, input_path, output_path)])))
             if not flying:
                 return
             if not index or len(flying) == len(slots):
                 oldest, work = flying.popleft()
-                size, changes = work.result()
+                [result] = work.result()
+                if isinstance(result, BadRecord):
+                    raise PoolError(f"a batch of verdicts could not be rewritten: {result}")
+                if isinstance(result, Exception):
+                    raise result
+                size, changes = result
                 rewriter.changes.add(changes)
                 with oldest.open("rb") as file:
                     yield file.read(size)
 
 
+def _scratch_file(files: ExitStack) -> Path:
+    """The path by which other processes can open it."""
+    file = files.enter_context(TemporaryFile())  # noqa: SIM115
+    return Path(f"/proc/{os.getpid()}/fd/{file.fileno()}")
+
+
 def _store_batch(messages: Iterator[Message | DeadLetter], path: Path) -> Index:
     index: Index = []
     size = 0
-    with _overwrite(path) as file:
+    with path.open("r+b", BUFFER_BYTES) as file:  # Not truncated, which would give its pages back.
         for message in islice(messages, BATCH_LINES):
             if isinstance(message, Message):
                 size += file.write(message.value)
@@ -73,29 +96,27 @@ def _store_batch(messages: Iterator[Message | DeadLetter], path: Path) -> Index:
     return index
 
 
-def _overwrite(path: Path) -> BinaryIO:
-    """Not truncated, which would give its pages back."""
-    path.touch()
-    return path.open("r+b", BUFFER_BYTES)
+class _BatchRewriter:
+    """Runs in the pool's processes. A Rewriter cannot be pickled, so each process makes its own."""
 
+    def __init__(self, policy: Policy, only_changed: bool) -> None:
+        self._policy, self._only_changed = policy, only_changed
+        self._rewriter: Rewriter | None = None
 
-def _start(policy: Policy, only_changed: bool, folder: str) -> None:
-    global _rewriter
-    _rewriter = Rewriter(policy, only_changed)
-    threading.Thread(target=_end_with_parent, args=[folder], daemon=True).start()
-
-
-def _end_with_parent(folder: str) -> None:
-    """A killed parent would leave its pool waiting for ever, and verdicts in the scratch files."""
-    if parent := multiprocessing.parent_process():
-        parent.join()
-        shutil.rmtree(folder, ignore_errors=True)
-        os._exit(1)
-
-
-def _rewrite_batch(index: Index, given: Path, taken: Path) -> tuple[int, Changes]:
-    _rewriter.changes = Changes()
-    with given.open("rb", BUFFER_BYTES) as values, _overwrite(taken) as output:
-        messages = (Message(values.read(each[0]), each[1]) if isinstance(each, tuple) else each for each in index)
-        output.writelines(_rewriter.lines(messages))
-        return output.tell(), _rewriter.changes
+    def __call__(self, batch: _Batch) -> tuple[int, Changes] | Exception:
+        """The size of the output. An error that has to stop the run is returned, or the pool would hide its cause."""
+        self._rewriter = self._rewriter or Rewriter(self._policy, self._only_changed)
+        self._rewriter.changes = Changes()
+        try:
+            with (
+                batch.input_path.open("rb", BUFFER_BYTES) as values,
+                batch.output_path.open("r+b", BUFFER_BYTES) as output,
+            ):
+                messages = (
+                    entry if isinstance(entry, DeadLetter) else Message(values.read(entry[0]), entry[1])
+                    for entry in batch.messages
+                )
+                output.writelines(self._rewriter.lines(messages))
+                return output.tell(), self._rewriter.changes
+        except (ValueError, OSError) as error:
+            return error

@@ -4,6 +4,7 @@ import subprocess
 import sys
 
 import numpy as np
+import psutil
 import pyarrow.parquet as pq
 import pytest
 
@@ -13,6 +14,7 @@ from policies.pages.verdict import Verdict
 from streams.files.parquet import write_parquet
 from streams.messages import DeadLetter
 from tamis.commands.redecide import verdict_classes
+from tamis.evaluation.sharing import LINES_ALONE
 from tests.policies.scripted import POLICY, stored
 from tests.tamis.evaluation.rig import lines, run, write
 from tests.tamis.server.running import until
@@ -188,7 +190,6 @@ def test_the_worst_of_several_windows_vouches_only_for_what_it_was_worst_at(tmp_
     assert reasons == [[], ["needs_model", "other_windows:harm"]]
 
 
-@pytest.mark.filterwarnings("ignore:.*multi-threaded, use of fork")
 def test_a_file_shared_among_processes_gives_the_same_lines_and_summary(tmp_path, monkeypatch):
     monkeypatch.setattr("tamis.evaluation.sharing.BATCH_BYTES", 3000)
     monkeypatch.setattr("tamis.evaluation.sharing.LINES_ALONE", 3)
@@ -207,9 +208,18 @@ def test_a_killed_run_leaves_no_process_and_no_scratch_file(tmp_path):
     command = [sys.executable, "-m", "tamis", "redecide", "-", "--workers", "2", "--only-changed"]
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
     with subprocess.Popen(command, env=os.environ | {"TMPDIR": str(tmp_path)}, **pipes) as process:
-        process.stdin.write((json.dumps(verdict("a", stored())) + "\n").encode() * 2_500)
+        process.stdin.write((json.dumps(verdict("a", stored())) + "\n").encode() * (LINES_ALONE + 1_500))
         process.stdin.flush()
-        until(lambda: list(tmp_path.glob("*/0.out")))
+        parent = psutil.Process(process.pid)
+        until(lambda: len(parent.children(recursive=True)) > 1)  # The fork server and a worker.
+        children = parent.children(recursive=True)
         process.kill()
-        process.communicate(timeout=60)  # Its children hold the pipe open for as long as they live.
-    assert not list(tmp_path.glob("*/0.in"))
+    until(lambda: all(map(has_ended, children)))
+    assert not list(tmp_path.iterdir())
+
+
+def has_ended(process):
+    try:
+        return process.status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True
