@@ -53,10 +53,17 @@ def proportion(flags: ArrayLike, groups: np.ndarray) -> Estimate | None:
         return None
     rate, size = float(values.mean()), worst_case_size(groups)
     # Only the groups that hold the rarer outcome say how it clusters.
-    telling = min(len(np.unique(groups[values == outcome])) for outcome in (0, 1))
-    if 1e-9 < (reach := _reach((values - rate) / len(values), groups, telling)) < np.inf:
-        size = min(max(rate * (1 - rate) * (1.96 / reach) ** 2, size), len(values))
+    informative_groups = min(len(np.unique(groups[values == outcome])) for outcome in (0, 1))
+    if 1e-9 < (half_width := _half_width((values - rate) / len(values), groups, informative_groups)) < np.inf:
+        size = min(max(rate * (1 - rate) * (1.96 / half_width) ** 2, size), len(values))
     return Estimate(value=rate, low=lower_bound(rate, size, TAIL), high=upper_bound(rate, size, TAIL), n=len(values))
+
+
+def weighted_proportion(flags: Sequence[bool], weights: Sequence[float]) -> Estimate:
+    """Of a sample in which each record stands for `weights` records. The exact interval at Kish's effective size."""
+    rate = float(np.average(flags, weights=weights))
+    size = sum(weights) ** 2 / sum(weight**2 for weight in weights)
+    return Estimate(value=rate, low=lower_bound(rate, size, TAIL), high=upper_bound(rate, size, TAIL), n=len(flags))
 
 
 def mean(values: np.ndarray, groups: np.ndarray, top: float = 1) -> Estimate | None:
@@ -64,10 +71,12 @@ def mean(values: np.ndarray, groups: np.ndarray, top: float = 1) -> Estimate | N
     if not len(values):
         return None
     value = float(values.mean())
-    reach = _reach((values - value) / len(values), groups)
+    half_width = _half_width((values - value) / len(values), groups)
     # A sample that happens to hold no large value does not rule them out.
     unseen = top * upper_bound(0, len(np.unique(groups)), TAIL)
-    return Estimate(value=value, low=max(0, value - reach), high=min(top, max(value + reach, unseen)), n=len(values))
+    return Estimate(
+        value=value, low=max(0, value - half_width), high=min(top, max(value + half_width, unseen)), n=len(values)
+    )
 
 
 def auc(scores: np.ndarray, truth: np.ndarray, groups: np.ndarray) -> Estimate | None:
@@ -80,13 +89,13 @@ def auc(scores: np.ndarray, truth: np.ndarray, groups: np.ndarray) -> Estimate |
         below = (np.searchsorted(others, own, "left") + np.searchsorted(others, own, "right")) / (2 * len(others))
         placements[truth == side] = below if side else 1 - below
     value = float(placements[truth].mean())
-    reach = _reach((placements - value) / np.where(truth, truth.sum(), (~truth).sum()), groups)
+    half_width = _half_width((placements - value) / np.where(truth, truth.sum(), (~truth).sum()), groups)
     # So many separate pairs can all come out one way by luck, which the variance cannot show.
-    luck = TAIL ** (1 / min(len(np.unique(groups[truth])), len(np.unique(groups[~truth]))))
+    separation_bound = TAIL ** (1 / min(len(np.unique(groups[truth])), len(np.unique(groups[~truth]))))
     low, high = value, value
     if 0 < value < 1:
-        low, high = expit(logit(value) + np.array([-reach, reach]) / (value * (1 - value)))
-    return Estimate(value=value, low=min(low, luck), high=max(high, 1 - luck), n=len(scores))
+        low, high = expit(logit(value) + np.array([-half_width, half_width]) / (value * (1 - value)))
+    return Estimate(value=value, low=min(low, separation_bound), high=max(high, 1 - separation_bound), n=len(scores))
 
 
 def calibration(probabilities: np.ndarray, truth: np.ndarray, groups: np.ndarray) -> tuple[Estimate | None, list[Bin]]:
@@ -109,10 +118,10 @@ def calibration(probabilities: np.ndarray, truth: np.ndarray, groups: np.ndarray
     return error, bins
 
 
-def _reach(influence: np.ndarray, groups: np.ndarray, telling: float = np.inf) -> float:
+def _half_width(influence: np.ndarray, groups: np.ndarray, informative_groups: float = np.inf) -> float:
     """Half the interval of an estimate whose error is the sum of `influence`."""
     totals = np.bincount(groups, influence)[np.bincount(groups) > 0]
     count = len(totals)
-    if (freedom := min(count, telling) - 1) < 1:
+    if (freedom := min(count, informative_groups) - 1) < 1:
         return np.inf
     return float(stdtrit(freedom, 1 - TAIL) * np.sqrt((totals**2).sum() * count / (count - 1)))

@@ -2,14 +2,12 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Container, Iterable, Mapping
-from math import sqrt
 from typing import NamedTuple
 
 from pydantic import BaseModel
 
+from policies.intervals import weighted_proportion
 from rules.audit.measuring.intake import Action
-
-_Z = 1.96
 
 
 class Precision(BaseModel):
@@ -82,13 +80,9 @@ def _misses(actions: int, items: list[_Weighted], covered: bool) -> Misses:
 
 
 def _share(items: list[_Weighted]) -> tuple[float, float, float]:
-    """The weighted share that is risky, and Wilson's interval on Kish's effective sample size."""
-    total = sum(item.weight for item in items)
-    share = sum(item.weight for item in items if item.risky) / total
-    size = total**2 / sum(item.weight**2 for item in items)
-    middle = (share + _Z**2 / (2 * size)) / (1 + _Z**2 / size)
-    half = _Z * sqrt(max(0, share * (1 - share)) / size + _Z**2 / (4 * size**2)) / (1 + _Z**2 / size)
-    return share, max(0, middle - half), min(1, middle + half)
+    """The weighted share that is risky, and the ends of its interval."""
+    share = weighted_proportion([item.risky for item in items], [item.weight for item in items])
+    return share.value, share.low, share.high
 
 
 def _rounded(values: Iterable[float], digits: int = 4) -> list[float]:
