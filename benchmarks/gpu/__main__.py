@@ -1,16 +1,20 @@
 """Decider's speed on Flash's geometry with random weights: `python -m benchmarks.gpu [--pages CRAWL.jsonl]`.
 
 Downloads nothing. Without a GPU it runs a toy model on the CPU, which checks the script and measures nothing of use.
+A row that fails says so, the others are still measured, and the exit status is then 1.
 """
 
 import argparse
+import gc
 import statistics
 import subprocess
 import sys
 import tempfile
 import time
+import traceback
 import zlib
 from collections import Counter
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
@@ -18,8 +22,8 @@ import torch
 
 from benchmarks.gpu import workload
 from benchmarks.gpu.workload import throughput
-from model_runtime.decider.drift import drift, plain_twin
-from model_runtime.decider.load import load_decider
+from model_runtime.decider.drift import check_drift
+from model_runtime.decider.load import fp8_obstacle, load_decider
 from model_runtime.known_answers import sample_requests
 from model_runtime.protocol import Locate, NoulAnswer, Request
 from policies.pages import load_page_policy
@@ -34,11 +38,27 @@ from tests.tiny import FLASH, TINY
 CEILING = 798e12 / 7.14e9
 """Tokens a second in bfloat16 at an H100's measured rate, before attention."""
 PARTS = ["tests", "bfloat16", "pipeline", "stock", "libraries", "fp8"]
+GPU_TESTS = Path(__file__).parents[2] / "tests/model_runtime/decider/test_gpu.py"
 CUDA = torch.cuda.is_available()
+DEVICE = "cuda" if CUDA else "cpu"
 
 
 def row(name, value, note=""):
     print(f"| {name} | {value} | {note} |", flush=True)
+
+
+class Failures(list):
+    """The names of the rows that failed."""
+
+    @contextmanager
+    def attempt(self, name):
+        try:
+            yield
+        except Exception as error:
+            traceback.print_exc()
+            cause = str(error).partition("\n")[0].replace("|", "/")
+            row(name, "failed", f"{type(error).__name__}: {cause[:200]}")
+            self.append(name)
 
 
 def latency(model, request):
@@ -60,27 +80,57 @@ def text_of(model, pages, tokens):
     return text[: model.prompter.encode_states([text])[0].offsets[tokens][0]]
 
 
-def model_rows(model, pages, policy, precision):
+def gpu_tests_row():
+    command = [sys.executable, "-m", "pytest", "-q", GPU_TESTS]
+    subprocess.run(command, stdout=sys.stderr, check=True)
+    row("The GPU tests", "passed" if CUDA else "skipped")
+
+
+def length_row(model, pages):
+    texts = [[request.state["text"] for request in page] for page in pages]
+    deciles = statistics.quantiles([sum(map(len, model.prompter.encode_states(page))) for page in texts], n=10)
+    row("Tokens of text in a generated page", f"median {deciles[4]:.0f}", f"90th percentile {deciles[8]:.0f}")
+
+
+def drift_rows(model):
+    """Drift is reported and stops nothing: a kernel's speed is worth knowing even while its results are in doubt."""
+    for check in check_drift(model, sample_requests(4 if CUDA else 0)):
+        found = check.details
+        notes = [f"rounding alone gives {found['rounding']:.4f}"]
+        notes.append(f"{'within' if check.passed else 'OVER'} the limit of {found['limit']:.4f}")
+        if "operation" in found:
+            notes.append(f"worst in {found['operation']}")
+        if "largest" in found:
+            notes.append(f"probabilities move by {found['largest']:.4f} at most")
+        row(check.name, f"relative error {found['relative_error']:.4f}", "; ".join(notes))
+
+
+def throughput_row(model, pages):
     requests = workload.flat(pages)
     throughput(model, requests[:64])
     tokens, seconds = throughput(model, requests)
     share = f"{tokens / seconds / CEILING:.0%} of the bfloat16 ceiling; {len(pages) / seconds:.1f} pages/s"
-    row(f"{precision}", f"{tokens / seconds:,.0f} tokens/s", share)
+    row(model.precision, f"{tokens / seconds:,.0f} tokens/s", share)
 
+
+def latency_row(model, pages, policy):
     questions = {name: policy.questions[name] for name in ("quality", "audience", "injection", "personal_data")}
-    state = text_of(model, pages, 500)
-    tokens, seconds = latency(model, Request(state=state, questions=questions))
-    row(f"{precision}, a 500-token state with four questions", f"{seconds * 1000:.1f} ms", f"{tokens} tokens in all")
+    tokens, seconds = latency(model, Request(state=text_of(model, pages, 500), questions=questions))
+    name = f"{model.precision}, a 500-token state with four questions"
+    row(name, f"{seconds * 1000:.1f} ms", f"{tokens} tokens in all")
 
-    located = Request(state=state, questions=policy.locate.questions)
+
+def locate_row(model, pages, policy):
+    located = Request(state=text_of(model, pages, 500), questions=policy.locate.questions)
     size = prompts_of(model, [located])[0].length
     asked = {"q": policy.questions["personal_data"]}
-    extra = prompts_of(model, [Request(state=state, questions=asked)])[0].length - size
+    extra = prompts_of(model, [Request(state=located.state, questions=asked)])[0].length - size
     decided = Request(state=text_of(model, pages, 500 - extra), questions=asked)
     many = [throughput(model, [request] * (256 if CUDA else 8)) for request in (located, decided)]
     one = [latency(model, request) for request in (located, decided)]
     batched, alone = ((a[1] / a[0]) / (b[1] / b[0]) for a, b in (many, one))
-    row(f"{precision}, locate against decisions of equal length", f"{batched:.2f}x", f"{alone:.2f}x for one request")
+    name = f"{model.precision}, locate against decisions of equal length"
+    row(name, f"{batched:.2f}x", f"{alone:.2f}x for one request")
 
 
 class OneInTen:
@@ -102,7 +152,8 @@ class OneInTen:
 
 def pipeline_rows(model, path, pages, policy, scratch):
     tokens, seconds = throughput(model, workload.flat(pages))
-    row(f"The model alone on {path.name}", f"{tokens / seconds:,.0f} tokens/s", f"{len(pages) / seconds:.1f} pages/s")
+    name = f"{model.precision}, the model alone on {path.name}"
+    row(name, f"{tokens / seconds:,.0f} tokens/s", f"{len(pages) / seconds:.1f} pages/s")
     forced, tally, rounds = OneInTen(model), pipeline.Tally(), 2
     with PageSorter(policy, forced) as sorter, open_output(scratch / "verdicts.jsonl", None) as output:
         before, start = model.stats()["tokens"], time.perf_counter()
@@ -110,13 +161,14 @@ def pipeline_rows(model, path, pages, policy, scratch):
         elapsed = time.perf_counter() - start
     share = (model.stats()["tokens"] - before) / elapsed / (tokens / seconds)
     note = f"{tally.records / elapsed:.1f} pages/s; locate on {len(forced.located) * rounds} of {tally.records}"
-    row("HTML to verdict", f"{share:.0%} of the model's tokens/s", f"{note}; {tally.actions['error']} errors")
+    name = f"{model.precision}, HTML to verdict"
+    row(name, f"{share:.0%} of the model's tokens/s", f"{note}; {tally.actions['error']} errors")
 
 
 def stock_rows(model, pages, policy, geometry):
     from benchmarks.gpu.stock import Stock
 
-    stock, separate = Stock(geometry, "cuda" if CUDA else "cpu"), replace(model, mode="separate")
+    stock, separate = Stock(geometry, DEVICE), replace(model, mode="separate")
     some = workload.flat(workload.spread(pages, max(2, len(pages) // 5)))
     single = [Request(state=r.state, questions={"q": policy.questions["injection"]}) for r in workload.flat(pages)]
     cases = {
@@ -142,23 +194,35 @@ def library_rows(model, pages):
     row("Attention against torch's FlashAttention", f"{theirs / ours:.2f}x", note)
 
 
-def top_kernels(model, pages):
+def kernel_rows(model, pages):
     with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CUDA]) as profile:
         tokens, _ = throughput(model, workload.flat(workload.spread(pages, 32)))
     times = Counter({event.key: event.self_device_time_total for event in profile.key_averages()})
-    return [
-        f"{micros / times.total():6.1%} {micros / tokens:6.2f} µs/token  {name[:80]}"
-        for name, micros in times.most_common(14)
-    ]
+    for name, micros in times.most_common(14):
+        share = f"{micros / times.total():.1%} of the GPU's time"
+        row(f"{model.precision}, kernel `{name[:80]}`", f"{micros / tokens:.2f} µs/token", share)
+
+
+def chosen_precisions(parts):
+    precisions = ["bfloat16"] if set(parts) - {"tests", "fp8"} else []
+    if "fp8" in parts:
+        if obstacle := fp8_obstacle(torch.device(DEVICE)):
+            row("fp8", "not measured", obstacle)
+        else:
+            precisions.append("fp8")
+    return precisions
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--pages", type=Path, help="Real pages for the pipeline rows. Default: generated ones.")
     parser.add_argument("--only", nargs="+", choices=PARTS, default=PARTS)
-    options, began = parser.parse_args(), time.perf_counter()
+    options, began, failures = parser.parse_args(), time.perf_counter(), Failures()
+    print(f"{torch.cuda.get_device_name() if CUDA else 'CPU, toy model'}, torch {torch.__version__}\n")
+    print("| Measure | Result | Note |\n|---|---|---|", flush=True)
     if "tests" in options.only:
-        subprocess.run([sys.executable, "-m", "pytest", "-q", "tests/model_runtime/decider/test_gpu.py"], check=CUDA)
+        with failures.attempt("The GPU tests"):
+            gpu_tests_row()
 
     with tempfile.TemporaryDirectory() as folder:
         scratch, policy = Path(folder), load_page_policy(None)
@@ -167,40 +231,37 @@ def main():
         crawl = workload.page_requests(options.pages, policy) if options.pages else pages
         geometry = FLASH if CUDA else TINY | {"vocab_size": 2**16}
         tokenizer = {"corpus": workload.corpus(policy, pages + crawl), "vocabulary": 60_000}
-        checkpoint = RandomCheckpoint(scratch / "model", geometry, "cuda" if CUDA else "cpu", **tokenizer)
+        checkpoint = RandomCheckpoint(scratch / "model", geometry, DEVICE, **tokenizer)
 
-        print(f"{torch.cuda.get_device_name() if CUDA else 'CPU, toy model'}, torch {torch.__version__}\n")
-        print("| Measure | Result | Note |\n|---|---|---|")
-        reference, profiles = None, {}
-        for precision in ["bfloat16", *(["fp8"] if CUDA and "fp8" in options.only else [])]:
+        def measure(precision):
             start = time.perf_counter()
-            model = load_decider(checkpoint, precision=precision)
-            row(f"{precision}, loading and the start-up check", f"{time.perf_counter() - start:.1f} s")
-            if reference is None:
-                reference = plain_twin(model).decide(sample_requests(6 if CUDA else 0))
-                sizes = [sum(len(e) for e in model.prompter.encode_states([r.state["text"] for r in p])) for p in pages]
-                deciles = statistics.quantiles(sizes, n=10)
-                row(
-                    "Tokens of text in a generated page",
-                    f"median {deciles[4]:.0f}",
-                    f"90th percentile {deciles[8]:.0f}",
-                )
-            moved = drift(reference, model.decide(sample_requests(6 if CUDA else 0)))
-            row(f"{precision}, probabilities against float32", f"{moved.largest:.4f} at most", f"mean {moved.mean:.4f}")
+            model = load_decider(checkpoint, precision=precision, check=False)
+            row(f"{precision}, loading", f"{time.perf_counter() - start:.1f} s")
+            steps = {"page lengths": lambda: length_row(model, pages), "drift": lambda: drift_rows(model)}
             if precision in options.only:
-                model_rows(model, pages, policy, precision)
-                profiles[precision] = top_kernels(model, pages) if CUDA else []
+                steps["tokens/s"] = lambda: throughput_row(model, pages)
+                steps["latency"] = lambda: latency_row(model, pages, policy)
+                steps["locate"] = lambda: locate_row(model, pages, policy)
+                if CUDA:
+                    steps["kernels"] = lambda: kernel_rows(model, pages)
             if "pipeline" in options.only:
-                pipeline_rows(model, options.pages or generated, crawl, policy, scratch)
+                steps["pipeline"] = lambda: pipeline_rows(model, options.pages or generated, crawl, policy, scratch)
             if precision == "bfloat16" and "stock" in options.only:
-                stock_rows(model, pages, policy, geometry)
+                steps["stock transformers"] = lambda: stock_rows(model, pages, policy, geometry)
             if precision == "bfloat16" and "libraries" in options.only and CUDA:
-                library_rows(model, pages)
-            del model
-    for precision, lines in profiles.items():
-        print(f"\nKernels by time, {precision}", *lines, sep="\n")
-    print(f"\nDone in {time.perf_counter() - began:.0f} s")
+                steps["FlashAttention"] = lambda: library_rows(model, pages)
+            for name, step in steps.items():
+                with failures.attempt(f"{precision}, {name}"):
+                    step()
+
+        for precision in chosen_precisions(options.only):
+            with failures.attempt(f"{precision}, loading"):
+                measure(precision)
+            gc.collect()  # A failure's traceback may still hold the model.
+
+    print(f"\nDone in {time.perf_counter() - began:.0f} s. Failed: {'; '.join(failures) or 'nothing'}.")
+    return 1 if failures else 0
 
 
 if __name__ == "__main__":
-    main()
+    sys.exit(main())

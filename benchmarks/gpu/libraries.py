@@ -1,5 +1,6 @@
 """Tamis's attention kernel beside torch's FlashAttention, which can take single-question sequences only."""
 
+import inspect
 from itertools import accumulate
 
 import torch
@@ -26,10 +27,11 @@ def compare_attention(ops, lengths):
     def ours():
         return ops.attend(query, key, value, tiles)
 
-    shared = key.repeat_interleave(g.group, 1), value.repeat_interleave(g.group, 1)
+    # Both read each key head once for its whole group. torch 2.11 takes grouped heads without being told.
+    grouped = {"enable_gqa": True} if "enable_gqa" in inspect.signature(varlen_attn).parameters else {}
 
     def theirs():
-        return varlen_attn(query, *shared, bounds, bounds, max(lengths), max(lengths))
+        return varlen_attn(query, key, value, bounds, bounds, max(lengths), max(lengths), **grouped)
 
     error = relative_error(*(run().float().cpu().numpy() for run in (theirs, ours)))
     return do_bench(ours), do_bench(theirs), error

@@ -1,22 +1,32 @@
-"""Compare Decider's fast path with its plain one, in float32 on the same weights."""
+"""Tell a fault in Decider's fast path from rounding.
+
+How far rounding moves an answer depends on the weights and on the depth, so no fixed limit suits every checkpoint. The
+fast path's distance from float32 is judged against that of a plain path which rounds in the same places.
+"""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from model_runtime.decider.model import Decider, passes_of
+from model_runtime.decider.compared import Compared, Errors
+from model_runtime.decider.forward import Operations
+from model_runtime.decider.model import Decider, Pass, passes_of
 from model_runtime.decider.plain import Plain
-from model_runtime.decider.runner import Runner
+from model_runtime.decider.rounded import Rounded
+from model_runtime.decider.runner import Features, Runner
 from model_runtime.decider.weights import Precision
 from model_runtime.known_answers import Check, sample_requests
-from model_runtime.protocol import LocateAnswer, ModelError, NoulAnswer, Refusal, Request, Response
+from model_runtime.protocol import ModelError, Request
 
-TOLERANCE: dict[Precision, float] = {"float32": 0.001, "bfloat16": 0.03, "fp8": 0.15}
-"""The most that a probability may differ from the plain path's."""
-LOCATE_TOLERANCE: dict[Precision, float] = {"float32": 0.001, "bfloat16": 0.1, "fp8": 0.3}
-"""The same for the span head's features, relative to their size: spans come and go at the cutoff by rounding alone."""
+MARGIN = 3
+"""A sound path may be this many times as far from float32 as the rounded plain path is, plus the slack."""
+SLACK: dict[Precision, float] = {"float32": 0.001, "bfloat16": 0.005, "fp8": 0.02}
+"""For what the rounded path leaves out: the order of sums, and the short accumulator of FP8 products."""
+COMPARED_LAYERS = 8
+"""Later layers launch the same kernels. These hold two attention layers, the second of which reads only the markers."""
+PLAIN_BATCH_TOKENS = 2_048
 
 
 class Drift(NamedTuple):
@@ -27,70 +37,111 @@ class Drift(NamedTuple):
     changed_answers: int
 
 
-def plain_twin(decider: Decider) -> Decider:
-    weights = decider.runner.weights
-    operations = [Plain(weights.geometry, locate) for locate in (False, True)]
-    return replace(decider, runner=Runner(weights, operations, 2_048))
+class Decisions(NamedTuple):
+    logits: np.ndarray
+    """A row for each question. Unlike a probability near 0 or 1, it shows every error."""
+    probabilities: list[np.ndarray]
 
 
-def drift(expected: Sequence[Response | Refusal], actual: Sequence[Response | Refusal]) -> Drift:
-    pairs = list(zip(_probabilities(expected), _probabilities(actual), strict=True))
-    errors = [float(np.abs(a - b).max()) for a, b in pairs] or [0.0]
-    changed = sum(int(a.argmax() != b.argmax()) for a, b in pairs)
-    return Drift(len(pairs), max(errors), sum(errors) / len(errors), changed)
+def decisions(decider: Decider, requests: Sequence[Request], alone: bool = False) -> Decisions:
+    """Together the requests make an eager pass, and `alone` they make CUDA graphs."""
+    passes = [each for each in passes_of(decider.plan(requests)) if not each.locate]
+    groups = [[each] for each in passes] if alone else [passes]
+    rows = [row for group in groups for found in _run(decider, group, locate=False) for row in found.markers]
+    questions = [each.request.questions[name] for each in passes for name in each.questions]
+    probabilities = [decider.probabilities(question, row) for question, row in zip(questions, rows, strict=True)]
+    return Decisions(np.array(rows), probabilities)
 
 
 def locate_features(decider: Decider, requests: Sequence[Request]) -> np.ndarray:
-    passes = passes_of(decider.plan(requests))
-    found = dict(decider.runner.run([prompt for each in passes if each.locate for prompt in each.prompts], locate=True))
-    parts = [part.ravel() for index in sorted(found) for part in found[index] if part is not None]
+    """The span head's features. Spans themselves come and go at the cutoff by rounding alone."""
+    passes = [each for each in passes_of(decider.plan(requests)) if each.locate]
+    parts = [part.ravel() for found in _run(decider, passes, locate=True) for part in found if part is not None]
     return np.concatenate([np.zeros(0), *parts])
+
+
+def drift(expected: Decisions, actual: Decisions) -> Drift:
+    pairs = list(zip(expected.probabilities, actual.probabilities, strict=True))
+    errors = [float(np.abs(a - b).max()) for a, b in pairs] or [0.0]
+    changed = sum(int(a.argmax() != b.argmax()) for a, b in pairs)
+    return Drift(len(pairs), max(errors), sum(errors) / len(errors), changed)
 
 
 def relative_error(expected: np.ndarray, actual: np.ndarray) -> float:
     return float(np.linalg.norm(actual - expected) / max(float(np.linalg.norm(expected)), 1e-9))
 
 
-class Reference:
-    """What float32 arithmetic answers on a model's weights. It outlives the model, so that FP8 can be held to it."""
+def plain_twin(decider: Decider) -> Decider:
+    """Float32 arithmetic on the same weights."""
+    return _twin(decider, [Plain(decider.checkpoint.geometry, locate) for locate in decider.runner.operations])
 
-    def __init__(self, decider: Decider, requests: Sequence[Request]) -> None:
-        plain = plain_twin(decider)
-        self._requests = requests
-        self._answers = plain.decide(requests)
-        self._located = locate_features(plain, requests)
 
-    def compare(self, decider: Decider) -> Iterator[Check]:
-        requests, name = self._requests, f"drift.{decider.precision}"
-        # Together the requests make an eager pass, and alone they make CUDA graphs.
-        ways = {"batched": decider.decide(requests), "alone": [decider.decide([each])[0] for each in requests]}
-        for way, answers in ways.items():
-            moved, limit = drift(self._answers, answers), TOLERANCE[decider.precision]
-            yield Check(
-                f"{name}.{way}", moved.questions > 0 and moved.largest <= limit, moved._asdict() | {"limit": limit}
-            )
-        if self._located.size:
-            error = relative_error(self._located, locate_features(decider, requests))
-            limit = LOCATE_TOLERANCE[decider.precision]
-            yield Check(f"{name}.locate", error <= limit, {"relative_error": error, "limit": limit})
+def check_drift(decider: Decider, requests: Sequence[Request]) -> Iterator[Check]:
+    if decider.precision != "float32":
+        yield check_operations(decider, requests)
+    yield from check_whole_model(decider, requests)
+
+
+def check_operations(decider: Decider, requests: Sequence[Request]) -> Check:
+    """Reports the operation that is furthest over its limit, or else nearest to it."""
+    weights, precision = decider.runner.weights, decider.precision
+    compared = [Compared(fast, _rounded(decider, locate)) for locate, fast in decider.runner.operations.items()]
+    first_layers = replace(weights, layers=weights.layers[:COMPARED_LAYERS])
+    replace(decider, runner=Runner(first_layers, compared, PLAIN_BATCH_TOKENS)).decide(requests)
+    measured = [pair for each in compared for pair in each.errors]
+    if not measured:
+        return Check(f"drift.{precision}.operations", False, {"questions": 0})
+    operation, errors = max(measured, key=lambda pair: pair[1].fast / _limit(pair[1], precision))
+    return _judge("operations", precision, errors, operation=operation)
+
+
+def check_whole_model(decider: Decider, requests: Sequence[Request]) -> Iterator[Check]:
+    precision, plain = decider.precision, plain_twin(decider)
+    rounded = _twin(decider, [_rounded(decider, locate) for locate in decider.runner.operations])
+
+    expected = decisions(plain, requests)
+    rounding = relative_error(expected.logits, decisions(rounded, requests).logits)
+    for way in "batched", "alone":
+        actual = decisions(decider, requests, alone=way == "alone")
+        errors = Errors(relative_error(expected.logits, actual.logits), rounding)
+        check = _judge(way, precision, errors, **drift(expected, actual)._asdict())
+        yield check._replace(passed=check.passed and bool(actual.probabilities))
+
+    located = locate_features(plain, requests)
+    if located.size:
+        errors = Errors(*(relative_error(located, locate_features(path, requests)) for path in (decider, rounded)))
+        yield _judge("locate", precision, errors)
 
 
 def check_fast_path(decider: Decider) -> None:
     """Refuse to run on kernels that this GPU, driver or compiler gets wrong."""
     decider = replace(decider, mode="isolated", max_tokens=32_768)
-    checks = Reference(decider, sample_requests(longest=2)).compare(decider)
-    if failed := [f"{check.name} {check.details}" for check in checks if not check.passed]:
-        raise ModelError(
-            f"the GPU's fast path disagrees with the plain one ({'; '.join(failed)}): "
-            "`tamis verify` says more, and --dtype float32 runs the plain path"
-        )
+    for check in check_drift(decider, sample_requests(longest=2)):
+        if not check.passed:
+            raise ModelError(
+                f"the GPU's fast path disagrees with the plain one by more than rounding ({check.name} "
+                f"{check.details}): `tamis verify` says more, and --dtype float32 runs the plain path"
+            )
 
 
-def _probabilities(responses: Sequence[Response | Refusal]) -> list[np.ndarray]:
-    return [
-        np.array([1 - found.noul, found.noul] if isinstance(found, NoulAnswer) else list(found.probabilities.values()))
-        for response in responses
-        if isinstance(response, Response)
-        for found in response.answers.values()
-        if not isinstance(found, LocateAnswer)
-    ]
+def _limit(errors: Errors, precision: Precision) -> float:
+    return MARGIN * errors.rounding + SLACK[precision]
+
+
+def _judge(name: str, precision: Precision, errors: Errors, **details: object) -> Check:
+    limit = _limit(errors, precision)
+    figures = {"relative_error": errors.fast, "rounding": errors.rounding, "limit": limit}
+    return Check(f"drift.{precision}.{name}", errors.fast <= limit, details | figures)
+
+
+def _rounded(decider: Decider, locate: bool) -> Rounded:
+    return Rounded(decider.checkpoint.geometry, locate, storage=decider.runner.weights.embedding.dtype)
+
+
+def _twin(decider: Decider, operations: Sequence[Operations[Any]]) -> Decider:
+    return replace(decider, runner=Runner(decider.runner.weights, operations, PLAIN_BATCH_TOKENS))
+
+
+def _run(decider: Decider, passes: Sequence[Pass], locate: bool) -> list[Features]:
+    found = dict(decider.runner.run([prompt for each in passes for prompt in each.prompts], locate))
+    return [found[index] for index in sorted(found)]

@@ -27,8 +27,18 @@ class Tuning(NamedTuple):
 
 
 HOPPER = Tuning(128, 64, descriptors=True)
-PORTABLE = Tuning(64, 32, descriptors=False)
-"""Fits the 99 KiB of shared memory of the smallest cards from Ampere on."""
+WIDE = Tuning(64, 64, descriptors=False)
+WIDE_SHARED_BYTES = 161 * 1024
+"""What it takes on sm_100. On sm_80 it takes 104 KiB, and the smaller cards have 99."""
+NARROW = Tuning(64, 32, descriptors=False)
+"""Fits every card from Ampere on. Eight warps cannot split 32 keys, so it computes each score twice."""
+
+
+def choose_tuning(capability: tuple[int, int], shared_bytes: int) -> Tuning:
+    """`shared_bytes` is the most shared memory that one block may ask for."""
+    if capability[0] == 9:
+        return HOPPER
+    return WIDE if shared_bytes >= WIDE_SHARED_BYTES else NARROW
 
 
 class Feed(NamedTuple):

@@ -1,8 +1,10 @@
 """Put a checkpoint on a device, ready to answer."""
 
+import subprocess
 from typing import Any
 
 import torch
+from torch.torch_version import TorchVersion
 
 from model_runtime.decider.checkpoint import Checkpoint
 from model_runtime.decider.drift import check_fast_path
@@ -34,10 +36,12 @@ def load_decider(
     cuda = place.type == "cuda"
     precision = precision or ("bfloat16" if cuda else "float32")
     fused = cuda and precision != "float32"
-    if precision == "fp8" and not has_fp8(place):
-        raise ModelError("fp8 needs a CUDA GPU of compute capability 8.9 or later (Ada, Hopper)")
+    if precision == "fp8" and (obstacle := fp8_obstacle(place)):
+        raise ModelError(obstacle)
     if fused and torch.cuda.get_device_capability(place) < (8, 0):
         raise ModelError("bfloat16 needs a CUDA GPU of compute capability 8.0 or later (Ampere)")
+    if fused:
+        start_triton()
 
     prompter = Prompter(checkpoint)
     try:
@@ -70,21 +74,45 @@ def find_device(name: str | None) -> torch.device:
     return torch.device("cuda", int(number or 0))
 
 
-def has_fp8(device: torch.device) -> bool:
-    return device.type == "cuda" and torch.cuda.get_device_capability(device) >= (8, 9)
+def fp8_obstacle(device: torch.device) -> str | None:
+    """Why FP8 cannot run on this device, or None if it can."""
+    capability = torch.cuda.get_device_capability(device) if device.type == "cuda" else (0, 0)
+    if capability < (8, 9):
+        return "fp8 needs a CUDA GPU of compute capability 8.9 or later (Ada, Hopper)"
+    # Row-wise _scaled_mm sets up its workspace on the default stream and runs on the current one (pytorch#177651).
+    # On Ada its blocks wait on flags in that workspace, and the CUDA graphs are recorded on a stream of their own.
+    if capability == (8, 9) and TorchVersion(torch.__version__) < "2.12":
+        return (
+            f"fp8 can hang an Ada GPU (compute capability 8.9) under torch {torch.__version__}: "
+            "upgrade to torch 2.12 or later, or use --dtype bfloat16"
+        )
+    return None
+
+
+def start_triton() -> None:
+    """Triton builds a C extension on first use. If it cannot, say so before the weights are read."""
+    import triton
+
+    try:
+        triton.runtime.driver.active.get_current_target()
+    except (RuntimeError, OSError, subprocess.CalledProcessError) as error:
+        raise ModelError(
+            "Triton cannot start: it needs a C compiler and Python.h (on Debian and Ubuntu, gcc and python3-dev), "
+            f"and --dtype float32 runs without it. The cause: {error}"
+        ) from error
 
 
 def _operations(weights: Weights, locate: bool, fused: bool) -> Operations[Any]:
     g = weights.geometry
     if not fused:
         return Plain(g, locate, weights.embedding.dtype)
-    from model_runtime.decider.fused import HOPPER, PORTABLE, Fused  # Its libraries exist on Linux only.
+    from model_runtime.decider.fused import Fused, choose_tuning  # Its libraries exist on Linux only.
 
     sizes = {g.head_dim, g.linear_key_head_dim}
     if g.linear_key_head_dim != g.linear_value_head_dim or not sizes <= {16, 32, 64, 128, 256}:
         raise ModelError("the GPU kernels do not take this checkpoint's head sizes: use --dtype float32")
-    hopper = torch.cuda.get_device_capability(weights.embedding.device)[0] == 9
-    return Fused(g, locate, HOPPER if hopper else PORTABLE)
+    gpu = torch.cuda.get_device_properties(weights.embedding.device)
+    return Fused(g, locate, choose_tuning((gpu.major, gpu.minor), gpu.shared_memory_per_block_optin))
 
 
 def _gpu_budget(weights: Weights, fused: bool, max_tokens: int) -> int:

@@ -85,6 +85,12 @@ class Decider:
             each.encoding = encoding
         return [plan if isinstance(plan, Refusal) else self._group(plan) for plan in plans]
 
+    def probabilities(self, question: Question, logits: np.ndarray) -> np.ndarray:
+        assert not isinstance(question, Locate)
+        scaled = logits[: len(option_keys(question))].astype(float) / self.checkpoint.decision.temperature
+        weights = np.exp(scaled - scaled.max())
+        return weights / weights.sum()
+
     def _render(self, request: Request) -> list[Pass] | Refusal:
         passes = []
         for locate in False, True:
@@ -130,12 +136,10 @@ class Decider:
             each.answers.update(zip(asked, found, strict=True))
 
     def _decisions(self, each: Pass, names: list[str], features: Features) -> Iterator[Answer]:
-        for name, logits in zip(names, features.markers.astype(float), strict=True):
+        for name, logits in zip(names, features.markers, strict=True):
             question = each.request.questions[name]
             assert not isinstance(question, Locate)
-            scaled = logits[: len(option_keys(question))] / self.checkpoint.decision.temperature
-            weights = np.exp(scaled - scaled.max())
-            yield answer(question, (weights / weights.sum()).tolist())
+            yield answer(question, self.probabilities(question, logits).tolist())
 
     def _spans(self, each: Pass, features: Features) -> Iterator[Answer]:
         state, head = each.request.state, self.runner.weights.span_head

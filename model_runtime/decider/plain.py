@@ -57,7 +57,7 @@ class Plain:
         def scan(start: int, end: int, state: Tensor) -> Tensor:
             for at in range(start, end, CHUNK):
                 chunk = slice(at, min(at + CHUNK, end))
-                mixed, state = _delta_step(state, *(x[chunk].transpose(0, 1) for x in inputs))
+                mixed, state = self.delta_step(state, *(x[chunk].transpose(0, 1) for x in inputs))
                 out[chunk] = mixed.transpose(0, 1)
             return state
 
@@ -66,6 +66,19 @@ class Plain:
         for (start, end), parent in zip(pairwise(layout.blocks.bounds.tolist()), layout.parents.tolist(), strict=True):
             scan(start, end, states[parent])
         return out
+
+    def delta_step(
+        self, state: Tensor, query: Tensor, key: Tensor, value: Tensor, decay: Tensor, strength: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        """S ← e^decay S; S ← S + k (strength (v − Sᵀk))ᵀ; o = Sᵀq, for a chunk of tokens. Heads come first."""
+        total = decay.cumsum(1)[..., None]
+        between = (total - total.mT).tril().exp().tril()
+        since_entry = total.exp()
+        overlap = strength[..., None] * (key @ key.mT) * between
+        surprise = strength[..., None] * (value - since_entry * (key @ state))
+        written = torch.linalg.solve_triangular(overlap, surprise, upper=False, unitriangular=True)
+        out = since_entry * (query @ state) + ((query @ key.mT) * between) @ written
+        return out, state * since_entry[:, -1:] + (key * between[:, -1, :, None]).mT @ written
 
     def gated_norm(self, x: Tensor, gate: Tensor, weight: Tensor, into: Linear) -> Tensor:
         return (self._rms_norm(x, weight) * functional.silu(gate)).flatten(1)
@@ -89,17 +102,3 @@ class Plain:
 
     def _rms_norm(self, x: Tensor, weight: Tensor) -> Tensor:
         return functional.rms_norm(x, weight.shape, weight, self.geometry.rms_norm_eps)
-
-
-def _delta_step(
-    state: Tensor, query: Tensor, key: Tensor, value: Tensor, decay: Tensor, strength: Tensor
-) -> tuple[Tensor, Tensor]:
-    """S ← e^decay S; S ← S + k (strength (v − Sᵀk))ᵀ; o = Sᵀq, for a chunk of tokens at once. Heads come first."""
-    total = decay.cumsum(1)[..., None]
-    between = (total - total.mT).tril().exp().tril()
-    since_entry = total.exp()
-    overlap = strength[..., None] * (key @ key.mT) * between
-    surprise = strength[..., None] * (value - since_entry * (key @ state))
-    written = torch.linalg.solve_triangular(overlap, surprise, upper=False, unitriangular=True)
-    out = since_entry * (query @ state) + ((query @ key.mT) * between) @ written
-    return out, state * since_entry[:, -1:] + (key * between[:, -1, :, None]).mT @ written

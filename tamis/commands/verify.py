@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from model_runtime.protocol import Request
+from model_runtime.protocol import ModelError, Request
 from tamis.cli import command
 from tamis.settings import ModelSettings
 
@@ -48,12 +48,12 @@ def read_requests(path: Path) -> list[Request]:
 
 
 def run_checks(settings: ModelSettings, requests: Sequence[Request] = ()) -> Iterator["Check"]:
-    """FP8 is measured wherever the GPU has it, against the unrounded weights. One model is in memory at a time."""
-    from model_runtime.decider.drift import Reference
-    from model_runtime.decider.load import find_device, has_fp8
+    """FP8 is measured too, wherever it can run. One model is in memory at a time."""
+    from model_runtime.decider.drift import check_drift, decisions, drift, plain_twin
+    from model_runtime.decider.load import find_device, fp8_obstacle
     from model_runtime.decider.model import Decider
     from model_runtime.decider.verify import check_prefix
-    from model_runtime.known_answers import check_known_answers, sample_requests
+    from model_runtime.known_answers import Check, check_known_answers, sample_requests
     from tamis.models import choose_model, open_model
 
     name = choose_model(settings)
@@ -65,13 +65,26 @@ def run_checks(settings: ModelSettings, requests: Sequence[Request] = ()) -> Ite
     yield known
     if not isinstance(model, Decider):
         return
-    yield check_prefix(model)
     device = find_device(settings.device)
-    reference = Reference(model, requests or sample_requests(longest=7 if device.type == "cuda" else 2))
-    yield from reference.compare(model)
-    if settings.dtype == "fp8" or (settings.dtype is None and has_fp8(device)):
-        del model
+    obstacle = fp8_obstacle(device)
+    if obstacle and settings.dtype == "fp8":
+        raise ModelError(obstacle)
+    yield check_prefix(model)
+    requests = requests or sample_requests(longest=7 if device.type == "cuda" else 2)
+    yield from check_drift(model, requests)
+
+    if settings.dtype not in (None, "fp8"):
+        return
+    if obstacle:
+        print(f"Not measured: {obstacle}.", file=sys.stderr)
+        return
+    unrounded = decisions(plain_twin(model), requests)
+    del model
+    try:
         model = open_model(name, settings.model_copy(update={"dtype": "fp8"}), check=False)
         assert isinstance(model, Decider)
         yield check_known_answers(model)._replace(name="known_answers.fp8")
-        yield from reference.compare(model)
+        yield from check_drift(model, requests)
+        yield Check("cost.fp8", True, drift(unrounded, decisions(model, requests))._asdict())
+    except (ModelError, RuntimeError) as error:  # torch raises the second where its build lacks the FP8 kernel.
+        yield Check("runs.fp8", False, {"error": str(error)})

@@ -16,9 +16,10 @@ from triton.backends.compiler import GPUTarget
 from triton.runtime import Autotuner
 
 from model_runtime.decider.batching import Prompt
-from model_runtime.decider.drift import drift, locate_features, relative_error
+from model_runtime.decider.checkpoint import Checkpoint
+from model_runtime.decider.drift import SLACK, check_operations, decisions, drift, locate_features, relative_error
 from model_runtime.decider.forward import forward
-from model_runtime.decider.fused import HOPPER, PORTABLE, Fused
+from model_runtime.decider.fused import HOPPER, NARROW, WIDE, Fused, choose_tuning
 from model_runtime.decider.layout import Capacity, pack
 from model_runtime.decider.runner import Runner
 from model_runtime.decider.weights import load_weights
@@ -35,19 +36,23 @@ def skip_tuning():
             del each.configs[1:]
 
 
-def interpret(folder):
-    """The kernels against torch, in float32: the interpreter's bfloat16 arithmetic is wrong."""
+def prepare_interpreter():
     # Compiled loops count in Triton scalars, which the library relies on. The interpreter's count in Python's integers.
     chunk_delta_h.range = lambda *limits: (tl.full([], step, tl.int32) for step in range(*limits))
     torch.use_deterministic_algorithms(True)  # Fills new tensors with NaN, as reused GPU memory may be.
+
+
+def interpret(folder):
+    """The kernels against torch, in float32: the interpreter's bfloat16 arithmetic is wrong."""
+    prepare_interpreter()
     layers = ["linear_attention", "full_attention", "full_attention"]
     plain = load(write_checkpoint(folder, TINY | {"layer_types": layers}))
     weights = plain.runner.weights
-    tunings = (False, HOPPER), (True, PORTABLE)
+    tunings = (False, HOPPER), (True, NARROW)
     operations = [Fused(weights.geometry, locate, tuning, torch.float32) for locate, tuning in tunings]
     fused = replace(plain, runner=Runner(weights, operations, 2048))
     two = {name: QUESTIONS[name] for name in ("spam", "topic")}
-    decisions = [Request(state="The river. " * 9, questions=two), Request(state="", questions={"q": two["spam"]})]
+    decided = [Request(state="The river. " * 9, questions=two), Request(state="", questions={"q": two["spam"]})]
     located = [Request(state=LOCATE_STATES[2], questions={"place": {"type": "locate"}})]
 
     prompts = [Prompt([5, 6], [[7], [8, 9]]), Prompt([1] * 70, [[2] * 66])]
@@ -55,18 +60,32 @@ def interpret(folder):
     padded = pack(prompts, group, rows, Capacity(150, 3, 5))
     (expected,) = forward(weights, plain.runner.operations[False], pack(prompts, group, rows).layout())
     return {
-        "probabilities": drift(plain.decide(decisions), fused.decide(decisions)).largest,
+        "probabilities": drift(decisions(plain, decided), decisions(fused, decided)).largest,
         "locate": relative_error(locate_features(plain, located), locate_features(fused, located)),
         "padded": (forward(weights, operations[0], padded.layout())[0][:3] - expected).abs().max().item(),
     }
 
 
-def build(folder, size, capability, precision):
+def interpret_half(folder):
+    """The start-up check of each operation, on the kernels' own rounding. float16 stands in for bfloat16."""
+    prepare_interpreter()
+    checkpoint = Checkpoint(write_checkpoint(folder, TINY | {"layer_types": ["full_attention", "linear_attention"]}))
+    with mock.patch.object(torch, "bfloat16", torch.float16):
+        weights = load_weights(checkpoint, torch.device("cpu"), "bfloat16")
+    runner = Runner(weights, [Fused(weights.geometry, False, WIDE, torch.float16)], 2048)
+    fused = replace(load(folder), runner=runner, precision="bfloat16")
+    with mock.patch.dict(SLACK, bfloat16=1e-6):
+        check = check_operations(fused, [Request(state="The river.", questions={"spam": QUESTIONS["spam"]})])
+    return check.details
+
+
+def build(folder, size, capability, precision, shared_kib):
     """Compile what a pass on the real geometry launches, for a GPU that is not here."""
     geometry = {"flash": FLASH, "27b": LARGE}[size] | {"layer_types": ["linear_attention", *["full_attention"] * 2]}
     weights = load_weights(RandomCheckpoint(folder, geometry, "meta"), torch.device("meta"), precision)
     driver = mock.Mock(get_current_device=lambda: 0, get_current_target=lambda: GPUTarget("cuda", int(capability), 32))
     triton.runtime.driver.set_active(driver)
+    tuning = choose_tuning(divmod(int(capability), 10), int(shared_kib) * 1024)
     kernels, launch = {}, triton.JITFunction.run
 
     def compile_only(kernel, *args, **options):
@@ -75,7 +94,7 @@ def build(folder, size, capability, precision):
 
     def run(prompts):
         for locate in False, True:
-            ops = Fused(weights.geometry, locate, HOPPER if capability == "90" else PORTABLE)
+            ops = Fused(weights.geometry, locate, tuning)
             packed = pack(prompts, weights.geometry.group, ops.tile_rows)
             forward(weights, ops, packed._replace(values=packed.values.to("meta")).layout())
         return len(kernels)
@@ -85,7 +104,8 @@ def build(folder, size, capability, precision):
         others = [Prompt([0] * 1001, [[0] * 17] * 16), Prompt([0] * 3, [[0]])]
         late = max(run(others), run(others[1:])) - warm
     ordered = sorted(kernels.values(), key=lambda each: each.metadata.shared)
-    return {"late": late, "shared": {each.name: each.metadata.shared for each in ordered}}
+    shared = {each.name: each.metadata.shared for each in ordered}
+    return {"late": late, "shared": shared, "tile": [tuning.rows, tuning.keys]}
 
 
 if __name__ == "__main__":

@@ -1,27 +1,22 @@
 """The fast path on a real GPU. `python -m benchmarks.gpu` runs these first."""
 
-from dataclasses import replace
 from unittest import mock
 
 import pytest
 import torch
 
-from model_runtime.decider.drift import (
-    LOCATE_TOLERANCE,
-    TOLERANCE,
-    drift,
-    locate_features,
-    plain_twin,
-    relative_error,
-)
-from model_runtime.decider.load import load_decider
+from model_runtime.decider.drift import check_drift, decisions, drift
+from model_runtime.decider.load import fp8_obstacle, load_decider
 from model_runtime.known_answers import sample_requests
 from model_runtime.protocol import ModelError
 from tests.model_runtime.decider.cases import REQUESTS, ask, distance, load, probabilities
 from tests.model_runtime.decider.random_checkpoint import RandomCheckpoint
 from tests.tiny import FLASH, LARGE
 
-pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
+pytestmark = [
+    pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU"),
+    pytest.mark.timeout(1200),  # The first load of each geometry compiles and tunes every kernel.
+]
 FOUR_LAYERS = {"layer_types": FLASH["layer_types"][:4], "vocab_size": 512}
 
 
@@ -30,11 +25,13 @@ def short_flash(tmp_path_factory):
     return RandomCheckpoint(tmp_path_factory.mktemp("flash") / "m", FLASH | FOUR_LAYERS, "cuda")
 
 
-def assert_close_to_plain(decider, precision):
-    plain, requests = plain_twin(decider), sample_requests(6)
-    assert drift(plain.decide(requests), decider.decide(requests)).largest < TOLERANCE[precision]
-    located = relative_error(locate_features(plain, requests), locate_features(decider, requests))
-    assert located < LOCATE_TOLERANCE[precision]
+def assert_close_to_plain(decider):
+    assert [check for check in check_drift(decider, sample_requests(6)) if not check.passed] == []
+
+
+def skip_without(precision):
+    if precision == "fp8" and (obstacle := fp8_obstacle(torch.device("cuda"))):
+        pytest.skip(obstacle)
 
 
 @pytest.mark.parametrize(("precision", "tolerance"), [("float32", 1e-4), ("bfloat16", 0.03)])
@@ -51,41 +48,46 @@ def test_the_gpu_matches_stock_transformers_on_the_cpu(tiny_checkpoint, precisio
 def test_flash_heads_match_the_plain_path_and_new_shapes_compile_nothing(short_flash, precision):
     import triton
 
-    if precision == "fp8" and torch.cuda.get_device_capability() < (8, 9):
-        pytest.skip("this GPU has no FP8")
+    skip_without(precision)
     decider = load_decider(short_flash, precision=precision)
     with mock.patch.object(triton.JITFunction, "_do_compile", side_effect=AssertionError):
-        assert_close_to_plain(decider, precision)
+        assert_close_to_plain(decider)
 
 
 def test_the_27b_heads_match_the_plain_path(tmp_path):
-    assert_close_to_plain(load_decider(RandomCheckpoint(tmp_path / "m", LARGE | FOUR_LAYERS, "cuda")), "bfloat16")
+    assert_close_to_plain(load_decider(RandomCheckpoint(tmp_path / "m", LARGE | FOUR_LAYERS, "cuda")))
 
 
-def test_the_tuning_for_other_cards_matches_the_plain_path(short_flash):
+@pytest.mark.parametrize("tuning", ["WIDE", "NARROW"])
+def test_the_tiles_of_other_cards_match_the_plain_path(short_flash, tuning):
     from model_runtime.decider import fused
 
-    with mock.patch.object(fused, "HOPPER", fused.PORTABLE):
-        assert_close_to_plain(load_decider(short_flash), "bfloat16")
+    if tuning == "WIDE" and torch.cuda.get_device_properties(0).shared_memory_per_block_optin < fused.WIDE_SHARED_BYTES:
+        pytest.skip("this GPU has too little shared memory")
+    with mock.patch.object(fused, "choose_tuning", return_value=getattr(fused, tuning)):
+        assert_close_to_plain(load_decider(short_flash))
 
 
-def test_a_kernel_that_is_wrong_stops_the_start(short_flash):
+@pytest.mark.parametrize("precision", ["bfloat16", "fp8"])
+def test_a_kernel_that_is_wrong_stops_the_start(short_flash, precision):
     from model_runtime.decider.fused import Fused
+
+    skip_without(precision)
 
     def rotate_backwards(self, heads, weight, cos, sin, rotate=Fused.rotate):
         return rotate(self, heads, weight, cos, -sin)
 
-    with mock.patch.object(Fused, "rotate", rotate_backwards), pytest.raises(ModelError, match="disagrees"):
-        load_decider(short_flash)
+    with mock.patch.object(Fused, "rotate", rotate_backwards), pytest.raises(ModelError, match=r"disagrees.*rotate"):
+        load_decider(short_flash, precision=precision)
 
 
 def test_running_out_of_memory_halves_the_batch(short_flash):
     decider, requests = load_decider(short_flash), sample_requests(4)[-1:] * 12
-    expected, budget = replace(decider).decide(requests), decider.runner.budget
+    expected, budget = decisions(decider, requests), decider.runner.budget
     torch.cuda.empty_cache()
     torch.cuda.set_per_process_memory_fraction((torch.cuda.memory_reserved() + 2**30) / torch.cuda.mem_get_info()[1])
     try:
-        assert drift(expected, decider.decide(requests)).largest < 0.03
+        assert drift(expected, decisions(decider, requests)).largest < 0.03
     finally:
         torch.cuda.set_per_process_memory_fraction(1.0)
     assert decider.runner.budget < budget

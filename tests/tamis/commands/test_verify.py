@@ -2,17 +2,17 @@ import json
 from unittest import mock
 
 import pytest
+import torch
 from typer.testing import CliRunner
 
 import tamis.commands.verify  # noqa: F401
 from model_runtime.answers import answer, option_keys
 from model_runtime.decider import verify
-from model_runtime.decider.drift import check_fast_path
-from model_runtime.decider.plain import Plain
 from model_runtime.known_answers import KNOWN, check_known_answers
 from model_runtime.protocol import Locate, LocateAnswer, ModelError, Response, Span
 from tamis import cli
 from tests.model_runtime.decider.cases import REQUESTS, load
+from tests.model_runtime.decider.faults import Sound, stand_in
 
 
 class Scripted:
@@ -78,13 +78,51 @@ def test_the_prefix_check_compares_all_43_ids(tiny_checkpoint):
         assert verify.check_prefix(decider).passed
 
 
-def test_the_start_up_check_refuses_a_path_that_is_wrong(tiny_checkpoint):
-    class Backwards(Plain):
-        def rotate(self, heads, weight, cos, sin):
-            return super().rotate(heads, weight, cos, -sin)
+@pytest.fixture
+def verify_on_ada(tiny_checkpoint, tmp_path):
+    """Runs the command as if on an L4, with the CPU's stand-in for the kernels. Also gives the precisions loaded."""
+    (tmp_path / "requests.jsonl").write_text(json.dumps(REQUESTS[0]))
+    decider = load(tiny_checkpoint)
 
-    decider = load(tiny_checkpoint, precision="bfloat16")
-    check_fast_path(decider)
-    decider.runner.operations[False] = Backwards(decider.checkpoint.geometry, locate=False)
-    with pytest.raises(ModelError, match="disagrees with the plain one"):
-        check_fast_path(decider)
+    def verify_on_ada(torch_version, *flags, fp8_error=None):
+        loaded = []
+
+        def open_model(name, settings, check):
+            loaded.append(settings.dtype or "bfloat16")
+            if fp8_error and settings.dtype == "fp8":
+                raise fp8_error
+            return stand_in(decider, loaded[-1], Sound)
+
+        with (
+            mock.patch("tamis.models.open_model", open_model),
+            mock.patch("model_runtime.decider.load.find_device", return_value=torch.device("cuda")),
+            mock.patch("torch.cuda.get_device_capability", return_value=(8, 9)),
+            mock.patch("torch.__version__", torch_version),
+        ):
+            return *run("--model", tiny_checkpoint, *flags, tmp_path / "requests.jsonl"), loaded
+
+    return verify_on_ada
+
+
+def test_fp8_is_not_tried_where_it_can_hang(verify_on_ada):
+    result, checks, loaded = verify_on_ada("2.11.0+cu130")
+    assert loaded == ["bfloat16"]
+    assert checks["drift.bfloat16.operations"]["passed"]
+    assert "Not measured: fp8 can hang an Ada GPU" in result.stderr
+
+    result, _, loaded = verify_on_ada("2.11.0+cu130", "--dtype", "fp8")
+    assert (result.exit_code, loaded) == (2, ["bfloat16"])
+    assert "upgrade to torch 2.12" in result.stderr
+
+
+def test_fp8_is_measured_against_the_unrounded_weights_where_it_runs(verify_on_ada):
+    _, checks, _ = verify_on_ada("2.12.0")
+    assert checks["drift.fp8.operations"]["passed"] and checks["drift.fp8.batched"]["passed"]
+    assert checks["cost.fp8"]["largest"] > checks["drift.bfloat16.batched"]["largest"]
+
+
+@pytest.mark.parametrize(("flags", "binds"), [([], False), (["--dtype", "fp8"], True)])
+def test_fp8_that_cannot_load_fails_only_those_who_chose_it(verify_on_ada, flags, binds):
+    result, checks, _ = verify_on_ada("2.12.0", *flags, fp8_error=ModelError("no memory"))
+    assert checks["runs.fp8"] == {"check": "runs.fp8", "passed": False, "error": "no memory"}
+    assert ("runs.fp8" in result.stderr) == binds
