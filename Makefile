@@ -1,21 +1,34 @@
 PYTHON ?= python3
 BIN := .venv/bin
+HAS_GPU := $(shell nvidia-smi --list-gpus 2>/dev/null | grep -c '^GPU')
+DEMO_INSTALL := .venv/installed-$(if $(filter 0,$(HAS_GPU)),base,decider)
+INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python --editable
 
 .PHONY: install demo demo-audit test lint broker
 
 install: .venv/installed
 
-.venv/installed: pyproject.toml
+$(BIN)/uv:
 	$(PYTHON) -m venv .venv
 	$(BIN)/python -m pip install --quiet uv
-	$(BIN)/uv pip install --quiet --python $(BIN)/python --editable '.[dev]'
+
+.venv/installed: pyproject.toml | $(BIN)/uv
+	$(INSTALL) '.[all,dev]'
 	touch $@
 
-demo: install
+.venv/installed-base: pyproject.toml | $(BIN)/uv
+	$(INSTALL) .
+	touch $@
+
+.venv/installed-decider: pyproject.toml | $(BIN)/uv
+	$(INSTALL) '.[decider]'
+	touch $@
+
+demo: $(DEMO_INSTALL)
 	mkdir -p out
 	$(BIN)/tamis pages examples/crawl --model starter -o out/verdicts.jsonl --report out/report.html
 
-demo-audit: install
+demo-audit: $(DEMO_INSTALL)
 	rm -rf out/audit && mkdir -p out/audit && cp -r examples/audit/rules out/audit/rules
 	$(BIN)/tamis audit examples/audit/events.jsonl --labels examples/audit/labels.jsonl \
 		--rules-dir out/audit/rules --db out/audit/review.db -o out/audit/audit.jsonl

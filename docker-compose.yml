@@ -69,7 +69,7 @@ services:
   worker:
     <<: *worker
     image: tamis:cpu
-    build: {context: ., dockerfile: deploy/Dockerfile, args: {TORCH: cpu}}
+    build: {context: ., dockerfile: deploy/Dockerfile, args: {EXTRAS: ""}}
     environment: *worker-environment
     command: >
       worker pages --model starter --group tamis-starter
@@ -95,7 +95,7 @@ services:
   monitor:
     <<: *worker
     image: tamis:cpu
-    build: {context: ., dockerfile: deploy/Dockerfile, args: {TORCH: cpu}}
+    build: {context: ., dockerfile: deploy/Dockerfile, args: {EXTRAS: ""}}
     environment: *worker-environment
     command: monitor --input events --output findings --dead-letters monitor-dead-letters
 

@@ -1,11 +1,13 @@
 # From the repository's root: docker build -f deploy/Dockerfile -t tamis .
-# Add --build-arg TORCH=cpu for an image without the CUDA libraries.
+# Add --build-arg EXTRAS= for an image without torch, or --build-arg TORCH=cpu for Decider without the CUDA libraries.
 FROM python:3.12-slim AS build
+ARG EXTRAS=decider
 ARG TORCH=
 RUN pip install --no-cache-dir uv
 COPY . /source
 RUN uv venv /opt/tamis \
-    && uv pip install --python /opt/tamis --no-cache --compile-bytecode ${TORCH:+--torch-backend $TORCH} /source
+    && uv pip install --python /opt/tamis --no-cache --compile-bytecode ${TORCH:+--torch-backend $TORCH} \
+        "/source${EXTRAS:+[$EXTRAS]}"
 
 FROM python:3.12-slim
 # Triton compiles a launcher in C when a kernel first runs.

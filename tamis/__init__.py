@@ -3,6 +3,8 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from tamis.installation import PACKAGES, check_packages
+
 if TYPE_CHECKING:
     from model_runtime.protocol import ModelError, Refusal, Request, Response
     from policies.pages.verdict import Verdict
@@ -39,4 +41,8 @@ def __getattr__(name: str) -> Any:
     """Import on first use, so that a command pays only for what it runs."""
     if name not in __all__:
         raise AttributeError(f"module 'tamis' has no attribute {name!r}")
-    return getattr(import_module(_MODULES.get(name, "model_runtime.protocol")), name)
+    try:
+        return getattr(import_module(_MODULES.get(name, "model_runtime.protocol")), name)
+    except ImportError:
+        check_packages(*PACKAGES)
+        raise

@@ -13,6 +13,7 @@ from pydantic import Field, field_validator, model_validator
 from model_runtime.protocol import Model, ModelError
 from tamis.agent_logs import LogSettings, open_logs
 from tamis.chat import ChatSettings, open_chat
+from tamis.installation import PACKAGES, check_packages
 from tamis.kafka import KafkaSettings, Topic
 from tamis.rules import RuleSettings, rules_in_force
 from tamis.settings import ModelSettings
@@ -52,6 +53,7 @@ class AuditSettings(KafkaSettings, ChatSettings, ModelSettings, LogSettings, Rul
 
 def audit_logs(paths: str | Path | Iterable[str | Path] = (), **settings: Any) -> list[dict[str, Any]]:
     """The records that `tamis audit` writes, whose flags are the keywords: the report, then each new proposal."""
+    check_packages(*PACKAGES)
     settings |= {"db": str(settings["db"])} if "db" in settings else {}
     return audit([paths] if isinstance(paths, str | Path) else list(paths), AuditSettings(**settings))
 

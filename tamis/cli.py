@@ -18,7 +18,7 @@ from pydantic import ValidationError
 from pydantic.fields import FieldInfo
 
 import tamis
-from model_runtime.protocol import ModelError
+from tamis.installation import prefer_own_packages
 from tamis.settings import Settings, variables
 
 Run = TypeVar("Run", bound=Callable[..., int | None])
@@ -61,6 +61,8 @@ def command(name: str) -> Callable[[Run], Run]:
         _known_keys.update(fields)
 
         def invoke(config: Path | None, **given: Any) -> None:
+            from model_runtime.protocol import ModelError  # Only after `main` has settled the path.
+
             flags = {key: value for key in fields if (value := given.pop(key)) is not None}
             try:
                 status = run(settings_class(**_gather(name.split()[0], fields, flags, config)), **given)
@@ -158,6 +160,7 @@ def _load(words: list[str]) -> None:
 
 
 def main() -> None:
+    prefer_own_packages()
     _load([word for word in sys.argv[1:2] if word in COMMANDS] or COMMANDS)
     try:
         app(prog_name="tamis")

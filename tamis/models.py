@@ -7,8 +7,9 @@ from typing import TYPE_CHECKING, Any
 
 from model_runtime.cache import Cached
 from model_runtime.hosted import is_hosted, open_hosted
-from model_runtime.hub import ALIASES, find_model
+from model_runtime.hub import ALIASES, RELEASES, find_model
 from model_runtime.protocol import Model, ModelError
+from tamis.installation import check_packages, has_extra, missing_extra
 from tamis.settings import ModelSettings
 
 if TYPE_CHECKING:
@@ -36,6 +37,9 @@ def choose_model(settings: ModelSettings, *, service: bool = False) -> str:
         _require_gpu(settings)  # Before the download.
     if settings.model or service:
         return settings.model or "flash"
+    if _gpu_lacks_extra(settings.device):
+        print(f"Using --model starter: there is a CUDA GPU, but Decider {missing_extra('decider')}", file=sys.stderr)
+        return "starter"
     if _gpu_bytes(settings.device) >= FLASH_BYTES:
         print("Using --model flash: a CUDA GPU can hold it.", file=sys.stderr)
         return "flash"
@@ -46,6 +50,7 @@ def choose_model(settings: ModelSettings, *, service: bool = False) -> str:
 def open_model(name: str, settings: ModelSettings, *, check: bool = True, service: bool = False) -> Model:
     """`check` compares Decider's fast path with its plain one before the first request."""
     if is_hosted(name):
+        check_packages("policies")
         from policies.masking.outbound import MaskSecrets
 
         key = settings.model_api_key.get_secret_value() if settings.model_api_key else None
@@ -55,9 +60,12 @@ def open_model(name: str, settings: ModelSettings, *, check: bool = True, servic
     from model_runtime.student.folder import is_student
     from model_runtime.student.model import Student
 
+    if name in ALIASES or name.partition("@")[0] in RELEASES:
+        _require_extra()  # Before the download.
     folder, hub_name = _find(name)
     if is_student(folder):
         return Student(folder)
+    _require_extra()
     if service:
         _require_gpu(settings)
 
@@ -99,7 +107,14 @@ def _find(name: str) -> tuple[Path, str | None]:
     return (STARTER, None) if name == "starter" else find_model(name)
 
 
+def _require_extra() -> None:
+    if not has_extra("decider"):
+        raise ModelError(f"Decider {missing_extra('decider')}")
+
+
 def _require_gpu(settings: ModelSettings) -> None:
+    if _gpu_lacks_extra(settings.device):
+        _require_extra()
     if settings.device != "cpu" and not _gpu_bytes(settings.device):
         raise ModelError(
             "no CUDA GPU from Ampere on is available for Decider: fix the driver, or choose --model starter, "
@@ -107,11 +122,24 @@ def _require_gpu(settings: ModelSettings) -> None:
         )
 
 
-def _gpu_bytes(device: str | None) -> int:
-    """Free memory on a GPU that can run Decider. Without a driver, torch is not worth its seconds of start-up."""
+def _gpu_lacks_extra(device: str | None) -> bool:
+    return device != "cpu" and not has_extra("decider") and _gpu_count() > 0
+
+
+def _gpu_count() -> int:
+    """Asks the driver, which needs no torch."""
     try:
-        ctypes.CDLL("libcuda.so.1")
+        driver = ctypes.CDLL("libcuda.so.1")
     except OSError:
+        return 0
+    count = ctypes.c_int()
+    failed = driver.cuInit(0) or driver.cuDeviceGetCount(ctypes.byref(count))
+    return 0 if failed else count.value
+
+
+def _gpu_bytes(device: str | None) -> int:
+    """Free memory on a GPU that can run Decider. Without a GPU, torch is not worth its seconds of start-up."""
+    if not has_extra("decider") or not _gpu_count():
         return 0
     import torch
 

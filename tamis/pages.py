@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 from pydantic import Discriminator, Field, TypeAdapter, model_validator
 
 from streams.pages.crawlers import MAX_PAGE_BYTES, Crawler
+from tamis.installation import check_packages
 from tamis.settings import ModelSettings, Settings
 
 if TYPE_CHECKING:
@@ -108,6 +109,7 @@ def sort_pages(
     as `model="starter"`. With `output`, the results stay on disk and are read as they are asked for. A warning
     counts the files and WARC records that were skipped.
     """
+    check_packages("model_runtime", "policies")
     from policies.pages.verdict import Verdict
     from streams.files.spool import Spool
     from streams.messages import DeadLetter

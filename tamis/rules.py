@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from pydantic import Field
 
 from tamis.agent_logs import LogSettings, open_logs
+from tamis.installation import PACKAGES, check_packages
 from tamis.settings import Settings
 
 if TYPE_CHECKING:
@@ -40,6 +41,7 @@ def scan_logs(paths: str | Path | Iterable[str | Path], **settings: Any) -> list
     A record's `record_type` is `finding`, `not_analysed` for an event that rules could not fully judge, or `error`
     for a file with records that could not be read.
     """
+    check_packages(*PACKAGES)
     return list(scan([paths] if isinstance(paths, str | Path) else paths, ScanSettings(**settings)))
 
 
