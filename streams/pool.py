@@ -1,4 +1,8 @@
-"""Runs a function in recycled processes, so that a crash, a hang or a leak costs one item at most."""
+"""Runs a function in recycled processes, so that a crash, a hang or a leak costs one item at most.
+
+It is not Pebble, whose workers run the user's main script again, so that a script with no `__main__` guard fails. On
+real pages with Resiliparse, Pebble 5.2 also took 7.5 ms of CPU time a page against 6.2.
+"""
 
 import os
 import sys

@@ -1,4 +1,8 @@
-"""Streams the records of a JSON Lines file, or of the JSON that people save in its place, without parsing them."""
+"""Streams the records of a JSON Lines file, or of the JSON that people save in its place, without parsing them.
+
+Arrays are not split by ijson, which stops at the first broken record: of 1,000 with a fault in the eleventh, ijson 3.6
+gave 10. It also builds a record of any size, and took 1.8 s over one of 30 MiB that is refused here in 0.08 s.
+"""
 
 import codecs
 import json

@@ -1,4 +1,8 @@
-"""Reads stored verdicts of any kind of record, from JSON Lines or Parquet."""
+"""Reads stored verdicts of any kind of record, from JSON Lines or Parquet.
+
+It uses msgspec, which can leave a field undecoded: with orjson, `tamis redecide` took 1.7 times as long. The rest of
+Tamis keeps orjson, since event ids are digests of its output, and msgspec writes large numbers differently.
+"""
 
 from collections.abc import Callable, Collection, Iterator, Sequence
 from itertools import chain
