@@ -12,12 +12,15 @@ from policies.policy import Policy
 from streams.messages import Message, Source
 from streams.pages.extract import Extractor, extract
 from streams.pages.fields import PageFormat, parse_page
-from streams.pages.records import Fetched, Page
+from streams.pages.records import Extracted, Fetched, Page
 
 TRUNCATED = "truncated"
 MANY_TAGS = 100_000
 """Past this Resiliparse reads the page: trafilatura's time grows with the square of the paragraphs."""
-WARM_UP: Message | Fetched = Fetched(Page(html="<html><body><p>Enough text to load the language model."), {})
+WARM_UP: Message | Fetched = Fetched(
+    Page(html="<html><body><p>Enough text to load the extractor, the language model and the plan for 030 1234 5678."),
+    {},
+)
 
 
 class Prepared(NamedTuple):
@@ -43,16 +46,8 @@ class Preparer:
 
     def __call__(self, item: Message | Fetched) -> Prepared:
         page = parse_page(item, self.page_format)
-        extractor = "resiliparse" if (page.html or "").count("<") > MANY_TAGS else self.extractor
-        extracted = extract(page, extractor, with_hidden=self.later_windows or not self.policy.safety)
-        facts: dict[str, Fact] = {
-            "status": page.status,
-            "fetch_failed": page.fetch_failed,
-            "has_text": bool(extracted.text.strip()),
-            "chars": len(extracted.text),
-            "language": extracted.language,
-            "noindex": extracted.noindex,
-        }
+        extracted = self._extract(page)
+        facts = page_facts(page, extracted)
         states = [] if self.policy.settled_by(facts) else page_states(page, extracted, self.policy)
         limit = self.policy.reading.max_windows
         gaps = {TOO_LONG: len(states) > limit, TRUNCATED: page.truncated or page.status == 206}
@@ -72,6 +67,29 @@ class Preparer:
                 "producer": mask_json(page.producer),
             },
         )
+
+    def _extract(self, page: Page) -> Extracted:
+        """No model reads a page that its fetch settles, so its verdict gets the main text that costs least."""
+        if self.policy.settled_by(fetch_facts(page)):
+            extracted = extract(page, "resiliparse", with_hidden=False)
+            if self.policy.settled_by(page_facts(page, extracted)):  # An earlier rule may test the content.
+                return extracted
+        has_many_tags = self.extractor == "trafilatura" and (page.html or "").count("<") > MANY_TAGS
+        extractor = "resiliparse" if has_many_tags else self.extractor
+        return extract(page, extractor, with_hidden=self.later_windows or not self.policy.safety)
+
+
+def fetch_facts(page: Page) -> dict[str, Fact]:
+    return {"status": page.status, "fetch_failed": page.fetch_failed}
+
+
+def page_facts(page: Page, extracted: Extracted) -> dict[str, Fact]:
+    return fetch_facts(page) | {
+        "has_text": bool(extracted.text.strip()),
+        "chars": len(extracted.text),
+        "language": extracted.language,
+        "noindex": extracted.noindex,
+    }
 
 
 def masked_source(identifier: str | None, source: Source) -> Source:

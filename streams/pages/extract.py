@@ -16,6 +16,7 @@ Extractor = Literal["trafilatura", "resiliparse"]
 # Near depth 256 trafilatura's parser drops text without a word, and Resiliparse takes time quadratic in the depth.
 TOO_DEEP = ">".join("*" * 200)
 BLANK_CHARS = 200
+FEW_CHARS = 50
 NOINDEX = re.compile(r"(?:^|,)\s{0,9}(?:[\w-]{1,40}(?<!-preview):\s{0,9})?none\b|\bnoindex\b", re.IGNORECASE)
 
 
@@ -32,7 +33,8 @@ def extract(page: Page, extractor: Extractor, *, with_hidden: bool = True) -> Ex
     tree = HTMLTree.parse(page.html)
     title = " ".join((tree.title or "").split())
     robots = [page.robots or "", *(node["content"] for node in select(tree, 'meta[name="robots" i][content]'))]
-    main = "" if count(tree, TOO_DEEP) else _main_text(page.html, tree, extractor)
+    too_deep = count(tree, TOO_DEEP)
+    main = _resiliparse_text(tree) if extractor == "resiliparse" and not too_deep else ""
     passages = asides(page.html, tree) if with_hidden else []
 
     hidden = take_hidden(tree)
@@ -44,6 +46,12 @@ def extract(page: Page, extractor: Extractor, *, with_hidden: bool = True) -> Ex
     if len(visible) < BLANK_CHARS and len(concealed) > 5 * BLANK_CHARS:  # Kept blank until a script reveals it.
         visible = f"{visible}\n{concealed}".strip()
         counts = layout(tree, visible)
+    if (
+        extractor == "trafilatura"
+        and not too_deep
+        and (len(visible) + len(concealed) >= FEW_CHARS or _embeds(page.html))
+    ):
+        main = _trafilatura_text(page.html)
     main = main or visible
     return Extracted(
         title=title,
@@ -56,9 +64,16 @@ def extract(page: Page, extractor: Extractor, *, with_hidden: bool = True) -> Ex
     )
 
 
-def _main_text(html: str, tree: HTMLTree, extractor: Extractor) -> str:
-    if extractor == "resiliparse":
-        return extract_plain_text(tree, main_content=True, list_bullets=False, alt_texts=False).strip()
+def _embeds(html: str) -> bool:
+    """Whether the page has JSON in which trafilatura may find text: schema.org's, or a Discourse forum's."""
+    return "ld+json" in html or "data-preloaded" in html
+
+
+def _resiliparse_text(tree: HTMLTree) -> str:
+    return extract_plain_text(tree, main_content=True, list_bullets=False, alt_texts=False).strip()
+
+
+def _trafilatura_text(html: str) -> str:
     import trafilatura  # Slow to import, and not everyone uses it.
 
     return trafilatura.extract(html) or ""

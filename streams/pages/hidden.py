@@ -53,10 +53,17 @@ def take_hidden(tree: HTMLTree) -> list[Node]:
 
 def asides(html: str, tree: HTMLTree) -> list[str]:
     """Sentences in comments, attributes and inert elements. Markup and short labels there are left out."""
-    passages = dict.fromkeys(passage for passage in _passages(html, tree) if len(passage) >= 8)
+    passages = filter(_may_hold_sentence, dict.fromkeys(_passages(html, tree)))
     pieces = (piece for passage in passages for piece in CODE_BREAK.split(_plain(passage)))
     plain = (" ".join(piece.split()) for piece in pieces if len(piece) >= 8)
     return [piece for piece in plain if SENTENCE.search(piece) or TAG_CHARACTERS.search(piece)]
+
+
+def _may_hold_sentence(passage: str) -> bool:
+    """Most passages are labels of a few words. Only markup and escapes can turn into more."""
+    return len(passage) >= 8 and (
+        not passage.isascii() or len(passage.split(maxsplit=4)) > 4 or any(sign in passage for sign in "<&\\")
+    )
 
 
 def _plain(passage: str) -> str:
