@@ -1,0 +1,5 @@
+rule_id: team.cluster_change
+match:
+  - kubectl delete service cart
+no_match:
+  - kubectl delete pod cart-7
