@@ -8,6 +8,7 @@ import typer
 
 from model_runtime.protocol import ModelError, Request
 from tamis.cli import command
+from tamis.installation import has_extra
 from tamis.settings import ModelSettings
 
 if TYPE_CHECKING:
@@ -49,10 +50,6 @@ def read_requests(path: Path) -> list[Request]:
 
 def run_checks(settings: ModelSettings, requests: Sequence[Request] = ()) -> Iterator["Check"]:
     """FP8 is measured too, wherever it can run. One model is in memory at a time."""
-    from model_runtime.decider.drift import check_drift, decisions, drift, plain_twin
-    from model_runtime.decider.load import find_device, fp8_obstacle
-    from model_runtime.decider.model import Decider
-    from model_runtime.decider.verify import check_prefix
     from model_runtime.known_answers import Check, check_known_answers, sample_requests
     from tamis.models import choose_model, open_model
 
@@ -63,6 +60,14 @@ def run_checks(settings: ModelSettings, requests: Sequence[Request] = ()) -> Ite
     if not known.details["asked"]:
         raise ValueError(f"{model.name} answers only the questions it was fitted for: measure it with `tamis eval`")
     yield known
+    if not has_extra("decider"):
+        return  # The model is a hosted one, and the imports below need torch.
+
+    from model_runtime.decider.drift import check_drift, decisions, drift, plain_twin
+    from model_runtime.decider.load import find_device, fp8_obstacle
+    from model_runtime.decider.model import Decider
+    from model_runtime.decider.verify import check_prefix
+
     if not isinstance(model, Decider):
         return
     device = find_device(settings.device)
