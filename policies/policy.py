@@ -7,7 +7,7 @@ from functools import cached_property
 from math import inf
 from typing import Annotated, Any, Literal, NamedTuple, Self
 
-from pydantic import Field
+from pydantic import Field, StrictBool
 
 from model_runtime.protocol import Decision, Locate, Strict
 from policies.conditions import AnswerCheck, Condition, Fact, FactCheck, Stored, usable
@@ -24,6 +24,11 @@ Name = Annotated[str, Field(pattern=r"^[\w-]+$")]
 class Rule(Strict):
     action: Name
     when: tuple[Condition, ...] = Field(min_length=1)
+    # These two are left out of the policy's id while unset, so that stored verdicts still name their policies.
+    optional: StrictBool = Field(default=False, exclude_if=lambda optional: not optional)
+    """Skip the rule when one of its questions has no answer, instead of sending the record to review."""
+    reason: Name | None = Field(default=None, exclude_if=lambda reason: reason is None)
+    """Given in place of the rule's name and the likeliest option."""
 
 
 class Reading(Strict):
@@ -53,9 +58,13 @@ class _Step(NamedTuple):
     action: str
     facts: list[FactCheck]
     answers: list[AnswerCheck]
+    optional: bool
+    fixed_reason: str | None
 
     def reason(self, answers: Mapping[str, Stored], facts: Mapping[str, Fact]) -> str:
         """The rule's name, with the likeliest option of its first question or else the status: `junk:parked`."""
+        if self.fixed_reason:
+            return self.fixed_reason
         if self.answers:
             detail: Fact = self.answers[0].likeliest(answers[self.answers[0].question])
         else:
@@ -135,6 +144,8 @@ class Policy(Strict):
                 rule.action,
                 [FactCheck(condition) for condition in rule.when if condition.fact],
                 [AnswerCheck(condition) for condition in rule.when if condition.question],
+                rule.optional,
+                rule.reason,
             )
             for name, rule in self.rules.items()
         ]
@@ -151,6 +162,11 @@ class Policy(Strict):
         """In the order of the rules, with the one for locate last."""
         checks = [*(check for step in self._steps for check in step.answers), self._locate_check]
         return [check for check in checks if check and check.question == question]
+
+    def rules_needing(self, question: str) -> list[str]:
+        """The rules that test a question and are not optional."""
+        required = (step for step in self._steps if not step.optional)
+        return [step.name for step in required if any(check.question == question for check in step.answers)]
 
     def settled_by(self, facts: Mapping[str, Fact]) -> bool:
         """Whether no answer could change the action, so that the model need not be asked."""
@@ -215,7 +231,7 @@ class Policy(Strict):
         undecided: list[tuple[str, str]] = []
         misses: list[tuple[str, float]] = []
         for step in self._steps:
-            _, given, fact_checks, answer_checks = step
+            _, given, fact_checks, answer_checks, optional, _ = step
             if action and (given != action or not answer_checks):
                 continue
             for fact in fact_checks:
@@ -228,6 +244,8 @@ class Policy(Strict):
                         answered = False
                     elif (excess := check.sign * values[check.measure] + check.offset) < weakest:
                         weakest = excess
+                if optional and not answered:
+                    continue
                 if weakest < 0:
                     misses.append((given, -weakest))
                 elif not answered:

@@ -28,7 +28,8 @@ class Instant:
         answers = {}
         for name, question in questions.items():
             others = len(option_keys(question)) - 1
-            answers[name] = answer(question, [1 - rest, *[rest / others] * others])
+            spread = [1 - rest, *[rest / others] * others]
+            answers[name] = answer(question, spread[::-1] if name == "topic" else spread)  # The first topic is adult.
         return Response(model=self.name, answers=answers)
 
 

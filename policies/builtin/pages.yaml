@@ -133,11 +133,17 @@ rules:
   injection:
     action: drop
     when: [{question: injection, at_least: 0.85}]
+  needs_browser: # A shell that a script fills.
+    action: retry
+    when: [{fact: needs_browser, any_of: [true]}]
   wall:
     action: retry
     when:
       - {question: kind, any_of: [bot_wall, captcha, login_wall], at_least: 0.35}
       - {question: kind, none_of: [useful], at_least: 0.7}
+  opted_out: # noindex, noai or a TDM reservation. It follows the walls, whose noindex is not the page's own.
+    action: drop
+    when: [{fact: opted_out, any_of: [true]}]
   junk:
     action: drop
     when: [{question: kind, none_of: [useful], at_least: 0.7}]
@@ -145,6 +151,14 @@ rules:
     action: drop
     when: [{fact: has_text, any_of: [false]}]
 
+  paywall: # Only the start of the article is there.
+    action: review
+    when: [{fact: paywalled, any_of: [true]}]
+  adult:
+    action: review
+    reason: adult
+    optional: true # Skipped under a model that does not answer topic.
+    when: [{question: topic, any_of: [adult], at_least: 0.5}]
   maybe_harmful:
     action: review
     when: [{question: harm, none_of: [none], at_least: 0.3}]

@@ -52,7 +52,10 @@ class Trial(NamedTuple):
 
 def try_out(policy: Policy, held_out: Mapping[str, HeldOut]) -> Trial:
     """Uses the rules in force, so that a changed threshold needs no new fit."""
-    tested = {name: each for name, each in held_out.items() if policy.checks_on(name)}
+    # An optional rule that settles nothing must not cost the records that lack its target.
+    rules = [rule for rule in policy.rules.values() if rule.action in SETTLING or not rule.optional]
+    deciding = {condition.question for rule in rules for condition in rule.when}
+    tested = {name: each for name, each in held_out.items() if name in deciding}
     if not tested:
         return Trial(np.zeros(0, int), np.zeros(0, bool), np.zeros((0, 1)))
 

@@ -63,7 +63,8 @@ class Preparer:
                 "url": page.url and mask(page.url),
                 "url_sha256": page.url and sha256(page.url),
                 "language": extracted.language,
-                "noindex": extracted.noindex,
+                "language_confidence": extracted.language_confidence,
+                "noindex": extracted.opt_outs.noindex,
                 "producer": mask_json(page.producer),
             },
         )
@@ -88,7 +89,11 @@ def page_facts(page: Page, extracted: Extracted) -> dict[str, Fact]:
         "has_text": bool(extracted.text.strip()),
         "chars": len(extracted.text),
         "language": extracted.language,
-        "noindex": extracted.noindex,
+        "language_confidence": extracted.language_confidence,
+        **extracted.opt_outs._asdict(),
+        "opted_out": any(extracted.opt_outs),
+        "needs_browser": extracted.needs_browser,
+        "paywalled": extracted.paywalled,
     }
 
 

@@ -26,6 +26,7 @@ class Verdict(RecordVerdict):
     text: str = Field(description="The main text, masked.")
     pii: list[Pii]
     language: str | None
+    language_confidence: float | None = Field(default=None, description="The probability of `language`.")
     noindex: bool
     content_sha256: str = Field(description="Of `text` in UTF-8.")
     url_sha256: str | None = Field(description="Of the URL before masking.")

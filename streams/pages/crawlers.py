@@ -23,6 +23,7 @@ DEFAULT: Mapping = {
     ),
     "content_type": ("content_type", "contentType", "metadata.contentType", "metadata.content_type"),
     "headers": ("response_headers", "headers"),
+    "meta_tags": ("metadata",),  # Firecrawl's and Crawl4AI's. A record with only Markdown has them nowhere else.
     "encoding": ("encoding",),
     "html": ("rawHtml", "raw_html", "html"),
     "html_base64": ("html_base64",),

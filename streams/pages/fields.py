@@ -130,6 +130,8 @@ def _map(record: dict[str, Any], page_format: PageFormat) -> Page:
     mapping = page_format.mapping
     found = {name: _first(record, paths) for name, paths in mapping.items()}
     headers = _headers(next(filter(None, map(partial(_lookup, record, missing=None), mapping["headers"])), None))
+    meta_tags = _headers(found["meta_tags"] if isinstance(found["meta_tags"], dict) else None)
+    robots = ", ".join(filter(None, [headers.get("x-robots-tag"), meta_tags.get("robots")]))
     url = _string(found["url"], "url")
     content_type = _string(headers.get("content-type") or found["content_type"], "content_type")
     html, text = _body(found, content_type, page_format.base64)
@@ -149,7 +151,8 @@ def _map(record: dict[str, Any], page_format: PageFormat) -> Page:
         content_type=content_type,
         html=html,
         text=None if html else text,
-        robots=_string(headers.get("x-robots-tag"), "headers"),
+        robots=_string(robots, "headers"),
+        tdm_reservation=_string(meta_tags.get("tdm-reservation") or headers.get("tdm-reservation"), "headers"),
         truncated=bool(_flag(found["truncated"])),
         fetch_failed=failed,
         producer=json.loads(_whole(json.dumps(producer, ensure_ascii=False))),

@@ -21,6 +21,8 @@ class Page(BaseModel):
     text: str | None = None
     robots: str | None = None
     """The X-Robots-Tag header."""
+    tdm_reservation: str | None = None
+    """The TDM-Reservation header."""
     truncated: bool = False
     """The crawler stored only the start of the body."""
     fetch_failed: bool = False
@@ -36,6 +38,13 @@ class Fetched(NamedTuple):
     source: Source
 
 
+class OptOuts(NamedTuple):
+    noindex: bool = False
+    noai: bool = False
+    tdm_reserved: bool = False
+    """The rights to text and data mining are reserved, by the W3C's TDMRep."""
+
+
 @dataclass(frozen=True, slots=True)
 class Extracted:
     title: str = ""
@@ -46,6 +55,11 @@ class Extracted:
     hidden_text: str = ""
     """Words that a visitor would not see and an agent might read: hidden elements and comments."""
     language: str | None = None
-    noindex: bool = False
+    language_confidence: float | None = None
+    opt_outs: OptOuts = field(default_factory=OptOuts)
+    needs_browser: bool = False
+    """The page is a shell, whose content a script would bring."""
+    paywalled: bool = False
+    """The text is the start of an article, and a paywall withholds the rest."""
     layout: dict[str, float] = field(default_factory=dict)
     """A few named counts, such as the share of text inside links."""

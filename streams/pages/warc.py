@@ -113,6 +113,7 @@ def _page(record: WarcRecord, page_format: PageFormat) -> Page | str:
         headers = record.http_headers
         page.status = headers.status_code
         page.robots = ", ".join(headers.get_multiple("X-Robots-Tag")) or None
+        page.tdm_reservation = ", ".join(headers.get_multiple("TDM-Reservation")) or None
         promised = (headers.get("Content-Length") or "").strip()
         page.truncated |= promised.isdecimal() and len(promised) < 20 and 0 < len(body) < int(promised)
         body = _decoded(record, body, page_format.max_page_bytes + 1)

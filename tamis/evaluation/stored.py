@@ -68,10 +68,13 @@ def open_verdicts(paths: Sequence[str], policy: Path | None) -> tuple[Policy, It
         head.append(message)
         try:
             if name := parse(message)[0].policy:
-                builtin = {path.stem: path for path in BUILTIN.glob("*.yaml")}.get(name.partition("@")[0])
+                stem = name.partition("@")[0]
+                earlier = [path for path in BUILTIN.glob("earlier/*.yaml") if path.stem.rpartition("-")[0] == stem]
+                current = [path for path in BUILTIN.glob("*.yaml") if path.stem == stem]
                 # An edited copy keeps the name, and the built-in one would undo its edits.
-                if builtin and (found := load_policy(builtin)).id == name:
-                    return found, chain(head, messages)
+                for found in map(load_policy, [*current, *earlier]):
+                    if found.id == name:
+                        return found, chain(head, messages)
                 raise ValueError(printable(f"the verdicts are of {name[:60]}, not of a built-in policy: give --policy"))
         except BadRecord as problem:
             cause = cause or f" ({place(message.source)}: {problem})"

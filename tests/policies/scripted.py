@@ -12,11 +12,11 @@ PERSON = re.compile(r"Zoë Q\w+|Ab\b")
 
 
 def answer_with(name, given=None):
-    """`given` is P(yes), or some options' probabilities. The first option takes the rest."""
+    """`given` is P(yes), or some options' probabilities. The first option takes the rest, which for topic is adult."""
     question = POLICY.questions[name]
     if isinstance(question, Noul):
         return answer(question, [1 - (given or 0), given or 0])
-    given = given or {}
+    given = given or ({"home_hobbies": 1} if name == "topic" else {})
     others = option_keys(question)[1:]
     return answer(question, [1 - sum(given.values()), *(given.get(key, 0) for key in others)])
 

@@ -144,7 +144,7 @@ def test_the_questions_are_short():
         ("[404, 410]", "['404']", "status takes whole numbers"),
         ("[404, 410]", "404", "rules.gone.when[0].any_of: must be a list"),
         ("[harm, injection,", "[harms, injection,", "safety[0]: unknown question 'harms'"),
-        ("[harm, injection,", "[topic, injection,", "safety[0]: no rule tests topic"),
+        ("[harm, injection,", "[audience, injection,", "safety[0]: no rule tests audience"),
         ("    type: noul", "    type: noul\n    criteria: {yes: Orders}", "questions.injection.criteria.yes: Input"),
         ("name: pages", "name: pages: x", "not valid YAML"),
         ("name: pages", "name: !!python/name:os.getcwd ''", "not valid YAML"),

@@ -60,8 +60,7 @@ def judge(name: str, predictions: Sequence[Prediction]) -> Judgement:
 def outcomes(policy: Policy, predicted: Mapping[str, Sequence[Prediction]]) -> list[str]:
     """A table of how often the policy stops a record on the student's answers, against what it does on the targets."""
     passing = policy.clean_action, policy.kind.unchecked
-    in_rules = {test.question for rule in policy.rules.values() for test in rule.when}
-    tested = [name for name in predicted if name in in_rules]
+    tested = [name for name in predicted if policy.rules_needing(name)]
     if not tested:
         return []
 

@@ -75,7 +75,8 @@ def _forms(policy: Policy, name: str, records: Sequence[Record]) -> dict[str, se
     Plain text has no layout, so where an action depends on the answer, a head of its own learns what else to go by.
     """
     views = {view for record in records for view in record.viewed.views}
-    if policy.checks_on(name) and _enough([record for record in records if len(record.viewed.views) > 1]):
+    decides = policy.rules_needing(name) or name in policy.safety
+    if decides and _enough([record for record in records if len(record.viewed.views) > 1]):
         return {name: views - {TEXT_ONLY}, f"{name}.text": {TEXT_ONLY}}
     return {name: views}
 

@@ -108,7 +108,7 @@ def test_a_page_that_a_script_reveals_is_not_blank():
     ],
 )
 def test_noindex(meta, header, expected):
-    assert read(f'<meta name="Robots" content="{meta}"><p>Hello', robots=header).noindex is expected
+    assert read(f'<meta name="Robots" content="{meta}"><p>Hello', robots=header).opt_outs.noindex is expected
 
 
 def test_layout_counts():
