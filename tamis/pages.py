@@ -13,6 +13,7 @@ from pydantic import Discriminator, Field, TypeAdapter, model_validator
 
 from streams.pages.crawlers import MAX_PAGE_BYTES, Crawler
 from tamis.installation import check_packages
+from tamis.notices import Say, check_questions, to_log, to_stderr
 from tamis.settings import ModelSettings, Settings
 
 if TYPE_CHECKING:
@@ -73,8 +74,13 @@ class PageFileSettings(PageSettings):
 
 
 @contextmanager
-def open_sorter(settings: PageSettings, *, service: bool = False) -> Iterator[PageSorter]:
-    """Loads the policy and the model and starts extraction. The sorter is the handler for files and for Kafka."""
+def open_sorter(
+    settings: PageSettings, *, service: bool = False, say: Say | None = None, refuse: bool = True
+) -> Iterator[PageSorter]:
+    """Loads the policy and the model and starts extraction. The sorter is the handler for files and for Kafka.
+
+    `say` and `refuse` are those of `check_questions`.
+    """
     from policies.pages import load_page_policy
     from policies.pages.sorter import PageSorter
     from tamis.models import load_model, open_student
@@ -85,9 +91,11 @@ def open_sorter(settings: PageSettings, *, service: bool = False) -> Iterator[Pa
         from policies.pages.cascade import Cascade  # It imports scipy.
 
         cascade = Cascade(policy, open_student(settings.first), settings.first_error, settings.first_checked)
+    model = load_model(settings, service=service)
+    check_questions(policy, model, say or (to_log if service else to_stderr), refuse=refuse)
     with PageSorter(
         policy,
-        load_model(settings, service=service),
+        model,
         page_format=settings.page_format(),
         extractor=settings.extractor,
         workers=settings.workers,
@@ -107,7 +115,7 @@ def sort_pages(
 
     `inputs` is a file, a folder or a page as a dict, or any number of these. `settings` are the command's flags, such
     as `model="starter"`. With `output`, the results stay on disk and are read as they are asked for. A warning
-    counts the files and WARC records that were skipped.
+    counts the files and WARC records that were skipped, and others name the questions that the model cannot answer.
     """
     check_packages("model_runtime", "policies")
     from policies.pages.verdict import Verdict
@@ -148,7 +156,7 @@ def run_pages(
     check_outputs([target, *filter(None, [settings.report])], list_files(filter(None, [*paths, settings.policy])))
     observers = [*observers, report.add] if settings.report else observers
 
-    with open_sorter(settings) as sorter:
+    with open_sorter(settings, say=warnings.warn if quiet else None) as sorter:
         names = [sorter.policy.id, sorter.model.name, sorter.cascade.name if sorter.cascade else ""]
         key = run_key(settings, list_files(paths), tally, *names) if inputs == paths else None
         with open_run(target, key, tally, None if quiet else "pages", [Verdict, DeadLetter]) as output:

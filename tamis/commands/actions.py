@@ -7,6 +7,7 @@ from pydantic import Field
 
 from tamis.agent_logs import LogPaths, LogSettings, open_logs
 from tamis.cli import command
+from tamis.notices import check_questions, to_log, to_stderr
 from tamis.settings import ModelSettings
 
 if TYPE_CHECKING:
@@ -27,7 +28,9 @@ def open_handler(settings: ActionSettings, *, service: bool = False) -> Iterator
     from policies.loading import policy_for
     from tamis.models import load_model
 
-    yield ActionHandler(policy_for("agent-actions", settings.policy), load_model(settings, service=service))
+    policy, model = policy_for("agent-actions", settings.policy), load_model(settings, service=service)
+    check_questions(policy, model, to_log if service else to_stderr)
+    yield ActionHandler(policy, model)
 
 
 @command("actions")

@@ -58,6 +58,7 @@ def run_records(path: str, settings: ModelSettings, target: Path | None, policy_
     from streams.files import pipeline
     from streams.files.lines import read_lines
     from streams.messages import DeadLetter
+    from tamis.notices import check_questions, to_stderr
     from tamis.pages import PageFileSettings, run_pages
     from tamis.runs import open_run
 
@@ -69,9 +70,11 @@ def run_records(path: str, settings: ModelSettings, target: Path | None, policy_
     if policy.records != "json":
         raise ValueError(f"{policy_path} is for {policy.records}, which has its own command: see tamis --help")
     model, tally, key = _start([path, str(policy_path)], settings, target)
+    handler = JsonHandler(policy, model)
+    check_questions(policy, model, to_stderr)
     lines = read_lines(path, MAX_RECORD_BYTES, tally.on_read)
     with open_run(target, key, tally, "records", [JsonVerdict, DeadLetter]) as output:
-        pipeline.run(lines, JsonHandler(policy, model), output, tally, batch_records=BATCH_REQUESTS)
+        pipeline.run(lines, handler, output, tally, batch_records=BATCH_REQUESTS)
     return tally
 
 

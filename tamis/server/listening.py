@@ -37,7 +37,8 @@ def serve(settings: ServerSettings) -> None:
     with (
         # First: a taken port should not cost a model's loading.
         listen(settings.host, settings.port, authenticated=bool(settings.api_key)) as listener,
-        open_sorter(settings, service=True) as sorter,
+        # With no --policy the server may be there for decisions alone, with a student of other questions.
+        open_sorter(settings, service=True, refuse=settings.policy is not None) as sorter,
         open_app(settings, sorter) as app,
     ):
         REGISTRY.register(ModelCollector(lambda: model_stats(sorter.model)))

@@ -71,7 +71,7 @@ def test_standard_input_is_answered_while_it_stays_open_and_ctrl_c_ends_the_run(
             assert json.loads(run.stdout.readline())["id"] == f"p{number}"
         run.send_signal(signal.SIGINT)
         assert run.wait() == 130
-        assert run.stderr.read().startswith("Interrupted after")
+        assert run.stderr.read().splitlines()[-1].startswith("Interrupted after")
 
 
 def test_an_output_that_is_an_input_is_refused(tmp_path):
