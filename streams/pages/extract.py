@@ -44,7 +44,7 @@ def extract(page: Page, extractor: Extractor, *, with_hidden: bool = True) -> Ex
     hidden = take_hidden(tree)
     visible = shown_text(tree)
     counts = layout(tree, visible)
-    looks_like_shell = is_shell(tree, visible, counts["chars_outside_links"])
+    looks_like_shell = is_shell(tree, visible)
     if tree.body is not None:  # A frameset has none.
         tree.body.replace_children(*hidden)
     concealed = shown_text(tree)

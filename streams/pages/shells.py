@@ -4,7 +4,7 @@ import re
 
 from resiliparse.parse.html import HTMLTree
 
-from streams.pages.layout import count, select
+from streams.pages.layout import count, select, shown_text
 
 MAX_OWN_CHARS = 80
 """Outside links and notices. Room for a site's name and a copyright line."""
@@ -19,14 +19,13 @@ MOUNT_POINTS = "#root, #app, #__next, #__nuxt, #___gatsby, #react-root, #svelte,
 MEDIA = "img, video, audio, iframe, embed, object, frame, canvas"
 
 
-def is_shell(tree: HTMLTree, visible: str, unlinked_chars: float) -> bool:
+def is_shell(tree: HTMLTree, visible: str) -> bool:
     """A short page is not enough, and nor is a notice: pages with content of their own ask for JavaScript too."""
     if len(visible) > MAX_VISIBLE_CHARS or not count(tree, SCRIPTS):
         return False
     lines = visible.splitlines()
-    notice_chars = sum(len(line) + 1 for line in lines if NOTICE.search(line))
-    notice_chars = max(notice_chars, sum(len((node.text or "").strip()) for node in select(tree, "body noscript")))
-    if unlinked_chars - notice_chars > MAX_OWN_CHARS:
+    own_lines = shown_text(tree, "a", "noscript").splitlines()
+    if sum(len(line) for line in own_lines if not NOTICE.search(line)) > MAX_OWN_CHARS:
         return False
     has_empty_mount = any(_is_blank(node.text or "") for node in select(tree, MOUNT_POINTS)[:5])
     shows_only_notices = all(map(NOTICE.search, lines)) and (bool(lines) or _has_no_media(tree))
@@ -38,4 +37,4 @@ def _is_blank(text: str) -> bool:
 
 
 def _has_no_media(tree: HTMLTree) -> bool:
-    return count(tree, MEDIA) == count(tree, f"noscript :is({MEDIA})")
+    return count(tree, MEDIA) == count(tree, f"noscript > :is({MEDIA})")
