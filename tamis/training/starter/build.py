@@ -1,22 +1,21 @@
-"""Build the starter's training examples: python tamis/training/starter/build.py PAGES.jsonl.gz FOLDER.
+"""Build the starter's labels and examples: python -m tamis.training.starter.build PAGES.jsonl FOLDER.
 
 The model-written texts in pages/ are set bare, under a plain menu, and inside real pages whose own content is taken
 out. So a site's template and era say nothing of the label. An example made from a real page takes that page's group,
 and is left out of the fit whenever the page is.
 
-PAGES.jsonl.gz    A page a line, with `id`, `html`, `label`, `source`, `lang` and sometimes `topic`.
+PAGES.jsonl       A page a line, with `id`, `lang`, and `html` or `text`. Only the `fit` split of labels.tsv is used.
 pages/KIND.txt    A text a line: `language | title | block | ...`. A block is a paragraph, or starts with `#` heading,
                   `-` list item, `$` code, `>` links, `@` field, `*` password, `!` button or `~` CAPTCHA.
 pages/brief.txt   The same, for useful texts of a sentence or two.
-topics.tsv        Model-labelled topics of real pages, judged from their titles.
-topic_words.txt   Model-written keywords for each topic, with a column for each language.
+topics.txt        Model-written openings of pages: `language | topic | audience | title | opening`.
 """
 
-import gzip
 import json
 import random
 import re
 import sys
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from html import escape
 from itertools import cycle, islice
@@ -27,39 +26,15 @@ import lxml.html
 import trafilatura
 
 from policies.pages import load_page_policy
+from tamis.training.starter.labels import read_labels
 
 TEXTS = Path(__file__).parent / "pages"
-TOPIC_LANGUAGES = {"en": 8, "de": 3, "fr": 1, "es": 1, "ru": 1, "zh": 1, "ja": 1}
-"""The columns of topic_words.txt, and how many examples of each topic each gives."""
 KINDS = list(load_page_policy().questions["kind"].criteria or ())
 TITLE_BREAK = " [-|–] "
+HEADING = re.compile(r"<(?:title|h[1-4]|a)\b[^>]*>([^<]{8,70})<", re.IGNORECASE)
 SLOT = "\ue000"
-# These three repositories hold the same Cloudflare templates, so they are held out together.
-CLOUDFLARE = ("codemanki/cloudscraper", "Anorov/cloudflare-scrape", "VeNoMouS/cloudscraper")
-TOPICS = {
-    "Art & Design": "art_design",
-    "Crime & Law": "crime_law",
-    "Education & Jobs": "education_jobs",
-    "Electronics & Hardware": "electronics",
-    "Entertainment": "entertainment",
-    "Fashion & Beauty": "fashion_beauty",
-    "Finance & Business": "finance_business",
-    "Food & Dining": "food_drink",
-    "Games": "games",
-    "Health": "health",
-    "History & Geography": "history_geography",
-    "Home & Hobbies": "home_hobbies",
-    "Industrial": "industry",
-    "Literature": "literature",
-    "Politics": "politics",
-    "Religion": "religion",
-    "Science, Math & Technology": "science",
-    "Software": "software",
-    "Software Development": "programming",
-    "Sports & Fitness": "sports_fitness",
-    "Transportation": "transport",
-    "Travel & Tourism": "travel",
-}
+HOSTS_PER_ORIGIN = 40
+"""How many real pages of one group and language lend their templates and sentences."""
 MARKUP = {
     "#": "<h1>{}</h1>",
     "-": "<ul><li>{}</li></ul>",
@@ -96,12 +71,7 @@ def read_texts(path: Path) -> list[Text]:
 MENUS = {menu.language: menu.title.split("; ") for menu in read_texts(TEXTS / "menus.txt")}
 
 
-def group_of(record: dict) -> str:
-    repository = record["source"].partition("@")[0]
-    return "cloudflare fixtures" if repository in CLOUDFLARE else repository
-
-
-def hollow(record: dict) -> Host | None:
+def hollow(record: dict, group: str) -> Host | None:
     main = trafilatura.extract(record["html"]) or ""
     paragraphs = [line for line in main.splitlines() if len(line.encode()) > 80]
     squeezed = "".join(main.split())
@@ -127,7 +97,7 @@ def hollow(record: dict) -> Host | None:
     left = "".join(root.text_content().split())
     if sum("".join(line.split())[:30] in left for line in paragraphs) > 0.1 * len(paragraphs):
         return None  # Some of the content is still there.
-    return Host(group_of(record), record.get("lang") or "en", title, paragraphs, frame)
+    return Host(group, record.get("lang") or "en", title, paragraphs, frame)
 
 
 def site_name(host: Host) -> str:
@@ -283,25 +253,30 @@ def written_examples(text: Text, useful: list[Text], hosts: list[Host]) -> Itera
         yield from settings(text.kind, text.title, body, text.language, hosts)
 
 
-def topic_examples(useful: list[Text]) -> Iterator[dict]:
-    """A topic's keywords, scattered among words of the same language that say nothing of it."""
-    filler = {
-        language: re.findall(
-            r"[\u3040-\u9fff]{1,3}|\w+", " ".join(" ".join(text.blocks) for text in useful if text.language == language)
-        )
-        for language in TOPIC_LANGUAGES
-    }
+def topic_examples() -> Iterator[dict]:
+    """They are short useful pages too, in more languages than the real ones have. An adult one may be an advert."""
+    for number, line in enumerate((TEXTS.parent / "topics.txt").read_text("utf-8").splitlines()):
+        language, topic, audience, title, opening = line.split(" | ")
+        body = render([f"# {title}", opening])
+        page = example("useful", title, rng.choice([body, under_menu(body, language)]))
+        labels = {"topic": topic, "audience": audience, **({} if topic == "adult" else page["labels"])}
+        yield page | {"id": f"topic-{number}", "labels": labels}
 
-    def scatter(keywords: list[str], language: str, count: int) -> str:
-        words = rng.choices(keywords, k=count) + rng.choices(filler[language], k=2 * count)
-        return " ".join(rng.sample(words, len(words)))
 
-    for line in (TEXTS.parent / "topic_words.txt").read_text("utf-8").splitlines():
-        topic, *columns = line.split(" | ")
-        for (language, times), keywords in zip(TOPIC_LANGUAGES.items(), map(str.split, columns), strict=True):
-            for _ in range(times):
-                title, text = scatter(keywords, language, 3), scatter(keywords, language, 30)
-                yield {"html": f"<html><title>{title}</title><p>{text}.</p></html>", "labels": {"topic": topic}}
+def under_sidebar(html: str, headings: list[str]) -> str:
+    """A manual's page after a table of contents that outweighs it."""
+    contents = links(rng.sample(headings, min(len(headings), rng.randint(20, 150))))
+    tag = rng.choice(["div", "nav"])
+    return re.sub("<body[^>]*>", lambda body: f"{body[0]}<{tag}>{contents}</{tag}>", html, count=1, flags=re.IGNORECASE)
+
+
+def manual_examples(manuals: list[tuple[str, str]]) -> Iterator[dict]:
+    """`manuals` has the group and the HTML of useful pages."""
+    headings: dict[str, list[str]] = defaultdict(list)
+    for group, html in manuals:
+        headings[group] += filter(None, (" ".join(text.split()) for text in HEADING.findall(html)[:20]))
+    for group, html in rng.sample(manuals, len(manuals) // 3):
+        yield {"html": under_sidebar(html, headings[group]), "labels": {"kind": "useful"}, "group": group}
 
 
 def brief_examples(hosts: list[Host]) -> Iterator[dict]:
@@ -342,23 +317,39 @@ def examples(hosts: list[Host]) -> Iterator[dict]:
                 kind, keywords = rng.choice([(kind, keywords), pasted])
             title = rng.choice([" - ", "_", ", "]).join([*keywords, keywords[0], "SITE"][: rng.randint(2, 4)])
             yield example(kind, title, under_menu(doorway(host, keywords), host.language), host.group)
-    yield from topic_examples(useful)
+    yield from topic_examples()
     # As plain text, a sentence among menus looks like any list of links, and would teach that those are useful.
     yield from (each | {"html_only": True} for each in brief_examples(hosts))
 
 
+def choose_hosts(pages: list[tuple[str, dict]]) -> list[Host]:
+    hosts = []
+    taken: Counter[tuple[str, str | None]] = Counter()
+    for group, page in rng.sample(pages, len(pages)):
+        origin = group, page.get("lang")
+        if taken[origin] < HOSTS_PER_ORIGIN and (host := hollow(page, group)):
+            hosts.append(host)
+            taken[origin] += 1
+    return hosts
+
+
 def main(data: Path, folder: Path) -> None:
-    with gzip.open(data) as lines:
-        records = [json.loads(line) for line in lines]
-    hosts = [host for record in records if record["label"] == "useful" and (host := hollow(record))]
-    added = dict(line.split() for line in (TEXTS.parent / "topics.tsv").read_text().splitlines())
-    labels = []
-    for record in records:
-        topic = TOPICS.get(record.get("topic")) or added.get(record["id"])
-        given = {"kind": record["label"], **({"topic": topic} if topic else {})}
-        labels.append({"id": record["id"], "labels": given, "group": group_of(record)})
+    labelled = read_labels("fit")
+    with data.open("rb") as lines:
+        pages = {page["id"]: page for page in map(json.loads, lines) if page["id"] in labelled}
+    labels, sites, manuals = [], [], []
+    for identifier, row in labelled.items():
+        if page := pages.get(identifier):
+            best = {name: answers[0] for name, answers in row.labels.items()}
+            labels.append({"id": identifier, "labels": best, "group": row.group})
+            if best.get("kind") == "useful" and page.get("html"):
+                if row.is_manual:
+                    manuals.append((row.group, page["html"]))
+                else:
+                    sites.append((row.group, page))
+    print(f"Found {len(labels):,} of the {len(labelled):,} pages of the fit.", file=sys.stderr)
     folder.mkdir(parents=True, exist_ok=True)
-    for name, rows in [("labels", labels), ("examples", examples(hosts))]:
+    for name, rows in [("labels", labels), ("examples", [*examples(choose_hosts(sites)), *manual_examples(manuals)])]:
         (folder / f"{name}.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))
 
 
