@@ -22,6 +22,10 @@ DEFAULT: Mapping = {
         *("metadata.statusCode", "metadata.status_code", "metadata.fetch.statusCode"),
     ),
     "content_type": ("content_type", "contentType", "metadata.contentType", "metadata.content_type"),
+    "fetched_at": (
+        *("fetched_at", "fetchedAt", "fetch_time", "fetchTime", "crawled_at", "crawledAt", "scraped_at", "scrapedAt"),
+        *("timestamp_crawl", "crawl.loadedTime", "metadata.fetched_at", "metadata.cachedAt", "metadata.cached_at"),
+    ),
     "headers": ("response_headers", "headers"),
     "meta_tags": ("metadata",),  # Firecrawl's and Crawl4AI's. A record with only Markdown has them nowhere else.
     "encoding": ("encoding",),
@@ -35,9 +39,13 @@ DEFAULT: Mapping = {
 
 PRESETS: dict[str, Mapping] = {
     "default": {},
-    "scrapy-cluster": {"html": ("body",), "producer": ("appid", "crawlid", "attrs")},
+    "scrapy-cluster": {"html": ("body",), "fetched_at": ("timestamp",), "producer": ("appid", "crawlid", "attrs")},
     "ache": {"html": ("raw_content",), "html_base64": ("content",)},
-    "stormcrawler": {"html": ("content",), "headers": ("metadata",)},
-    "crawl4ai": {"html": ("html", "cleaned_html")},
+    "stormcrawler": {
+        "html": ("content",),
+        "headers": ("metadata",),
+        "fetched_at": ("metadata._request.time_", "metadata.protocol._request.time_"),
+    },
+    "crawl4ai": {"html": ("html", "cleaned_html"), "fetched_at": ("response_headers.date", "response_headers.Date")},
     "firecrawl": {},
 }

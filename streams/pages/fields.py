@@ -151,6 +151,7 @@ def _map(record: dict[str, Any], page_format: PageFormat) -> Page:
         content_type=content_type,
         html=html,
         text=None if html else text,
+        fetched_at=found["fetched_at"],
         robots=_string(robots, "headers"),
         tdm_reservation=_string(meta_tags.get("tdm-reservation") or headers.get("tdm-reservation"), "headers"),
         truncated=bool(_flag(found["truncated"])),

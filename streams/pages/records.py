@@ -1,11 +1,12 @@
 """A page as it was fetched, and what extraction finds in it."""
 
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
 
-from pydantic import BaseModel, ConfigDict, JsonValue
+from pydantic import BaseModel, BeforeValidator, ConfigDict, JsonValue
 
 from streams.messages import Source
+from streams.pages.times import utc_time
 
 
 class Page(BaseModel):
@@ -19,6 +20,8 @@ class Page(BaseModel):
     content_type: str | None = None
     html: str | None = None
     text: str | None = None
+    fetched_at: Annotated[str | None, BeforeValidator(utc_time)] = None
+    """When the page was fetched, in UTC, such as 2024-05-18T01:58:10Z. A value that is no time is left out."""
     robots: str | None = None
     """The X-Robots-Tag header."""
     tdm_reservation: str | None = None

@@ -106,6 +106,7 @@ def _page(record: WarcRecord, page_format: PageFormat) -> Page | str:
     page = Page(
         url=(record.headers.get("WARC-Target-URI") or "").strip("<>") or None,
         content_type=content_type,
+        fetched_at=record.headers.get("WARC-Date"),
         truncated="WARC-Truncated" in record.headers or "WARC-Segment-Number" in record.headers,
     )
     page_format.check_size(len(body))

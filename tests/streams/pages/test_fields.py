@@ -170,3 +170,34 @@ def test_any_record_is_a_page_or_a_bad_record(record):
         return
     assert page.id
     assert page.model_dump_json()
+
+
+@pytest.mark.parametrize(
+    ("options", "record"),
+    [
+        ({}, {"fetched_at": "2024-05-18T03:58:10.25+02:00"}),
+        ({}, {"fetched_at": "20240518015810"}),
+        ({}, {"crawled_at": 1715997490.5}),
+        ({}, {"crawled_at": {"$date": "2024-05-18T01:58:10Z"}}),
+        ({"crawler": "scrapy-cluster"}, {"timestamp": "2024-05-18T01:58:10.123456"}),
+        ({"crawler": "ache"}, {"fetch_time": 1715997490000}),
+        ({"crawler": "stormcrawler"}, {"metadata": {"protocol._request.time_": ["1715997490000"]}}),
+        ({"crawler": "crawl4ai"}, {"response_headers": {"date": "Sat, 18 May 2024 01:58:10 GMT"}}),
+        ({"crawler": "firecrawl"}, {"metadata": {"cachedAt": "2024-05-18T01:58:10.000Z"}}),
+        ({"fields": {"fetched_at": "seen.at"}}, {"seen": {"at": "2024-05-18 01:58:10"}}),
+    ],
+)
+def test_the_fetch_time_is_read_and_survives_submitting(options, record):
+    page = parse(record | {"text": "Flour"}, **options)
+    submitted = parse_page(Message(to_value(Fetched(page, {})), {}), PageFormat())
+    assert page.fetched_at == submitted.fetched_at == "2024-05-18T01:58:10Z"
+
+
+@pytest.mark.parametrize(
+    "value",
+    ["soon", "01/02/2024", "Sat, never", "0001-01-01T00:00:00+02:00", "9" * 14, "\ud800", 0, 1e99, True, [1, 2]],
+)
+def test_a_fetch_time_that_is_no_time_does_not_cost_the_page(value):
+    for record in ({}, {"tamis_page": 1}):
+        page = parse(record | {"html": HTML, "fetched_at": value})
+        assert (page.html, page.fetched_at) == (HTML, None)

@@ -135,3 +135,8 @@ def test_a_named_file_is_never_skipped(read, tmp_path):
     assert isinstance(item, DeadLetter)
     with pytest.raises(FileNotFoundError, match="absent"):
         read_pages([tmp_path / "input", tmp_path / "absent"], PageFormat(), Counter())
+
+
+def test_the_fetch_time_is_the_warc_date(read):
+    dated, undated = read(response(extra="WARC-Date: 2024-05-18T01:58:10Z\r\n") + response(extra="WARC-Date: ?\r\n"))
+    assert (dated.page.fetched_at, undated.page.fetched_at) == ("2024-05-18T01:58:10Z", None)
