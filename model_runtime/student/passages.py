@@ -1,0 +1,122 @@
+"""How the screens see a text: as tokens, which a cheap pass skims in full and the encoder's layers read in passages."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import numpy as np
+
+from model_runtime.student.encoder import ATTENTION_HEADS, END, START, Granite
+from model_runtime.student.layers import Graph, Layers
+
+HARMS = ("hate", "ideology", "sexual", "illegal", "self_harm")
+SIGNS = ("injection", "personal_data", *HARMS)
+"""What the skimmer looks for."""
+MENTIONS = tuple(f"about_{harm}" for harm in HARMS)
+"""The text speaks of the harm, as news or advice does."""
+SPANS = ("name", "address", "phone", "id_number")
+TAGS = (*SIGNS, *MENTIONS, *SPANS)
+"""What the tagger says of each token."""
+
+LINE_BREAK = END
+STEP = 16
+"""The skimmer scores each stretch of two steps, so that stretches overlap by half."""
+MARGIN = 12
+"""The tagger reads so many more tokens on each side of a stretch."""
+PASSAGE = 2 * STEP + 2 * MARGIN
+STRONGEST_TOKENS = 8
+TAGGER_DEPTH = 4
+"""Of the encoder's six layers."""
+
+
+class Tokens(NamedTuple):
+    ids: np.ndarray
+    offsets: np.ndarray
+    """Each token's start and end in the text."""
+
+
+def token_ids(encoder: Granite, text: str) -> np.ndarray:
+    """SentencePiece takes a line break for a space, so each line ends in a token of its own."""
+    ids = []
+    for line in text.splitlines():
+        if pieces := encoder.tokenize(line):
+            ids += [*pieces, LINE_BREAK]
+    return np.array(ids, np.intp)
+
+
+def tokens_with_offsets(encoder: Granite, text: str) -> Tokens:
+    ids, offsets, line_start = [], [], 0
+    for line in text.splitlines(keepends=True):
+        pieces, places = encoder.tokenize_with_offsets(line)
+        if pieces:
+            line_end = line_start + len(line)
+            ids += [*pieces, LINE_BREAK]
+            offsets += [(line_start + start, line_start + end) for start, end in places] + [(line_end, line_end)]
+        line_start += len(line)
+    return Tokens(np.array(ids, np.intp), np.array(offsets, np.intp).reshape(-1, 2))
+
+
+def in_steps(ids: np.ndarray) -> np.ndarray:
+    """A row for each step, and at least two."""
+    padding = max(2 * STEP - len(ids), -len(ids) % STEP)
+    return np.pad(ids, (0, padding), constant_values=LINE_BREAK).reshape(-1, STEP)
+
+
+def passage_at(ids: np.ndarray, stretch: int) -> np.ndarray:
+    return ids[max(0, stretch * STEP - MARGIN) : (stretch + 2) * STEP + MARGIN]
+
+
+def best_stretches(scores: np.ndarray, bar: float, most: int) -> list[int]:
+    """Those that score above the bar, best first, without any that overlaps a better one."""
+    above = np.flatnonzero(scores > bar)
+    chosen: list[int] = []
+    for stretch in above[np.argsort(-scores[above], kind="stable")].tolist():
+        if len(chosen) == most:
+            break
+        if stretch - 1 not in chosen and stretch + 1 not in chosen:
+            chosen.append(stretch)
+    return chosen
+
+
+def probability(logits: np.ndarray) -> np.ndarray:
+    return (1 + np.tanh(logits / 2)) / 2
+
+
+class Skimmer:
+    """Each token's embedding sets off a few detectors. A stretch is scored by their strongest and mean responses."""
+
+    def __init__(self, encoder: Granite, weights: Mapping[str, np.ndarray]) -> None:
+        self._encoder = encoder
+        graph = Graph()  # numpy's product would wake a pool of threads for each page.
+        responses = graph.apply("Gemm", "input", weights["detectors.weight"], weights["detectors.bias"], transB=1)
+        self._detectors = graph.compile(graph.apply("Relu", responses))
+        self._weight, self._bias = weights["signs.weight"], weights["signs.bias"]
+
+    def __call__(self, ids: np.ndarray) -> np.ndarray:
+        """Logits, by stretch and by sign."""
+        steps = in_steps(ids)
+        distinct, places = np.unique(steps, return_inverse=True)
+        responses = self._detectors.run(None, {"input": self._encoder.rows(distinct)})[0][places]
+        strongest, mean = responses.max(axis=1), responses.mean(axis=1)
+        pooled = np.hstack([np.maximum(strongest[:-1], strongest[1:]), (mean[:-1] + mean[1:]) / 2])
+        return np.einsum("sd,od->so", pooled, self._weight) + self._bias
+
+
+class Tagger:
+    """The encoder's lower layers under a low-rank adapter, with a linear layer on each token."""
+
+    def __init__(self, encoder: Granite, weights: Mapping[str, np.ndarray]) -> None:
+        self._encoder = encoder
+        adapted = encoder.layer_weights()
+        for name in (key.removesuffix(".up") for key in weights if key.endswith(".up")):
+            adapted[f"{name}.weight"] = adapted[f"{name}.weight"] + weights[f"{name}.up"] @ weights[f"{name}.down"]
+        self._layers = Layers(adapted, ATTENTION_HEADS, TAGGER_DEPTH)
+        self._weight, self._bias = weights["tags.weight"], weights["tags.bias"]
+
+    def __call__(self, ids: np.ndarray) -> np.ndarray:
+        """Logits, by token and by tag."""
+        vectors = self._layers(self._encoder.rows(np.concatenate([[START], ids])))[1:]
+        return np.einsum("tw,ow->to", vectors, self._weight) + self._bias
+
+    def score(self, ids: np.ndarray) -> np.ndarray:
+        """A passage's logit for each tag: the mean of its strongest tokens, since one odd token proves little."""
+        return np.sort(self(ids), axis=0)[-STRONGEST_TOKENS:].mean(axis=0)

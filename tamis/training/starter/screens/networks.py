@@ -1,0 +1,131 @@
+"""The skimmer and the tagger in torch, and the loop that trains either."""
+
+import random
+import sys
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from peft import LoraConfig, inject_adapter_in_model
+from torch import nn
+from transformers import AutoModel
+
+from model_runtime.student.encoder import DEFAULT_ENCODER, START, Granite
+from model_runtime.student.passages import LINE_BREAK, SIGNS, SPANS, TAGGER_DEPTH, TAGS
+from tamis.training.starter.screens.examples import Example
+
+WIDTH, DETECTORS, RANK = 384, 96, 16
+ENOUGH_TOKENS = 8
+"""A stretch with fewer labelled tokens than this may have missed the point of its text."""
+
+
+class Network(nn.Module):
+    batch: int
+    learning_rate: float
+
+    def loss(self, ids: np.ndarray, labels: torch.Tensor, real: torch.Tensor) -> torch.Tensor:
+        raise NotImplementedError
+
+
+class SkimmerNetwork(Network):
+    batch, learning_rate = 256, 4e-3
+
+    def __init__(self, encoder: Granite) -> None:
+        super().__init__()
+        self._encoder = encoder
+        sample = encoder.rows(np.arange(0, 100_000, 10))
+        self._centre, self._spread = sample.mean(axis=0), float(sample.std())
+        self.detectors = nn.Linear(WIDTH, DETECTORS)
+        self.signs = nn.Linear(2 * DETECTORS, len(SIGNS))
+
+    def loss(self, ids: np.ndarray, labels: torch.Tensor, real: torch.Tensor) -> torch.Tensor:
+        distinct, places = np.unique(ids, return_inverse=True)
+        rows = torch.from_numpy((self._encoder.rows(distinct) - self._centre) / self._spread)
+        # Noise and dropped tokens make it lean on meaning, and on more than one word.
+        responses = self.detectors(rows + 0.7 * torch.randn_like(rows)).relu()
+        responses = nn.functional.embedding(torch.from_numpy(places), responses) * (torch.rand(*ids.shape, 1) > 0.1)
+        logits = self.signs(torch.cat([responses.amax(dim=1), responses.mean(dim=1)], dim=1))
+        signs = labels[..., : len(SIGNS)]
+        positive = (signs == 1).sum(dim=1) >= ENOUGH_TOKENS
+        negative = ((signs == 0) | ~real[..., None]).all(dim=1)
+        losses = nn.functional.binary_cross_entropy_with_logits(logits, positive.float(), reduction="none")
+        return (losses * (positive | negative)).sum() / len(ids)
+
+    def weights(self) -> dict[str, np.ndarray]:
+        weights = {name: value.numpy().copy() for name, value in self.state_dict().items()}
+        weights["detectors.weight"] /= self._spread
+        weights["detectors.bias"] -= weights["detectors.weight"] @ self._centre
+        return weights
+
+
+class TaggerNetwork(Network):
+    batch, learning_rate = 24, 1.5e-3
+
+    def __init__(self, encoder: Granite) -> None:
+        super().__init__()
+        self._encoder = encoder
+        repository, _, revision = DEFAULT_ENCODER.partition("@")
+        self.layers = AutoModel.from_pretrained(
+            repository,
+            revision=revision,
+            dtype=torch.bfloat16,
+            add_pooling_layer=False,
+            num_hidden_layers=TAGGER_DEPTH,
+            hidden_dropout_prob=0,  # On a CPU, dropout's random numbers take longer than the layers.
+            attention_probs_dropout_prob=0,
+        )
+        config = LoraConfig(r=RANK, lora_alpha=RANK, target_modules=["query", "key", "value", "dense"])
+        inject_adapter_in_model(config, self.layers)
+        for parameter in self.layers.parameters():
+            if parameter.requires_grad:
+                parameter.data = parameter.data.float()
+        self.tags = nn.Linear(WIDTH, len(TAGS))
+        nn.init.constant_(self.tags.bias, -3)
+        self._tag_weights = torch.tensor([3.0 if tag in SPANS else 1.0 for tag in TAGS])  # Spans are few tokens.
+
+    def loss(self, ids: np.ndarray, labels: torch.Tensor, real: torch.Tensor) -> torch.Tensor:
+        rows = torch.from_numpy(self._encoder.rows(np.pad(ids, ((0, 0), (1, 0)), constant_values=START)))
+        seen = nn.functional.pad(real, (1, 0), value=True)
+        with torch.autocast("cpu", torch.bfloat16):
+            vectors = self.layers(inputs_embeds=rows.bfloat16(), attention_mask=seen).last_hidden_state
+        logits = self.tags(vectors[:, 1:].float())
+        losses = nn.functional.binary_cross_entropy_with_logits(logits, labels.nan_to_num(), reduction="none")
+        return (losses * ~labels.isnan() * self._tag_weights).sum() / real.sum()
+
+    def weights(self) -> dict[str, np.ndarray]:
+        trained = {
+            name: value.detach().numpy().copy() for name, value in self.named_parameters() if value.requires_grad
+        }
+        renamed = {}
+        for name, value in trained.items():
+            name = name.removeprefix("layers.").replace("lora_A.default.weight", "down")
+            renamed[name.replace("lora_B.default.weight", "up")] = value
+        return renamed
+
+
+def train(network: Network, examples: Sequence[Example], rng: random.Random, pace: float = 1) -> None:
+    """One pass, in batches of like length. The learning rate rises to `pace` times the network's own, then falls."""
+    by_length = sorted(rng.sample(examples, len(examples)), key=lambda example: len(example.ids))
+    batches = [by_length[start : start + network.batch] for start in range(0, len(examples), network.batch)]
+    rng.shuffle(batches)
+    trained = [parameter for parameter in network.parameters() if parameter.requires_grad]
+    optimiser = torch.optim.AdamW(trained, network.learning_rate * pace, weight_decay=0.02)
+    schedule = torch.optim.lr_scheduler.LambdaLR(optimiser, lambda step: min((step + 1) / 40, 1 - step / len(batches)))
+    losses = []
+    for batch in batches:
+        length = max(len(example.ids) for example in batch)
+        ids = np.full((len(batch), length), LINE_BREAK)
+        labels = np.full((len(batch), length, len(TAGS)), np.nan, np.float32)
+        real = np.zeros((len(batch), length), bool)
+        for row, example in enumerate(batch):
+            end = len(example.ids)
+            ids[row, :end], labels[row, :end], real[row, :end] = example.ids, example.labels, True
+        loss = network.loss(ids, torch.from_numpy(labels), torch.from_numpy(real))
+        optimiser.zero_grad()
+        loss.backward()
+        nn.utils.clip_grad_norm_(trained, 1)
+        optimiser.step()
+        schedule.step()
+        losses.append(loss.item())
+        if len(losses) % 200 == 0:
+            print(f"Step {len(losses)} of {len(batches)}: loss {np.mean(losses[-200:]):.4f}", file=sys.stderr)
