@@ -71,11 +71,12 @@ def file_in_the_way(package: str) -> str | None:
 
 
 def check_packages(*packages: str) -> None:
-    for package in packages:
-        if path := file_in_the_way(package):
-            raise ImportError(
-                f"{path} hides Tamis's own package `{package}`: rename it, or use the `tamis` command", path=path
-            )
+    problems = [
+        f"{path} hides Tamis's own package `{package}`" for package in packages if (path := file_in_the_way(package))
+    ]
+    if problems:
+        remedy = "rename it" if len(problems) == 1 else "rename them"
+        raise ImportError(f"{', and '.join(problems)}: {remedy}, or use the `tamis` command")
 
 
 def prefer_own_packages() -> None:

@@ -109,6 +109,14 @@ def test_a_users_module_in_the_way_is_named(tmp_path, file, call):
     assert last_line.startswith(f"ImportError: {tmp_path / file} hides")
 
 
+def test_every_module_in_the_way_is_named_at_once(tmp_path):
+    files = [tmp_path / "rules.py", tmp_path / "policies.py"]
+    for file in files:
+        file.touch()
+    last_line = python("-c", f"import tamis; tamis.scan_logs({LOG!r})", cwd=tmp_path).stderr.splitlines()[-1]
+    assert all(f"{file} hides" in last_line for file in files)
+
+
 def test_a_folder_of_rules_is_not_in_the_way_nor_is_a_module_that_the_call_does_not_need(tmp_path):
     (tmp_path / "rules").mkdir()
     assert python("-c", f"import tamis; tamis.scan_logs({LOG!r})", cwd=tmp_path).returncode == 0
