@@ -35,6 +35,10 @@ class PoolError(OSError):
     """The pool cannot run. No item is to blame."""
 
 
+class Unexplained(BadRecord):
+    """An item crashed the function or its process. It is to blame only if a good item passes."""
+
+
 class ForkServer:
     """The parent's end. Safe to call from several threads."""
 
@@ -52,8 +56,7 @@ class ForkServer:
                 env=os.environ | {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"},
             )
         try:
-            if problem := self._ask((function, warm_up)):
-                raise PoolError(f"a worker process could not start: {problem}")
+            self._ask((function, warm_up))
         except BaseException:
             self._end()
             raise
@@ -66,8 +69,7 @@ class ForkServer:
 
     def kill(self, pid: int) -> str:
         """Ends a worker, and says how it ended."""
-        status = self._ask(pid)
-        return f"exit status {status}" if status >= 0 else signal.strsignal(-status) or f"signal {-status}"
+        return _ending(self._ask(pid))
 
     def close(self) -> None:
         """Ends every worker, so that the work in hand fails at once."""
@@ -82,14 +84,28 @@ class ForkServer:
         self._pipe.close()
 
     def _ask(self, request: object, pipe: Connection | None = None) -> Any:
-        with self._lock, suppress(EOFError, OSError):
-            self._pipe.send(request)
-            if pipe:
-                send_handle(self._pipe, pipe.fileno(), self._process.pid)
-            if self._pipe.poll(ANSWER_TIMEOUT_S):
-                return self._pipe.recv()
-            self._end()  # Its late answer must not stand for another request's.
-        raise PoolError("the worker processes were stopped, or could not start")
+        with self._lock:
+            try:
+                self._pipe.send(request)
+                if pipe:
+                    send_handle(self._pipe, pipe.fileno(), self._process.pid)
+                if not self._pipe.poll(ANSWER_TIMEOUT_S):
+                    raise TimeoutError
+                answer = self._pipe.recv()
+            except TimeoutError:
+                self._end()  # Its late answer must not stand for another request's.
+                raise PoolError(f"the worker processes gave no answer in {ANSWER_TIMEOUT_S} s") from None
+            except (EOFError, OSError):
+                self._end()
+                ending = _ending(self._process.returncode)
+                raise PoolError(f"the worker processes were stopped, or could not start ({ending})") from None
+        if isinstance(answer, PoolError):
+            raise answer
+        return answer
+
+
+def _ending(status: int) -> str:
+    return f"exit status {status}" if status >= 0 else signal.strsignal(-status) or f"signal {-status}"
 
 
 def serve(descriptor: int) -> None:
@@ -97,18 +113,23 @@ def serve(descriptor: int) -> None:
     parent = Connection(descriptor)
     try:
         function, warm_up = parent.recv()
+        for item in warm_up:
+            with suppress(BadRecord):  # A user's limits may refuse it.
+                function(item)
     except Exception as error:
-        parent.send(f"{type(error).__name__}: {error}")
+        parent.send(PoolError(f"a worker process could not start: {_cause(error)}"))
         return
     parent.send(None)
-    for item in warm_up:
-        _apply(function, item)
     gc.freeze()  # A collection would write to every object, and so copy the shared memory.
     workers = set()
     while (request := parent.recv()) != "close":
         if request == "fork":
-            workers.add(pid := _fork(function, parent))
-            parent.send(pid)
+            try:
+                workers.add(pid := _fork(function, parent))
+            except OSError as error:
+                parent.send(PoolError(f"a worker process could not start: {_cause(error)}"))
+            else:
+                parent.send(pid)
         else:
             workers.remove(request)
             parent.send(_kill(request))
@@ -143,4 +164,13 @@ def _apply(function: Callable[[Any], object], item: object) -> object:
     except ImportError as error:
         return PoolError(f"a worker process cannot import what it needs: {error}")
     except Exception as error:
-        return BadRecord(f"processing failed with {type(error).__name__}")  # Its message may quote the record.
+        if isinstance(error, OSError) and error.errno:  # A system call failed, and no item asks for one.
+            return PoolError(f"a worker process failed: {error.strerror}")
+        return Unexplained(f"processing failed with {type(error).__name__}")  # Its message may quote the record.
+
+
+def _cause(error: Exception) -> str:
+    """Only for an error that no item has caused."""
+    if isinstance(error, OSError) and error.strerror:
+        return f"{error.filename}: {error.strerror}" if error.filename else error.strerror
+    return "out of memory" if isinstance(error, MemoryError) else f"{type(error).__name__}: {error}"

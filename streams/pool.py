@@ -11,7 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 from queue import LifoQueue
 from typing import Any, Generic, Self, TypeVar
 
-from streams.forking import ForkServer, PoolError
+from streams.forking import ANSWER_TIMEOUT_S, ForkServer, PoolError, Unexplained
 from streams.messages import BadRecord
 
 Item = TypeVar("Item")
@@ -29,7 +29,8 @@ def usable_cores() -> int:
 class ProcessPool(Generic[Item, Value]):
     """`function` is pickled: a function of an importable module, a partial of one, or an instance that is callable.
 
-    It runs on the `warm_up` items before any worker is forked, so what it loads on first use is loaded once.
+    It runs on the `warm_up` items before any worker is forked, so what it loads on first use is loaded once. They
+    are known to be good: when they fail, then or after another item has, the machine is at fault and not the item.
     """
 
     def __init__(
@@ -51,7 +52,7 @@ class ProcessPool(Generic[Item, Value]):
         self._threads = ThreadPoolExecutor(self._workers)
         self._idle: LifoQueue[_Worker] = LifoQueue()
         for _ in range(self._workers):
-            self._idle.put(_Worker(self._server, self._deadline, self._recycle_after))
+            self._idle.put(_Worker(self._server, self._recycle_after))
         return self
 
     def __exit__(self, *_: object) -> None:
@@ -71,7 +72,12 @@ class ProcessPool(Generic[Item, Value]):
     def _run(self, items: Sequence[Item]) -> list[Value | BadRecord]:
         worker = self._idle.get()
         try:
-            return worker.run(items)
+            results = worker.run(items, self._deadline)
+            if any(isinstance(result, Unexplained) for result in results):
+                for checked in worker.run(self._warm_up, lambda _: ANSWER_TIMEOUT_S):
+                    if isinstance(checked, Unexplained):
+                        raise PoolError(f"the worker processes fail on a record known to be good: {checked}")
+            return results
         finally:
             self._idle.put(worker)
 
@@ -79,12 +85,12 @@ class ProcessPool(Generic[Item, Value]):
 class _Worker:
     """One process at a time, forked when there is work for it."""
 
-    def __init__(self, server: ForkServer, deadline: Callable[[Any], float], recycle_after: int) -> None:
-        self._server, self._deadline, self._recycle_after = server, deadline, recycle_after
+    def __init__(self, server: ForkServer, recycle_after: int) -> None:
+        self._server, self._recycle_after = server, recycle_after
         self._pid: int | None = None
         self._served = 0
 
-    def run(self, items: Sequence[Any]) -> list[Any]:
+    def run(self, items: Sequence[Any], deadline: Callable[[Any], float]) -> list[Any]:
         results: list[Any] = []
         crashed_on = None
         while len(results) < len(items):
@@ -92,16 +98,16 @@ class _Worker:
                 self._stop()
                 self._pid, self._pipe = self._server.fork()
             try:
-                self._exchange(items[len(results) :], results)
+                self._exchange(items[len(results) :], deadline, results)
             except TimeoutError:
                 self._stop()
-                deadline_s = self._deadline(items[len(results)])
+                deadline_s = deadline(items[len(results)])
                 results.append(BadRecord(f"processing passed its deadline of {deadline_s:g} s"))
             except (EOFError, ConnectionError):
                 ending = self._stop()
                 # The first death may be the work of an earlier item or of the out-of-memory killer.
                 if crashed_on == len(results):
-                    results.append(BadRecord(f"the record crashed its worker process twice ({ending})"))
+                    results.append(Unexplained(f"the record crashed its worker process twice ({ending})"))
                 else:
                     crashed_on = len(results)
             except Exception:
@@ -109,10 +115,10 @@ class _Worker:
                 raise
         return results
 
-    def _exchange(self, items: Sequence[Any], results: list[Any]) -> None:
+    def _exchange(self, items: Sequence[Any], deadline: Callable[[Any], float], results: list[Any]) -> None:
         self._pipe.send(items)
         for item in items:
-            if not self._pipe.poll(self._deadline(item)):
+            if not self._pipe.poll(deadline(item)):
                 raise TimeoutError
             try:
                 result = self._pipe.recv()

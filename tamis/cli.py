@@ -72,6 +72,8 @@ def command(name: str) -> Callable[[Run], Run]:
                 os._exit(128 + signal.SIGPIPE)  # The reader has left, as `head` does. End as a shell's own tools do.
             except OSError as error:
                 _fail(f"{error.filename}: {error.strerror}" if error.filename else str(error))
+            except MemoryError:
+                _fail("out of memory")
             except (ValueError, ModelError) as error:
                 _fail(str(error))
             raise typer.Exit(status or 0)

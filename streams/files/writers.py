@@ -1,5 +1,6 @@
 """Where the results of a file run go. A file appears under its name only when it is whole."""
 
+import errno
 import fcntl
 import glob
 import gzip
@@ -74,8 +75,19 @@ def open_output(path: Path | None, key: str | None, records: Sequence[type[BaseM
     elif path.suffix.lower() == ".parquet" and not records:
         raise ValueError("this command writes JSON Lines, not Parquet")
     else:
-        with _journal(path.resolve(), path.suffix.lower(), key, records) as journal:
+        with naming_full_disk(path), _journal(path.resolve(), path.suffix.lower(), key, records) as journal:
             yield journal
+
+
+@contextmanager
+def naming_full_disk(place: AnyPath) -> Iterator[None]:
+    """A failed write does not say where it was going."""
+    try:
+        yield
+    except OSError as error:
+        if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG) and not error.filename:
+            error.filename = path_text(place)
+        raise
 
 
 def is_stdout(path: Path | None) -> bool:

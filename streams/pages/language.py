@@ -1,7 +1,10 @@
 """The language of a text, and how sure the guess is."""
 
+import errno
 import re
+import tempfile
 from functools import cache
+from lzma import LZMAError
 from typing import NamedTuple
 
 from py3langid.langid import MODEL_FILE, LanguageIdentifier
@@ -9,6 +12,7 @@ from py3langid.langid import MODEL_FILE, LanguageIdentifier
 SAMPLE_CHARS = 600
 MIN_BYTES = 20
 SURE = 0.9
+UNPACKED_MB = 70
 # Nigerian Pidgin shares most of its words with English, and wins on English lists of names, dates and labels.
 PIDGIN_WORD = re.compile(r"\b(?:dey|wey|wetin|abeg|pipo|dis|dem|una|sabi|comot|wahala|goment|kontri|tok)\b")
 
@@ -45,4 +49,12 @@ def _classify(sample: str) -> tuple[str, float]:
 
 @cache
 def _identifier() -> LanguageIdentifier:
-    return LanguageIdentifier.from_model_file(MODEL_FILE, norm_probs=True)
+    """Raises OSError, so that a failure is taken for the machine's and never for a page's."""
+    folder = tempfile.gettempdir()
+    try:
+        return LanguageIdentifier.from_model_file(MODEL_FILE, norm_probs=True)
+    except (EOFError, FileNotFoundError, LZMAError, ValueError) as error:
+        raise OSError(errno.EIO, f"the language model cannot be loaded ({error}): reinstall py3langid") from None
+    except OSError as error:
+        problem = f"the language model cannot be unpacked in {folder}: {error.strerror}"
+        raise OSError(error.errno, f"{problem}. It needs {UNPACKED_MB} MB there: make room, or set TMPDIR") from None

@@ -114,3 +114,25 @@ def test_a_script_needs_no_main_guard_and_its_busy_children_die_with_it(tmp_path
     while alive(child) and time.monotonic() < give_up:
         time.sleep(0.01)
     assert not alive(child)
+
+
+def test_a_warm_up_that_fails_names_its_cause_and_starts_nothing():
+    with pytest.raises(PoolError, match="/absent/model: No such file"), ProcessPool(open, 1, warm_up=["/absent/model"]):
+        pass
+    with pytest.raises(PoolError, match="out of memory"), ProcessPool(bytes, 1, warm_up=[1 << 60]):
+        pass
+
+
+def test_a_failed_system_call_blames_no_item():
+    with ProcessPool(exec, 1) as pool, pytest.raises(PoolError, match="No space left"):
+        pool.map(["raise OSError(28, 'No space left on device')"])
+
+
+@pytest.mark.parametrize("failure", ["1 / 0", "__import__('os')._exit(3)"])
+def test_an_item_is_blamed_only_while_a_good_one_passes(tmp_path, failure):
+    good = f"__import__('os').path.exists({str(tmp_path / 'broken')!r}) and {failure}"
+    with ProcessPool(eval, 1, warm_up=[good]) as pool:
+        assert isinstance(pool.map([failure])[0], BadRecord)
+        (tmp_path / "broken").touch()
+        with pytest.raises(PoolError, match="known to be good"):
+            pool.map([failure])
