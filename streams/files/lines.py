@@ -30,7 +30,7 @@ _TOKEN = re.compile(rb'"[^"]*+"?|[\[\]{},]')
 
 
 def read_lines(path: AnyPath, max_bytes: int, on_read: OnRead | None = None) -> Iterator[Message | DeadLetter]:
-    """One item for each record of a plain, gzip or zstd file, or of standard input if `path` is "-".
+    """One item for each record of a plain or compressed file, or of standard input if `path` is "-".
 
     A source has `path` and `line`, from 1. In an array or indented JSON it also has `record`, from 1.
     """

@@ -1,50 +1,52 @@
-"""Finds the pages in files and folders. A file's content says what it is; its name only settles a doubt."""
+"""Finds the pages in files and folders, and accounts for every file that gives none."""
 
 import base64
-import codecs
+import io
 import json
 import os
-import re
+import zipfile
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from itertools import chain, islice, starmap
-from pathlib import Path
-from typing import Any, Literal
+from itertools import chain, islice
+from typing import Any
 
 from streams.files.folders import check_inputs, list_files
-from streams.files.inputs import CUT_ARCHIVE, READ_ERRORS, STDIN, AnyPath, OnRead, decompressed, open_input, path_text
+from streams.files.inputs import (
+    BUFFER_BYTES,
+    CUT_ARCHIVE,
+    READ_ERRORS,
+    STDIN,
+    AnyPath,
+    BadFile,
+    OnRead,
+    decompressed,
+    is_bz2_or_xz,
+    open_input,
+    path_text,
+)
 from streams.files.lines import split_records
 from streams.messages import BadRecord, DeadLetter, Message, Source
 from streams.pages.fields import PageFormat, decode_html
+from streams.pages.formats import HEAD_BYTES, READ_FORMATS, UnreadFormat, file_format, kind_by_name
 from streams.pages.records import Fetched, Page
 from streams.pages.warc import read_warc
 
 PageItem = Message | Fetched | DeadLetter
-Kind = Literal["warc", "html", "json"]
 
-_SUFFIXES: dict[Kind, tuple[str, ...]] = {
-    "warc": (".warc", ".wet"),
-    "html": (".html", ".htm", ".xhtml"),
-    "json": (".jsonl", ".ndjson", ".json"),
-}
-_HTML_START = re.compile(rb"<(?:!doctype\s+html|html|head|body)\b", re.IGNORECASE)
+MAX_WACZ_DEPTH = 2
+"""A collection is a WACZ file of WACZ files."""
 
 
 def read_pages(
     inputs: Iterable[Any], page_format: PageFormat, skipped: Counter[str], on_read: OnRead | None = None
 ) -> Iterator[PageItem]:
-    """An input is a path, or a page as a dict. JSON stays unparsed. What is not a page is counted in `skipped`."""
+    """An input is a path, or a page as a dict. JSON stays unparsed. What is not a page is counted in `skipped`.
 
-    def read(number: int, each: Any) -> Iterator[PageItem]:
-        if isinstance(each, str | os.PathLike):
-            for path in list_files([each]):
-                yield from _read_file(path, path == os.fspath(each), page_format, skipped, on_read)
-        else:
-            yield _given(each, {"record": number})
-
+    If no input can be read, it gives nothing and raises ValueError.
+    """
     if isinstance(inputs, Sequence):
         check_inputs(_paths(inputs))
-    return chain.from_iterable(starmap(read, enumerate(inputs, 1)))
+    return _Reader(page_format, skipped, on_read).read(inputs)
 
 
 def item_size(item: Message | Fetched) -> int:
@@ -66,7 +68,7 @@ def split_inputs(inputs: Any) -> tuple[Iterable[Any], list[AnyPath]]:
 
 
 def _paths(inputs: Sequence[Any]) -> list[AnyPath]:
-    return [each for each in inputs if isinstance(each, str | os.PathLike)]
+    return [given for given in inputs if isinstance(given, str | os.PathLike)]
 
 
 def _given(page: Any, source: Source) -> Message | DeadLetter:
@@ -82,55 +84,123 @@ def _given(page: Any, source: Source) -> Message | DeadLetter:
         return DeadLetter(reasons=["the input is not a path, or a page as a dict that JSON can hold"], source=source)
 
 
-def _read_file(
-    path: str, named: bool, page_format: PageFormat, skipped: Counter[str], on_read: OnRead | None
-) -> Iterator[PageItem]:
-    name = path_text(path)
-    source: Source = {"path": name, "offset": 0}
-    try:
-        with open_input(path, on_read) as stored:
+class _Reader:
+    def __init__(self, page_format: PageFormat, skipped: Counter[str], on_read: OnRead | None) -> None:
+        self._format, self._skipped, self._on_read = page_format, skipped, on_read
+        self._has_read = False
+        """Whether any input so far could be read, even if it held no page."""
+        self._unread: Counter[str] = Counter()
+        """Files, by the reason why they could not be read."""
+
+    def read(self, inputs: Iterable[Any]) -> Iterator[PageItem]:
+        waiting: list[PageItem] = []  # The dead letters of unread files, while the run may yet be refused.
+        number = 0
+        for number, given in enumerate(inputs, 1):
+            for item in self._input(given, number):
+                waiting.append(item)
+                if self._has_read:
+                    yield from waiting
+                    waiting.clear()
+        if number and not self._has_read:
+            causes = [
+                reason if count == 1 else f"{reason} ({count:,} files)" for reason, count in self._unread.most_common()
+            ]
+            raise ValueError(f"no input could be read: {'; '.join(causes) or 'no files were found'}")
+        yield from waiting
+
+    def _input(self, given: Any, number: int) -> Iterator[PageItem]:
+        if not isinstance(given, str | os.PathLike):
+            self._has_read = True
+            yield _given(given, {"record": number})
+            return
+        for path in list_files([given]):
+            name, named = path_text(path), path == os.fspath(given)
+            try:
+                with open_input(path, self._on_read) as stored:
+                    yield from self._file(stored, name, named)
+            except OSError as error:
+                if named or not isinstance(error, PermissionError):
+                    raise OSError(error.errno, error.strerror or str(error), name) from None
+                yield self._refuse(name, "the file cannot be read: permission denied")
+
+    def _file(self, stored: io.BufferedReader, name: str, named: bool, depth: int = 0) -> Iterator[PageItem]:
+        try:
+            # FastWARC undoes gzip and zstd itself, and then gives the offsets that CDX indexes hold.
+            as_stored = stored.seekable() and not is_bz2_or_xz(stored)
             content = decompressed(stored)
-            kind = _kind(name, content.peek(1024)[:1024], named)
-            if kind == "json":
-                yield from split_records(content, name, page_format.max_record_bytes)
-            elif kind == "warc":
-                if stored.seekable():
-                    stored.seek(0)
-                yield from read_warc(stored if stored.seekable() else content, name, page_format, skipped)
-            elif kind == "html":
-                yield Fetched(_html_page(content, name, page_format), source)
-            elif named:
-                raise BadRecord("the file is not WARC, JSON Lines or HTML")
-            else:
-                skipped["files (not WARC, JSON Lines or HTML)"] += 1
-    except READ_ERRORS:
-        yield DeadLetter(id=name, reasons=[CUT_ARCHIVE], source=source)
-    except PermissionError:
-        if named:
-            raise
-        yield DeadLetter(id=name, reasons=["the file cannot be read: permission denied"], source=source)
-    except BadRecord as error:
-        yield DeadLetter(id=name, reasons=[str(error)], source=source)
+            match file_format(name, content.peek(HEAD_BYTES)[:HEAD_BYTES], named):
+                case "json":
+                    yield from self._records(split_records(content, name, self._format.max_record_bytes))
+                case "warc":
+                    if as_stored:
+                        stored.seek(0)
+                    warc = stored if as_stored else content
+                    yield from self._records(read_warc(warc, name, self._format, self._skipped))
+                case "html":
+                    yield from self._records([_html_page(content, name, self._format)])
+                case "wacz" if content is stored and stored.seekable() and depth < MAX_WACZ_DEPTH:
+                    yield from self._wacz(stored, name, depth + 1)
+                case "wacz":
+                    raise BadFile("the WACZ file is in a pipe, or packed again: give the file itself")
+                case unread:
+                    self._pass_over(unread, is_expected=named or kind_by_name(name) is not None)
+        except READ_ERRORS:
+            yield self._refuse(name, CUT_ARCHIVE)
+        except BadFile as error:
+            yield self._refuse(name, str(error))
+
+    def _records(self, items: Iterable[PageItem]) -> Iterator[PageItem]:
+        for number, item in enumerate(items):
+            if number == 0 and isinstance(item, DeadLetter) and item.reasons == [CUT_ARCHIVE]:
+                raise BadFile(CUT_ARCHIVE)
+            self._has_read = True
+            yield item
+        self._has_read = True
+
+    def _wacz(self, stored: io.BufferedReader, name: str, depth: int) -> Iterator[PageItem]:
+        """Its WARC files, and the WACZ files of a collection. The rest is their index and their description."""
+        try:
+            package = zipfile.ZipFile(stored)
+        except (NotImplementedError, ValueError):
+            raise BadFile(CUT_ARCHIVE) from None
+        if any(member.header_offset < 0 for member in package.infolist()):  # Seeking there would pass for a disk fault.
+            raise BadFile(CUT_ARCHIVE)
+        with package:
+            members = [
+                member
+                for member in package.infolist()
+                if not member.is_dir() and (member.filename.startswith("archive/") or member.filename.endswith(".wacz"))
+            ]
+            if not members:
+                raise BadFile("the WACZ file holds no WARC file")
+            for member in members:
+                path = f"{name}/{member.filename}"
+                try:
+                    opened: Any = package.open(member)
+                except (RuntimeError, ValueError, zipfile.BadZipFile):
+                    yield self._refuse(path, "the file is damaged, encrypted or packed in an unknown way")
+                    continue
+                with io.BufferedReader(opened, BUFFER_BYTES) as packed:
+                    yield from self._file(packed, path, named=True, depth=depth)
+
+    def _pass_over(self, unread: UnreadFormat | None, is_expected: bool) -> None:
+        """A file that was asked for, or is named like pages, is an error. Any other is counted."""
+        label = f"{unread.name}, which Tamis does not read: {unread.advice}" if unread else f"not {READ_FORMATS}"
+        if is_expected:
+            raise BadFile(f"the file is {label}")
+        self._skipped[f"files ({label})"] += 1
+        self._unread[f"the file is {label}"] += 1
+
+    def _refuse(self, name: str, reason: str) -> DeadLetter:
+        self._unread[reason] += 1
+        return DeadLetter(id=name, reasons=[reason], source={"path": name, "offset": 0})
 
 
-def _kind(name: str, head: bytes, named: bool) -> Kind | None:
-    head = head.removeprefix(codecs.BOM_UTF8).lstrip()
-    suffix = Path(name.lower().removesuffix(".gz").removesuffix(".zst").removesuffix(".zstd")).suffix
-    by_name = next((kind for kind, suffixes in _SUFFIXES.items() if suffix in suffixes), None)
-    if head.startswith(b"WARC/"):
-        return "warc"
-    if by_name:
-        return by_name
-    if _HTML_START.match(head) or (head.startswith((b"<!--", b"<?xml")) and _HTML_START.search(head)):
-        return "html"
-    if not named:
-        return "json" if head.startswith(b'{"') else None
-    if head.startswith(b"<"):
-        return "html"
-    return "json" if name == STDIN or head[:1] in (b"", b"{", b"[") else None
-
-
-def _html_page(content: Any, name: str, page_format: PageFormat) -> Page:
+def _html_page(content: Any, name: str, page_format: PageFormat) -> Fetched | DeadLetter:
+    source: Source = {"path": name, "offset": 0}
     body = content.read(page_format.max_page_bytes + 1)
-    page_format.check_size(len(body))
-    return Page(id=None if name == STDIN else name, html=decode_html(body, None))
+    try:
+        page_format.check_size(len(body))
+    except BadRecord as error:
+        return DeadLetter(id=name, reasons=[str(error)], source=source)
+    return Fetched(Page(id=None if name == STDIN else name, html=decode_html(body, None)), source)

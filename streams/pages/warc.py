@@ -1,31 +1,49 @@
 """The pages in a WARC or WET file. Every other record is counted, and damage becomes a dead letter."""
 
 import io
-import re
 from collections import Counter
 from collections.abc import Iterator
 from itertools import islice
-from typing import Any, Literal
+from typing import Any
 
 from fastwarc.warc import ArchiveIterator, WarcRecord, WarcRecordType
 
-from streams.files.inputs import BUFFER_BYTES, READ_ERRORS, decompressed
+from streams.files.inputs import BUFFER_BYTES, READ_ERRORS, BadFile, check_member, decompressed
 from streams.messages import BadRecord, DeadLetter, Source
 from streams.pages.fields import PageFormat, decode_html
+from streams.pages.http_bodies import decode_body
 from streams.pages.records import Fetched, Page
 
 MAX_HEADER_BYTES = 1 << 20
 _HTML = ("text/html", "application/xhtml+xml")
-# Crawlers often store a body dechunked or unzipped, and keep the headers that say otherwise.
-_DECODINGS: tuple[Literal["all", "content", "transfer"], ...] = ("all", "content", "transfer")
-_CHUNK_START = re.compile(rb"[0-9a-fA-F]{1,8}\r\n")
+_RECORD_END = b"\r\n\r\n"
 _CUT = "the WARC file is cut short in this record"
 
 
+class _OneWay:
+    """A pipe or a decompressor, for FastWARC, which panics if a stream cannot tell its position."""
+
+    def __init__(self, stream: io.BufferedIOBase) -> None:
+        self._stream, self._position = stream, 0
+
+    def read(self, size: int) -> bytes:
+        piece = self._stream.read1(size)  # A full read would lose what it has gathered when it meets damage.
+        self._position += len(piece)
+        return piece
+
+    def tell(self) -> int:
+        return self._position
+
+
 def read_warc(stream: Any, path: str, page_format: PageFormat, skipped: Counter[str]) -> Iterator[Fetched | DeadLetter]:
-    """Sources carry the record's offset in `stream`, which for a .warc.gz is the offset that CDX indexes hold."""
+    """Sources carry the record's offset in `stream`, which for a .warc.gz is the offset that CDX indexes hold.
+
+    Raises BadFile if no record can be read.
+    """
     rewinds = isinstance(stream, io.BufferedReader) and stream.seekable()
-    seen = offset = 0
+    if not rewinds:
+        stream = _OneWay(stream)
+    seen = offset = length = 0
     damaged = False
 
     def damage(outcome: str) -> DeadLetter:
@@ -36,24 +54,58 @@ def read_warc(stream: Any, path: str, page_format: PageFormat, skipped: Counter[
     for lenient in (False, True) if rewinds else (False,):
         if lenient:
             stream.seek(0)
+        held = None  # Damage in a record may show only when the parser looks for the next.
         try:
             records = ArchiveIterator(stream, parse_http=False, quirks_mode=lenient, max_header_len=MAX_HEADER_BYTES)
-            item = None
             for record in islice(records, seen, None):
                 if not (record.headers.get("Content-Length") or "").strip().isdecimal():
                     raise OSError("a record has no length")
+                if held:
+                    yield held
                 if damaged:
                     yield damage("reading goes on at the next whole record")
-                seen, offset, damaged = seen + 1, record.stream_pos, False
-                if item := _item(record, {"path": path, "offset": offset}, page_format, skipped):
-                    yield item
-            if rewinds and not (isinstance(item, DeadLetter) and item.reasons == [_CUT]):
+                seen, offset, length, damaged, held = seen + 1, record.stream_pos, record.content_length, False, None
+                held = _item(record, {"path": path, "offset": offset}, page_format, skipped)
+            if rewinds and not (isinstance(held, DeadLetter) and held.reasons == [_CUT]):
                 _check_end(stream, offset)
-            break
-        except (OSError, *READ_ERRORS):
+        except (OSError, *READ_ERRORS) as error:
+            _raise_if_disk_fault(error)
             damaged = True
+            if isinstance(held, Fetched) and not isinstance(error, EOFError):
+                held.page.truncated |= not (rewinds and _ends_well(stream, offset, length))
+        if held:
+            yield held
+        if not damaged:
+            break
+    if not seen:
+        raise BadFile("the WARC file is empty, cut short or damaged: it has no whole record")
     if damaged:
         yield damage("the rest could not be read")
+
+
+def _raise_if_disk_fault(error: Exception) -> None:
+    """FastWARC raises OSError for damage too, but with no error number."""
+    if isinstance(error, OSError) and error.errno:
+        raise error
+
+
+def _ends_well(stored: io.BufferedReader, offset: int, length: int) -> bool:
+    """Whether the record at `offset` ends where its length says, and passes the checksum of its compression."""
+    stored.seek(offset)
+    content = decompressed(stored)
+    try:
+        while content.readline(MAX_HEADER_BYTES).strip():
+            pass
+        content.seek(length, io.SEEK_CUR)
+        if not _RECORD_END.startswith(content.read(len(_RECORD_END))):
+            return False
+        stored.seek(offset)
+        check_member(stored)
+    except EOFError:  # The cut is after the record, since all of it was read.
+        return True
+    except READ_ERRORS:
+        return False
+    return True
 
 
 def _check_end(stored: io.BufferedReader, last_offset: int) -> None:
@@ -87,7 +139,8 @@ def _page(record: WarcRecord, page_format: PageFormat) -> Page | str:
     if is_http:
         try:
             record.parse_http(auto_decode="none", quirks_mode=True, max_header_len=MAX_HEADER_BYTES)
-        except OSError:
+        except OSError as error:
+            _raise_if_disk_fault(error)
             raise BadRecord("the HTTP headers cannot be read") from None
     stored_size = record.content_length
     body = record.reader.read(page_format.max_page_bytes + 1)
@@ -117,10 +170,10 @@ def _page(record: WarcRecord, page_format: PageFormat) -> Page | str:
         page.tdm_reservation = ", ".join(headers.get_multiple("TDM-Reservation")) or None
         promised = (headers.get("Content-Length") or "").strip()
         page.truncated |= promised.isdecimal() and len(promised) < 20 and 0 < len(body) < int(promised)
-        body = _decoded(record, body, page_format.max_page_bytes + 1)
+        encodings = (",".join(headers.get_multiple(name)) for name in ("Content-Encoding", "Transfer-Encoding"))
+        body, is_cut = decode_body(body, ",".join(encodings), page_format.max_page_bytes + 1)
         page_format.check_size(len(body))
-        if "Transfer-Encoding" in headers and (undecoded := _CHUNK_START.match(body)):  # Its last chunk is missing.
-            body, page.truncated = body[undecoded.end() :], True
+        page.truncated |= is_cut
     if is_text:
         page.text = body.decode(errors="replace")
     else:
@@ -130,21 +183,3 @@ def _page(record: WarcRecord, page_format: PageFormat) -> Page | str:
 
 def _media_type(content_type: str | None) -> str:
     return (content_type or "").partition(";")[0].partition(",")[0].strip().lower()
-
-
-def _decoded(record: WarcRecord, body: bytes, limit: int) -> bytes:
-    """Decodes a copy: a failure in the archive's own stream would end the archive."""
-    names = ("Transfer-Encoding", "Content-Encoding")
-    encodings = "".join(f"{name}: {value}\r\n" for name in names for value in record.http_headers.get_multiple(name))
-    if not encodings:
-        return body
-    block = f"HTTP/1.1 200 OK\r\n{encodings}\r\n".encode() + body
-    head = f"WARC/1.1\r\nWARC-Type: response\r\nContent-Type: application/http\r\nContent-Length: {len(block)}\r\n\r\n"
-    for decoding in _DECODINGS:
-        copy = WarcRecord.from_bytes(head.encode() + block)
-        try:
-            copy.parse_http(auto_decode=decoding)
-            return copy.reader.read(limit)
-        except OSError:
-            continue
-    return body

@@ -10,7 +10,8 @@ from tamis.pages import PageFileSettings, run_pages
 def pages(
     settings: PageFileSettings,
     inputs: Annotated[
-        list[str], typer.Argument(metavar="INPUT", help="WARC, WET, JSONL or HTML files, folders, or - for stdin.")
+        list[str],
+        typer.Argument(metavar="INPUT", help="WARC, WET, WACZ, JSONL or HTML files, folders, or - for stdin."),
     ],
 ) -> int:
     """Give a verdict on each crawled page: keep, drop, retry or review."""
