@@ -18,6 +18,7 @@ MAX_CODINGS = 5
 MAX_MEMBERS = 10_000
 STEP_BYTES = 64 << 10
 
+_DECODING_ERRORS: tuple[Any, ...] = (zlib.error, brotli.error, pyzstd.ZstdError)
 _CHUNK_SIZE = re.compile(rb"([0-9a-fA-F]{1,16})[ \t]*+(?:;[^\r\n]*+)?\r?\n")
 _LINE_END = re.compile(rb"\r?\n")
 _GZIP_MEMBER = re.compile(rb"\x1f(?:\x8b|\Z)")
@@ -48,7 +49,7 @@ def decode_body(stored: bytes, encodings: str, limit: int) -> Body:
             break
         try:
             decoded = decode(content, limit)
-        except (zlib.error, brotli.error, pyzstd.ZstdError):
+        except _DECODING_ERRORS:
             failed = True
             continue
         if decoded.truncated and _MARKUP.match(

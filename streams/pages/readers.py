@@ -35,6 +35,7 @@ PageItem = Message | Fetched | DeadLetter
 
 MAX_WACZ_DEPTH = 2
 """A collection is a WACZ file of WACZ files."""
+_EMPTY = "files (empty)"
 
 
 def read_pages(
@@ -101,7 +102,7 @@ class _Reader:
                 if self._has_read:
                     yield from waiting
                     waiting.clear()
-        if number and not self._has_read:
+        if number and not self._has_read and (self._unread or not self._skipped[_EMPTY]):
             causes = [
                 reason if count == 1 else f"{reason} ({count:,} files)" for reason, count in self._unread.most_common()
             ]
@@ -128,7 +129,10 @@ class _Reader:
             # FastWARC undoes gzip and zstd itself, and then gives the offsets that CDX indexes hold.
             as_stored = stored.seekable() and not is_bz2_or_xz(stored)
             content = decompressed(stored)
-            match file_format(name, content.peek(HEAD_BYTES)[:HEAD_BYTES], named):
+            head = content.peek(HEAD_BYTES)[:HEAD_BYTES]
+            match file_format(name, head, named):
+                case "json" if not head:  # Valid, but a failed export leaves one too.
+                    self._skipped[_EMPTY] += 1
                 case "json":
                     yield from self._records(split_records(content, name, self._format.max_record_bytes))
                 case "warc":

@@ -29,7 +29,7 @@ def utc_time(value: object) -> str | None:
         moment = moment.astimezone(UTC) if moment.tzinfo else moment
     except (ValueError, OverflowError):
         return None
-    return f"{moment:%Y-%m-%dT%H:%M:%SZ}" if moment.year in YEARS else None
+    return f"{moment.isoformat()[:19]}Z" if moment.year in YEARS else None
 
 
 def _parse(text: str) -> datetime:

@@ -270,7 +270,7 @@ def test_a_format_that_is_not_read_is_named(tmp_path, format_name):
     "files",
     [
         {},
-        {"logo.png": b"\x89PNG"},
+        {"logo.png": b"\x89PNG", "a.jsonl": b""},
         {"a.warc": b""},
         {"a.warc": b"Access denied", "b.jsonl.gz": gzip.compress(b'{"text": "Flour"}\n')[:20]},
         {"a.wacz": wacz(b"")[:50], "b.warc.bz2": bz2.compress(response())[:-20]},
@@ -284,7 +284,9 @@ def test_inputs_of_which_none_can_be_read_are_refused_before_any_result(tmp_path
 
 
 def test_a_file_that_is_read_may_hold_no_page(read):
-    assert read(b"") == read(record("request", b"GET / HTTP/1.1\r\n\r\n")) == []
+    skipped = Counter()
+    assert read(b"", skipped) == read(record("request", b"GET / HTTP/1.1\r\n\r\n"), skipped) == []
+    assert skipped == {"files (empty)": 1, "WARC records (request)": 1}
 
 
 @pytest.mark.parametrize("pack", [bytes, gzip.compress, pyzstd.compress, bz2.compress, lzma.compress])
