@@ -1,6 +1,8 @@
 """Recall, false masks and speed of pattern masking, beside phonenumbers' own matcher.
 
 python benchmarks/masking.py PII.jsonl PAGES.jsonl.gz [--show]
+
+It ends with hostile texts, each one piece repeated: four times the length should take four times as long.
 """
 
 import argparse
@@ -17,6 +19,26 @@ from streams.pages.extract import extract
 from streams.pages.records import Page
 
 TYPES = ("EMAIL_ADDRESS", "CREDIT_CARD", "IBAN_CODE", "US_SSN", "PHONE_NUMBER")
+HOSTILE = (
+    *(
+        "a",
+        "1",
+        "0 ",
+        "aB3,",
+        "1111\n",
+        "| 0301234567 ",
+        "1.",
+        "a@",
+        "@a.",
+        "-at-a",
+        "_at_a.",
+        "a at a dot ",
+        "ssh a@b.cc ",
+    ),
+    *("%25", "&amp;amp", "%41\n\n", "-eyJaaaaaaaa", "://a", "?a", "cookie:a=", "-----BEGIN RSA PRIV" + "ATE KEY-----"),
+    *("key:", "token>", 'pass="', "password|", "password | a\n", "login(", "(pwd) values ", "token=a)))", "pwd is "),
+    *("mysql -p ", "'mysql a'b ", "echo a |", "<<A\n", " -u a -p ", "Login: a/"),
+)
 
 
 def ours(text):
@@ -41,6 +63,19 @@ def score(find, rows):
     return ", ".join(f"{kind} {found[kind]}/{total[kind]}" for kind in TYPES) + f", other masks {stray}"
 
 
+def seconds_for(text):
+    start = time.process_time()
+    find_personal(text)
+    return time.process_time() - start
+
+
+def report_growth():
+    times = {unit: [seconds_for(unit * (size // len(unit))) for size in (10_000, 40_000)] for unit in HOSTILE}
+    for name, order in ("Steepest", lambda pair: pair[1] / pair[0]), ("Slowest", max):
+        unit = max(times, key=lambda unit: order(times[unit]))
+        print(f"{name} hostile text, {unit!r}: {times[unit][0]:.3f} s for 10 kB, {times[unit][1]:.3f} s for 40 kB")
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("pii", help="Lines with text, template_id and spans, as in Presidio's synthetic set.")
@@ -61,6 +96,7 @@ def main():
     for text in texts if arguments.show else ():
         for start, end, kind, _ in find_personal(text):
             print(kind, repr(f"{text[max(0, start - 25) : start]}«{text[start:end]}»{text[end : end + 10]}"))
+    report_growth()
 
 
 if __name__ == "__main__":

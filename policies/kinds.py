@@ -27,7 +27,7 @@ class RecordKind(NamedTuple):
     unchecked: str = REVIEW
     """Replaces the clean action when the model cannot answer a safety question, or only screens for it."""
     keys: tuple[str, ...] = ()
-    """Which of the policy's keys `locate` and `fields` mean something for this kind."""
+    """Which of the policy's keys `fields`, `locate` and `mask` mean something for this kind."""
 
 
 KINDS = {
@@ -36,6 +36,7 @@ KINDS = {
         actions=("routine", "alert", REVIEW, "skip"),
         clean="routine",
         unchecked="unchecked",
+        keys=("mask",),
     ),
     "curate": RecordKind(
         facts={"stage": str, "read_in_full": bool},
@@ -57,11 +58,12 @@ KINDS = {
             "opted_out": bool,
             "needs_browser": bool,
             "paywalled": bool,
+            "bad_encoding": bool,
         },
         actions=("keep", "drop", "retry", REVIEW),
         clean="keep",
         unchecked="keep_unchecked",
-        keys=("locate",),
+        keys=("locate", "mask"),
     ),
     "rollouts": RecordKind(
         facts={"part": str, "tool": str, "reward": float, "rewarded": bool, "recovered": bool, "checkable": bool},

@@ -138,8 +138,8 @@ def _mistakes(policy: Policy) -> Iterator[Mistake]:
     if policy.records not in KINDS:
         yield ("records",), _unknown("kind of record", policy.records, KINDS)
         return
-    for key in ("fields", "locate"):
-        if getattr(policy, key) and key not in policy.kind.keys:
+    for key in ("fields", "locate", "mask"):
+        if getattr(policy, key) != Policy.model_fields[key].default and key not in policy.kind.keys:
             yield (key,), f"has no meaning for {policy.records} records"
     if leaked := [name for name in policy.fields if name in LABEL_FIELDS]:
         yield ("fields",), f"{leaked[0]} holds labels, which the model must not see"

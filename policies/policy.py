@@ -12,6 +12,7 @@ from pydantic import Field, StrictBool
 from model_runtime.protocol import Decision, Locate, Strict
 from policies.conditions import AnswerCheck, Condition, Fact, FactCheck, Stored, usable
 from policies.kinds import KINDS, REVIEW, RecordKind
+from policies.masking.types import DEFAULT_TYPES, MaskType
 
 FORMAT_VERSION = 1
 NEEDS_MODEL = "needs_model"
@@ -82,6 +83,8 @@ class Policy(Strict):
     questions: dict[Name, Annotated[Decision, Field(discriminator="type")]] = Field(min_length=1)
     safety: tuple[str, ...] = ()
     reading: Reading = Reading()
+    mask: tuple[MaskType, ...] = Field(default=DEFAULT_TYPES, exclude_if=lambda types: set(types) == set(DEFAULT_TYPES))
+    """What the patterns mask. The default is left out of the policy's id, like a rule's unset keys."""
     locate: Locating | None = None
     rules: dict[Name, Rule] = Field(default_factory=dict)
     otherwise: Name

@@ -55,7 +55,7 @@ class ActionHandler:
         text = masked.command or masked.file_path or masked.url or masked.text or masked.tool_input
         extra = {name: _short(getattr(event, name)) for name in ("session_id", "tool_call_id", "timestamp")}
         # Secrets were masked in the whole text. Personal data is short, so a margin keeps the cut from hiding any.
-        extra["summary"] = mask(text[: 8 * SUMMARY_CHARACTERS])[:SUMMARY_CHARACTERS]
+        extra["summary"] = mask(text[: 8 * SUMMARY_CHARACTERS], self.policy.mask)[:SUMMARY_CHARACTERS]
         return Subject(mask_id(event.event_id), states, message.source, facts, event_gaps(event) + gaps, extra)
 
 

@@ -1,11 +1,14 @@
 """An agent event without its secrets, for showing to a person."""
 
-from policies.masking.text import mask_json, mask_secrets
-from streams.agents.events import Event
+from typing import Any
+
+from policies.masking.text import kept_distinct, mask_json, mask_secrets
+from streams.agents.events import Event, Evidence
 from streams.agents.transcript import preview
 from streams.agents.values import decoded, encoded
 
-_TEXTS = ("command", "file_path", "url", "content", "content_preview", "approval_reason")
+SAFE = frozenset({"record_type", "event_type", "source_type", "confidence"})
+"""These take one of a few fixed words. Every other text is masked, so a new field is safe from the start."""
 _BODIES = ("tool_input", "tool_result")
 
 
@@ -19,10 +22,21 @@ def mask_body(text: str) -> str:
 
 
 def mask_event(event: Event) -> Event:
-    changes = {name: mask_secrets(text) for name in _TEXTS if (text := getattr(event, name))}
-    changes |= {name: mask_body(text) for name in _BODIES if (text := getattr(event, name))}
+    changes = {name: _mask_field(name, value) for name, value in vars(event).items() if value and name not in SAFE}
     result = event.model_copy(update=changes)
     if event.content_preview_truncated and (result.content or result.tool_result or result.url):
         # The cut may have gone through a secret, whose start alone no pattern knows.
         result.content_preview = preview(result.text if result.content or result.tool_result else result.url)[0]
     return result
+
+
+def _mask_field(name: str, value: Any) -> Any:
+    if name in _BODIES:
+        return mask_body(value)
+    if isinstance(value, str):
+        return kept_distinct(value, mask_secrets(value)) if name.endswith("_id") else mask_secrets(value)
+    if isinstance(value, Evidence):
+        return value.model_copy(update={name: _mask_field(name, part) for name, part in vars(value).items() if part})
+    if isinstance(value, list):
+        return [mask_secrets(item) for item in value]
+    return mask_json(value, secrets_only=True) if isinstance(value, dict) else value

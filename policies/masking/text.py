@@ -2,17 +2,32 @@
 
 import hashlib
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable
 from functools import lru_cache
 from typing import Any, NamedTuple
 
 from policies.masking.patterns import Found
-from policies.masking.patterns.bare_keys import find_bare_keys
-from policies.masking.patterns.emails import find_emails
-from policies.masking.patterns.escapes import through_escapes
-from policies.masking.patterns.numbers import find_numbers
-from policies.masking.patterns.secrets import find_secrets, is_secret_name
+from policies.masking.patterns.emails import EMAILS
+from policies.masking.patterns.ip_addresses import IP_ADDRESSES
+from policies.masking.patterns.numbers import NUMBERS
+from policies.masking.searching import Searches, search
+from policies.masking.secrets.bare_keys import BARE_KEYS
+from policies.masking.secrets.commands import IN_COMMANDS
+from policies.masking.secrets.named import NAMED
+from policies.masking.secrets.prefixed import PREFIXED
+from policies.masking.secrets.urls import IN_URLS
+from policies.masking.types import ALL_TYPES, DEFAULT_TYPES
 
+SECRETS = Searches(PREFIXED, *IN_URLS, *IN_COMMANDS, *NAMED)
+USUAL = (SECRETS, Searches(BARE_KEYS), Searches(*EMAILS, *NUMBERS))
+EVERYTHING = (*USUAL, Searches(IP_ADDRESSES))
+
+_SECRET_FIELD = re.compile(
+    r"(?:password|passwd|secret|token|authorization|cookie"
+    r"|(?:api|access|account|private|secret|auth|app|signing|encryption|master|license)[ _-]?key)$",
+    re.I,
+)
+"""A field of such a name holds a secret, whatever its value looks like."""
 _PERSONAL_NAME = re.compile(r"(?:phone|tel|mobile|fax|card|ssn)[_-]?(?:number|no)?$", re.I)
 
 
@@ -22,14 +37,15 @@ class Masked(NamedTuple):
     """Where the markers are in `text`."""
 
 
-def find_personal(text: str) -> list[Found]:
-    """The spans of every pattern: e-mail addresses, phone, card, IBAN and social-security numbers, and secrets."""
-    return list(through_escapes(text, _all_patterns))
+def find_personal(text: str, types: Collection[str] = DEFAULT_TYPES) -> list[Found]:
+    """The spans of these types, and of the names and id numbers that a URL's parameters label as such."""
+    groups = EVERYTHING if "ip_address" in types else USUAL
+    return [span for span in search(text, groups) if span.type in types or span.type not in ALL_TYPES]
 
 
-def mask(text: str) -> str:
+def mask(text: str, types: Collection[str] = DEFAULT_TYPES) -> str:
     """Mask all that the patterns find, in prose or in a URL."""
-    return apply_masks(text, find_personal(text)).text
+    return apply_masks(text, find_personal(text, types)).text
 
 
 def mask_secrets(text: str) -> str:
@@ -41,7 +57,7 @@ def mask_secrets(text: str) -> str:
 
 
 def _mask_secrets(text: str) -> str:
-    found = [span for span in through_escapes(text, find_secrets) if span.type == "secret"]
+    found = [span for span in search(text, [SECRETS]) if span.type == "secret"]
     return apply_masks(text, found).text if found else text
 
 
@@ -51,37 +67,52 @@ _mask_short = lru_cache(1024)(_mask_secrets)  # Names recur in every record, and
 def mask_id(identifier: str) -> str:
     """An id that only looks like a card or phone number has to survive, and two ids must not become one."""
     masked = mask(identifier) if re.search(r"://|[?@%\s]", identifier) else mask_secrets(identifier)
+    return kept_distinct(identifier, masked)
+
+
+def kept_distinct(identifier: str, masked: str) -> str:
     return identifier if masked == identifier else f"{masked}#{hashlib.sha256(identifier.encode()).hexdigest()[:16]}"
 
 
-def mask_json(value: Any, name: str = "", *, secrets_only: bool = False) -> Any:
+def mask_json(value: Any, name: str = "", *, secrets_only: bool = False, types: Collection[str] = DEFAULT_TYPES) -> Any:
     """Mask each string in a JSON value, keys included. A field's name can say what it holds."""
     if isinstance(value, dict):
         mask_key = mask_secrets if secrets_only else mask_id
-        jar = name.lower() in ("cookies", "secrets")  # Their keys can be anything.
         return {
-            mask_key(key): mask_json(item, "secret" if jar else key, secrets_only=secrets_only)
+            mask_key(key): mask_json(item, _field_name(key, value, name), secrets_only=secrets_only, types=types)
             for key, item in value.items()
         }
     if isinstance(value, list):
-        items = [mask_json(item, name, secrets_only=secrets_only) for item in value]
-        if len(items) > 1 and all(isinstance(item, str) for item in items):
+        items = [mask_json(item, name, secrets_only=secrets_only, types=types) for item in value]
+        if len(items) > 1 and all(isinstance(item, str) for item in items) and "secret" in types:
             line = " ".join(items)  # In an argv, the word before says that the next is a password.
             return items if (masked := mask_secrets(line)) == line else [masked]
         return items
     if type(value) not in (str, int) or value == "":
         return value
     if isinstance(value, str):
-        if is_secret_name(name):
+        if "secret" in types and _SECRET_FIELD.search(name[-32:]):
             return "[SECRET]"
-        mask_text = mask_secrets if secrets_only else mask_id if name.lower().endswith("id") else mask
-        if (masked := mask_text(value)) != value:
+        if secrets_only:
+            masked = mask_secrets(value)
+        else:
+            masked = mask_id(value) if name.lower().endswith("id") else mask(value, types)
+        if masked != value:
             return masked
     field = f'"{name}": "{str(value)[:200]}"'
-    if name and mask_secrets(field) != field:
+    if name and "secret" in types and mask_secrets(field) != field:
         return "[SECRET]"
-    found = [] if secrets_only or not _PERSONAL_NAME.search(name[-32:]) else find_personal(field)
+    found = [] if secrets_only or not _PERSONAL_NAME.search(name[-32:]) else find_personal(field, types)
     return f"[{found[0].type.upper()}]" if found else value
+
+
+def _field_name(key: str, fields: dict[str, Any], parent: str) -> str:
+    if parent.lower() in ("cookies", "secrets"):  # Their keys can be anything.
+        return "secret"
+    if key.lower() == "value":  # As in {"name": "DB_PASSWORD", "value": …}.
+        names = (fields.get(label) for label in ("name", "Name", "key", "Key"))
+        return next((name for name in names if isinstance(name, str)), key)
+    return key
 
 
 def apply_masks(text: str, spans: Iterable[Found]) -> Masked:
@@ -98,10 +129,3 @@ def apply_masks(text: str, spans: Iterable[Found]) -> Masked:
             written += len(marker)
         read = max(read, span.end)
     return Masked("".join([*parts, text[read:]]), markers)
-
-
-def _all_patterns(text: str) -> Iterator[Found]:
-    yield from find_secrets(text)
-    yield from find_bare_keys(text)
-    yield from find_emails(text)
-    yield from find_numbers(text)

@@ -95,7 +95,7 @@ def _span(given: Any, text: str) -> Found:
 def evaluate_masking(texts: Sequence[Text], policy: Policy, model: Model) -> SpanEvaluation:
     """The patterns, and then locate if the model has it. Locate reads every text, whatever the policy's `when`."""
     questions = policy.locate.questions if policy.locate else {}
-    found = [find_personal(each.text) for each in texts]
+    found = [find_personal(each.text, policy.mask) for each in texts]
     if not questions or not all(map(model.can_answer, questions.values())):
         return score_spans(f"patterns alone: {model.name} does not locate", texts, found)
     located = locate(model, questions, [each.text for each in texts])

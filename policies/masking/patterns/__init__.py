@@ -1,6 +1,7 @@
-"""Finders of personal data and secrets. Each takes time linear in its text, and yields spans that may overlap."""
+"""Finders of personal data. Each takes time linear in its text, and yields spans that may overlap."""
 
-from typing import NamedTuple
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, NamedTuple
 
 
 class Found(NamedTuple):
@@ -8,6 +9,19 @@ class Found(NamedTuple):
     end: int
     type: str
     score: float = 1.0
+
+
+class Search(NamedTuple):
+    find: Callable[[str], Iterable[Found]]
+    clue: str
+    """An RE2 pattern that matches every text in which `find` can find something."""
+
+
+def scan(pattern: Any, text: str) -> Iterator[tuple[int, int]]:
+    """Where an RE2 pattern matches. Over a whole page it is several times faster than Python's own engine."""
+    if text.isascii():  # Then bytes and characters are counted alike, and RE2 need not convert its offsets.
+        return (match.span() for match in pattern.finditer(text.encode()))
+    return (match.span() for match in pattern.finditer(text.encode(errors="replace").decode()))  # No lone surrogates.
 
 
 def words_before(text: str, position: int, chars: int) -> str:

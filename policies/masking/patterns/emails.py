@@ -5,8 +5,9 @@ Each search starts from the sign, and reads the name backwards from it.
 
 import re
 from collections.abc import Iterator
+from functools import partial
 
-from policies.masking.patterns import Found
+from policies.masking.patterns import Found, Search
 
 # Scripts that are written without spaces: their sentences run straight into an address.
 _LETTER = r"[^\W\u0e00-\u0eff\u2e80-\ud7af]"
@@ -35,20 +36,31 @@ _HYPHENED = re.compile(
 )
 _NAME_BACKWARDS = re.compile(rf"(?:{_LETTER}|[.%+'\u0300-\u036f-]| (?:tod|TOD) | ?[\])](?i:tod)[\[(] ?)+|\w{{1,16}}")
 _MAX_NAME = 128
-_FILE_TYPES = {"png", "jpg", "jpeg", "gif", "svg", "webp", "avif", "js", "css"}  # As in logo@2x.png.
+# As in logo@2x.png and getty@tty1.service.
+_FILE_TYPES = {"png", "jpg", "jpeg", "gif", "svg", "webp", "avif", "js", "css", "service", "socket", "timer", "target"}
 _NOT_NAMES = {"me", "us", "account", "available", "online"}
 
 
-def find_emails(text: str) -> Iterator[Found]:
-    for pattern in _SIGNED, _WORDED, _UNDERSCORED, _HYPHENED:
-        for match in pattern.finditer(text):
-            end = match.start()
-            spaced = text[end] != "@" and text[end - 1 : end] == " "
-            end -= spaced
-            backwards = _NAME_BACKWARDS.match(text[max(0, end - _MAX_NAME) : end][::-1])
-            name = backwards[0].rstrip(".'")[::-1] if backwards else ""
-            if name and _is_address(name, match, spaced):
-                yield Found(end - len(name), match.end(), "email")
+# The same shape names an account on a host: in a URL, after ssh, or before a remote path or a shell's prompt.
+_BEFORE_ACCOUNT = re.compile(
+    r"(?:://(?:[^\s/@]*:[^\s/]*)?"
+    r"|(?<![\w-])(?:ssh|scp|sftp|rsync|mosh|autossh|ssh-copy-id|sshfs)"
+    r"(?: +-\w+(?: +[^\s-]\S*)?| +\S*[/.]\S*| *\\\n)* +[\"']?"
+    r"|(?i:message-id|in-reply-to): ?<)\Z"
+)
+_AFTER_ACCOUNT = re.compile(r":(?:[/~]|[\w.-]+/|[\w-]+\.git\b)|: Permission denied|'s password")
+_NOT_MAILBOX = re.compile(r"[\w.-]+-[\w.-]+@(?:openssh\.com|libssh\.org)|\d{12,}[.-].*")  # A cipher, or a message's id.
+
+
+def _find_emails(pattern: re.Pattern[str], text: str) -> Iterator[Found]:
+    for match in pattern.finditer(text):
+        end = match.start()
+        spaced = text[end] != "@" and text[end - 1 : end] == " "
+        end -= spaced
+        backwards = _NAME_BACKWARDS.match(text[max(0, end - _MAX_NAME) : end][::-1])
+        name = backwards[0].rstrip(".'")[::-1] if backwards else ""
+        if name and _is_address(name, match, spaced) and not _is_account(text, end - len(name), match.end()):
+            yield Found(end - len(name), match.end(), "email")
 
 
 def _is_address(name: str, match: re.Match[str], spaced: bool) -> bool:
@@ -57,5 +69,26 @@ def _is_address(name: str, match: re.Match[str], spaced: bool) -> bool:
         bracketed = match[0][1:3].lower() == "at" and match[0][0] in "[({"
         unlike_prose = not (spaced or " " in match[0]) or re.search(r"[a-z][._][a-z]", name)
         return host in (*_MAIL_HOSTS.split("|"), "yahoo") or (bracketed and bool(unlike_prose))
+    if match.re is _WORDED and re.match(" at (?:the|a|this|that) ", match[0]):
+        return False
     prose = name.lower() in _NOT_NAMES if match.re is _WORDED else name == "git"
     return not prose and parts.get("top", "").lower() not in _FILE_TYPES
+
+
+def _is_account(text: str, start: int, end: int) -> bool:
+    return bool(
+        _BEFORE_ACCOUNT.search(text, max(0, start - 160), start)
+        or _AFTER_ACCOUNT.match(text, end, end + 80)
+        or _NOT_MAILBOX.fullmatch(text, start, end)
+    )
+
+
+EMAILS = (
+    Search(partial(_find_emails, _SIGNED), r"@|[\[({<] ?(?i:at|ät|a|arobase|arroba) ?[\])}>]"),
+    Search(
+        partial(_find_emails, _WORDED),
+        rf" (?:@|_at_|-at-|AT) | at (?:{_MAIL_HOSTS}|[^ ]+(?: dot | DOT | ?[\[({{<] ?(?i:dot|punkt|point|punto|\.)))",
+    ),
+    Search(partial(_find_emails, _UNDERSCORED), "_(?:at|AT)_"),
+    Search(partial(_find_emails, _HYPHENED), "-(?:at|AT)-"),
+)

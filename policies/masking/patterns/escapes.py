@@ -1,45 +1,63 @@
-"""Searches text as it reads once its escapes are undone, and gives the spans in the text as it is written."""
+"""A text as it reads once its escapes are undone, and the way back to the text as it is written."""
 
 import html
 import re
 import unicodedata
 from bisect import bisect_right
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterator
 from functools import lru_cache
 from urllib.parse import unquote
 
-from policies.masking.patterns import Found
+import re2
 
-_DEPTH = 3  # A URL inside a redirect inside a tracking link.
+from policies.masking.patterns import Found, scan
+
+_CLUE = re2.compile(
+    r"%[[:xdigit:]]{2}|&#?\w+;|\\[ux_.()+*/@-]"
+    r"|[\x{ad}\x{200b}-\x{200f}\x{202a}-\x{202e}\x{2060}-\x{2069}\x{feff}．＠＿Ａ-Ｚａ-ｚ]"
+)
 _ESCAPE = re.compile(
     r"[%&\\\u00ad\u200b-\u200f\u202a-\u202e\u2060-\u2069\ufeff\uff01-\uff5e](?:"
-    r"(?<=%)(?:0[ADad]|[2-7][0-9A-Fa-f]|[C-Dc-d][0-9A-Fa-f]%[89ABab][0-9A-Fa-f]|[Ee][0-9A-Fa-f](?:%[89ABab][0-9A-Fa-f]){2})"
+    r"(?<=%)(?:0[9ADad]|[2-7][0-9A-Fa-f]|[C-Dc-d][0-9A-Fa-f]%[89ABab][0-9A-Fa-f]|[Ee][0-9A-Fa-f](?:%[89ABab][0-9A-Fa-f]){2})"
     r"|(?<=&)(?:#[0-9]{2,5}|#[xX][0-9A-Fa-f]{2,4}|amp|quot|apos|nbsp|shy|commat|period);"
     r"|(?<=\\)(?:u00[2-7][0-9A-Fa-f]|x[2-7][0-9A-Fa-f]|[_.()+*/@-])"  # JSON, scripts and Markdown.
     r"|(?<=[^%&\\\uff01-\uff5e])|(?<=[．＠＿Ａ-Ｚａ-ｚ]))"  # Characters that do not show, and wide ones.
 )
 
 
-def through_escapes(text: str, find: Callable[[str], Iterable[Found]], depth: int = _DEPTH) -> Iterator[Found]:
-    yield from find(text)
-    # The text as pieces that are, in turn, unchanged and decoded, with where each starts before and after.
-    pieces, written, read = [], [0], [0]
-    for escape in _ESCAPE.finditer(text) if depth else ():
-        for piece, end in (text[written[-1] : escape.start()], escape.start()), (_undo(escape[0]), escape.end()):
-            pieces.append(piece)
-            written.append(end)
-            read.append(read[-1] + len(piece))
-    if not pieces:
-        return
+def escaped_paragraphs(text: str) -> Iterator[tuple[int, int]]:
+    """One escape should not have a whole page searched again."""
+    end = 0
+    for position, _ in scan(_CLUE, text):
+        if position >= end:
+            start = max(end, text.rfind("\n\n", end, position))
+            end = text.find("\n\n", position)
+            if end < 0:
+                yield start, len(text)
+                return
+            yield start, end
 
-    def place(offset: int) -> tuple[int, int]:
+
+class Unescaped:
+    def __init__(self, text: str, start: int, end: int) -> None:
+        # The text as pieces that are, in turn, unchanged and decoded, with where each starts before and after.
+        pieces, written, read = [], [start], [0]
+        for escape in _ESCAPE.finditer(text, start, end):
+            for piece, stop in (text[written[-1] : escape.start()], escape.start()), (_undo(escape[0]), escape.end()):
+                pieces.append(piece)
+                written.append(stop)
+                read.append(read[-1] + len(piece))
+        self.text = "".join([*pieces, text[written[-1] : end]])
+        self._written, self._read = written, read
+
+    def as_written(self, found: Found) -> Found:
+        return found._replace(start=self._place(found.start)[0], end=self._place(found.end - 1)[1])
+
+    def _place(self, offset: int) -> tuple[int, int]:
         """What the decoded character at `offset` is written as."""
-        index = bisect_right(read, offset) - 1
-        start = written[index] + offset - read[index]
-        return (written[index], written[index + 1]) if index % 2 else (start, start + 1)
-
-    for found in through_escapes("".join([*pieces, text[written[-1] :]]), find, depth - 1):
-        yield found._replace(start=place(found.start)[0], end=place(found.end - 1)[1])
+        index = bisect_right(self._read, offset) - 1
+        start = self._written[index] + offset - self._read[index]
+        return (self._written[index], self._written[index + 1]) if index % 2 else (start, start + 1)
 
 
 @lru_cache(4096)

@@ -5,21 +5,12 @@ from collections.abc import Iterator
 from functools import cache
 
 import phonenumbers
+from stdnum import ean
 
-from policies.masking.patterns import Found, words_before
+from policies.masking.layout import is_code
+from policies.masking.patterns import Found
+from policies.masking.patterns.labels import Label
 
-_WORDS = (
-    r"(?<![a-z])(?:t[eéě]l|tlf|ph|mob|cell|desk|sms|gsm|handy|fon|ruf(?:nummer)?|viber|signal|text(?: me| us)?|dial"
-    r"|call(?:ed|ing)?|ring|reach|contact|appelez|llam[ae]\w*|ligue|тел|моб)(?![a-zа-я])"
-    r"|phone|t[eé]l[eé]fon|fax|mobil|m[oó]vil|celular|cellulare|portable|hotline|whatsapp|wa\.me|landline|puhelin"
-    r"|телефон|факс|电话|電話|手机|手機|传真|热线|携帯|전화|هاتف|फ़?ोन"
-)
-_ANNOUNCED = re.compile(
-    rf"(?:{_WORDS})(?:(?P<directly>\w{{0,7}}\W{{0,4}}(?:(?:me|us|number|no|nr|is|at|on)\W{{1,4}}){{0,3}})|[^\d.!?\n]{{0,24}})$"
-)
-_OTHER_LABEL = re.compile(
-    r"\b(?:isbn|issn|doi|iva|vat|sku|ean|order|invoice|serial|version|build|id)\W{0,3}(?:1[03]\W+)?$|[$€£¥] ?$"
-)
 _NOT_A_PHONE = re.compile(
     r"(?:19|20)\d\d ?[./-] ?(?:(?:19|20)\d\d|[01]?\d[./-][0-3]?\d)(?![\d-])"  # Years, or a date.
     r"|[0-3]?\d([./-]) ?[0-3]?\d\1 ?(?:(?:19|20)\d\d|\d\d(?![./-]\d))(?!\d)"
@@ -28,6 +19,14 @@ _NOT_A_PHONE = re.compile(
     r"|(?:0\d ){3}0\d|[01]{4} [01]{4}(?!\d)"  # A calendar, or bits.
 )
 _AMOUNT = re.compile(r"\d{1,3}(?:[ .]\d{3})+|\d+000")
+_SIGNED_AMOUNT = re.compile(r"\+ ?(?:\d{1,3}(?:[ .]\d{3})+|\d+(?:\.\d+)?)")
+_UNIT = re.compile(
+    r",\d\d?(?!\d)| ?(?:[%€$£¥₽]|(?:EUR|USD|GBP|CHF|kr|zł|k[gm]|k?Wh?|[kMG]?Hz|ms|bytes|units|points)\b)"
+)
+_POSTAL_OR_PART = re.compile(r"\d{5}-\d{4,5}")
+_ZIP_CODE = re.compile(r"(?:(?<=\b[A-Z]{2} )|(?<=\b[A-Z]{2}, )|(?<=[a-z] ))\d{5}-\d{4}(?!\d)")
+_FIGURES_BEFORE = re.compile(r"(?:(?:^|\n|\d +)[-+]?\d{1,4}(?:\.\d+)? +|\d:)\Z")
+_FIGURES_AFTER = re.compile(r" +[-+]?\d{1,4}(?: +[-+]?\d| *(?:\n|\Z))")
 # Extraction runs a label into its number, as in Tel.0301234567, and a name into one that has a shape of its own.
 _LABELS = "|".join(f"(?<={label})" for label in (r"\btel", r"\bfax", r"\bph", r"\bmob", "phone", "fon", "mobile"))
 _START = re.compile(
@@ -51,49 +50,80 @@ _TRUNK = re.compile(r"0[1-9]")
 _TRUNK_ZERO = (49, 44, 33, 61, 81, 91, 86, 31, 41, 43, 32, 46, 90, 82, 62, 27, 64, 380)
 _KINDS = ("fixed_line", "mobile", "toll_free", "premium_rate", "shared_cost", "personal_number", "voip", "pager", "uan")
 _LONE_DIGIT = re.compile(r"(?<!\d)(?!(?<=\d-)0$)\d(?!\d)")  # A German switchboard ends in -0.
+_ANNOUNCING = (Label.PHONE, Label.NEAR_PHONE)
 _MIN_DIGITS, _MAX_DIGITS = 7, 17
 
 
-def find_phones(text: str, start: int, end: int) -> Iterator[Found]:
+def find_phones(text: str, start: int, end: int, label: Label) -> Iterator[Found]:
     """The numbers in the run of digits and separators at `text[start:end]`."""
     position = max(0, start - 3)
-    before = None
     while match := _START.search(text, position, end):
         position = match.end()
         if match.end() <= start:
             continue
-        if before is None:
-            before = words_before(text, match.start(), 40)
-        if stop := _number_end(text, match.start(), end, before):
+        if stop := _number_end(text, match.start(), end, label):
             extension = _EXTENSION.match(text, stop)
             position = extension.end() if extension else stop
             yield Found(match.start(), position, "phone")
-        else:
-            before = ""  # The words before a run speak for its first number, and for a list of them.
+        elif label in _ANNOUNCING:
+            label = Label.NONE  # The words before a run speak for its first number, and for a list of them.
 
 
-def _number_end(text: str, start: int, end: int, before: str) -> int | None:
+def _number_end(text: str, start: int, end: int, label: Label) -> int | None:
     head = text[start : start + 5].lstrip("(")
-    if head[0] == "+" or (head.startswith("00") and head[2:4].strip("0 .")):
+    if head[0] == "+" or (head.startswith("00") and head[2:4].strip("0 .") and label != Label.OTHER):
         for stop, digits in _prefixes(text, start, end):
-            if _is_international(digits.removeprefix("00"), text[start:stop]):
-                return stop
-    if before and _OTHER_LABEL.search(before):
+            written = text[start:stop]
+            if _is_international(digits.removeprefix("00"), written):
+                return None if label != Label.PHONE and _is_signed_amount(digits, written, text, stop) else stop
+    if label == Label.OTHER and text[start] != "(":
         return None
     if shaped := _SHAPE.match(text, start) or _BRACKETED.match(text, start) or _CHINESE_MOBILE.match(text, start):
         return shaped.end()
-    if (spaced := _SPACED_AMERICAN.match(text, start)) and _plan(1).fullmatch(spaced[1].replace(" ", "")):
+    spaced = _SPACED_AMERICAN.match(text, start)
+    if spaced and label != Label.NEAR_OTHER and _plan(1).fullmatch(spaced[1].replace(" ", "")):
         return spaced.end()
-    word = before and _ANNOUNCED.search(before)
-    if not (word or _TRUNK.match(head)) or _NOT_A_PHONE.match(text, start):
+    is_announced = label in _ANNOUNCING
+    if not (is_announced or (label == Label.NONE and _TRUNK.match(head))) or _NOT_A_PHONE.match(text, start):
         return None
-    for stop, digits in _prefixes(text, start, end):
+    if label != Label.PHONE and _ZIP_CODE.match(text, start):
+        return None
+    prefixes = _prefixes(text, start, end)
+    if is_announced:  # Of two numbers side by side, the first must leave the second whole.
+        prefixes.sort(key=lambda prefix: 0 < sum(map(str.isdigit, text[prefix[0] : end][:24])) < _MIN_DIGITS)
+    for stop, digits in prefixes:
         written = text[start:stop]
-        if word and len(digits) <= 13 and (word["directly"] is not None or not _AMOUNT.fullmatch(written)):
-            return stop
-        if _is_national(digits, written):
+        if is_announced and len(digits) <= 13 and _fits_label(digits, written, label) and not _UNIT.match(text, stop):
+            return stop if label == Label.PHONE or not is_code(text, start) else None
+        if _is_national(digits, written) and (is_announced or _stands_alone(text, start, stop)):
             return stop
     return None
+
+
+def _fits_label(digits: str, written: str, label: Label) -> bool:
+    """A word some way off does not make a phone number of a round sum or a barcode."""
+    is_barcode = written == digits and len(digits) >= 12 and ean.is_valid(digits)
+    return label == Label.PHONE or not (is_barcode or _AMOUNT.fullmatch(written))
+
+
+def _is_signed_amount(digits: str, written: str, text: str, end: int) -> bool:
+    """Where it is written as a sum would be, a possible length is not enough: it has to be a number in service."""
+    if _UNIT.match(text, end) or re.search(r"\d [-+]\d|\.\d+ ", written):
+        return True
+    if not _SIGNED_AMOUNT.fullmatch(written) or (written[1:].isdigit() and len(digits) >= 11):
+        return False
+    country, *rest = re.split("[ .]", written.strip("+ "))
+    if rest:
+        return len(digits) < 9 or len(country) > 3 or not _plan(int(country)).fullmatch("".join(rest))
+    return len(digits) < 10 or not any(_plan(int(digits[:size])).fullmatch(digits[size:]) for size in (1, 2, 3))
+
+
+def _stands_alone(text: str, start: int, end: int) -> bool:
+    """With no word to announce it, a national number is not taken from code or from a row of figures."""
+    written = text[start:end]
+    in_row = _FIGURES_BEFORE.search(text, max(0, start - 16), start) or _FIGURES_AFTER.match(text, end)
+    is_even_row = re.fullmatch(r"\d{3}(?: \d{3}){3}", written) or "  " in written
+    return not (in_row or is_even_row or _POSTAL_OR_PART.fullmatch(written) or is_code(text, start))
 
 
 def _prefixes(text: str, start: int, end: int) -> list[tuple[int, str]]:

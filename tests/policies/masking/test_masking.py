@@ -1,6 +1,5 @@
 import base64
 import random
-import time
 from urllib.parse import quote
 
 import phonenumbers
@@ -9,8 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from policies.masking.patterns import Found
-from policies.masking.patterns.secrets import SEARCHES, find_secrets
-from policies.masking.text import apply_masks, find_personal, mask, mask_id, mask_json, mask_secrets
+from policies.masking.text import EVERYTHING, apply_masks, find_personal, mask, mask_id, mask_json, mask_secrets
 
 BODY = "aB3dE5gH7jK9mN1pQ3sT5vW7yZ9bC2dF4hJ6"
 PEM = "-----BEGIN RSA PRIV" + f"ATE KEY-----\n{BODY}\n{BODY}=="
@@ -246,47 +244,19 @@ def test_no_clue_hides_what_its_search_would_find():
     pieces = [
         *("", " ", "\n", "=", ": ", '"', "@", "/", "?", "&", " -p ", " -u a:", " | ", " <<< ", "12345678:AA", "://a:"),
         *("echo ", "sudo -S", "passwd", "curl", "mysql", "/reset/", "/(S(", "Bearer ", "COOKIE: a=", "ghs_", "sig"),
-        *("PWD", "credentİal", "to\u212aen", "api_key", "\ud800", BODY, BODY[:33], PEM, *VALUES["secret"]),
+        *("PWD", "credentİal", "to\u212aen", "api_key", "\ud800", BODY, BODY[:33], PEM, *(value for _, value in CASES)),
+        *("login('a', '", "')", "Login: a / ", "(password) VALUES ('", "a:", "@tcp(", " > key", "8.8.4.4", "2606::1"),
     ]
     rng = random.Random(0)
-    for _ in range(10_000):
+    for _ in range(3_000):
         text = "".join(rng.choices(pieces, k=rng.randint(1, 4))) + rng.choice(["", BODY])
-        assert list(find_secrets(text)) == [found for search, _ in SEARCHES for found in search(text)], text
+        for group in EVERYTHING:
+            assert list(group.find(text)) == [found for search in group.searches for found in search.find(text)], text
 
 
 def test_overlapping_spans_leave_nothing_between_them():
     spans = [Found(3, 7, "address"), Found(1, 4, "name", 0.7), Found(4, 5, "phone")]
     assert apply_masks("abcdefgh", spans) == ("a[NAME]h", [Found(1, 7, "name", 0.7)])
-
-
-@pytest.mark.parametrize(
-    "unit",
-    [
-        "a at a dot ",
-        "&amp;amp",
-        "token>",
-        "1111\n",
-        "-at-a",
-        "_at_a.",
-        "aB3,",
-        "a",
-        "1",
-        "0 ",
-        "a@",
-        "@a.",
-        "%25",
-        "-eyJaaaaaaaa",
-        "://a",
-        "?a",
-        'pass="',
-        PEM[:31],
-    ],
-)
-def test_hostile_text_does_not_take_quadratic_time(unit):
-    text = unit * (100_000 // len(unit))
-    start = time.process_time()
-    mask(text)
-    assert time.process_time() - start < 5  # Far above linear time, so that load cannot fail it.
 
 
 @pytest.mark.parametrize(

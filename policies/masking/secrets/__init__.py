@@ -1,0 +1,1 @@
+"""Finders of keys, tokens and passwords: by their own shape, or by the name, URL or command that holds them."""
