@@ -99,7 +99,7 @@ _INPUT_LINE = re.compile(r"(?:[a-z_][\w.-]{0,31}:)?+((?:(?!\\n)[^\n])+)(?:\\n|\n
 
 
 def _arguments(text: str) -> Iterator[Found]:
-    read = set()
+    read: set[tuple[str, int]] = set()
     for start, end in scan(_PROGRAM, text):
         program, position = text[start : end - 1].removesuffix(".exe"), end - 1
         if (program, position) in read:

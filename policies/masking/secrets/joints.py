@@ -72,6 +72,7 @@ _QUOTED = re.compile(
 _BARE = re.compile(r"""(?:[^\s"'`<\]\\，。、（）]++|<(?!/)|\](?!\]>)|\\(?![nr"']))++""")
 _SCHEME = re.compile(r"(?:bearer|basic|token|bot|apikey|api-key|key|ssws|oauth|negotiate|ntlm) (?=\S)", re.I)
 _SHELL_END = re.compile(r"[;|<>]|&&|&(?=[\w.-]+=|$)|,(?=[\w.-]+=)")
+_PARAMETER_END = re.compile("[&#]")
 _IN_BACKGROUND = re.compile(r"&[a-z]{2,} ")
 _LINE_END = re.compile(r"[ \t]*(?:\r?\n|\Z|\\\n|#|//)")
 _STARTS_LINE = re.compile(r"[\s>*#\"'-]*(?:\d+[:→\t] *)?")
@@ -131,8 +132,9 @@ def _bare_value(text: str, start: int, before: str, joined: re.Match[str]) -> Va
         return None
     joint = _bare_joint(text, start, before, joined, bare)
     right = _bare_end(bare[0], joined, joint) + left
-    if joined["sign"] == "=" and (command := _IN_BACKGROUND.search(text, left, right + 1)):
-        right = command.start()
+    ending = _PARAMETER_END if before.endswith(("?", "&")) else _IN_BACKGROUND
+    if joined["sign"] == "=" and (following := ending.search(text, left, right + 1)):
+        right = following.start()
     return None if _is_expression(text, left, right, start, joined) else Value(left, right, joint)
 
 
