@@ -57,6 +57,9 @@ class PageSettings(PageFormatSettings, ModelSettings):
     extractor: Literal["trafilatura", "resiliparse"] = Field(
         "trafilatura", description="Finds the main text. Resiliparse is much faster and a little less exact."
     )
+    text_format: Literal["plain", "markdown"] = Field(
+        "plain", description="Markdown keeps headings, lists, tables, code and links. The action is the same in both."
+    )
     workers: int | None = Field(None, gt=0, description="Extraction processes. Default: one for each core.")
     deadline_s: float = Field(
         30, gt=0, le=86_400, description="A page that takes longer to extract, with 6 s more a MiB, is a dead letter."
@@ -98,6 +101,7 @@ def open_sorter(
         model,
         page_format=settings.page_format(),
         extractor=settings.extractor,
+        text_format=settings.text_format,
         workers=settings.workers,
         deadline_s=settings.deadline_s,
         cascade=cascade,

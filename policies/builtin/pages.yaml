@@ -126,6 +126,9 @@ rules:
   fetch_failed:
     action: retry
     when: [{fact: fetch_failed, any_of: [true]}]
+  bad_encoding: # Decoded in the wrong charset. No model can tell what such a page says.
+    action: review
+    when: [{fact: bad_encoding, any_of: [true]}]
 
   harmful:
     action: drop

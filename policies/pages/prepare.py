@@ -1,6 +1,7 @@
 """All the work on a page that needs no model. It runs in the extraction processes, which never import torch."""
 
 import hashlib
+from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -10,11 +11,13 @@ from policies.masking.text import Masked, apply_masks, find_personal, mask, mask
 from policies.pages.state import page_states
 from policies.policy import Policy
 from streams.messages import Message, Source
-from streams.pages.extract import Extractor, extract
+from streams.pages.extract import Extractor, TextFormat, extract
 from streams.pages.fields import PageFormat, parse_page
 from streams.pages.records import Extracted, Fetched, Page
+from streams.pages.text.markdown import link_targets, same_words
 
 TRUNCATED = "truncated"
+BAD_ENCODING = "bad_encoding"
 MANY_TAGS = 100_000
 """Past this Resiliparse reads the page: trafilatura's time grows with the square of the paragraphs."""
 WARM_UP: Message | Fetched = Fetched(
@@ -43,6 +46,7 @@ class Preparer:
     extractor: Extractor
     later_windows: bool
     """The model answers safety questions. A student that answers none reads no later window and no hidden text."""
+    text_format: TextFormat = "plain"
 
     def __call__(self, item: Message | Fetched) -> Prepared:
         page = parse_page(item, self.page_format)
@@ -50,34 +54,57 @@ class Preparer:
         facts = page_facts(page, extracted)
         states = [] if self.policy.settled_by(facts) else page_states(page, extracted, self.policy)
         limit = self.policy.reading.max_windows
-        gaps = {TOO_LONG: len(states) > limit, TRUNCATED: page.truncated or page.status == 206}
+        gaps = {
+            TOO_LONG: len(states) > limit,
+            TRUNCATED: page.truncated or page.status == 206,
+            BAD_ENCODING: extracted.bad_encoding and bool(states),  # A policy with no rule for it must not keep it.
+        }
+        types = self.policy.mask
         return Prepared(
             id=mask_id(page.id or ""),
             source=masked_source(page.id, item.source) if isinstance(item, Fetched) else item.source,
             states=states[: limit if self.later_windows else 1],
             facts=facts,
             gaps=[gap for gap, present in gaps.items() if present],
-            title=mask(extracted.title),
-            body=apply_masks(extracted.text, find_personal(extracted.text)),
+            title=mask(extracted.title, types),
+            body=masked_body(extracted, types),
             fields={
-                "url": page.url and mask(page.url),
+                "url": page.url and mask(page.url, types),
                 "url_sha256": page.url and sha256(page.url),
+                "canonical_url": extracted.canonical_url and mask(extracted.canonical_url, types),
+                "fetched_at": page.fetched_at,
+                "published_date": extracted.published_date,
+                "text_format": "markdown" if extracted.markdown else "plain",
                 "language": extracted.language,
                 "language_confidence": extracted.language_confidence,
                 "noindex": extracted.opt_outs.noindex,
-                "producer": mask_json(page.producer),
+                "producer": mask_json(page.producer, types=types),
             },
         )
 
     def _extract(self, page: Page) -> Extracted:
         """No model reads a page that its fetch settles, so its verdict gets the main text that costs least."""
         if self.policy.settled_by(fetch_facts(page)):
-            extracted = extract(page, "resiliparse", with_hidden=False)
+            extracted = extract(page, "resiliparse", self.text_format, with_hidden=False)
             if self.policy.settled_by(page_facts(page, extracted)):  # An earlier rule may test the content.
                 return extracted
         has_many_tags = self.extractor == "trafilatura" and (page.html or "").count("<") > MANY_TAGS
         extractor = "resiliparse" if has_many_tags else self.extractor
-        return extract(page, extractor, with_hidden=self.later_windows or not self.policy.safety)
+        return extract(page, extractor, self.text_format, with_hidden=self.later_windows or not self.policy.safety)
+
+
+def masked_body(extracted: Extracted, types: Collection[str]) -> Masked:
+    """Values are found in the plain text, where no markup can part one from its name, and masked in either format."""
+    found = find_personal(extracted.text, types)
+    markdown = extracted.markdown
+    if markdown is None:
+        return apply_masks(extracted.text, found)
+    places = same_words(extracted.text, markdown, [(span.start, span.end) for span in found])
+    found = [span._replace(start=start, end=end) for span, (start, end) in zip(found, places, strict=True) if end]
+    for offset, target in link_targets(markdown):
+        in_target = find_personal(target, types)
+        found += [span._replace(start=offset + span.start, end=offset + span.end) for span in in_target]
+    return apply_masks(markdown.text, found)
 
 
 def fetch_facts(page: Page) -> dict[str, Fact]:
@@ -94,6 +121,7 @@ def page_facts(page: Page, extracted: Extracted) -> dict[str, Fact]:
         "opted_out": any(extracted.opt_outs),
         "needs_browser": extracted.needs_browser,
         "paywalled": extracted.paywalled,
+        BAD_ENCODING: extracted.bad_encoding,
     }
 
 

@@ -14,7 +14,7 @@ from policies.pages.verdict import Verdict
 from policies.policy import Policy
 from streams.messages import BadRecord, DeadLetter, Message, Result
 from streams.metrics import timed
-from streams.pages.extract import Extractor
+from streams.pages.extract import Extractor, TextFormat
 from streams.pages.fields import PageFormat, record_id
 from streams.pages.readers import item_size
 from streams.pages.records import Fetched
@@ -36,6 +36,7 @@ class PageSorter:
         *,
         page_format: PageFormat | None = None,
         extractor: Extractor = "trafilatura",
+        text_format: TextFormat = "plain",
         workers: int | None = None,
         deadline_s: float = 30,
         cascade: "Cascade | None" = None,
@@ -47,7 +48,7 @@ class PageSorter:
         self._judge = Judge(policy, model, Verdict)
         questions = policy.locate.questions if policy.locate else {}
         self._locate_questions = questions if all(map(model.can_answer, questions.values())) else {}
-        prepare = Preparer(policy, self._format, extractor, self._judge.asker.reads_later_windows)
+        prepare = Preparer(policy, self._format, extractor, self._judge.asker.reads_later_windows, text_format)
         self._pool = ProcessPool(prepare, workers, deadline_s, size=item_size, warm_up=[WARM_UP])
 
     def __enter__(self) -> Self:

@@ -21,9 +21,13 @@ class Verdict(RecordVerdict):
 
     id: str = Field(description="The record's id. One that held personal data is masked, and ends in a hash.")
     url: str | None = Field(description="With credentials, tokens and personal data masked.")
+    canonical_url: str | None = Field(default=None, description="As the page declares it, absolute and masked.")
+    fetched_at: str | None = Field(default=None, description="In UTC, such as 2024-05-18T01:58:10Z.")
+    published_date: str | None = Field(default=None, description="As the page declares it, such as 2024-03-01.")
     action: Literal["keep", "keep_unchecked", "drop", "retry", "review"]
     title: str
     text: str = Field(description="The main text, masked.")
+    text_format: Literal["plain", "markdown"] = "plain"
     pii: list[Pii]
     language: str | None
     language_confidence: float | None = Field(default=None, description="The probability of `language`.")

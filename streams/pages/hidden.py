@@ -1,7 +1,7 @@
 """Words that a visitor would not see and an agent might read."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from html import unescape
 from itertools import count
 
@@ -9,6 +9,8 @@ from resiliparse.parse.html import HTMLTree, Node
 
 from streams.pages.layout import select
 
+UNSEEN = "data-unseen"
+"""The attribute that marks a hidden element. No extractor knows it, so each still judges by itself."""
 HIDDEN_ELEMENTS = "[hidden], dialog:not([open]), .hidden, .d-none, .sr-only, .visually-hidden, .screen-reader-text"
 HIDING_STYLE = re.compile(
     r"""(?:^|;)\s{0,99}(?:
@@ -40,20 +42,29 @@ DISTINCT_CHARS = 20
 MAX_SEARCHES = 200
 
 
+def mark_hidden(tree: HTMLTree) -> None:
+    """Mark each element that an attribute, a style or a usual class hides."""
+    styled = [node for node in select(tree, "[style]") if HIDING_STYLE.search(node["style"])]
+    for node in styled + select(tree, HIDDEN_ELEMENTS):
+        node[UNSEEN] = ""
+
+
 def take_hidden(tree: HTMLTree) -> list[Node]:
-    """Take the hidden elements out of the tree, and return them with a line break after each."""
-    for node in select(tree, "[style]"):
-        if HIDING_STYLE.search(node["style"]):
-            node["hidden"] = ""
-    hidden = [node for node in select(tree, HIDDEN_ELEMENTS) if node.tag not in ("html", "head", "body")]
+    """Take the marked elements out of the tree, and return them with a line break after each."""
+    hidden = select(tree, f"body [{UNSEEN}]")
     for node in reversed(hidden):  # Innermost first, since a move costs as much as the element holds.
         node.remove()
-    return [each for node in hidden for each in (node, tree.create_element("br")) if each is not None]
+    return [part for node in hidden for part in (node, tree.create_element("br")) if part is not None]
 
 
 def asides(html: str, tree: HTMLTree) -> list[str]:
-    """Sentences in comments, attributes and inert elements. Markup and short labels there are left out."""
-    passages = filter(_may_hold_sentence, dict.fromkeys(_passages(html, tree)))
+    """Sentences in comments, attributes and inert elements."""
+    return sentences(_passages(html, tree))
+
+
+def sentences(passages: Iterable[str]) -> list[str]:
+    """Markup and short labels are left out."""
+    passages = filter(_may_hold_sentence, dict.fromkeys(passages))
     pieces = (piece for passage in passages for piece in CODE_BREAK.split(_plain(passage)))
     plain = (" ".join(piece.split()) for piece in pieces if len(piece) >= 8)
     return [piece for piece in plain if SENTENCE.search(piece) or TAG_CHARACTERS.search(piece)]

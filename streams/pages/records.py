@@ -48,11 +48,19 @@ class OptOuts(NamedTuple):
     """The rights to text and data mining are reserved, by the W3C's TDMRep."""
 
 
+class Markdown(NamedTuple):
+    text: str
+    markup: list[tuple[int, int]]
+    """The start and end of each piece that the plain text does not have, such as `## ` or a link's target."""
+
+
 @dataclass(frozen=True, slots=True)
 class Extracted:
     title: str = ""
     text: str = ""
     """The main text."""
+    markdown: Markdown | None = None
+    """The same words as Markdown, if that was asked for and the page has HTML."""
     visible_text: str = ""
     """All that a visitor would see, `<noscript>` included."""
     hidden_text: str = ""
@@ -64,5 +72,9 @@ class Extracted:
     """The page is a shell, whose content a script would bring."""
     paywalled: bool = False
     """The text is the start of an article, and a paywall withholds the rest."""
+    bad_encoding: bool = False
+    """The bytes were decoded in the wrong charset, so that much of the text is replacement characters."""
+    canonical_url: str | None = None
+    published_date: str | None = None
     layout: dict[str, float] = field(default_factory=dict)
     """A few named counts, such as the share of text inside links."""

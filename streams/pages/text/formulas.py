@@ -1,0 +1,107 @@
+"""Writes formulas as LaTeX between dollar signs, and superscripts and subscripts so that they keep their meaning."""
+
+import re
+
+from resiliparse.parse.html import ElementNode
+
+TEX_SCRIPTS = 'script[type^="math/tex"]'
+MATHJAX_2_OUTPUT = ".MathJax_Preview, .MathJax_Display, .MathJax, .MathJax_SVG_Display, .MathJax_SVG, .MathJax_CHTML"
+FORMULAS = (
+    f"math, mjx-container, .katex, .mwe-math-element, {TEX_SCRIPTS}, {MATHJAX_2_OUTPUT}, "
+    "img:is(.latex, .math, .tex, .ql-img-inline-formula), .math img"
+)
+DISPLAYED = '[display="block"], [display="true"], [type*="mode=display"], .katex-display > *, .MathJax_Display'
+WIKIPEDIA_STYLE = re.compile(r"\{\\(?:display|text)style (.*)\}")
+DELIMITED = re.compile(r"\$\$?(.*?)\$\$?|\\[(\[](.*)\\[)\]]")
+LAYOUTS = {
+    "msup": ("{}^{{{}}}", 2),
+    "mover": ("{}^{{{}}}", 2),
+    "msub": ("{}_{{{}}}", 2),
+    "munder": ("{}_{{{}}}", 2),
+    "msubsup": ("{}_{{{}}}^{{{}}}", 3),
+    "munderover": ("{}_{{{}}}^{{{}}}", 3),
+    "mfrac": ("\\frac{{{}}}{{{}}}", 2),
+    "mroot": ("\\sqrt[{1}]{{{0}}}", 2),
+}
+INVISIBLE_OPERATORS = str.maketrans({"\u2061": " ", "\u2062": "", "\u2063": "", "\u2064": ""})
+# Ordinals, abbreviations such as Mme and 1er, trade marks, currency signs and notes that need no caret to be read.
+PLAIN_SUPERSCRIPT = re.compile(r"st|nd|rd|th|e|er|re|ère|ème|nde|me|lle|[oaºª]s?|TM|SM|MD|MC|\W*|\[.*\]", re.DOTALL)
+ONE_TERM = re.compile(r"[-−+]?\w+(?:\.\d+)?|\d*[-−+]|\(.*\)")
+MAX_SCRIPT_CHARS = 20
+"""Longer ones are small print."""
+
+
+def formula_text(node: ElementNode) -> str | None:
+    """None if the page has only a drawing of the formula. Empty if its source stands beside it."""
+    if node.tag != "mjx-container" and node.matches(MATHJAX_2_OUTPUT) and _precedes_source(node):
+        return ""
+    math = node if node.tag == "math" else node.query_selector("math")
+    latex = " ".join(_latex(node, math).split())
+    if match := WIKIPEDIA_STYLE.fullmatch(latex) or DELIMITED.fullmatch(latex):
+        latex = match[match.lastindex or 0].strip()
+    if not latex:
+        return None
+    is_displayed = node.matches(DISPLAYED) or (math is not None and math.matches(DISPLAYED))
+    return f" $${latex}$$ " if is_displayed else f"${latex}$"
+
+
+def _precedes_source(node: ElementNode) -> bool:
+    """MathJax 2 writes a preview, then its rendering, then the script that it read."""
+    following = node.next_element_sibling
+    if following is not None and node.matches(".MathJax_Preview") and following.matches(MATHJAX_2_OUTPUT):
+        return True
+    return following is not None and following.matches(TEX_SCRIPTS)
+
+
+def _latex(node: ElementNode, math: ElementNode | None) -> str:
+    if node.tag == "script":
+        return node.text or ""
+    if math is not None:
+        annotation = math.query_selector('annotation[encoding*="tex" i]:not([encoding^="text/"])')
+        written = annotation.text if annotation is not None else math.getattr("alttext") or math.getattr("data-latex")
+        return written or _from_mathml(math)
+    image = node if node.tag == "img" else node.query_selector("img")
+    if image is not None:
+        return image.getattr("alt") or ""
+    source = node.query_selector("[data-latex]")
+    return (source.getattr("data-latex") or "") if source is not None else ""
+
+
+def _from_mathml(node: ElementNode) -> str:
+    tag = node.tag or ""
+    if tag.startswith("annotation") or tag == "mphantom":
+        return ""
+    if node.first_element_child is None or tag == "mtext":
+        text = (node.text or "").strip().translate(INVISIBLE_OPERATORS)
+        return f"\\text{{ {text} }}" if tag == "mtext" and text else text
+    parts = [_from_mathml(child) for child in node.children.values()]
+    template, arity = LAYOUTS.get(tag, ("", 0))
+    if len(parts) == arity:
+        return template.format(*parts)
+    match tag:
+        case "msqrt":
+            return f"\\sqrt{{{''.join(parts)}}}"
+        case "mfenced":
+            return f"{node.getattr('open', '(')}{','.join(parts)}{node.getattr('close', ')')}"
+        case "mtable":
+            return "\\begin{matrix}" + " \\\\ ".join(parts) + "\\end{matrix}"
+        case "mtr":
+            return " & ".join(parts)
+    return "".join(parts)
+
+
+def script_marks(node: ElementNode) -> tuple[str, str]:
+    """What goes around the content of a `<sup>` or `<sub>`: 10^6, x_i, e^(a+b), a note[3], but H2O and 1st."""
+    text = (node.text or "").strip()
+    before = (node.prev.text or "")[-1:] if node.prev is not None else ""
+    if not text or len(text) > MAX_SCRIPT_CHARS:
+        return "", ""
+    if node.tag == "sup" and (node.query_selector("a") is not None or node.closest('a[href^="#"]') is not None):
+        return ("[", "]") if text.isalnum() else ("", "")
+    if not before.strip():
+        return "", ""
+    if node.tag == "sub":
+        sign = "" if text.isdigit() and not before.isdigit() else "_"
+    else:
+        sign = "" if PLAIN_SUPERSCRIPT.fullmatch(text) and text not in ("+", "-", "−") else "^"
+    return (f"{sign}(", ")") if sign and not ONE_TERM.fullmatch(text) else (sign, "")
