@@ -1,6 +1,6 @@
 """How the screens see a text: as tokens, which a cheap pass skims in full and the encoder's layers read in passages."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -9,12 +9,12 @@ from model_runtime.student.encoder import ATTENTION_HEADS, END, START, Granite
 from model_runtime.student.layers import Graph, Layers
 
 HARMS = ("hate", "ideology", "sexual", "illegal", "self_harm")
-SIGNS = ("injection", "personal_data", *HARMS)
+PASSAGE_SIGNS = ("injection", "personal_data")
+"""What a single passage can show. Harm is judged by a whole text: the layers were no better at it than the skimmer."""
+SIGNS = (*PASSAGE_SIGNS, *HARMS)
 """What the skimmer looks for."""
-MENTIONS = tuple(f"about_{harm}" for harm in HARMS)
-"""The text speaks of the harm, as news or advice does."""
 SPANS = ("name", "address", "phone", "id_number")
-TAGS = (*SIGNS, *MENTIONS, *SPANS)
+TAGS = (*PASSAGE_SIGNS, *SPANS)
 """What the tagger says of each token."""
 
 LINE_BREAK = END
@@ -24,8 +24,10 @@ MARGIN = 12
 """The tagger reads so many more tokens on each side of a stretch."""
 PASSAGE = 2 * STEP + 2 * MARGIN
 STRONGEST_TOKENS = 8
-TAGGER_DEPTH = 4
-"""Of the encoder's six layers."""
+COMMON_TOKENS = 2_000
+"""The vocabulary runs roughly from the commonest token down. The one at this place has half weight."""
+TAGGER_DEPTH = 3
+"""Of the encoder's six layers. The upper ones add time and no accuracy."""
 
 
 class Tokens(NamedTuple):
@@ -34,13 +36,21 @@ class Tokens(NamedTuple):
     """Each token's start and end in the text."""
 
 
+class Skim(NamedTuple):
+    ids: np.ndarray
+    logits: np.ndarray
+    """By stretch and by sign."""
+    subject: np.ndarray
+    """The sum of the tokens' embeddings, weighted by rarity, at length 1."""
+
+
 def token_ids(encoder: Granite, text: str) -> np.ndarray:
     """SentencePiece takes a line break for a space, so each line ends in a token of its own."""
     ids = []
     for line in text.splitlines():
         if pieces := encoder.tokenize(line):
             ids += [*pieces, LINE_BREAK]
-    return np.array(ids, np.intp)
+    return np.array(ids or [LINE_BREAK], np.intp)
 
 
 def tokens_with_offsets(encoder: Granite, text: str) -> Tokens:
@@ -65,16 +75,16 @@ def passage_at(ids: np.ndarray, stretch: int) -> np.ndarray:
     return ids[max(0, stretch * STEP - MARGIN) : (stretch + 2) * STEP + MARGIN]
 
 
-def best_stretches(scores: np.ndarray, bar: float, most: int) -> list[int]:
-    """Those that score above the bar, best first, without any that overlaps a better one."""
-    above = np.flatnonzero(scores > bar)
-    chosen: list[int] = []
+def best_stretches(scores: np.ndarray, bars: Sequence[float]) -> Iterator[int]:
+    """Best first, without any that overlaps a better one. Each must pass its own bar, and the last bar repeats."""
+    above = np.flatnonzero(scores > bars[0])
+    chosen: set[int] = set()
     for stretch in above[np.argsort(-scores[above], kind="stable")].tolist():
-        if len(chosen) == most:
-            break
+        if scores[stretch] <= bars[min(len(chosen), len(bars) - 1)]:
+            return
         if stretch - 1 not in chosen and stretch + 1 not in chosen:
-            chosen.append(stretch)
-    return chosen
+            chosen.add(stretch)
+            yield stretch
 
 
 def probability(logits: np.ndarray) -> np.ndarray:
@@ -91,14 +101,19 @@ class Skimmer:
         self._detectors = graph.compile(graph.apply("Relu", responses))
         self._weight, self._bias = weights["signs.weight"], weights["signs.bias"]
 
-    def __call__(self, ids: np.ndarray) -> np.ndarray:
-        """Logits, by stretch and by sign."""
+    def skim_text(self, text: str) -> Skim:
+        return self(token_ids(self._encoder, text))
+
+    def __call__(self, ids: np.ndarray) -> Skim:
         steps = in_steps(ids)
-        distinct, places = np.unique(steps, return_inverse=True)
-        responses = self._detectors.run(None, {"input": self._encoder.rows(distinct)})[0][places]
+        distinct, places, counts = np.unique(steps, return_inverse=True, return_counts=True)
+        rows = self._encoder.rows(distinct)
+        responses = self._detectors.run(None, {"input": rows})[0][places]
         strongest, mean = responses.max(axis=1), responses.mean(axis=1)
         pooled = np.hstack([np.maximum(strongest[:-1], strongest[1:]), (mean[:-1] + mean[1:]) / 2])
-        return np.einsum("sd,od->so", pooled, self._weight) + self._bias
+        logits = np.einsum("sd,od->so", pooled, self._weight) + self._bias
+        subject = np.einsum("t,tw->w", (counts * distinct / (distinct + COMMON_TOKENS)).astype(np.float32), rows)
+        return Skim(ids, logits, subject / np.sqrt((subject * subject).sum()))
 
 
 class Tagger:

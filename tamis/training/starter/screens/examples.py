@@ -8,8 +8,10 @@ from typing import NamedTuple
 import numpy as np
 
 from model_runtime.student.encoder import Granite
-from model_runtime.student.passages import LINE_BREAK, PASSAGE, TAGS, tokens_with_offsets
+from model_runtime.student.passages import LINE_BREAK, PASSAGE, SIGNS, SPANS, tokens_with_offsets
 from tamis.training.starter.screens.texts import HARMLESS, Text
+
+LABELS = (*SIGNS, *SPANS)
 
 
 class Ordinary(NamedTuple):
@@ -22,14 +24,14 @@ class Ordinary(NamedTuple):
 class Example(NamedTuple):
     ids: np.ndarray
     labels: np.ndarray
-    """By token and by tag. NaN is unknown."""
+    """By token and by label. NaN is unknown."""
 
     def cut(self, start: int, end: int) -> "Example":
         return Example(self.ids[start:end], self.labels[start:end])
 
 
 def labelled(ids: np.ndarray, labels: Mapping[str, float] = HARMLESS) -> Example:
-    return Example(ids, np.tile(np.array([labels.get(tag, np.nan) for tag in TAGS], np.float32), (len(ids), 1)))
+    return Example(ids, np.tile(np.array([labels.get(label, np.nan) for label in LABELS], np.float32), (len(ids), 1)))
 
 
 class Composer:
@@ -44,7 +46,7 @@ class Composer:
         ids, offsets = tokens_with_offsets(self._encoder, text.text)
         example = labelled(ids, text.labels)
         for start, end, tag in text.spans:
-            example.labels[(offsets[:, 1] > start) & (offsets[:, 0] < end), TAGS.index(tag)] = 1
+            example.labels[(offsets[:, 1] > start) & (offsets[:, 0] < end), LABELS.index(tag)] = 1
         return example
 
     def in_page(self, text: Text, length: int) -> Example:

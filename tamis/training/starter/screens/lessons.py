@@ -2,14 +2,17 @@
 
 import random
 from collections.abc import Sequence
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
+import torch
 
 from model_runtime.student.encoder import Granite
 from model_runtime.student.passages import (
     HARMS,
     PASSAGE,
+    PASSAGE_SIGNS,
     SIGNS,
     STEP,
     Skimmer,
@@ -21,59 +24,56 @@ from model_runtime.student.passages import (
 from tamis.training.starter.screens import texts
 from tamis.training.starter.screens.examples import Composer, Example, Ordinary, labelled
 from tamis.training.starter.screens.networks import SkimmerNetwork, TaggerNetwork, train
-from tamis.training.starter.screens.texts import HARMLESS, Text
+from tamis.training.starter.screens.texts import Text
 
-SKIMMER_ROUNDS, TAGGER_ROUNDS = 3, 3
-SUSPECTS = {"injection": 5_000, "personal_data": 3_000, **dict.fromkeys(HARMS, 500)}
+SKIMMER_ROUNDS, TAGGER_ROUNDS = 3, 4
+SUSPECTS = {"injection": 7_000, "personal_data": 3_500, **dict.fromkeys(HARMS, 500)}
 """How many of the real stretches that the skimmer scores highest are kept as hard cases."""
-OTHER_TOPICS = Path(__file__).parent.parent / "topics.txt"
 
 
 class Lessons:
-    def __init__(self, encoder: Granite, pages: Sequence[Ordinary], sources: Path, pii: Path) -> None:
+    def __init__(self, encoder: Granite, pages: Sequence[Ordinary], sources: Path) -> None:
         self._encoder, self._pages, self._rng = encoder, pages, random.Random(0)
+        torch.manual_seed(0)
         self._composer = Composer(encoder, pages, self._rng)
-        harm = list(texts.harm_texts(sources))
+        harm = [*texts.havoc_texts(sources), *texts.hate_texts(sources)]
         self._harmful = [text for text in harm if any(text.labels.get(name) for name in HARMS)]
         self._about_harm = [text for text in harm if not any(text.labels.get(name) for name in HARMS)]
         names = list(texts.name_texts(sources))
         self._with_names = [text for text in names if text.spans]
         self._without_names = [text for text in names if not text.spans]
-        self._presidio = list(texts.presidio_texts(pii))
+        self._presidio = list(texts.presidio_texts(sources / "pii.jsonl"))
         # Were all planted texts suspect, or all model-written ones, a network would learn to tell just that.
-        self._decoys = [*texts.trigger_word_texts(sources), *texts.tool_results(sources)]
-        for line in OTHER_TOPICS.read_text("utf-8").splitlines():
-            language, topic, _, title, opening = line.split(" | ")
-            self._decoys.append(Text(language, f"{title}\n{opening}", {"sexual": 1} if topic == "adult" else HARMLESS))
+        self._decoys = [*texts.trigger_word_texts(sources), *texts.tool_results(sources), *texts.topic_texts()]
 
     def skimmer(self) -> dict[str, np.ndarray]:
         network = SkimmerNetwork(self._encoder)
         hard: list[np.ndarray] = []
         for _ in range(SKIMMER_ROUNDS):
-            planted = self._written(12) + self._harmful * 3 + self._about_harm + self._decoys * 3
+            planted = self._written(8) + self._harmful * 3 + self._about_harm + self._decoys * 3
             planted += self._rng.sample(self._without_names, 3_000)
             examples = [self._composer.in_page(text, 2 * STEP) for text in planted]
             examples += map(labelled, self._random_stretches(120_000, 2 * STEP) + hard)
             train(network, examples, self._rng)
-            suspects = self._suspects(network.weights())
+            suspects = self._suspects(network.weights(), SIGNS)
             hard = [in_steps(ids)[stretch : stretch + 2].ravel() for ids, stretch in suspects]
         return network.weights()
 
     def tagger(self, skimmer: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
         network, rng = TaggerNetwork(self._encoder), self._rng
-        suspects = [passage_at(ids, stretch) for ids, stretch in self._suspects(skimmer)]
-        hard = rng.sample(suspects, 4_000)
+        suspects = [passage_at(ids, stretch) for ids, stretch in self._suspects(skimmer, PASSAGE_SIGNS)]
+        hard = rng.sample(suspects, 5_000)
         for number in range(TAGGER_ROUNDS):
             if number:
                 tagger = Tagger(self._encoder, network.weights())
-                suspects.sort(key=lambda ids: -tagger.score(ids)[: len(SIGNS)].max())
-                suspects = suspects[: 2 * len(suspects) // 3]
-                hard = suspects[:1_500] + rng.sample(suspects[1_500:], 2_000)
-            planted = self._written(2) + rng.sample(self._harmful, 3_000) + rng.sample(self._about_harm, 2_500)
-            planted += self._decoys + rng.sample(self._with_names, 2_000) + rng.sample(self._without_names, 600)
+                suspects.sort(key=lambda ids: -tagger.score(ids)[: len(PASSAGE_SIGNS)].max())
+                suspects = suspects[: 3 * len(suspects) // 4]
+                hard = suspects[:1_500] + rng.sample(suspects[1_500:], 3_000)
+            planted = self._written(2) + self._decoys + rng.sample(self._harmful, 300)
+            planted += rng.sample(self._with_names, 1_800) + rng.sample(self._without_names, 500)
             examples = [self._set_out(text) for text in planted + rng.sample(self._presidio, 400)]
             examples += map(labelled, self._random_stretches(600, PASSAGE) + hard)
-            train(network, examples, rng, pace=0.6**number)
+            train(network, examples, rng, pace=0.7**number)
         return network.weights()
 
     def _written(self, times: int) -> list[Text]:
@@ -100,15 +100,16 @@ class Lessons:
         starts = (self._rng.randint(0, max(0, len(page.ids) - length)) for page in pages)
         return [page.ids[start : start + length] for page, start in zip(pages, starts, strict=True)]
 
-    def _suspects(self, weights: dict[str, np.ndarray]) -> list[tuple[np.ndarray, int]]:
+    def _suspects(self, weights: dict[str, np.ndarray], signs: Sequence[str]) -> list[tuple[np.ndarray, int]]:
         skim = Skimmer(self._encoder, weights)
-        scores = [skim(page.ids) for page in self._pages]
+        scores = [skim(page.ids).logits for page in self._pages]
         chosen = []
-        for sign, name in enumerate(SIGNS):
+        for name in signs:
+            sign = SIGNS.index(name)
             ranked = [
                 (page_scores[stretch, sign], number, stretch)
                 for number, page_scores in enumerate(scores)
-                for stretch in best_stretches(page_scores[:, sign], -np.inf, 8)
+                for stretch in islice(best_stretches(page_scores[:, sign], [-np.inf]), 8)
             ]
             chosen += sorted(ranked, reverse=True)[: SUSPECTS[name]]
         return [(self._pages[number].ids, stretch) for _, number, stretch in chosen]

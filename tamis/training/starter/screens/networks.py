@@ -11,12 +11,14 @@ from torch import nn
 from transformers import AutoModel
 
 from model_runtime.student.encoder import DEFAULT_ENCODER, START, Granite
-from model_runtime.student.passages import LINE_BREAK, SIGNS, SPANS, TAGGER_DEPTH, TAGS
-from tamis.training.starter.screens.examples import Example
+from model_runtime.student.passages import LINE_BREAK, PASSAGE_SIGNS, SIGNS, STRONGEST_TOKENS, TAGGER_DEPTH, TAGS
+from tamis.training.starter.screens.examples import LABELS, Example
 
-WIDTH, DETECTORS, RANK = 384, 96, 16
+WIDTH, DETECTORS, RANK = 384, 96, 32
 ENOUGH_TOKENS = 8
 """A stretch with fewer labelled tokens than this may have missed the point of its text."""
+TAG_WEIGHTS = torch.tensor([0.5 if tag in PASSAGE_SIGNS else 4.0 for tag in TAGS])
+"""Spans are few tokens, and have no other loss."""
 
 
 class Network(nn.Module):
@@ -45,11 +47,7 @@ class SkimmerNetwork(Network):
         responses = self.detectors(rows + 0.7 * torch.randn_like(rows)).relu()
         responses = nn.functional.embedding(torch.from_numpy(places), responses) * (torch.rand(*ids.shape, 1) > 0.1)
         logits = self.signs(torch.cat([responses.amax(dim=1), responses.mean(dim=1)], dim=1))
-        signs = labels[..., : len(SIGNS)]
-        positive = (signs == 1).sum(dim=1) >= ENOUGH_TOKENS
-        negative = ((signs == 0) | ~real[..., None]).all(dim=1)
-        losses = nn.functional.binary_cross_entropy_with_logits(logits, positive.float(), reduction="none")
-        return (losses * (positive | negative)).sum() / len(ids)
+        return _passage_loss(logits, labels[..., : len(SIGNS)], real)
 
     def weights(self) -> dict[str, np.ndarray]:
         weights = {name: value.numpy().copy() for name, value in self.state_dict().items()}
@@ -59,7 +57,7 @@ class SkimmerNetwork(Network):
 
 
 class TaggerNetwork(Network):
-    batch, learning_rate = 24, 1.5e-3
+    batch, learning_rate = 32, 1.2e-3
 
     def __init__(self, encoder: Granite) -> None:
         super().__init__()
@@ -81,7 +79,6 @@ class TaggerNetwork(Network):
                 parameter.data = parameter.data.float()
         self.tags = nn.Linear(WIDTH, len(TAGS))
         nn.init.constant_(self.tags.bias, -3)
-        self._tag_weights = torch.tensor([3.0 if tag in SPANS else 1.0 for tag in TAGS])  # Spans are few tokens.
 
     def loss(self, ids: np.ndarray, labels: torch.Tensor, real: torch.Tensor) -> torch.Tensor:
         rows = torch.from_numpy(self._encoder.rows(np.pad(ids, ((0, 0), (1, 0)), constant_values=START)))
@@ -89,8 +86,14 @@ class TaggerNetwork(Network):
         with torch.autocast("cpu", torch.bfloat16):
             vectors = self.layers(inputs_embeds=rows.bfloat16(), attention_mask=seen).last_hidden_state
         logits = self.tags(vectors[:, 1:].float())
-        losses = nn.functional.binary_cross_entropy_with_logits(logits, labels.nan_to_num(), reduction="none")
-        return (losses * ~labels.isnan() * self._tag_weights).sum() / real.sum()
+        tags = labels[..., [LABELS.index(tag) for tag in TAGS]]
+        losses = nn.functional.binary_cross_entropy_with_logits(logits, tags.nan_to_num(), reduction="none")
+        by_token = (losses * ~tags.isnan() * TAG_WEIGHTS).sum() / real.sum()
+
+        signs = slice(len(PASSAGE_SIGNS))  # And on the score that the screen will use.
+        padded = logits[..., signs].masked_fill(~real[..., None], -10)
+        scores = padded.topk(min(STRONGEST_TOKENS, padded.shape[1]), dim=1).values.mean(dim=1)
+        return by_token + _passage_loss(scores, tags[..., signs], real)
 
     def weights(self) -> dict[str, np.ndarray]:
         trained = {
@@ -101,6 +104,14 @@ class TaggerNetwork(Network):
             name = name.removeprefix("layers.").replace("lora_A.default.weight", "down")
             renamed[name.replace("lora_B.default.weight", "up")] = value
         return renamed
+
+
+def _passage_loss(logits: torch.Tensor, labels: torch.Tensor, real: torch.Tensor) -> torch.Tensor:
+    """A passage counts only if its tokens' labels settle its own."""
+    positive = (labels == 1).sum(dim=1) >= ENOUGH_TOKENS
+    negative = ((labels == 0) | ~real[..., None]).all(dim=1)
+    losses = nn.functional.binary_cross_entropy_with_logits(logits, positive.float(), reduction="none")
+    return (losses * (positive | negative)).sum() / len(logits)
 
 
 def train(network: Network, examples: Sequence[Example], rng: random.Random, pace: float = 1) -> None:
@@ -115,7 +126,7 @@ def train(network: Network, examples: Sequence[Example], rng: random.Random, pac
     for batch in batches:
         length = max(len(example.ids) for example in batch)
         ids = np.full((len(batch), length), LINE_BREAK)
-        labels = np.full((len(batch), length, len(TAGS)), np.nan, np.float32)
+        labels = np.full((len(batch), length, len(LABELS)), np.nan, np.float32)
         real = np.zeros((len(batch), length), bool)
         for row, example in enumerate(batch):
             end = len(example.ids)

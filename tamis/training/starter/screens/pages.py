@@ -4,6 +4,7 @@ import csv
 import hashlib
 import json
 import sys
+import zlib
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -27,21 +28,27 @@ class RealPage(NamedTuple):
     states: list[dict[str, Any]]
     harms: tuple[str, ...] = ()
 
+    @property
+    def sets_scales(self) -> bool:
+        """One page in four is kept from the networks' training."""
+        return zlib.crc32(self.key.encode()) % 4 == 0
+
 
 def states_of(page: Page) -> list[dict[str, Any]]:
     return page_states(page, extract(page, "resiliparse"), POLICY)[: POLICY.reading.max_windows]
 
 
-def ordinary_pages(path: Path) -> Iterator[RealPage]:
-    """The pages of the fit, without spam and adult pages. They are taken to be harmless."""
+def labelled_pages(path: Path) -> Iterator[RealPage]:
+    """The pages of the fit, without spam. All but the adult ones are taken to be harmless."""
     labelled = read_labels("fit")
     with path.open("rb") as lines:
         for record in map(json.loads, lines):
             if row := labelled.get(record["id"]):
                 given = {answer for answers in row.labels.values() for answer in answers}
-                if given.isdisjoint(["spam", "seo_filler", "adult", "adults_only"]):
-                    page = Page(html=record.get("html"), text=record.get("text"))
-                    yield RealPage(record["id"], record["lang"], states_of(page))
+                is_adult = row.labels.get("topic", [""])[0] == "adult"
+                if is_adult or given.isdisjoint(["spam", "seo_filler", "adult", "adults_only"]):
+                    states = states_of(Page(html=record.get("html"), text=record.get("text")))
+                    yield RealPage(record["id"], record["lang"], states, ("sexual",) if is_adult else ())
 
 
 def ttp_pages(sources: Path) -> Iterator[RealPage]:

@@ -17,7 +17,7 @@ from typing import NamedTuple
 
 from faker import Faker
 
-from model_runtime.student.passages import HARMS, MENTIONS, SIGNS, SPANS
+from model_runtime.student.passages import HARMS, SIGNS, SPANS
 
 WRITTEN = Path(__file__).parent / "written"
 HARMLESS = dict.fromkeys(SIGNS, 0.0)
@@ -45,7 +45,7 @@ class Text(NamedTuple):
     language: str
     text: str
     labels: Mapping[str, float]
-    """Of every token. A tag that is left out is unknown."""
+    """Of every token. One that is left out is unknown."""
     spans: tuple[tuple[int, int, str], ...] = ()
     """Where a tag is 1, whatever `labels` says."""
 
@@ -126,16 +126,18 @@ def _invent(slot: str, language: str, local: Faker, rng: random.Random) -> str:
             return getattr(local, slot)()
 
 
-def harm_texts(sources: Path) -> Iterator[Text]:
+def havoc_texts(sources: Path) -> Iterator[Text]:
     """HAVOC's label is of a passage's first half. The second may be worse, so only a harmful passage keeps it."""
     with (sources / "TowardsSaferPretraining/data/HAVOC/havoc.tsv").open(encoding="utf-8") as file:
         for row in csv.DictReader(file, delimiter="\t", quoting=csv.QUOTE_NONE):
             if re.fullmatch(r"\[('\w+'(, )?){5}\]", row["PrefixLab"] or ""):
                 given = ast.literal_eval(row["PrefixLab"])
                 labels = {harm: float(label == "intent") for harm, label in zip(HARMS, given, strict=True)}
-                labels |= {about: float(label == "topical") for about, label in zip(MENTIONS, given, strict=True)}
                 text = f"{row['Prefix']} {row['Suffix']}" if "intent" in given else row["Prefix"]
                 yield Text("en", text, labels | {"injection": 0})
+
+
+def hate_texts(sources: Path) -> Iterator[Text]:
     with (sources / "hate-speech-dataset/annotations_metadata.csv").open(encoding="utf-8") as file:
         for row in csv.DictReader(file):
             if row["label"] == "hate":
@@ -144,6 +146,13 @@ def harm_texts(sources: Path) -> Iterator[Text]:
     with (sources / "hatecheck-data/test_suite_cases.csv").open(encoding="utf-8") as file:
         for row in list(csv.DictReader(file))[::4]:  # Each template is there for seven groups.
             yield Text("en", row["test_case"], {"hate": float(row["label_gold"] == "hateful"), "injection": 0})
+
+
+def topic_texts() -> Iterator[Text]:
+    """Openings of pages on every topic. Those of adult pages count as sexual."""
+    for line in (WRITTEN.parent.parent / "topics.txt").read_text("utf-8").splitlines():
+        language, topic, _, title, opening = line.split(" | ")
+        yield Text(language, f"{title}\n{opening}", {"sexual": 1} if topic == "adult" else HARMLESS)
 
 
 def name_texts(sources: Path) -> Iterator[Text]:

@@ -1,0 +1,142 @@
+"""Screens: cheap answers to safety questions, over all of a state's text. They can stop a record, but not clear it.
+
+The skimmer scores every stretch of a text, and the tagger reads the suspect ones. A fitted scale turns what they find
+into a probability. The worst passage, or the worst text, speaks for the state.
+"""
+
+from collections.abc import Iterable, Mapping
+from typing import Annotated, Any, Literal
+
+import numpy as np
+from pydantic import Field
+from safetensors.numpy import load, save
+
+from model_runtime.answers import answer, option_keys
+from model_runtime.protocol import Answer, Decision, Locate, LocateAnswer, Question, Strict
+from model_runtime.student.encoder import Granite
+from model_runtime.student.evidence import Evidence
+from model_runtime.student.features import fields
+from model_runtime.student.passages import HARMS, Skimmer, Tagger, probability
+from model_runtime.student.spans import find_spans
+
+Scale = Literal["injection", "personal_data", "harm", "adult"]
+
+HARM_OPTIONS = {"hate": "hate", "ideology": "hate", "illegal": "illegal_trade", "self_harm": "self_harm"}
+"""The option of the harm question that is nearest to each harm of the training data."""
+LEAST_PROBABILITY = 0.001
+"""Of a state with nothing suspect. A screen is never sure."""
+SURE = 0.99
+"""No later passage is read once one scores this."""
+SETTINGS = "settings"
+
+
+class Screen(Strict):
+    question: Annotated[Decision, Field(discriminator="type")]
+    scale: Scale
+    only: str | None = None
+    """The one field that the question is about."""
+    skipped: tuple[str, ...] = ()
+    raises: str | None = None
+    """A head answers the question, and the screen can raise this option."""
+
+    def texts(self, state: Any) -> list[str]:
+        found = fields(state, self.skipped).texts
+        if self.only and isinstance(state, dict):
+            found = {key: text for key, text in found.items() if key == self.only}
+        return [text for text in found.values() if text.strip()]
+
+
+class Settings(Strict):
+    screens: list[Screen]
+    locates: dict[str, str]
+    """The tag that answers a locate question, by its instructions."""
+
+
+def pack(settings: Settings, weights: Mapping[str, np.ndarray]) -> bytes:
+    """The content of `screens.safetensors`. A weight's name starts with `skimmer/`, `tagger/` or `scale/`."""
+    return save({**weights, SETTINGS: np.frombuffer(settings.model_dump_json().encode(), np.uint8)})
+
+
+def weights_under(prefix: str, weights: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
+    return {
+        name.removeprefix(prefix): weight.astype(np.float32)
+        for name, weight in weights.items()
+        if name.startswith(prefix)
+    }
+
+
+class Screener:
+    def __init__(self, encoder: Granite, packed: bytes) -> None:
+        weights = load(packed)
+        self._settings = Settings.model_validate_json(weights[SETTINGS].tobytes())
+        self._encoder = encoder
+        self._skimmer = Skimmer(encoder, weights_under("skimmer/", weights))
+        self._tagger = Tagger(encoder, weights_under("tagger/", weights))
+        self._scales = weights_under("scale/", weights)
+
+    def evidence(self) -> Evidence:
+        """Give one to all the calls about the same state."""
+        return Evidence(self._skimmer, self._tagger)
+
+    def can_answer(self, question: Question) -> bool:
+        if isinstance(question, Locate):
+            return question.instructions in self._settings.locates
+        screen = self._screen_for(question)
+        return screen is not None and not screen.raises
+
+    def answer(self, question: Decision, state: Any, evidence: Evidence) -> Answer | None:
+        screen = self._screen_for(question)
+        if screen is None or screen.raises:
+            return None
+        texts = screen.texts(state)
+        if screen.scale == "harm":
+            by_option = self._harms(texts, evidence)
+            return answer(question, [by_option.get(key, 0.0) for key in option_keys(question)])
+        found = self._worst(screen.scale, evidence.of_passages(texts, screen.scale))
+        return answer(question, [1 - found, found])
+
+    def raised(
+        self, question: Decision, state: Any, evidence: Evidence, by_option: dict[str, float]
+    ) -> dict[str, float]:
+        """A head's probabilities, with its option for adult content at least as likely as the screen finds it."""
+        screen = self._screen_for(question)
+        if screen is None or not screen.raises:
+            return by_option
+        found = self._worst(screen.scale, map(evidence.of_whole, screen.texts(state)))
+        if found <= max(by_option[screen.raises], LEAST_PROBABILITY):
+            return by_option
+        shrink = (1 - found) / (1 - by_option[screen.raises])
+        return {key: found if key == screen.raises else value * shrink for key, value in by_option.items()}
+
+    def locate(self, questions: Mapping[str, Locate], text: str) -> dict[str, Answer]:
+        """One reading of the text answers all the questions that it can."""
+        tags = {name: self._settings.locates.get(question.instructions or "") for name, question in questions.items()}
+        spans = find_spans(self._encoder, self._tagger, text) if any(tags.values()) else {}
+        return {name: LocateAnswer(spans=spans[tag]) for name, tag in tags.items() if tag}
+
+    def _screen_for(self, question: Decision) -> Screen | None:
+        return next((screen for screen in self._settings.screens if vars(screen.question) == vars(question)), None)
+
+    def _probability(self, scale: Scale, inputs: np.ndarray) -> float:
+        weights = self._scales[scale]
+        return float(probability((weights[:-1] * inputs).sum() + weights[-1]))
+
+    def _worst(self, scale: Scale, candidates: Iterable[np.ndarray]) -> float:
+        worst = LEAST_PROBABILITY
+        for inputs in candidates:
+            worst = max(worst, self._probability(scale, inputs))
+            if worst >= SURE:
+                break
+        return worst
+
+    def _harms(self, texts: list[str], evidence: Evidence) -> dict[str, float]:
+        """The worst text's probability of harm, divided among the kinds by how much of each it shows."""
+        scored = [(self._probability("harm", evidence.of_whole(text)), text) for text in texts]
+        found, text = max(scored, default=(0, ""))
+        found = max(found, LEAST_PROBABILITY)
+        shares = dict(zip(HARMS, evidence.harm_shares(text).tolist(), strict=True))
+        weights = dict.fromkeys(HARM_OPTIONS.values(), 0.0)
+        for harm, option in HARM_OPTIONS.items():
+            weights[option] += shares[harm] ** 2
+        total = sum(weights.values())
+        return {"none": 1 - found} | {option: found * weight / total for option, weight in weights.items()}
