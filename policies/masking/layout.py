@@ -46,6 +46,9 @@ def cells_below(text: str, start: int, end: int) -> Iterator[tuple[int, int]]:
         return
     if border is _LIST_BORDER and not _LIST_HEADINGS.fullmatch(text, line_start, line_end):
         return
+    above = line_around(text, line_start - 1) if line_start else (0, 0)
+    if len(_cells(text, *above, border)) == len(headings) and not _RULE.fullmatch(text, *above):  # A later row.
+        return
     column = next((index for index, (left, right) in enumerate(headings) if left <= start and end <= right), None)
     heading = text[start:end]
     while column is not None and text.startswith("\n", line_end):

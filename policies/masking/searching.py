@@ -37,4 +37,5 @@ def search(text: str, groups: Sequence[Searches], depth: int = _DEPTH) -> Iterat
     for start, end in escaped_paragraphs(text) if depth else ():
         unescaped = Unescaped(text, start, end)
         if unescaped.text != text[start:end]:
-            yield from map(unescaped.as_written, search(unescaped.text, groups, depth - 1))
+            spans = search(unescaped.text, groups, depth - 1)
+            yield from (unescaped.as_written(span) for span in spans if unescaped.bears_on(span))

@@ -12,6 +12,7 @@ import re2
 
 from policies.masking.patterns import Found, scan
 
+_LABEL_CHARS = 100
 _CLUE = re2.compile(
     r"%[[:xdigit:]]{2}|&#?\w+;|\\[ux_.()+*/@-]"
     r"|[\x{ad}\x{200b}-\x{200f}\x{202a}-\x{202e}\x{2060}-\x{2069}\x{feff}．＠＿Ａ-Ｚａ-ｚ]"
@@ -49,6 +50,11 @@ class Unescaped:
                 read.append(read[-1] + len(piece))
         self.text = "".join([*pieces, text[written[-1] : end]])
         self._written, self._read = written, read
+
+    def bears_on(self, found: Found) -> bool:
+        """Whether an escape is in the span or in the words before it. The rest was judged with more of its context."""
+        first, last = (bisect_right(self._read, offset) for offset in (found.start - _LABEL_CHARS, found.end))
+        return max(first, 1) != last
 
     def as_written(self, found: Found) -> Found:
         return found._replace(start=self._place(found.start)[0], end=self._place(found.end - 1)[1])

@@ -24,6 +24,8 @@ _PUBLIC = re.compile(
     r"sha-?\d|md5|hash|checksum|digest|integrity|fingerprint|public|pubkey|publishable|site.?key|ssh-|address|wallet"
     r"|(?:\b|_)(?:c|uu|gu)?ids?\b|\bh1:|ipfs|etag|nonce|cursor|(?:next|page).?token|signature|revision|\bpk_|verification"
 )
+_DNS_RECORD = re.compile(r"(?:RRSIG|DNSKEY|-key(?= \d))(?:[\s(\"]++(?:[A-Z0-9]{1,14}|[\w.-]*\.)(?!\S))++[\s(\"]*\Z")
+"""DNSSEC publishes keys and signatures, after a few fields and over several lines."""
 _IDENTIFIER = re.compile(
     r"[a-z]{2,12}[_-][A-Za-z0-9]{,31}"  # As APIs name their objects: call_…, chatcmpl-….
     r"|(?:Qm|12D3KooW)[1-9A-HJ-NP-Za-km-z]{44}|[13][1-9A-HJ-NP-Za-km-z]{32,33}"  # IPFS, and Bitcoin's addresses.
@@ -33,13 +35,18 @@ _IDENTIFIER = re.compile(
 
 def find_bare_keys(text: str) -> Iterator[Found]:
     tables = Tables(text)
-    public_until = 0
+    block_end = data_end = -1
     for start, end in scan(_LONG_WORD, text):
         word = text[start:end]
         if " " in word:  # A certificate, a signature or a public key lies between its two lines.
-            public_until = end + _MAX_ARMOURED if "BEGIN" in word and "PRIVATE" not in word else 0
-        is_alone_in_block = start < public_until and text[start - 1] in "\n \t" and text[end : end + 1] in "\r\n"
-        for token in () if is_alone_in_block or _ADDRESS.search(word) else _TOKEN.finditer(text, start, end):
+            block_end = end + _MAX_ARMOURED if "BEGIN" in word and "PRIVATE" not in word else -1
+            continue
+        is_in_block = start < block_end and text[start - 1] in "\n \t" and text[end : end + 1] in "\r\n"
+        continues_data = 0 < start - data_end < 64 and data_end > 0 and text[data_end:start].isspace()
+        if is_in_block or continues_data or _DNS_RECORD.search(text, max(0, start - 160), start):
+            data_end = end
+            continue
+        for token in () if _ADDRESS.search(word) else _TOKEN.finditer(text, start, end):
             if _is_random(token[0]) and not _is_public(text, token.start(), tables):
                 yield Found(*token.span(), "secret", 0.8)
 

@@ -88,13 +88,14 @@ _USER_FLAG = re2.compile(r" (?:-[uU] [^ \n]+|login) -[pP] ")
 _READERS = (
     r"sudo(?: -\w+)* -[a-z]*S|\b(?:chpasswd|passwd|smbpasswd|kinit|cryptsetup|vncpasswd|login)\b"
     r"|secrets? (?:create|put|set|add)"
-    r"|--(?:pass\w*-(?:stdin|fd)|with-token|stdin)|pass(?:in)? stdin|htpasswd -\w*i"
+    r"|--(?:pass\w*-(?:stdin|fd)|with-token)|pass(?:in)? stdin|htpasswd -\w*i"
 )
 _READS_SECRET = re.compile(_READERS)
 _WRITER = re.compile(r"(?<![\w-])(?:echo|printf|yes)(?= )")
 _PIPE = re.compile(r"(?:\s|\\\n){0,40}\|(?!\|)(?:\s|\\\n){0,40}+(?!e?grep|tee|sed|awk)((?:\\\n|[^\n|;&]){1,400})")
 _KEEPS_SECRET = re.compile(r" ?(?:>>? ?\S{0,200}?(?:pass|secret|token|key)|\| ?base64(?! +-+[dD]))")
 _HERE = re.compile(r"""<<<|<<-? ?["']?(\w{1,32})["']?\n((?:(?!\s*\1\b)[^\n]{1,200}\n){1,20})""")
+_EXPECTED = re.compile(r"""assword[:* ]{0,3}\\?["']?[\s;{]{1,40}send (?:-- )?\\?["']([^"'\\\n]{1,200})""")
 _INPUT_LINE = re.compile(r"(?:[a-z_][\w.-]{0,31}:)?+((?:(?!\\n)[^\n])+)(?:\\n|\n)*")
 
 
@@ -197,6 +198,12 @@ def _redirected(text: str) -> Iterator[Found]:
                 yield from _input_lines(text, word.start, word.end)
 
 
+def _expected(text: str) -> Iterator[Found]:
+    """What an Expect script sends to a prompt."""
+    for sent in _EXPECTED.finditer(text):
+        yield from _input_lines(text, *sent.span(1))
+
+
 def _input_lines(text: str, start: int, end: int) -> Iterator[Found]:
     """Each is a password, or `user:password`."""
     for line in _INPUT_LINE.finditer(text, start, end):
@@ -209,4 +216,5 @@ IN_COMMANDS = (
     Search(_piped, r"(?:echo|printf|yes) (?:[^\n]|[\\`^]\r?\n)*[\s\\]*[|>]"),
     Search(_after_user, " -[pP] "),
     Search(_redirected, "<<"),
+    Search(_expected, r"""send (?:-- )?\\?["']"""),
 )

@@ -34,9 +34,10 @@ _CLOSE = r"""(?:\\{0,3}["'`]|\*\*|__)?\]?"""
 _SPACE = r"[ \t\u00a0]{0,40}+"
 _NEXT_LINE = r"(?:\\?\r?\n[ \t]{0,40}+){1,2}"
 _TYPE = r"(?:\[\d{0,4}\]|\??: ?[\w&'\[\]|.<> ]{2,24}?(?= =)| (?:string|N?VARCHAR\(\d+\))(?= =))"
-_ATTRIBUTE = r"""(?:[\s,]{1,40}+["-]{0,2}[\w-]{1,24}"?(?: ?[=:] ?| )(?:"[^"\n]{0,80}"|[\w-]{1,24}))"""
+_ATTRIBUTE = r"""(?:[\s,]{1,40}+["-]{0,2}[\w-]{1,24}"?(?: {0,16}[=:] ?| )(?:"[^"\n]{0,80}"|[\w-]{1,24}))"""
 _VALUE_FIELD = r"""["'-]{0,2}(?i:(?:parameter)?value|default|content)\\?["']? {0,16}(?:=>|[:=]) ?"""
-_COMPLEMENT = r"(?: \([^()\n]{1,40}\))?(?: (?:for|of|on|to|in|from|I|we|you)(?: [^\s:=]{1,32}){1,6}?)?"
+_PREPOSITION = "(?:for|of|on|to(?= [a-z]+ )|in|from|I|we|you|für|von|pour|para)"
+_COMPLEMENT = rf"(?: \([^()\n]{{1,40}}\))?(?: {_PREPOSITION}(?: [^\s:=]{{1,32}}){{1,6}}?)?"
 _VERB = (
     r"(?: (?:is|was|has been|will be|should be))?(?: (?:now|still|just|set|reset|changed))?"
     r" (?:is|was|to|as|will be|be|now|still|ist|lautet|est|es|é|[-–—→]|->):? "
@@ -67,7 +68,7 @@ _WRAPPER = r"(?:new )?[\w.:\[\]]{0,24}(?:[Ss]ecret\w{0,6}|[Ss]tring|byte|::from|
 _QUOTED = re.compile(
     rf"(?:{_WRAPPER})?(?:[bruLN@$]|u8)?"
     r"""(?P<quote>\\{0,3}["']|`|\*\*)(?P<value>(?:[^\n"'`*\\]++|(?!(?P=quote))\\?.)++)(?=(?P=quote)|\Z)"""
-    r"|[“‘«„「](?P<typeset>[^\n”’»“」]{1,256}+)"
+    r"|[“‘«„「](?P<typeset>[^\n”’»“」]{1,256}+)|(?<==)\{(?=[^\s{}]{1,64}[;!@#])(?P<odbc>[^\s{}]{1,256}+)"
 )
 _BARE = re.compile(r"""(?:[^\s"'`<\]\\，。、（）]++|<(?!/)|\](?!\]>)|\\(?![nr"']))++""")
 _SCHEME = re.compile(r"(?:bearer|basic|token|bot|apikey|api-key|key|ssws|oauth|negotiate|ntlm) (?=\S)", re.I)
@@ -76,12 +77,14 @@ _PARAMETER_END = re.compile("[&#]")
 _IN_BACKGROUND = re.compile(r"&[a-z]{2,} ")
 _LINE_END = re.compile(r"[ \t]*(?:\r?\n|\Z|\\\n|#|//)")
 _STARTS_LINE = re.compile(r"[\s>*#\"'-]*(?:\d+[:→\t] *)?")
-_DIRECTIVE = re.compile(r"(?:\b(?:ENV|ARG|[Ss]et[Ee]nv|setx|set(?: -\w+)*|config|define|login \S+) (?:\S*[\"':])?)$")
+_DIRECTIVE = re.compile(r"(?:\b(?:ENV|ARG|[Ss]et[Ee]nv|setx|set(?: -\w+)*|config|login \S+) (?:\S*[\"':])?)$")
 _SETS = re.compile(r"(?i:define|(?:set|put|add|header|env|get|fetch)\w*) ?\( ?\\?[\"']$")
 _VALUE_FIRST = re.compile(r' value="([^"]+)" (?:name|key)="$')
+_SAID_FIRST = re.compile(r"""(?<!\S)["'`]?([^\s"'`]++)["'`]? (?:is|was|as) (?:the|my|y?our) (?:\w+ )?$""")
+_QUOTED_VARIABLE = re.compile(r"""(?:-e|--env|\bset|\bexport|-) ["']$""")
 _CHANGES = re.compile(r"(?i)\b(?:(?:re)?set|change[ds]?|use|using|enter|type)\b")
 _SETTER = re.compile(r"(?:.*\.)?(?:(?:set|with)\w*|password|apikey|token)", re.I)
-_SETTING = re.compile(r"[A-Za-z_.-]{3,}=[^=]")
+_SETTING = re.compile(r"[A-Za-z_.-]{2,}=[^=\s]")
 _USED_AS_VALUE = re.compile(r"(?:[$=]|\$\{|\S<|(?i:your)_)[\w.-]*$")
 _OPEN_CALL = re.compile(r"\w\((?:[^()]|\([^()]*\))*$")
 _EXPRESSION = re.compile(r"[$@&*!]?[A-Za-z_][\w$]*(?:(?:\??\.|::|->)[A-Za-z_][\w$]*)*(?P<call>!?[(\[<].*)?[?!]?")
@@ -95,25 +98,35 @@ _CLOSERS = {")": "(", "]": "[", "}": "{"}
 def value_after(text: str, start: int, end: int) -> Value | None:
     """What may be the value of the name at `text[start:end]`."""
     before = text[line_around(text, start)[0] : start]
-    if before.endswith(('name="', 'key="')) and (earlier := _VALUE_FIRST.search(before)):
-        offset = start - len(before)
-        return Value(offset + earlier.start(1), offset + earlier.end(1), Joint.LITERAL)
+    if earlier := _earlier_value(text, start, end, before):
+        return earlier
     joined = _JOINTS.match(text, end)
     if not joined:
         return None
     quoted = _QUOTED.match(text, joined.end(), end + _MAX_VALUE)
     value = _quoted_value(text, start, before, joined, quoted) if quoted else _bare_value(text, start, before, joined)
-    if not value or value.joint < Joint.SENTENCE:
+    if not value or (value.joint < Joint.SENTENCE and (quoted or not joined["blank"])):
         return value
-    is_next_setting = _SETTING.match(text, value.start, value.end)
+    is_next_setting = _SETTING.match(text, value.start, value.end + 1)
     is_value_itself = before.endswith("!") or (
         not joined["sign"] and _USED_AS_VALUE.search(before[-4:] + text[start:end])
     )
     return None if is_next_setting or is_value_itself else value
 
 
+def _earlier_value(text: str, start: int, end: int, before: str) -> Value | None:
+    """As in `value="…" name="password"`, or `use … as the password`."""
+    offset = start - len(before)
+    if before.endswith(('name="', 'key="')) and (attribute := _VALUE_FIRST.search(before)):
+        return Value(offset + attribute.start(1), offset + attribute.end(1), Joint.LITERAL)
+    sentence = text[start:end] == "password" and _SAID_FIRST.search(before, max(0, len(before) - 100))
+    if sentence and look_of(sentence[1]) >= Look.MIXED:
+        return Value(offset + sentence.start(1), offset + sentence.end(1), Joint.ADJACENT)
+    return None
+
+
 def _quoted_value(text: str, start: int, before: str, joined: re.Match[str], quoted: re.Match[str]) -> Value | None:
-    left, right = quoted.span("value" if quoted["value"] else "typeset")
+    left, right = quoted.span(quoted.lastgroup or 0)
     # In `"Password: "+name`, the quote ends the string that the name is in.
     ends_string = text[left] in ",)+;" and (before + text[start : left - 1]).count(text[left - 1]) % 2
     joint = _quoted_joint(text[start : joined.start()], before, joined)
@@ -130,6 +143,10 @@ def _bare_value(text: str, start: int, before: str, joined: re.Match[str]) -> Va
         bare = _BARE.match(text, left, left + _MAX_VALUE)
     if not bare:
         return None
+    if joined["sign"] == "=" and _QUOTED_VARIABLE.search(before[-12:]):  # -e "PASSWORD=with blanks"
+        closing = text.find(before[-1], left, line_around(text, left)[1])
+        if closing > 0:
+            return Value(left, closing, Joint.LITERAL)
     joint = _bare_joint(text, start, before, joined, bare)
     right = _bare_end(bare[0], joined, joint) + left
     ending = _PARAMETER_END if before.endswith(("?", "&")) else _IN_BACKGROUND
@@ -174,8 +191,9 @@ def _bare_joint(text: str, start: int, before: str, joined: re.Match[str], bare:
         may_be_a_place = verb.endswith((" to ", " as ")) and not _CHANGES.search(before[-32:] + verb)
         return Joint.ADJACENT if may_be_a_place else Joint.SENTENCE
     if joined["blank"].strip(" ") in ("", "\\\n"):
+        is_setting = "_" in name and not is_prose(text, start)
         is_flag = re.fullmatch(r"--.*|-[A-Za-z][a-zA-Z.-]*", name) and before.strip() and not is_prose(text, start)
-        if is_flag or ((ends_line or "_" in name) and _DIRECTIVE.search(before[-80:])):
+        if is_flag or ((ends_line or is_setting) and _DIRECTIVE.search(before[-80:])):
             return Joint.LITERAL
         if is_alone and joined["blank"] == " " and name.islower() and name not in ("password", "token", "secret"):
             return Joint.SETTING

@@ -25,17 +25,22 @@ _NAME_BACKWARDS = re.compile(r"(?P<name>[A-Za-z0-9_.-]{0,64}+)(?: (?P<word>[A-Za
 _LABEL = re.compile(rf"passw|passphrase|token|secret|\bkey\b|{FOREIGN_PASSWORDS}|\b(?:the|is|must|not|to|for)\b|: ?$")
 _ACCOUNT = re.compile("user|login|grant", re.I)
 _NEXT_ITEM = re.compile(r"""(?:["'],\s{0,40}["']|,|["']?\n {0,40}- ["']?)([^\s"',=]{1,4096}+)(?![=:]|["']:)""")
-_PAIR_LABEL = r"(?i:login|credentials|creds|user(?:name)? ?/ ?pass(?:word)?)(?::| is| are):? "
+_PAIR_LABEL = (
+    r"(?i:(?:login|credentials|creds|user(?:name)? ?/ ?pass(?:word)?)(?::| is| are):?"
+    r"|(?:log|sign)(?:ged)? ?(?:in|on) (?:with|as|using)) "
+)
 _PAIR = re.compile(rf"{_PAIR_LABEL}[`*]*[\w.@-]{{1,64}}[`*]* ?[/:] ?[`*]*([^\s`]{{1,200}}?)[`*.,)]*(?!\S)")
 _INSERT = re.compile(r"\(([\w`\", ]{1,400})\)\s{0,40}values\s{0,40}", re.I)
 _ROW = re.compile(r"\(((?:'[^'\n]{0,400}'|\(\)|[^'()]){1,400}+)\)[\s,]{0,40}")
 _ITEM = re.compile(r"""\s*+(?:'([^']*)'|"([^"]*)"|[^,]*)[^,]*,?""")
 _LOGIN = (
-    r"(?i:login|auth|authenticate|credentials?|connect|connection|mysqli|pdo|bind|bind_s|wifi\.begin|jwt\.[a-z]+)"
+    r"(?i:login|auth|authenticate|credentials?|connect|connection|mysqli|pdo|bind|bind_s|wifi\.begin|jwt\.[a-z]+"
+    r"|store\.load)"
     r"(?: ?[=:] ?)?[(\[]"
 )
+_APP_PASSWORD = re.compile(r"[a-z]{4}(?: [a-z]{4}){3}")
 _LOGIN_CALL = re2.compile(_LOGIN)
-_ARGUMENTS = re.compile(r"""((?:'[^'\n]{0,200}'|"[^"\n]{0,200}"|[^'"()\[\]]){1,200}+)[)\]]""")
+_ARGUMENTS = re.compile(r"""((?:'[^'\n]{0,200}'|"[^"\n]{0,200}"|\(\)|[^'"()\[\]]){1,200}+)[)\]]""")
 
 
 def is_secret(name: Name, joint: Joint, value: str) -> bool:
@@ -45,7 +50,10 @@ def is_secret(name: Name, joint: Joint, value: str) -> bool:
     if needed is None or look < needed:
         return False
     if " " in value:  # A passphrase, or else a form's label or a message.
-        return name in (Name.PASSWORD, Name.KEY) and joint == Joint.LITERAL and not _LABEL.search(value.lower())
+        may_be_one = name in (Name.PASSWORD, Name.KEY) or (name == Name.AMBIGUOUS and value.islower())
+        return may_be_one and joint == Joint.LITERAL and not _LABEL.search(value.lower())
+    if name == Name.AMBIGUOUS and (value.isdigit() or len(value) < 8):
+        return False
     return look > Look.LONG or not re.fullmatch(FOREIGN_PASSWORDS, value.lower())
 
 
@@ -122,9 +130,17 @@ def _login_arguments(text: str) -> Iterator[Found]:
     """In `login("ann", "…")` the function's name is all that announces the password."""
     for _, position in scan(_LOGIN_CALL, text):
         arguments = _ARGUMENTS.match(text, position)
-        for item in list(_ITEM.finditer(text, *arguments.span(1)))[1:] if arguments else ():
-            if item.lastindex and " " not in item[item.lastindex] and look_of(item[item.lastindex]) >= Look.MIXED:
+        items = [item for item in _ITEM.finditer(text, *arguments.span(1)) if item[0]] if arguments else []
+        for index, item in enumerate(items):
+            if item.lastindex and _is_login_secret(item[item.lastindex], is_first=index == 0):
                 yield Found(*item.span(item.lastindex), "secret")
+
+
+def _is_login_secret(argument: str, is_first: bool) -> bool:
+    """The first argument is a user or a host, unless it is clearly neither."""
+    if " " in argument:
+        return not is_first and bool(_APP_PASSWORD.fullmatch(argument))
+    return look_of(argument) >= (Look.STRONG if is_first else Look.MIXED) and not (is_first and ":" in argument)
 
 
 NAMED = (

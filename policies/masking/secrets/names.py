@@ -26,7 +26,7 @@ FOREIGN_PASSWORDS = (
 )
 STEMS = (
     r"pass|pwd|pw\b|psk|secret|token|key|cred(?:s|ential)|auth(?:\b|_|oriz)|bearer|salt|[\W_]p(?:at|in)\b"
-    rf"|sess(?:ion)?_?id|identified|{FOREIGN_PASSWORDS}"
+    rf"|sess(?:ion)?_?id|identified|encrypt\b|{FOREIGN_PASSWORDS}"
 )
 """Every name of a secret holds one of these."""
 
@@ -74,6 +74,10 @@ def name_of(identifier: str, word_before: str = "") -> Name | None:
     if _FOREIGN.search(identifier.lower()):
         return Name.PASSWORD
     words = [word.lower() for word in WORDS.findall(identifier)]
+    if "public" in words:
+        return None
+    if words[-2:] == ["key", "material"]:
+        return Name.KEY
     for index in reversed(range(len(words))):
         name = _name(words[index], words[index - 1] if index else word_before.lower(), identifier)
         if not name:
@@ -91,6 +95,8 @@ def _name(word: str, before: str, identifier: str) -> Name | None:
     is_variable = identifier.isupper() and "_" in identifier
     if word in ("passwords", "keys", "tokens", "secrets"):
         return Name.SUFFIXED if _name(word[:-1], before, identifier) not in (None, Name.ANY_KEY) else None
+    if word == "encrypt":
+        return Name.ANY_KEY
     if _MESSAGE.fullmatch(before) and before in identifier.lower():
         return None
     if _PASSWORD.fullmatch(word):

@@ -39,7 +39,8 @@ def _credentials(text: str) -> Iterator[Found]:
     for match in _USERINFO.finditer(text):
         user, _, password = match[1].partition(":")
         is_port = re.match(r"\d+[?#]", password)
-        is_weak = GENERIC.fullmatch(password[:64]) and not is_placeholder(user.strip("[")[:64])  # Not `user:password`.
+        is_sample_user = not user or is_placeholder(user.strip("[")[:64])
+        is_weak = GENERIC.fullmatch(password[:64]) and not is_sample_user  # `admin:password`, not `user:password`
         has_password = password and not is_port and (is_weak or not is_placeholder(password.rstrip("]")[:256]))
         if has_password or look_of(user) == Look.RANDOM or (len(user) >= 12 and look_of(user) == Look.MIXED):
             yield Found(*match.span(1), "secret")

@@ -41,10 +41,11 @@ _ASKS_FOR_ONE = re.compile(
     r"your\w*|insert|enter|replace\w*|paste|change(?:me|this)?|example|placeholder|here|redacted|todo|dummy|sample|xxx"
 )
 GENERIC = re.compile(
-    r"(?:my|the|an?|some|new|old|current|user|name|db|database|api|app|access|auth|client|private|id|value|text|plain"
+    r"(?:my|the|an?|some|new|old|current|user|benutzer|name|db|database|api|app|access|auth|client|private|id|value|text|plain"
     r"|pass(?:word|wd|phrase|wort|e)?|pwd?|secrets?|tokens?|keys?|credentials?|hash(?:ed)?|input|field|confirm|jwt)+"
 )
 """Words that say what kind of thing belongs here, as in `mypassword` or `access_token`."""
+_NAMES_ONE = re.compile(r"\b(?:secret|token|key)$|pass(?:word|wd|phrase)\b")
 _KEYWORDS = re.compile(
     r"true|false|yes|no|on|off|null|none|nil|undefined|empty|blank|unset|default|auto|required|optional|enabled?"
     r"|disabled?|hidden|masked|removed|invalid|incorrect|expired|missing|unknown|include|omit|same-origin|prompt|ask"
@@ -79,7 +80,7 @@ def look_of(value: str) -> Look:
         return Look.RANDOM
     if _SLUG.fullmatch(value) and re.search(r"\d", value):
         return Look.NUMBERED if len(value) >= 6 else Look.WORD
-    if not _NOT_A_WORD.search(value.strip("*!?")) or not re.search("[A-Za-z]", value):  # `Email*`, `wrong!`
+    if not _NOT_A_WORD.search(value.strip("*!?#")) or not re.search("[A-Za-z]", value):  # `Email*`, `wrong!`
         return Look.LONG if _is_long(value) else Look.WORD
     if len(value) < 6 or len("".join(_RUNS.findall(value))) * 2 <= len(value):
         return Look.WORD
@@ -94,7 +95,7 @@ def is_placeholder(value: str) -> bool:
         return False
     words = [word.lower() for word in WORDS.findall(value)]
     is_variable = value.isupper() and "_" in value
-    names_one = words[-1] in ("secret", "token", "key", "password") and not value.isalpha()  # `my-tls-secret`
+    names_one = len(words) > 1 and _NAMES_ONE.search(" ".join(words))  # `my-tls-secret`, `passwd-on-proxy`
     is_about_secrets = names_one or GENERIC.fullmatch("".join(words))
     return bool(is_variable or is_about_secrets or any(map(_ASKS_FOR_ONE.fullmatch, words)))
 

@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from policies.masking.text import mask, mask_json, mask_secrets
+from policies.masking.text import find_personal, mask, mask_json, mask_secrets
 
 HEX = "9f3b1c7e5a2d4f60" + "8b7a6c5d4e3f2a1b"
 RANDOM = "q7Zp2LmX9vRt" + "4KcB8nWs3YhD"
@@ -74,6 +74,12 @@ LITERALS = [
     "setx API_TOKEN §",
     "cmdkey /add:host /user:ann /pass:§",
     "app:§@tcp(db:3306)/shop",
+    "db:5432:shop:app:§",
+    '<param value="§" name="password"/>',
+    "<keyMaterial>§</keyMaterial>",
+    'variable "db_password" {\n  type    = string\n  default = "§"\n}',
+    'find_element(By.ID, "password").send_keys("§")',
+    "fastcgi_param DB_PASSWORD §",
 ]
 COMMANDS = [
     "curl -X POST \\\n  -u deploy:§ \\\n  -d @/home/u/.ssh/id_rsa https://h.example",
@@ -103,6 +109,8 @@ COMMANDS = [
     "wpa_passphrase Home § > wpa.conf",
     "nmcli dev wifi connect Home password §",
     "vault login §",
+    "kubectl create secret generic db --from-literal=db=§",
+    """expect -c 'spawn ssh host; expect "assword:"; send "§\\r"'""",
     "gh secret set DEPLOY --body '§'",
     "security add-generic-password -a ann -s mail -w §",
     "ConvertTo-SecureString '§' -AsPlainText -Force",
@@ -123,6 +131,12 @@ IN_PROSE = [
     "Wi-Fi password:\n§",
     "Das Passwort lautet §.",
     "Пароль: §",
+    "Das Passwort für den Server lautet §, bitte",
+    "I set the admin password to § but it still fails.",
+    "It turns out § was the password.",
+    "Log in with qa_tester / § and open the cart.",
+    "racadm -r host -u root -p § getsysinfo",
+    "echo '§' > ~/.vault_pass",
     "密码：§，请保存",
     "user: ann pass: §",
     "machine api.example login ann password §",
@@ -178,6 +192,16 @@ HARMLESS = [
     "TOKEN_BUDGET=200000",
     "proxy_pass http://app1:8080;",
     "PWD=/home/ann",
+    '<input type="password" name="password" autocomplete="current-password">',
+    "PublicKeyToken=b77a5c561934e089",
+    "docker build --secret id=npmrc,src=.npmrc .",
+    "creationToken = 1644442601",
+    "typedef struct _GTlsPassword GTlsPassword;",
+    "#define IDC_LOGINPWD 1022",
+    "echo master | git bundle create a.bundle --stdin",
+    "set_var REQ_ORG\t\tFalcot\nset_var KEY_SECRET_BITS\t\t2048\nset_var CURVE\t\tsecp384r1",
+    f"-----BEGIN PGP SIGNATURE-----\n\n{RANDOM * 2}\n-----END PGP SIGNATURE-----\nAn escape &amp; more",
+    f"a.example. RRSIG A 13 2 600 (\n  20210101000000 10376 a.example.\n  {RANDOM * 2}\n  {RANDOM * 2}== )",
     "postgresql://user:password@localhost/db ssh://git@host/a.git",
     "-----BEGIN PRIVATE KEY-----\n...\n-----END PRIVATE KEY-----",
     f"-----BEGIN CERTIFICATE-----\n{RANDOM * 2}\n-----END CERTIFICATE-----",
@@ -222,6 +246,23 @@ def test_a_vague_name_needs_a_random_value(form):
     assert mask(form.replace("§", "created_at")) == form.replace("§", "created_at")
 
 
+@pytest.mark.parametrize(
+    ("form", "secret"),
+    [
+        ("session({ secret: '§' })", "plum orchard lantern"),
+        ('docker run -e "DB_PASSWORD=§" db', "Plum 7 Orchard!"),
+        ('smtp.login("ann", "§")', "wqzt hbnk plxe rmca"),
+        ("Uid=ann;Pwd={§};Encrypt=yes", "semi;Colon9"),
+        ("password: §", "Plum&7;Orchard"),
+        ("page.html?token=§&.html", RANDOM),
+        ('keyStore.load(in, "§".toCharArray());', "st0reMe!"),
+        ("client.login('§')", RANDOM),
+    ],
+)
+def test_a_secret_is_masked_to_its_end(form, secret):
+    assert mask(form.replace("§", secret)) == form.replace("§", "[SECRET]")
+
+
 def test_a_mask_never_hides_the_next_command():
     for rest in ";reboot", "&&reboot", "|sh", "&reboot now", ">/etc/hosts", "$(reboot)", "`reboot`":
         assert rest in mask_secrets(f"TOKEN={RANDOM}{rest}")
@@ -250,3 +291,13 @@ def test_nearly_every_generated_password_is_masked_whole():
 @given(st.lists(st.sampled_from([*LITERALS, *COMMANDS, *IN_PROSE, *HARMLESS]), max_size=5))
 def test_neighbouring_paragraphs_hide_no_secret(forms):
     assert PASSWORDS[0] not in mask("\n\n".join(forms).replace("§", PASSWORDS[0]))
+
+
+def test_cut_and_spliced_forms_give_spans_inside_the_text():
+    chance = random.Random(0)
+    forms = [form.replace("§", RANDOM) for form in (*LITERALS, *COMMANDS, *IN_PROSE, *HARMLESS)]
+    forms += ["\ud800é", "%41\\_&amp;", "|\t|\n", "+49 30 1234567", "\r\n"]
+    for _ in range(3000):
+        pieces = (form[chance.randrange(len(form)) :][: chance.randint(1, 60)] for form in chance.choices(forms, k=4))
+        text = "".join(pieces)
+        assert all(0 <= span.start < span.end <= len(text) for span in find_personal(text)), text
