@@ -135,8 +135,9 @@ def test_a_gentler_pace_does_not_restart_a_run():
 
 def test_one_call_warns_of_what_it_skips(fake_model, tmp_path):
     (tmp_path / "notes.txt").write_text(PROSE)
+    write(tmp_path / "in.jsonl", page(0))
     with pytest.warns(UserWarning, match="Skipped 1 files"):
-        assert sort_pages(tmp_path, extractor="resiliparse") == []
+        assert [verdict.id for verdict in sort_pages(tmp_path, extractor="resiliparse", workers=1)] == ["p0"]
 
 
 def test_a_report_goes_to_standard_output_only_if_the_verdicts_do_not(fake_model, tmp_path, monkeypatch, capfd):
