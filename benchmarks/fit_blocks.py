@@ -6,6 +6,7 @@ It prints the word F1 on a third of the sites under a fit to the others, then fi
 """
 
 import argparse
+import warnings
 import zlib
 from collections import Counter
 from collections.abc import Iterator
@@ -17,6 +18,7 @@ from urllib.parse import urlsplit
 import numpy as np
 from resiliparse.parse.html import HTMLTree
 from safetensors.numpy import save_file
+from sklearn.exceptions import ConvergenceWarning
 from sklearn.neural_network import MLPClassifier
 
 from benchmarks.extraction import read_wcxb, word_f1, words
@@ -122,6 +124,7 @@ def score(example: Example, weights: Weights) -> float:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
+    warnings.simplefilter("ignore", ConvergenceWarning)  # Each call of `fit` is meant to be one pass.
     examples = list(read_examples(parser.parse_args().folder))
     trial = fit([example for example in examples if not is_held_out(example)])
     scores = [score(example, trial) for example in examples if is_held_out(example)]

@@ -31,6 +31,8 @@ NOT_TEXT = (
     *("video", "audio", "img", "input", "link", "meta", "source", "nav"),
 )
 MAX_SPAN = 20
+MAX_SPANNED_COLUMNS = 50
+"""Spans further right are ignored, so that the empty cells they call for stay few."""
 
 Kind = Literal["prose", "code", "table"]
 
@@ -221,6 +223,8 @@ class _Reader:
         self._parts.append(CELL * (self._column - self._last_column))
         self._last_column = self._column
         columns, rows = _span(cell, "colspan"), _span(cell, "rowspan")
+        if self._column >= MAX_SPANNED_COLUMNS:
+            columns = rows = 1
         if rows > 1:
             self._rows_left.update(dict.fromkeys(range(self._column, self._column + columns), rows - 1))
         self._column += columns

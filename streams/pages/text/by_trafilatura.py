@@ -16,6 +16,7 @@ def trafilatura_passages(body: HtmlElement, outline: Outline) -> list[str]:
     for region in _without_own_words(outline):
         region.element.drop_tree()
     etree.strip_tags(body, *UNSTYLED)
+    etree.strip_attributes(body, "colspan", "rowspan")
     document = trafilatura.bare_extraction(
         body.getparent(), fast=True, favor_recall=True, include_comments=False, output_format="txt"
     )

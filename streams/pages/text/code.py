@@ -9,11 +9,11 @@ from streams.pages.text.nodes import new_element, new_text
 
 # Editors and highlighters that do without `<pre>`, or use one for each line.
 CODE_WIDGETS = (
-    ".cm-content, .CodeMirror-code, .view-lines, div.syntaxhighlighter, table.highlight, div.fragment, .w3-code, "
-    ".crayon-pre, div.code, div.codeblock, div.code-block"
+    "table.highlight, div:is(.cm-content, .CodeMirror-code, .view-lines, .syntaxhighlighter, .fragment, .w3-code, "
+    ".crayon-pre, .code, .codeblock, .code-block)"
 )
 PREFORMATTED_STYLE = re.compile(r"white-space\s{0,9}:\s{0,9}pre(?!-line)", re.IGNORECASE)
-GUTTER_CELLS = "td.linenos, td.gutter, td.rouge-gutter, td.lntd:first-child"
+GUTTER_CELLS = "td:is(.linenos, .rouge-gutter, .lntd:first-child), .highlight td.gutter"
 NOT_CODE = (
     f"[{UNSEEN}], {GUTTER_CELLS}, button, script, style, svg, .linenos, .lineno, .line-number, .linenumber, "
     ".ln, .lnt, .blob-num, .hljs-ln-numbers, .line-numbers-rows, .gutter, .CodeMirror-gutter-wrapper, .ttc"
@@ -35,7 +35,10 @@ def is_code_block(node: ElementNode) -> bool:
     if node.tag == "pre":
         return True
     if node.tag == "code":
-        return node.query_selector("br, div") is not None or _has_preformatted_lines(node)
+        has_line_tags = node.first_element_child is not None and node.query_selector("br, div") is not None
+        return has_line_tags or _has_preformatted_lines(node)
+    if not node.matches(CODE_WIDGETS):
+        return False
     if node.matches("table.highlight, div.fragment"):
         return node.query_selector(".blob-code, .line") is not None
     if node.query_selector("pre, h1, h2, h3, h4") is not None:

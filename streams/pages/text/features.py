@@ -100,7 +100,8 @@ def _votes(blocks: list[Block], passages: list[str]) -> list[float]:
         found = 0
         for piece in pieces:
             key = "".join(piece.split())
-            found += key[:EDGE_CHARS] in edges or key[-EDGE_CHARS:] in edges
+            edges_found = (key[:EDGE_CHARS] in edges) + (key[-EDGE_CHARS:] in edges)
+            found += edges_found >= (2 if block.region.is_hidden else 1)  # Only a vote lets a hidden block in.
         return found / len(pieces)
 
     return [share(block) for block in blocks]

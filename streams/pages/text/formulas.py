@@ -4,11 +4,16 @@ import re
 
 from resiliparse.parse.html import ElementNode
 
+from streams.pages.hidden import UNSEEN
+
 TEX_SCRIPTS = 'script[type^="math/tex"]'
-MATHJAX_2_OUTPUT = ".MathJax_Preview, .MathJax_Display, .MathJax, .MathJax_SVG_Display, .MathJax_SVG, .MathJax_CHTML"
+MATHJAX_2_OUTPUT = (
+    ":is(span, div):is(.MathJax_Preview, .MathJax_Display, .MathJax, "
+    ".MathJax_SVG_Display, .MathJax_SVG, .MathJax_CHTML)"
+)
 FORMULAS = (
-    f"math, mjx-container, .katex, .mwe-math-element, {TEX_SCRIPTS}, {MATHJAX_2_OUTPUT}, "
-    "img:is(.latex, .math, .tex, .ql-img-inline-formula), .math img"
+    f"math, mjx-container, span:is(.katex, .mwe-math-element), {TEX_SCRIPTS}, {MATHJAX_2_OUTPUT}, "
+    "img:is(.latex, .math, .tex, .ql-img-inline-formula, .math > img, .math > p > img)"
 )
 DISPLAYED = '[display="block"], [display="true"], [type*="mode=display"], .katex-display > *, .MathJax_Display'
 WIKIPEDIA_STYLE = re.compile(r"\{\\(?:display|text)style (.*)\}")
@@ -32,9 +37,11 @@ MAX_SCRIPT_CHARS = 20
 
 
 def formula_text(node: ElementNode) -> str | None:
-    """None if the page has only a drawing of the formula. Empty if its source stands beside it."""
-    if node.tag != "mjx-container" and node.matches(MATHJAX_2_OUTPUT) and _precedes_source(node):
+    """None if the formula is hidden, or only drawn. Empty if its source stands beside it."""
+    if node.matches(MATHJAX_2_OUTPUT) and _precedes_source(node):
         return ""
+    if node.hasattr(UNSEEN):
+        return None
     math = node if node.tag == "math" else node.query_selector("math")
     latex = " ".join(_latex(node, math).split())
     if match := WIKIPEDIA_STYLE.fullmatch(latex) or DELIMITED.fullmatch(latex):

@@ -10,37 +10,36 @@ from streams.pages.text.formulas import FORMULAS, formula_text, script_marks
 from streams.pages.text.nodes import new_text
 from streams.pages.text.tables import flatten_rows
 
-EXTRAS = f"rt, rp, rtc, {GUTTER_CELLS}"
-"""Ruby readings and line numbers."""
-SCRIPTS = "sup, sub"
-CODE = f"pre, code, {CODE_WIDGETS}"
-TABLES = "table"
+REWRITTEN = f"rt, rp, rtc, {GUTTER_CELLS}, {FORMULAS}, sup, sub, pre, code, {CODE_WIDGETS}, table"
+EXTRA_TAGS = {"rt", "rp", "rtc", "td"}
+"""Ruby readings, and the cells that hold line numbers."""
+FORMULA_TAGS = {"math", "mjx-container", "span", "div", "script", "img"}
 
 
 def normalise(tree: HTMLTree) -> list[str]:
     """Changes the tree in place. Returns the texts that it took out, since an agent might still read them."""
-    found = select(tree, ", ".join([EXTRAS, FORMULAS, SCRIPTS, CODE, TABLES]))  # Most pages cost this one search.
+    found = [(node.tag, node) for node in select(tree, REWRITTEN)]  # Most pages cost this one search.
+
+    def still_in_page(*tags: str) -> Iterator[ElementNode]:
+        """Lazily, so that an element goes with the one around it."""
+        return (node for tag, node in found if tag in tags and node.closest("body") is not None)
+
     removed = []
-    for node in _still_in_page(found, EXTRAS):
+    for node in still_in_page(*EXTRA_TAGS):
         removed.append(node.text or "")
         node.remove()
-    for node in _still_in_page(found, FORMULAS):
-        if (formula := formula_text(node)) is not None:
+    for node in still_in_page(*FORMULA_TAGS):
+        if node.matches(FORMULAS) and (formula := formula_text(node)) is not None:
             removed.append(node.text or "")
             node.replace_with(new_text(tree, formula))
-    for node in _still_in_page(found, SCRIPTS):
+    for node in still_in_page("sup", "sub"):
         opening, closing = script_marks(node)
         if opening:
             node.prepend(new_text(tree, opening))
             node.append(new_text(tree, closing))
-    for node in _still_in_page(found, CODE):
+    for node in still_in_page("pre", "code", "div", "table"):
         if is_code_block(node):
             removed += rewrite_code(tree, node)
-    for node in _still_in_page(found, TABLES):
+    for node in still_in_page("table"):
         flatten_rows(tree, node)
     return removed
-
-
-def _still_in_page(nodes: list[ElementNode], selector: str) -> Iterator[ElementNode]:
-    """Lazily, so that an element goes with the one around it."""
-    return (node for node in nodes if node.matches(selector) and node.closest("body") is not None)

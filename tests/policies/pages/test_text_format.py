@@ -1,9 +1,11 @@
 import json
 
+import pyarrow.parquet as pq
 import pytest
 
 from policies.pages.sorter import PageSorter
 from streams.messages import Message
+from tamis import sort_pages
 from tests.policies.scripted import POLICY, Scripted
 
 PROSE = "".join(f"<p>Step {n}: prune the oak in winter, when the sap is low and cuts heal well.</p>" for n in range(9))
@@ -57,3 +59,15 @@ def test_a_verdict_says_where_and_when_the_page_is_from(sort):
 def test_garbled_text_goes_to_review_unread(sort):
     verdict, _ = sort("", html="<p>" + "\ufffd\ufffdx" * 99)
     assert (verdict["action"], verdict["reasons"], verdict["answers"]) == ("review", ["bad_encoding"], {})
+
+
+def test_the_python_api_writes_markdown_and_dates_to_parquet(tmp_path):
+    page = {"html": f"{HEAD}<h1>Oaks</h1>{PROSE}", "url": "https://a.example/", "fetched_at": "2026-05-01T10:00:00Z"}
+    sort_pages([page], tmp_path / "out.parquet", model="starter", text_format="markdown", workers=1)
+    (row,) = pq.read_table(tmp_path / "out.parquet").to_pylist()
+    assert row["text"].startswith("# Oaks\n\n")
+    assert (row["text_format"], row["fetched_at"], row["published_date"]) == (
+        "markdown",
+        page["fetched_at"],
+        "2024-03-01",
+    )
