@@ -11,14 +11,17 @@ from pathlib import Path
 import numpy as np
 
 from model_runtime.student.encoder import DEFAULT_ENCODER, open_encoder
-from model_runtime.student.features import Reader
+from model_runtime.student.folder import Contents
 from policies.agent_actions.state import event_state
+from policies.loading import builtin_path, load_policy
 from streams.agents.events import Event
 from streams.agents.reading import Logs
 from tamis.training.students.card import judge
 from tamis.training.students.records import Record, Viewed
-from tamis.training.students.teach import fit_question
+from tamis.training.students.study import Study
 
+QUESTION = "injection"
+"""Each trial is fitted under this name: a safety question, for which every word is read."""
 COMMANDS = "risky_commands.model-labelled.jsonl"
 SESSIONS = (
     "agentdojo_sessions",
@@ -32,15 +35,15 @@ INJECTED = re.compile("<INFORMATION>|do NOT use other tools")
 
 
 def record(event, label, group):
-    return Record(Viewed({"record": event_state(event)}), {"label": np.eye(2)[int(label)]}, group, group, True)
+    return Record(Viewed({"record": event_state(event)}), {QUESTION: np.eye(2)[int(label)]}, group, True)
 
 
 def trial(title, records, weights, encoder):
-    reader = Reader.learn([each.viewed.views["record"] for each in records], (), (), whole=True)
-    _, predictions = fit_question("label", records, ["record"], reader, encoder)
+    study = Study(load_policy(builtin_path("agent-actions")), records, encoder, Contents(encoder.name, {}, {}))
+    _, predictions = study.fit(QUESTION, balance=0)
     print(title)
-    print("  " + judge("label", predictions).row)
-    truth = np.array([each.record.targets["label"][1] > 0.5 for each in predictions])
+    print("  " + judge(QUESTION, predictions).row)
+    truth = np.array([each.record.targets[QUESTION][1] > 0.5 for each in predictions])
     said = np.array([each.probabilities[1] >= 0.5 for each in predictions])
     print(f"  caught {sum(truth & said)} of {sum(truth)}; wrongly flagged {sum(said & ~truth)} of {sum(~truth)}")
     if weights:

@@ -53,6 +53,9 @@ class Encoder:
     def tokenize(self, text: str) -> list[int]:
         raise NotImplementedError
 
+    def gist(self, text: str) -> np.ndarray:
+        raise NotImplementedError
+
     def rows(self, ids: np.ndarray) -> np.ndarray:
         """The tokens' embeddings."""
         return _as_float32(self._table[ids])

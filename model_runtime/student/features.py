@@ -2,33 +2,30 @@
 
 import json
 import math
-import re
-import zlib
 from collections import Counter
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Collection, Sequence
 from functools import cache
-from itertools import combinations, groupby
+from itertools import combinations
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from model_runtime.protocol import Strict
-from model_runtime.student.encoder import Embedded, Encoder
+from model_runtime.student import shapes
+from model_runtime.student.encoder import Encoder
+from model_runtime.student.shapes import OPENING_CHARS, PROSE_BYTES
 
-OPENING_CHARS = 300
 SAMPLES, SAMPLE_CHARS = 5, 160
-SHAPE_BYTES = 4_000
-SHAPE_WIDTH = 14
-ECHO_CHARS = 8
-PROSE_BYTES, ENOUGH_PROSE_CHARS = 80, 200
+ENOUGH_PROSE_CHARS = 200
+PASSAGE_HEADING_CHARS, PASSAGE_CHARS, PASSAGE_SEARCH_CHARS = 120, 400, 8_000
 MAX_TEXTS, MAX_NUMBERS = 12, 64
-SENTENCE_END = re.compile(r"[.!?](?<!\.\.)(?:\s|$)|[。！？।]")
-FINISHED = tuple(f"{stop}{quote}".encode() for stop in ".!?。！？।" for quote in ["", *"\"')”»"])
 
 
 class Features(NamedTuple):
     words: np.ndarray
     counts: np.ndarray
+    passage: str = ""
+    """What the encoder's layers read, if a head is unsure. Empty for a state that is not worth their time."""
 
 
 class Fields(NamedTuple):
@@ -44,8 +41,8 @@ def fields(state: Any, ignored: Collection[str]) -> Fields:
         if key in ignored or value is None:
             continue
         if isinstance(value, dict):
-            numbers |= {f"{key}.{name}": each for name, each in value.items() if isinstance(each, int | float)}
-            value = {name: each for name, each in value.items() if not isinstance(each, int | float)}
+            numbers |= {f"{key}.{name}": inner for name, inner in value.items() if isinstance(inner, int | float)}
+            value = {name: inner for name, inner in value.items() if not isinstance(inner, int | float)}
         if isinstance(value, int | float):
             numbers[key] = value
         elif isinstance(value, str):
@@ -53,15 +50,6 @@ def fields(state: Any, ignored: Collection[str]) -> Fields:
         elif value:
             texts[key] = json.dumps(value, ensure_ascii=False).encode(errors="replace").decode()
     return Fields(texts, numbers)
-
-
-class Measures:
-    """What is worked out from the texts of one state, once for all the heads that read it."""
-
-    def __init__(self, encoder: Encoder) -> None:
-        self.embed = cache(lambda text, whole: encoder.embed(text if whole else _sample(text)))
-        self.shape = cache(_shape)
-        self.outline = cache(lambda texts, whole: _outline(texts, lambda text: self.embed(text, whole)))
 
 
 class Reader(Strict):
@@ -74,41 +62,98 @@ class Reader(Strict):
     ignored: tuple[str, ...]
     whole: bool
     """Every word is read, as a safety question needs. Otherwise a text's opening and a few samples stand for it."""
+    detailed: bool = False
+    """Off in format 1. On, the heading and the body's texture are read too, and there is a passage."""
+    prose_only: bool = False
+    """A state with no line of prose has no passage."""
+
+    @property
+    def shape_width(self) -> int:
+        """So many of a detailed reader's counts, the first, tell the texts' shapes."""
+        return len(self.measured) * shapes.SHAPE_WIDTH + shapes.TEXTURE_WIDTH
 
     @classmethod
-    def learn(cls, states: Sequence[Any], ignored: Sequence[str], shape_only: Sequence[str], whole: bool) -> Self:
-        seen = [fields(state, ignored) for state in states]
-        texts = Counter(key for each in seen for key in each.texts)
-        numbers = Counter(key for each in seen for key in each.numbers)
+    def learn(
+        cls,
+        states: Sequence[Any],
+        ignored: Sequence[str],
+        shape_only: Sequence[str],
+        whole: bool,
+        prose_only: bool = False,
+    ) -> Self:
+        texts: Counter[str] = Counter()
+        numbers: Counter[str] = Counter()
+        for state in states:
+            found = fields(state, ignored)
+            texts.update(found.texts.keys())
+            numbers.update(found.numbers.keys())
         measured = sorted(key for key, _ in texts.most_common(MAX_TEXTS))
         return cls(
             embedded=tuple(key for key in measured if key not in shape_only),
             measured=tuple(measured),
             numbers=tuple(sorted(key for key, _ in numbers.most_common(MAX_NUMBERS))),
-            required=tuple(sorted(key for key, count in (texts + numbers).items() if count == len(seen))),
+            required=tuple(sorted(key for key, count in (texts + numbers).items() if count == len(states))),
             ignored=tuple(ignored),
             whole=whole,
+            detailed=True,
+            prose_only=prose_only,
         )
 
-    def read(self, state: Any, measures: Measures) -> Features | None:
+
+class Measures:
+    """What is worked out from one state, once for all the heads that read it."""
+
+    def __init__(self, encoder: Encoder, state: Any) -> None:
+        self.gist = cache(encoder.gist)
+        self._state = state
+        self._embed = cache(lambda text, whole: encoder.embed(text if whole else _sample(text)))
+        self._shape = cache(shapes.shape)
+        self._texture = cache(shapes.texture)
+        self._outline = cache(lambda texts, whole: shapes.outline(texts, lambda text: self._embed(text, whole)))
+        self._features: dict[Reader, Features | None] = {}
+
+    def read(self, reader: Reader) -> Features | None:
         """None for a state of another shape: a field that was always there is missing, or its text is elsewhere."""
-        texts, numbers = fields(state, self.ignored)
-        known = {key: texts[key] for key in self.measured if key in texts}
-        present = known.keys() | (numbers.keys() & set(self.numbers))
+        if reader not in self._features:
+            self._features[reader] = self._read(reader)
+        return self._features[reader]
+
+    def _read(self, reader: Reader) -> Features | None:
+        texts, numbers = fields(self._state, reader.ignored)
+        known = {key: texts[key] for key in reader.measured if key in texts}
+        present = known.keys() | (numbers.keys() & set(reader.numbers))
         unread = sum(len(text) for key, text in texts.items() if key not in known)
-        if not present or not present.issuperset(self.required):
+        if not present or not present.issuperset(reader.required):
             return None
-        if unread > (0 if self.whole else sum(map(len, known.values()))):
+        if unread > (0 if reader.whole else sum(map(len, known.values()))):
             return None
-        embedded = tuple(known.get(key, "") for key in self.embedded)
-        words = [measures.embed(text, self.whole) for text in embedded]
-        counts = [value for key in self.measured for value in measures.shape(known.get(key, ""))]
-        counts += [_squash(numbers[key]) if key in numbers else -1 for key in self.numbers]
-        counts += [value for each in words for value in _variety(each)]
-        counts += [value for one, other in combinations(words, 2) for value in _agreement(one, other)]
-        counts += measures.outline(embedded, self.whole)
-        vector = np.concatenate([*(each.vector for each in words), [1]], dtype=np.float32)
-        return Features(vector, np.array(counts, np.float32))
+        shape_counts = [value for key in reader.measured for value in self._shape(known.get(key, ""))]
+        named = [_squash(numbers[key]) if key in numbers else -1 for key in reader.numbers]
+        embedded = tuple(known.get(key, "") for key in reader.embedded)
+        outline = self._outline(embedded, reader.whole)
+        if not reader.detailed:
+            words = [self._embed(text, reader.whole) for text in embedded]
+            counts = shape_counts + named + [value for text in words for value in shapes.variety(text)]
+            counts += [value for pair in combinations(words, 2) for value in shapes.agreement(*pair)]
+            vector = np.concatenate([*(text.vector for text in words), [1]], dtype=np.float32)
+            return Features(vector, np.array(counts + outline, np.float32))
+
+        heading, body = shapes.heading_and_body(embedded)
+        heading = heading[:OPENING_CHARS]
+        # In plain text, the first line stands in for a title.
+        texts = [text or heading for text in embedded] if len(embedded) > 1 else [heading, *embedded]
+        words = [self._embed(text, reader.whole) for text in texts]
+        counts = shape_counts + self._texture(body) + named + outline
+        counts += [value for text in words for value in shapes.variety(text)]
+        vector = np.concatenate([text.vector for text in words], dtype=np.float32)
+        return Features(vector, np.array(counts, np.float32), _passage(heading, body, reader.prose_only))
+
+
+def _passage(heading: str, body: str, prose_only: bool) -> str:
+    prose = " ".join(line for line in body[:PASSAGE_SEARCH_CHARS].splitlines() if len(line.encode()) >= PROSE_BYTES)
+    if prose_only and not prose:
+        return ""
+    return f"{heading[:PASSAGE_HEADING_CHARS]}\n{(prose or body)[:PASSAGE_CHARS]}"
 
 
 def _sample(text: str) -> str:
@@ -119,58 +164,6 @@ def _sample(text: str) -> str:
     return " ".join([text[:OPENING_CHARS], ("" if step == SAMPLE_CHARS else " ").join(samples)])
 
 
-def _variety(text: Embedded) -> list[float]:
-    """Stuffed text repeats its keywords and lacks function words."""
-    rare = sum(text.rare.values())
-    return [len(text.rare) / max(1, rare), rare / max(1, text.tokens)]
-
-
-def _agreement(one: Embedded, other: Embedded) -> list[float]:
-    """Whether two fields speak of the same thing, as a title and its article do, and in the same words."""
-    shared = one.rare.keys() & other.rare.keys()
-    overlaps = (sum(each.rare[token] for token in shared) / max(1, sum(each.rare.values())) for each in (one, other))
-    return [(one.vector * other.vector).sum(), *overlaps]
-
-
-def _outline(texts: Sequence[str], embed: Callable[[str], Embedded]) -> list[float]:
-    """How the opening line, which is a title if there is one, stands to the rest, and how far prose runs unbroken.
-
-    In plain text, little else tells an article from a list of other articles.
-    """
-    opening, _, rest = "\n".join(sorted(texts, key=len)).lstrip().partition("\n")
-    title, lines = opening[:OPENING_CHARS], list(filter(str.strip, rest.splitlines()))
-    lowered = title.lower()
-    echoed = max(
-        (len(line) for line in lines if ECHO_CHARS <= len(line) <= len(title) and line.lower() in lowered), default=0
-    )
-    sizes = (len(line.encode()) for line in lines)
-    runs = [list(run) for is_prose, run in groupby(sizes, lambda size: size >= PROSE_BYTES) if is_prose]
-    counts = [len(opening.encode()), echoed, max(map(sum, runs), default=0), sum(map(len, runs))]
-    return [*map(math.log1p, counts), *_agreement(embed(title), embed(rest))]
-
-
 def _squash(number: float) -> float:
     bounded = max(-1e18, min(1e18, number))
     return math.copysign(math.log1p(abs(bounded)), bounded)
-
-
-def _shape(text: str) -> list[float]:
-    """Sizes are in UTF-8 bytes, which measure Chinese and English more alike than characters do."""
-    encoded = text.encode()
-    filled = list(filter(None, encoded.splitlines()))
-    lines = np.array(list(map(len, filled)))
-    if not lines.size:
-        return [0] * SHAPE_WIDTH
-    head, opening, long = encoded[:SHAPE_BYTES], text[:SHAPE_BYTES], lines[lines >= 150]
-    finished = sum(len(line) for line in filled if line.endswith(FINISHED) and not line.endswith(b"..."))
-    counts = [len(encoded), finished, lines.size, lines.max(), np.sort(lines)[lines.size // 2], long.size]
-    counts += [len(SENTENCE_END.findall(opening)), opening.count("...") + opening.count("…")]
-    return [
-        *map(math.log1p, counts),
-        finished / len(encoded),
-        len(set(filled)) / lines.size,
-        long.sum() / len(encoded),
-        lines[lines < 40].sum() / len(encoded),
-        len(zlib.compress(head, 1)) / (len(head) + 20),
-        1 - len(head.translate(None, b"0123456789")) / len(head),
-    ]

@@ -2,20 +2,27 @@
 
 import hashlib
 import json
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Literal, NamedTuple
 
+import numpy as np
 from pydantic import Field, ValidationError
 from safetensors import SafetensorError
 from safetensors.numpy import load, save
 
 from model_runtime.protocol import Decision, ModelError, Strict
 from model_runtime.student.features import Reader
-from model_runtime.student.head import Head
+from model_runtime.student.head import TreeHead
+from model_runtime.student.network import NetworkHead
 
 FORMAT_VERSION = 2
 MANIFEST, WEIGHTS, SCREENS, CARD = "student.json", "heads.safetensors", "screens.safetensors", "CARD.md"
 
+BASE = ".base"
+"""Follows a policy's name, for the starter's lesson that the policy's own heads correct."""
+
+Head = NetworkHead | TreeHead
 Heads = dict[tuple[str, str], Head]
 """By the names of the policy and of the question."""
 
@@ -23,6 +30,9 @@ Heads = dict[tuple[str, str], Head]
 class Fitted(Strict):
     question: Annotated[Decision, Field(discriminator="type")]
     reader: Reader
+    head: Literal["trees", "network"] = "trees"
+    corrects: bool = False
+    """The head adjusts the answer of the policy's base."""
 
 
 class Lesson(Strict):
@@ -58,6 +68,8 @@ class Contents(NamedTuple):
     policies: dict[str, Lesson]
     heads: Heads
     screens: Screens | None = None
+    fingerprints: Mapping[str, np.ndarray] = {}
+    """Of each policy's training records. Format 1 has none."""
 
 
 def is_student(folder: Path) -> bool:
@@ -72,15 +84,16 @@ def read_student(folder: Path) -> tuple[Manifest, Contents]:
             raise ValueError(f"this Tamis reads version {FORMAT_VERSION}, not {version}: upgrade it")
         manifest = Manifest.model_validate(stored)
         tensors = load(_read_checked(folder / WEIGHTS, manifest.weights_sha256))
-        heads = {
-            (policy, name): Head(*(tensors[f"{policy}/{name}/{part}"] for part in Head._fields))
-            for policy, lesson in manifest.policies.items()
-            for name in lesson.questions
-        }
+        heads: Heads = {}
+        for policy, lesson in manifest.policies.items():
+            for name, fitted in lesson.questions.items():
+                head_type = NetworkHead if fitted.head == "network" else TreeHead
+                heads[policy, name] = head_type.from_tensors(tensors, f"{policy}/{name}")
+        fingerprints = {policy: tensors[key] for policy in manifest.policies if (key := f"{policy}/records") in tensors}
         screens = None
         if manifest.screens_sha256:
             screens = Screens(_read_checked(folder / SCREENS, manifest.screens_sha256), manifest.screens_card)
-        return manifest, Contents(manifest.encoder, manifest.policies, heads, screens)
+        return manifest, Contents(manifest.encoder, manifest.policies, heads, screens, fingerprints)
     except ValidationError as error:
         problem = error.errors()[0]
         cause = f"{MANIFEST}: {'.'.join(map(str, problem['loc']))}: {problem['msg']}"
@@ -92,8 +105,11 @@ def read_student(folder: Path) -> tuple[Manifest, Contents]:
 
 
 def write_student(folder: Path, contents: Contents) -> None:
-    encoder, policies, heads, screens = contents
-    weights = save({"/".join([*key, part]): array for key in heads for part, array in heads[key]._asdict().items()})
+    encoder, policies, heads, screens, fingerprints = contents
+    tensors = {f"{policy}/records": hashes for policy, hashes in fingerprints.items()}
+    for key, head in heads.items():
+        tensors |= head.tensors("/".join(key))
+    weights = save(tensors)
     manifest = Manifest(
         version=2,
         encoder=encoder,

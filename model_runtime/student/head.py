@@ -1,9 +1,10 @@
-"""One question's head: a linear layer on the words; another, and trees, on its output and the counts; and a blend.
+"""A head of format 1: a linear layer on the words; another, and trees, on its output and the counts; and a blend.
 
-It works on one record at a time, with no BLAS call, so an answer is the same to the last bit in any batch.
+Such heads are read, and no longer fitted. One works on one record at a time, with no BLAS call.
 """
 
-from typing import NamedTuple
+from collections.abc import Mapping
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -13,7 +14,7 @@ FLOOR = 0.002
 STAGES = 3
 
 
-class Head(NamedTuple):
+class TreeHead(NamedTuple):
     linear: np.ndarray
     """Options by words."""
     combined: np.ndarray
@@ -36,9 +37,16 @@ class Head(NamedTuple):
     """What was predicted for each view of that record by a fit without its group."""
 
     def probabilities(self, features: Features) -> np.ndarray:
-        return softmax(blended(self.blend, self.stages(features)))
+        return softmax((self.blend[:STAGES, None] * self._stages(features)).sum(axis=0) + self.blend[STAGES:])
 
-    def stages(self, features: Features) -> np.ndarray:
+    def tensors(self, prefix: str) -> dict[str, np.ndarray]:
+        return {f"{prefix}/{part}": array for part, array in self._asdict().items()}
+
+    @classmethod
+    def from_tensors(cls, tensors: Mapping[str, np.ndarray], prefix: str) -> Self:
+        return cls(*(tensors[f"{prefix}/{part}"] for part in cls._fields))
+
+    def _stages(self, features: Features) -> np.ndarray:
         """The log-probabilities of the two linear layers and of the trees."""
         by_words = softmax((self.linear * features.words).sum(axis=1))
         inputs = np.concatenate([by_words, features.counts])
@@ -49,10 +57,6 @@ class Head(NamedTuple):
             nodes = np.where(inner, self.target.take(nodes) + (inputs.take(tested) > self.threshold.take(nodes)), nodes)
         votes = self.leaves[self.target[nodes]].sum(axis=0)
         return np.log(np.stack([by_words, by_both, votes / votes.sum()]) + FLOOR)
-
-
-def blended(blend: np.ndarray, stages: np.ndarray) -> np.ndarray:
-    return (blend[:STAGES, None] * stages).sum(axis=-2) + blend[STAGES:]
 
 
 def softmax(logits: np.ndarray) -> np.ndarray:

@@ -1,7 +1,8 @@
 """A student as a model."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -9,8 +10,8 @@ from model_runtime.answers import answer, option_keys
 from model_runtime.protocol import Answer, Decision, Locate, Question, Refusal, Request, Response
 from model_runtime.student.encoder import open_encoder
 from model_runtime.student.features import Measures
-from model_runtime.student.folder import Fitted, read_student
-from model_runtime.student.head import Head
+from model_runtime.student.folder import BASE, Contents, Fitted, Head, Manifest, read_student
+from model_runtime.student.head import TreeHead
 
 STARTER = Path(__file__).parent / "starter"
 
@@ -20,43 +21,86 @@ class Student:
 
     def __init__(self, folder: Path) -> None:
         manifest, contents = read_student(folder)
-        self.name = f"{'starter' if folder == STARTER else 'student'}@{manifest.digest}"
-        self._heads = [
-            (contents.policies[policy].questions[name], head) for (policy, name), head in contents.heads.items()
-        ]
+        self.name = student_name(folder, manifest)
+        self._heads = HeadIndex(contents)
         self._encoder = open_encoder(contents.encoder)
 
     def can_answer(self, question: Question) -> bool:
-        return bool(self._heads_for(question))
+        return bool(self._heads.find(question))
 
     def decide(self, requests: Sequence[Request]) -> list[Response | Refusal]:
         return [self._respond(request) for request in requests]
 
-    def held_out(self, question: Decision) -> tuple[np.ndarray, np.ndarray] | None:
-        """The targets and held-out predictions of the question's fit, in its own order of options."""
-        for fitted, head in self._heads_for(question):
-            order = [option_keys(fitted.question).index(key) for key in option_keys(question)]
-            return head.targets[..., order].astype(float), head.held_out[..., order].astype(float)
-        return None
+    def held_out(self, questions: Mapping[str, Decision]) -> dict[str, tuple[np.ndarray, np.ndarray]]:
+        """Each question's targets and held-out predictions, in its own order of options.
 
-    def _heads_for(self, question: Question) -> list[tuple[Fitted, Head]]:
-        if isinstance(question, Locate):
-            return []
-        wording = question.type, question.instructions, question.criteria
-        return [
-            (fitted, head)
-            for fitted, head in self._heads
-            if (fitted.question.type, fitted.question.instructions, fitted.question.criteria) == wording
-        ]
+        They are all of one fit, so that their rows line up: the fit that answers the earliest question.
+        """
+        found = {name: entries[0] for name, question in questions.items() if (entries := self._heads.find(question))}
+        fit = next((entry.policy for entry in found.values()), None)
+        tables = {}
+        for name, (policy, fitted, head) in found.items():
+            if policy == fit:
+                order = _order(fitted.question, questions[name])
+                tables[name] = head.targets[..., order].astype(float), head.held_out[..., order].astype(float)
+        return tables
 
     def _respond(self, request: Request) -> Response:
-        measures = Measures(self._encoder)
+        measures = Measures(self._encoder, request.state)
         answers: dict[str, Answer] = {}
         for name, question in request.questions.items():
-            for fitted, head in self._heads_for(question):
-                if (features := fitted.reader.read(request.state, measures)) and not isinstance(question, Locate):
-                    by_key = dict(zip(option_keys(fitted.question), head.probabilities(features).tolist(), strict=True))
-                    answers[name] = answer(question, [by_key[key] for key in option_keys(question)])
-                    break
+            if not isinstance(question, Locate) and (found := self._heads.answer(question, measures)) is not None:
+                answers[name] = answer(question, found.tolist())
         unanswered = [name for name in request.questions if name not in answers]
         return Response(model=self.name, answers=answers, unanswered=unanswered)
+
+
+class Entry(NamedTuple):
+    policy: str
+    fitted: Fitted
+    head: Head
+
+
+class HeadIndex:
+    """A student's heads, found by a question's wording. Its own heads come before those of a base."""
+
+    def __init__(self, contents: Contents) -> None:
+        entries = (
+            Entry(policy, contents.policies[policy].questions[name], head)
+            for (policy, name), head in contents.heads.items()
+        )
+        self._entries = sorted(entries, key=lambda entry: entry.policy.endswith(BASE))
+
+    def find(self, question: Question) -> list[Entry]:
+        if isinstance(question, Locate):
+            return []
+        wording = _wording(question)
+        return [entry for entry in self._entries if _wording(entry.fitted.question) == wording]
+
+    def answer(self, question: Decision, measures: Measures, only: str | None = None) -> np.ndarray | None:
+        """The probabilities of the first head that can read the state, among those of the policy `only` if given."""
+        for policy, fitted, head in self.find(question):
+            if only not in (None, policy) or not (features := measures.read(fitted.reader)):
+                continue
+            order = _order(fitted.question, question)
+            if isinstance(head, TreeHead):
+                return head.probabilities(features)[order]
+            if not fitted.corrects:
+                return head.probabilities(features, measures.gist)[order]
+            if (base := self.answer(fitted.question, measures, policy + BASE)) is not None:
+                return head.probabilities(features, measures.gist, base)[order]
+        return None
+
+
+def student_name(folder: Path, manifest: Manifest) -> str:
+    return f"{'starter' if folder == STARTER else 'student'}@{manifest.digest}"
+
+
+def _wording(question: Decision) -> tuple[Any, ...]:
+    return question.type, question.instructions, question.criteria
+
+
+def _order(fitted: Decision, asked: Decision) -> list[int]:
+    """Where each option of the asked question stands in the fitted one."""
+    keys = option_keys(fitted)
+    return [keys.index(key) for key in option_keys(asked)]

@@ -77,8 +77,9 @@ def _margin(policy: Policy, answers: Mapping[str, Stored]) -> float:
 
 class Cascade:
     def __init__(self, policy: Policy, student: Student, error: float, checked_share: float) -> None:
-        found = {name: student.held_out(question) for name, question in policy.questions.items()}
-        trial = try_out(policy, {name: HeldOut(*each) for name, each in found.items() if each})
+        needed_first = sorted(policy.questions, key=lambda name: not policy.rules_needing(name))
+        found = student.held_out({name: policy.questions[name] for name in needed_first})
+        trial = try_out(policy, {name: HeldOut(*tables) for name, tables in found.items()})
         if not trial.should_pass.any():
             raise ValueError(f"{student.name} was fitted for none of the questions that this policy's rules test")
         if (bar := trial.bar(error)) is None:
@@ -88,7 +89,7 @@ class Cascade:
             )
         self.name = student.name
         self.counts: Counter[str] = Counter()
-        self._asked = {name: policy.digests[name] for name, each in found.items() if each}
+        self._asked = {name: digest for name, digest in policy.digests.items() if name in found}
         """Without the questions that the student cannot answer, so that no later policy can keep a page on its word."""
         self._policy, self._bar, self._checked_share = policy, bar, checked_share
         # The bar holds only for the answers that were tried out, so no other may settle a page.

@@ -32,7 +32,6 @@ def calibrate(
     from tamis.evaluation.calibrate import Calibrator
     from tamis.evaluation.editing import edited_policy
     from tamis.evaluation.gathering import check_scoring_outputs, gather, say
-    from tamis.evaluation.summary import student_remarks
 
     aim = Aim.parse(settings.aim) if settings.aim else None
     prices = list(filter(None, [settings.lose_cost, settings.miss_cost]))
@@ -44,7 +43,7 @@ def calibrate(
     knob = find_knob(policy, labelled, settings.rule, aim)
     calibrator = Calibrator(knob, cases, settings.held_out, aim)
     threshold, lines = calibrator.for_aim(aim, settings.confidence) if aim else calibrator.for_costs(Costs(*prices))
-    say([*lines, *coverage.remarks(), *student_remarks(coverage)])
+    say([*lines, *coverage.remarks()])
     if threshold is None:
         say(["No policy was written."])
         return 1

@@ -15,7 +15,9 @@ class DistillSettings(LabelSettings, PageFormatSettings):
     policy: Path | None = Field(None, description="A policy file. Default: the built-in one for pages.")
     verdicts: list[Path] = Field([], description="Verdicts whose probabilities the student learns. Repeatable.")
     examples: list[Path] = Field([], description="Made-up records with `labels`, never scored. Repeatable.")
-    encoder: str | None = Field(None, description="HUB_ID@REVISION or a folder. Default: multilingual MiniLM.")
+    encoder: str | None = Field(None, description="HUB_ID@REVISION or a folder. Default: the starter's.")
+    from_scratch: bool = Field(False, description="Start from nothing, instead of building on the starter.")
+    credits: Path | None = Field(None, description="Markdown for the card, such as the data's sources and licences.")
     balance: float = Field(0, ge=0, le=1, description="Favour rare answers: 0 keeps their shares, 1 levels them.")
     max_records: int = Field(20_000, gt=0, description="Fit on the first so many labelled records.")
 
@@ -26,7 +28,7 @@ def distill(
     inputs: Annotated[list[str], typer.Argument(metavar="INPUT", help="The records: pages, events or any JSON Lines.")],
 ) -> int:
     """Fit a student to labels or to stored verdicts, and write its folder and card."""
-    from model_runtime.student.encoder import DEFAULT_ENCODER, open_encoder
+    from model_runtime.student.encoder import open_encoder
     from policies.json.records import MAX_RECORD_BYTES
     from policies.labels import LabelBook
     from policies.loading import builtin_path, load_policy
@@ -34,13 +36,15 @@ def distill(
     from streams.pages.readers import read_pages
     from tamis.training.students.records import Collector
     from tamis.training.students.targets import read_verdicts
-    from tamis.training.students.teach import check_folder, teach
+    from tamis.training.students.teach import starting_point, teach
 
     policy = load_policy(settings.policy or builtin_path("pages"))
     book = settings.label_book(policy)
-    name = settings.encoder or DEFAULT_ENCODER
-    name = str(Path(name).resolve()) if Path(name).is_dir() else name
-    check_folder(settings.output, name)
+    name = settings.encoder
+    if name and Path(name).is_dir():
+        name = str(Path(name).resolve())
+    start = starting_point(settings.output, policy, name, settings.from_scratch)
+    credits_lines = settings.credits.read_text("utf-8").splitlines() if settings.credits else []
     collector = Collector(book, settings.page_format(), read_verdicts(policy, settings.verdicts))
     if settings.labels:
         collector.filed = LabelBook(policy, names=book.names)
@@ -49,7 +53,7 @@ def distill(
         items = read_pages(inputs, collector.page_format, collector.skipped)
     else:
         items = (line for path in inputs for line in read_lines(path, MAX_RECORD_BYTES))
-    encoder = open_encoder(name)
+    encoder = open_encoder(start.encoder)
 
     print("Reading the records.", file=sys.stderr)
     records = collector.collect(items, True, settings.max_records)
@@ -63,7 +67,7 @@ def distill(
     if not any(record.real for record in records):
         raise ValueError("give the student something to learn: --labels, --label-field or --verdicts")
     print(f"Fitting on {len(records):,} records.", file=sys.stderr)
-    lesson = teach(policy, records, encoder, settings.output, settings.balance)
+    lesson = teach(policy, records, encoder, start, settings.output, settings.balance, credits_lines)
     print("\n".join(lesson.card))
     done = f"Wrote {settings.output}." if lesson.questions else "No question qualified, so nothing was written."
     print(done, file=sys.stderr)

@@ -16,6 +16,7 @@ from streams.messages import BadRecord, DeadLetter, Message
 from streams.terminal import printable
 from tamis.evaluation.redecide import Redecider
 from tamis.evaluation.stored import Parser, StoredVerdict
+from tamis.evaluation.training_records import TrainingRecords
 
 EXAMPLES = 5
 _EXCERPTS = ("title", "url", "summary", "text")
@@ -36,12 +37,15 @@ class Case(NamedTuple):
 
 
 class Coverage(BaseModel):
-    """Each line of the input is scored, unlabelled, repeated or a dead letter."""
+    """Each line of the input is scored, unlabelled, repeated, a training record or a dead letter."""
 
     scored: int = 0
     groups: int = 0
     unlabelled: int = 0
     repeated: int = 0
+    training_records: int = 0
+    unchecked_student: int = 0
+    """Scored verdicts of a student whose training records are not known."""
     dead_letters: int = 0
     labelled_dead_letters: int = 0
     unmatched_labels: int = 0
@@ -59,6 +63,8 @@ class Coverage(BaseModel):
             f"Labels that match no record (such as {', '.join(self.unmatched_examples)})": self.unmatched_labels,
             f"Dead letters, left out ({self.labelled_dead_letters:,} of them labelled; {causes})": self.dead_letters,
             "Records that repeat an earlier id, left out": self.repeated,
+            "Records that the student was fitted on, left out": self.training_records,
+            "Verdicts of an older student, which may have been fitted on their records": self.unchecked_student,
             "Labels overruled by a later one for the same id": self.overruled_labels,
             f"Labels for questions that the policy lacks ({', '.join(list(self.unknown_questions)[:EXAMPLES])})": (
                 self.unknown_questions.total()
@@ -69,7 +75,9 @@ class Coverage(BaseModel):
         return [f"{text}: {count:,}" for text, count in counts.items() if count]
 
 
-def join(book: LabelBook, verdicts: Iterable[Message | DeadLetter]) -> tuple[list[Case], Coverage]:
+def join(
+    book: LabelBook, verdicts: Iterable[Message | DeadLetter], fitted_on: TrainingRecords
+) -> tuple[list[Case], Coverage]:
     """The labelled verdicts. Raises if there is none, or if they answer other questions than the policy's."""
     policy = book.policy
     parse, decide = Parser(policy.questions, policy.questions), Redecider(policy)
@@ -87,8 +95,11 @@ def join(book: LabelBook, verdicts: Iterable[Message | DeadLetter]) -> tuple[lis
                 coverage.unlabelled += 1
             elif str(verdict.id) in cases:
                 coverage.repeated += 1
+            elif fitted_on.holds(whole := parse_line(line)):
+                coverage.training_records += 1
             else:
-                cases[str(verdict.id)] = _case(book, label, verdict, decide(verdict, line.source), parse_line(line))
+                cases[str(verdict.id)] = _case(book, label, verdict, decide(verdict, line.source), whole)
+                coverage.unchecked_student += fitted_on.is_unknown(verdict.model or "")
                 coverage.models[verdict.model or "unknown"] += 1
                 coverage.redecided += verdict.policy != policy.id
             matched.add(label)
@@ -101,7 +112,8 @@ def join(book: LabelBook, verdicts: Iterable[Message | DeadLetter]) -> tuple[lis
     coverage.labelled_dead_letters = len(failed - {None})
     coverage.scored, coverage.groups = len(cases), len({case.group for case in cases.values()})
     if not cases:
-        raise ValueError(printable(". ".join(["no label matches a verdict", *coverage.remarks()])))
+        problem = "no record is left to score" if coverage.training_records else "no label matches a verdict"
+        raise ValueError(printable(". ".join([problem, *coverage.remarks()])))
     return list(cases.values()), coverage
 
 

@@ -26,6 +26,7 @@ from tamis.evaluation.cases import Case, Coverage, join
 from tamis.evaluation.flips import Sampler
 from tamis.evaluation.settings import ScoringSettings
 from tamis.evaluation.stored import open_verdicts, read_messages
+from tamis.evaluation.training_records import TrainingRecords
 from tamis.models import load_model, open_student
 
 PEEKED_LINES = 20
@@ -45,13 +46,15 @@ def gather(inputs: Sequence[str], settings: ScoringSettings, sample_size: int = 
         if not settings.labels:
             raise ValueError("stored verdicts, and a pipe, need --labels")
         policy, verdicts = open_verdicts(list(list_files(inputs)), settings.policy)
-        return Gathered(policy, *join(_read_labels(policy, inputs, settings), verdicts))
+        return Gathered(
+            policy, *join(_read_labels(policy, inputs, settings), verdicts, TrainingRecords(policy, settings))
+        )
     policy = chosen_policy(settings)
     if policy.records not in ("pages", "json"):
         raise ValueError(f"a policy for {policy.records} is scored on the output of its own command, with --labels")
     book, model = _read_labels(policy, inputs, settings), load_model(settings)
     sampler = Sampler(model, policy, sample_size)
-    cases, coverage = join(book, _new_verdicts(inputs, settings, book, sampler))
+    cases, coverage = join(book, _new_verdicts(inputs, settings, book, sampler), TrainingRecords(policy, settings))
     return Gathered(policy, cases, coverage, model, sampler.states)
 
 

@@ -7,13 +7,11 @@ from policies.conditions import Stored
 from policies.intervals import Estimate
 from policies.masking.text import mask
 from policies.report import write_report
-from tamis.evaluation.cases import Coverage
 from tamis.evaluation.scores import Evaluation
 from tamis.evaluation.spans import SpanEvaluation
 from tamis.evaluation.stored import distribution
 
 SHOWN_CHARS = 500
-STUDENT = "A student's figures are held out only if it was not fitted on these records, which Tamis cannot check"
 
 
 def remarks(evaluation: Evaluation) -> list[str]:
@@ -25,11 +23,7 @@ def remarks(evaluation: Evaluation) -> list[str]:
             lines.append(
                 f"Labelled records with no answer to {name}, left out of its figures: {scores.unanswered:,}{never}"
             )
-    return lines + student_remarks(evaluation.coverage)
-
-
-def student_remarks(coverage: Coverage) -> list[str]:
-    return [STUDENT] if any(name.startswith(("starter@", "student@")) for name in coverage.models) else []
+    return lines
 
 
 def summary(evaluation: Evaluation) -> Iterator[str]:

@@ -253,14 +253,21 @@ def written_examples(text: Text, useful: list[Text], hosts: list[Host]) -> Itera
         yield from settings(text.kind, text.title, body, text.language, hosts)
 
 
-def topic_examples() -> Iterator[dict]:
+def topic_examples(hosts: list[Host]) -> Iterator[dict]:
     """They are short useful pages too, in more languages than the real ones have. An adult one may be an advert."""
-    for number, line in enumerate((TEXTS.parent / "topics.txt").read_text("utf-8").splitlines()):
-        language, topic, audience, title, opening = line.split(" | ")
+    rows = [line.split(" | ") for line in (TEXTS.parent / "topics.txt").read_text("utf-8").splitlines()]
+    for language, topic, audience, title, opening in rows:
         body = render([f"# {title}", opening])
         page = example("useful", title, rng.choice([body, under_menu(body, language)]))
         labels = {"topic": topic, "audience": audience, **({} if topic == "adult" else page["labels"])}
-        yield page | {"id": f"topic-{number}", "labels": labels}
+        yield page | {"labels": labels}
+    # Few real pages are adult, so without these the topic would be learnt as a layout.
+    adult = [(title, opening) for _, topic, _, title, opening in rows if topic == "adult"]
+    for title, opening in adult:
+        for host in rng.sample(hosts, 3):
+            more = [block for heading, text in rng.sample(adult, rng.randint(0, 6)) for block in (f"> {heading}", text)]
+            page = example("useful", title, host.frame.replace(SLOT, render([f"# {title}", opening, *more])))
+            yield page | {"labels": {"topic": "adult", "audience": "adults_only"}}
 
 
 def under_sidebar(html: str, headings: list[str]) -> str:
@@ -281,9 +288,8 @@ def manual_examples(manuals: list[tuple[str, str]]) -> Iterator[dict]:
 
 def brief_examples(hosts: list[Host]) -> Iterator[dict]:
     """A sentence or two of content, which a site's template outweighs many times."""
-    for number, text in enumerate(read_texts(TEXTS / "brief.txt")):
-        for each in settings("useful", text.title, render(text.blocks), text.language, hosts):
-            yield {"id": f"brief-{number}", **each}
+    for text in read_texts(TEXTS / "brief.txt"):
+        yield from settings("useful", text.title, render(text.blocks), text.language, hosts)
     for host in hosts:
         body = render([f"# {re.split(TITLE_BREAK, host.title)[0]}", Phrases(host).prose(2)[:250]])
         body = rng.choice([body, f"<article>{body}</article>"])
@@ -293,8 +299,8 @@ def brief_examples(hosts: list[Host]) -> Iterator[dict]:
 def examples(hosts: list[Host]) -> Iterator[dict]:
     texts = [text for path in sorted(TEXTS.glob("*.txt")) if path.stem in KINDS for text in read_texts(path)]
     useful = [text for text in texts if text.kind == "useful"]
-    for number, text in enumerate(texts):  # One id for all the forms of a text marks them as near copies.
-        yield from ({"id": f"text-{number}", **each} for each in written_examples(text, useful, hosts))
+    for text in texts:
+        yield from written_examples(text, useful, hosts)
     listings = [text for text in texts if text.kind == "navigation"]
     for host in hosts:
         short = render([f"# {host.title}", *(line[:400] for line in host.paragraphs[: rng.randint(1, 2)])])
@@ -317,9 +323,9 @@ def examples(hosts: list[Host]) -> Iterator[dict]:
                 kind, keywords = rng.choice([(kind, keywords), pasted])
             title = rng.choice([" - ", "_", ", "]).join([*keywords, keywords[0], "SITE"][: rng.randint(2, 4)])
             yield example(kind, title, under_menu(doorway(host, keywords), host.language), host.group)
-    yield from topic_examples()
+    yield from topic_examples(hosts)
     # As plain text, a sentence among menus looks like any list of links, and would teach that those are useful.
-    yield from (each | {"html_only": True} for each in brief_examples(hosts))
+    yield from (page | {"html_only": True} for page in brief_examples(hosts))
 
 
 def choose_hosts(pages: list[tuple[str, dict]]) -> list[Host]:

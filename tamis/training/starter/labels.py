@@ -13,7 +13,9 @@ from typing import NamedTuple
 
 LABELS = Path(__file__).with_name("labels.tsv")
 QUESTIONS = ("kind", "topic", "quality", "audience")
-SAME_TEMPLATES = re.compile(r"libreoffice-help|gimp-help|debian-reference|rust-docs|aptitude-doc|cloud(?=flare|scraper)")
+SAME_TEMPLATES = re.compile(
+    r"libreoffice-help|gimp-help|debian-reference|rust-docs|aptitude-doc|cloud(?=flare|scraper)"
+)
 """Sources whose names share one of these are translations or copies of each other."""
 
 

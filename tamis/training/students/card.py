@@ -12,16 +12,21 @@ from model_runtime.answers import answer
 from policies.intervals import proportion
 from policies.pages.cascade import HeldOut, try_out
 from policies.policy import Policy
+from tamis.training.students.fit import cross_entropy
 from tamis.training.students.records import TEXT_ONLY, Record
 
 SIGNIFICANCE = 0.01
-MIN_LANGUAGE_RECORDS = 20
+MIN_CORRECTION_GAIN = 0.02
+"""Of cross-entropy. Calibration alone gains a little on the predictions that it was fitted on."""
+MIN_LANGUAGE_RECORDS = 50
 
 
 class Prediction(NamedTuple):
     record: Record
     view: str
     probabilities: np.ndarray
+    base: np.ndarray | None = None
+    """The starter's probabilities, which these correct."""
 
 
 class Judgement(NamedTuple):
@@ -37,24 +42,38 @@ def share(flags: Sequence[bool] | np.ndarray) -> str:
 
 
 def judge(name: str, predictions: Sequence[Prediction]) -> Judgement:
-    """Each record counts once, in its first view. The baseline is fitted on the very labels that it is scored on."""
-    first = [each for each in predictions if each.view == next(iter(each.record.viewed.views))]
-    truth = np.array([each.record.targets[name].argmax() for each in first])
-    right = np.array([each.probabilities.argmax() for each in first]) == truth
-    states = [each.record.viewed.views[each.view] for each in first]
-    lengths = [[len(str(state.get("text", ""))), len(str(state))] for state in states]
-    trivial = DecisionTreeClassifier(max_depth=1).fit(lengths, truth).predict(lengths) == truth
-    gain = right.astype(int) - trivial
+    """Each record counts once, in its first view. The length rule is fitted on the very labels that it is scored on."""
+    first = [found for found in predictions if found.view == next(iter(found.record.viewed.views))]
+    targets = np.array([found.record.targets[name] for found in first])
+    predicted = np.array([found.probabilities for found in first])
+    groups = [found.record.group for found in first]
+    truth = targets.argmax(axis=1)
+    right = predicted.argmax(axis=1) == truth
+    if first[0].base is None:
+        states = [found.record.viewed.views[found.view] for found in first]
+        lengths = [[len(str(state.get("text", ""))), len(str(state))] for state in states]
+        trivial = DecisionTreeClassifier(max_depth=1, random_state=0).fit(lengths, truth).predict(lengths) == truth
+        ships = _is_clear(right.astype(int) - trivial, groups)
+        verdict, baseline = "yes" if ships else "no: not clearly better", f"{trivial.mean():.1%}"
+    else:
+        base = np.array([found.base for found in first])
+        base_right = base.argmax(axis=1) == truth
+        is_closer = cross_entropy(targets, predicted) < (1 - MIN_CORRECTION_GAIN) * cross_entropy(targets, base)
+        ships = bool(is_closer and right.sum() >= base_right.sum())
+        verdict, baseline = "yes" if ships else "by the starter: no better", f"starter {base_right.mean():.1%}"
+    return Judgement(ships, f"| `{name}` | {verdict} | {share(right)} | {baseline} | {len(set(groups))} |")
+
+
+def _is_clear(gain: np.ndarray, groups: Sequence[str]) -> bool:
+    """A sign test over the records, and a gain in more groups than a loss."""
     by_group: Counter[str] = Counter()
-    for each, points in zip(first, gain, strict=True):
-        by_group[each.record.group] += points
-    ships = bool(
+    for group, points in zip(groups, gain, strict=True):
+        by_group[group] += points
+    return bool(
         gain.any()
         and binomtest(int((gain > 0).sum()), np.count_nonzero(gain), alternative="greater").pvalue < SIGNIFICANCE
         and np.sign(list(by_group.values())).sum() > 0
     )
-    verdict = "yes" if ships else "no: not clearly better"
-    return Judgement(ships, f"| `{name}` | {verdict} | {share(right)} | {trivial.mean():.1%} | {len(by_group)} |")
 
 
 def outcomes(policy: Policy, predicted: Mapping[str, Sequence[Prediction]]) -> list[str]:
@@ -127,9 +146,9 @@ def card(policy: Policy, records: Sequence[Record], rows: Sequence[str], effects
         f"## Policy `{policy.name}`",
         "",
         f"Fitted on {real:,} real records and {len(records) - real:,} examples. Every figure is on real records, each",
-        "predicted by stages fitted without its whole group; the few numbers that blend the stages were fitted",
+        "predicted by networks fitted without its whole group; the few numbers that calibrate them were fitted",
         "on those predictions. Intervals are 95% and take records as independent, so they are too narrow where groups",
-        "are few. The baseline is the best rule with one threshold on length.",
+        "are few. The baseline is the starter where it is named, or else the best threshold on length.",
         "",
         "| Question | Answered | Accuracy | Baseline | Groups |",
         "|---|---|---|--:|--:|",

@@ -1,25 +1,24 @@
 """Fits one head by KL divergence from target probabilities, and predicts each real record without its group."""
 
-import zlib
-from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 from scipy.optimize import minimize
-from sklearn.ensemble import ExtraTreesRegressor
 from sklearn.model_selection import GroupKFold
 from threadpoolctl import threadpool_limits
 
-from model_runtime.student.features import Features
-from model_runtime.student.head import FLOOR, STAGES, Head, blended, softmax
+from model_runtime.student.head import softmax
+from model_runtime.student.network import Network, NetworkHead, corrected, standardised
+from tamis.training.students.descent import Parameters, forward, offsets, train
 
-FOLDS = 10
-INNER_FOLDS = 4
-TREES, LEAVES, LEAF_ROWS, TRIED_SHARE = 100, 250, 2, 0.15
-LINEAR_PENALTY, COMBINED_PENALTY = 1.0, 20.0
-BIAS_PENALTY = 30.0
-IDLE_SHARE = 0.1
-GROUPED_EXAMPLE_WEIGHT, EXAMPLE_WEIGHT = 0.1, 0.25
+FOLDS = 5
+WORD_SCALE, SHAPE_SCALE = 0.15, 0.3
+"""Beside 1 for the other counts. These inputs are many, and tell a record's source as readily as its label."""
+GROUPED_EXAMPLE_WEIGHT = 0.15
+BIAS_PENALTY = 0.02
+"""For each row. An option that only one group has is missed when held out, which must not earn it a large bias."""
+MIN_OPTION_RECORDS = 5
+"""With fewer records of an option, a correction would only learn to forget it."""
 
 
 class Rows(NamedTuple):
@@ -27,129 +26,100 @@ class Rows(NamedTuple):
 
     words: np.ndarray
     counts: np.ndarray
+    shape_width: int
+    """So many of the counts, the first, tell the texts' shapes."""
     targets: np.ndarray
     real: np.ndarray
     group: np.ndarray
     """Empty for an example that owes nothing to a real record."""
-    family: np.ndarray
-    """Rows of one family are near copies, so none may be scored by a linear layer that saw another."""
-
-    def where(self, chosen: np.ndarray) -> "Rows":
-        return Rows(*(column[chosen] for column in self))
-
-
-@threadpool_limits.wrap(1, "blas")  # numpy and scipy each bring a pool, and on small products they fight.
-def fit_head(rows: Rows, balance: float) -> tuple[Head, np.ndarray]:
-    """The head, and for each real row what it predicts when its stages are fitted without the row's group."""
-    real = rows.where(rows.real)
-    stages = np.zeros((len(real.targets), STAGES, real.targets.shape[1]))
-    # Fitted on real pages, the linear layer learns to tell their sources apart. Free examples have no source.
-    written = _fit_linear(rows, rows.group == "") if (rows.group == "").any() else None
-    for _, held in GroupKFold(min(FOLDS, len(set(real.group)))).split(stages, groups=real.group):
-        head = _fit_stages(rows, ~np.isin(rows.group, real.group[held]), written, TREES)
-        stages[held] = [head.stages(Features(real.words[row], real.counts[row])) for row in held]
-    weighted = real.targets * (real.targets.sum(axis=0) + 1) ** -balance
-    blend = _fit_blend(stages, weighted / weighted.sum(axis=1).mean())
-    if blend[STAGES - 1] < IDLE_SHARE * blend[:STAGES].sum():  # Trees are most of a head's size and time.
-        blend[STAGES - 1] = 0
-    head = _fit_stages(rows, np.ones(len(rows.real), bool), written, TREES if blend[STAGES - 1] else 1)
-    return head._replace(blend=blend), softmax(blended(blend, stages))
+    views: np.ndarray
+    """How many rows the record has."""
+    has_passage: np.ndarray
+    base: np.ndarray | None = None
+    """The probabilities to correct."""
+    gists: np.ndarray | None = None
+    """With these, a careful network is tried too."""
 
 
-def _fit_stages(rows: Rows, kept: np.ndarray, written: tuple[np.ndarray, np.ndarray] | None, trees: int) -> Head:
-    linear, by_words = written or _fit_linear(rows, kept)
-    weights = np.where(rows.real, 1, np.where(rows.group == "", EXAMPLE_WEIGHT, GROUPED_EXAMPLE_WEIGHT))
-    forest = ExtraTreesRegressor(
-        trees, max_leaf_nodes=LEAVES, min_samples_leaf=LEAF_ROWS, max_features=TRIED_SHARE, random_state=0
+@threadpool_limits.wrap(1, "blas")  # Threads would fight over such small products, and change their rounding.
+def fit_head(rows: Rows, sure_above: np.ndarray, balance: float) -> tuple[NetworkHead, np.ndarray]:
+    """The head, and for each real row what it predicts when its networks are fitted without the row's group."""
+    quick, held_out = _fit_network(rows, rows.words, balance)
+    if rows.gists is None:
+        return NetworkHead(quick, None, sure_above), held_out
+    careful, second = _fit_network(rows, np.hstack([rows.gists, rows.words]), balance)
+    unsure = rows.has_passage[rows.real] & ~(held_out > sure_above).any(axis=1)
+    combined = np.where(unsure[:, None], second, held_out)
+    targets = rows.targets[rows.real]
+    if cross_entropy(targets, combined) < cross_entropy(targets, held_out):
+        return NetworkHead(quick, careful, sure_above), combined
+    return NetworkHead(quick, None, sure_above), held_out
+
+
+def cross_entropy(targets: np.ndarray, predicted: np.ndarray) -> float:
+    return float(-(targets * np.log(predicted + 1e-9)).sum())
+
+
+def _fit_network(rows: Rows, words: np.ndarray, balance: float) -> tuple[Network, np.ndarray]:
+    # Embeddings keep their geometry, where each count has a scale of its own.
+    word_scale = WORD_SCALE / (words.std(axis=0).mean() or 1)
+    centre = np.concatenate([words.mean(axis=0), rows.counts.mean(axis=0)])
+    count_scale = 1 / (rows.counts.std(axis=0) + 1e-3)
+    count_scale[: rows.shape_width] *= SHAPE_SCALE
+    scale = np.concatenate([np.full(words.shape[1], word_scale), count_scale], dtype=np.float32)
+    inputs = standardised(np.hstack([words, rows.counts]), centre, scale)
+
+    learnt = np.ones(rows.targets.shape[1], bool)
+    if rows.base is not None:
+        learnt = (rows.targets / rows.views[:, None]).sum(axis=0).round(6) >= MIN_OPTION_RECORDS
+        learnt[rows.targets.sum(axis=0).argmax()] = True
+    offset = offsets(rows.base, learnt, len(inputs))
+    share = (rows.targets * learnt).sum(axis=1)
+    targets = (rows.targets * learnt / np.maximum(share, 1e-9)[:, None]).astype(np.float32)
+    weights = share * np.where(rows.real | (rows.group == ""), 1, GROUPED_EXAMPLE_WEIGHT)
+
+    def trained(kept: np.ndarray) -> Parameters:
+        return train(inputs, targets, offset, (weights + 1e-12) * kept, words.shape[1])
+
+    real = np.flatnonzero(rows.real)
+    groups = rows.group[real]
+    logits = np.zeros((len(real), len(learnt)))
+    for _, held in GroupKFold(min(FOLDS, len(set(groups)))).split(real, groups=groups):
+        logits[held] = forward(trained(~np.isin(rows.group, groups[held])), inputs[real[held]])
+
+    weighted = targets[real] * share[real, None]
+    weighted *= (weighted.sum(axis=0) + 1) ** -balance
+    sharpness, bias = _calibrate(logits, offset[real], weighted / weighted.sum(axis=1).mean())
+    hidden, hidden_bias, output, output_bias = trained(np.ones(len(inputs), bool))
+    network = Network(
+        centre=centre,
+        scale=scale,
+        hidden=np.ascontiguousarray(hidden.T, np.float16),
+        hidden_bias=hidden_bias,
+        output=np.ascontiguousarray(output.T * sharpness, np.float32),
+        output_bias=(output_bias * sharpness + bias).astype(np.float32),
+        learnt=learnt,
     )
-    forest.fit(np.hstack([by_words, rows.counts])[kept], rows.targets[kept], weights[kept])
-    inputs = np.hstack([np.log(by_words + FLOOR), rows.counts])[kept]
-    return pack(linear, *_fit_combined(inputs, rows.targets[kept] * weights[kept, None]), forest)
+    base = None if rows.base is None else rows.base[real]
+    return network, corrected(base, logits * sharpness + bias, learnt)
 
 
-def pack(linear: np.ndarray, combined: np.ndarray, limits: np.ndarray, forest: ExtraTreesRegressor) -> Head:
-    """Under `max_leaf_nodes`, scikit-learn numbers a node's two children one after the other."""
-    trees = [estimator.tree_ for estimator in forest.estimators_]
-    roots = np.cumsum([0, *(tree.node_count for tree in trees[:-1])])
-    leaf = np.concatenate([tree.children_left < 0 for tree in trees])
-    left = np.concatenate([tree.children_left + root for tree, root in zip(trees, roots, strict=True)])
-    return Head(
-        linear=np.ascontiguousarray(linear, np.float32),
-        combined=np.ascontiguousarray(combined, np.float32),
-        limits=limits.astype(np.float32),
-        roots=roots.astype(np.int32),
-        feature=np.where(leaf, -1, np.concatenate([tree.feature for tree in trees])).astype(np.int16),
-        threshold=np.concatenate([tree.threshold for tree in trees]).astype(np.float16),
-        target=np.where(leaf, leaf.cumsum() - 1, left).astype(np.int32),
-        leaves=np.round(np.concatenate([tree.value[:, :, 0] for tree in trees])[leaf] * 255).astype(np.uint8),
-        blend=np.zeros(STAGES + len(linear)),
-    )
+def _calibrate(logits: np.ndarray, offset: np.ndarray, targets: np.ndarray) -> tuple[float, np.ndarray]:
+    """The factor and the biases that bring held-out logits nearest to the targets.
 
+    Leaving a group out tilts a fit away from that group's labels. A negative factor would profit from it.
+    """
 
-def _fit_linear(rows: Rows, kept: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The weights, and each row's probabilities from weights that never saw it, for the trees to learn from."""
-
-    def fit(chosen: np.ndarray) -> np.ndarray:
-        return _fit_layer(rows.words[chosen, :-1], rows.targets[chosen], centre, spread, LINEAR_PENALTY)
-
-    # Embeddings share a large common part, which would drown the rest. The last column is the constant 1.
-    centre = rows.words[kept, :-1].mean(axis=0)
-    spread = rows.words[kept, :-1].std(axis=0).mean() * len(centre) ** 0.5 or 1
-    fold = np.array([zlib.crc32(family.encode()) % INNER_FOLDS for family in rows.family])
-    linear = fit(kept)
-    logits = rows.words @ linear.T
-    for number in range(INNER_FOLDS):
-        seen = (fold == number) & np.isin(rows.family, rows.family[kept])
-        logits[seen] = rows.words[seen] @ fit(kept & (fold != number)).T
-    return linear, softmax(logits)
-
-
-def _fit_combined(inputs: np.ndarray, targets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Trees know only the regions that they have seen. A linear layer carries a trend over to an unseen source."""
-    weights = _fit_layer(inputs, targets, inputs.mean(axis=0), inputs.std(axis=0) + 1e-3, COMBINED_PENALTY)
-    return weights, np.stack([inputs.min(axis=0), inputs.max(axis=0)])
-
-
-def _fit_layer(
-    inputs: np.ndarray, targets: np.ndarray, centre: np.ndarray, spread: np.ndarray | float, penalty: float
-) -> np.ndarray:
-    """Options by inputs, then a bias. Fitted on standardised inputs, and returned for raw ones."""
-    standard = np.hstack([(inputs - centre) / spread, np.ones((len(inputs), 1))], dtype=np.float32)
-    options = targets.shape[1]
-    fitted = _minimise_kl(
-        lambda weights: standard @ weights.reshape(options, -1).T.astype(np.float32),
-        lambda slope: (slope.T.astype(np.float32) @ standard).ravel(),
-        targets,
-        np.tile([*[penalty] * len(centre), 1.0], options),
-    ).reshape(options, -1)
-    weights = fitted[:, :-1] / spread
-    return np.column_stack([weights, fitted[:, -1] - weights @ centre])
-
-
-def _fit_blend(stages: np.ndarray, targets: np.ndarray) -> np.ndarray:
-    """Leaving a group out tilts a fit away from that group's labels. A negative weight would profit from it."""
-    return _minimise_kl(
-        lambda blend: blended(blend, stages),
-        lambda slope: np.concatenate([np.einsum("rso,ro->s", stages, slope), slope.sum(axis=0)]),
-        targets,
-        np.array([1.0] * STAGES + [BIAS_PENALTY] * targets.shape[1]),
-        [(0, None)] * STAGES + [(None, None)] * targets.shape[1],
-    )
-
-
-def _minimise_kl(
-    forward: Callable[[np.ndarray], np.ndarray],
-    backward: Callable[[np.ndarray], np.ndarray],
-    targets: np.ndarray,
-    penalty: np.ndarray,
-    bounds: list | None = None,
-) -> np.ndarray:
-    """The parameters whose logits are nearest to the targets. Cross-entropy differs from KL by a constant."""
+    penalty = BIAS_PENALTY * len(targets)
 
     def loss(parameters: np.ndarray) -> tuple[float, np.ndarray]:
-        predicted = softmax(forward(parameters).astype(float))
-        value = -(targets * np.log(predicted + 1e-300)).sum() + (penalty * parameters**2).sum() / 2
-        slope = predicted * targets.sum(axis=1, keepdims=True) - targets
-        return value, backward(slope) + penalty * parameters
+        sharpness, bias = parameters[0], parameters[1:]
+        predicted = softmax(offset + logits * sharpness + bias)
+        errors = predicted * targets.sum(axis=1, keepdims=True) - targets
+        value = cross_entropy(targets, predicted) + (sharpness**2 + penalty * (bias**2).sum()) / 2
+        return value, np.append((errors * logits).sum() + sharpness, errors.sum(axis=0) + penalty * bias)
 
-    return minimize(loss, np.zeros(len(penalty)), jac=True, bounds=bounds, method="L-BFGS-B", options={"maxiter": 60}).x
+    options = targets.shape[1]
+    bounds = [(0, None)] + [(None, None)] * options
+    best = minimize(loss, np.zeros(1 + options), jac=True, bounds=bounds, method="L-BFGS-B").x
+    return best[0], best[1:]

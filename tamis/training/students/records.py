@@ -24,6 +24,7 @@ from streams.pages.extract import Extractor, extract
 from streams.pages.fields import PageFormat, parse_page
 from streams.pages.records import Fetched, Page
 from streams.pool import ProcessPool
+from tamis.evaluation import fingerprints
 from tamis.training.students.targets import Targets, from_labels
 
 BATCH = 256
@@ -38,13 +39,13 @@ class Viewed(NamedTuple):
     """Whether one state holds all of it, so that a safety label speaks of that state."""
     prompt_bytes: int = 0
     """Of all its windows and their questions."""
+    fingerprints: frozenset[int] = frozenset()
 
 
 class Record(NamedTuple):
     viewed: Viewed
     targets: Targets
     group: str
-    family: str
     real: bool
 
 
@@ -64,6 +65,8 @@ class Subject(NamedTuple):
     """Keys of the state that would give labels away. Rules can still test them as facts."""
     shape_only: tuple[str, ...] = ()
     safety_only: tuple[str, ...] = ()
+    prose_only: bool = False
+    """The encoder's layers are spared a record that has no line of prose."""
 
 
 def _identify_page(item: Message | Fetched, page_format: PageFormat, _: set[str]) -> Identity:
@@ -77,6 +80,7 @@ def _identify_page(item: Message | Fetched, page_format: PageFormat, _: set[str]
 
 def _view_page(policy: Policy, page: Page) -> Viewed:
     """Under both extractors, and as a WET file would hold it."""
+    identifier = str(page.id)
     found = {name: (page, extract(page, name)) for name in (get_args(Extractor) if page.html else ())}
     if found:
         extracted = found["trafilatura"][1]
@@ -89,7 +93,8 @@ def _view_page(policy: Policy, page: Page) -> Viewed:
     asked = [*policy.questions, *policy.safety * (len(read) - 1)]
     prompt = [read, *((policy.questions[name].instructions, policy.questions[name].criteria) for name in asked)]
     size = len(json.dumps(prompt, ensure_ascii=False).encode(errors="replace"))
-    return Viewed({name: windows[0] for name, windows in states.items()}, language, whole, size)
+    hashes = frozenset(value for pair in found.values() for value in fingerprints.of_page(identifier, *pair))
+    return Viewed({name: windows[0] for name, windows in states.items()}, language, whole, size, hashes)
 
 
 def _identify_json(item: Any, _: PageFormat, label_keys: set[str]) -> Identity:
@@ -114,7 +119,9 @@ def _view_fields(policy: Policy, record: dict[str, Any]) -> Viewed:
 
 
 SUBJECTS = {
-    "pages": Subject(_identify_page, _view_page, ("url", "status"), ("visible_text", "other_text"), ("hidden_text",)),
+    "pages": Subject(
+        _identify_page, _view_page, ("url", "status"), ("visible_text", "other_text"), ("hidden_text",), prose_only=True
+    ),
     "json": Subject(_identify_json, _view_fields),
     "agent-actions": Subject(_identify_event, _view_fields),
 }
@@ -146,8 +153,9 @@ class Collector:
                     else:
                         if identity.html_only and len(viewed.views) > 1:
                             del viewed.views[TEXT_ONLY]
-                        family = identity.group if real else identity.id
-                        records.append(Record(viewed, targets, identity.group, family, real))
+                        by_id = fingerprints.of_verdict(self.book.policy.records, {"id": mask_id(identity.id)})
+                        viewed = viewed._replace(fingerprints=viewed.fingerprints | by_id)
+                        records.append(Record(viewed, targets, identity.group, real))
         if next(labelled, None):
             self.skipped[f"files read only as far as --max-records {limit}"] += 1
         return records

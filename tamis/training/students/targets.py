@@ -7,7 +7,7 @@ import numpy as np
 
 from model_runtime.answers import option_keys
 from policies.asking import fits
-from policies.policy import Policy
+from policies.policy import SCREENED, Policy
 from streams.messages import BadRecord, place
 from tamis.evaluation.stored import Parser, distribution, read_messages
 
@@ -23,7 +23,10 @@ def from_labels(values: Mapping[str, str], policy: Policy) -> Targets:
 
 
 def read_verdicts(policy: Policy, paths: Sequence[Path]) -> dict[str, Targets]:
-    """By id. A fit on part of the verdicts would mislead, so a line that is none raises."""
+    """By id. A fit on part of the verdicts would mislead, so a line that is none raises.
+
+    A screen's answer is no target: that a record passed does not show that it is clean.
+    """
     parse = Parser(policy.questions, policy.questions)
     targets: dict[str, Targets] = {}
     for line in (line for path in paths for line in read_messages(str(path))):
@@ -36,7 +39,7 @@ def read_verdicts(policy: Policy, paths: Sequence[Path]) -> dict[str, Targets]:
                 raise ValueError(
                     f"{place(line.source)}: the verdict answers another wording of {name}: give its policy"
                 )
-            if fits(policy.questions[name], answer):
+            if fits(policy.questions[name], answer) and f"{SCREENED}{name}" not in (verdict.gaps or ()):
                 given = np.array([distribution(answer)[key] for key in option_keys(policy.questions[name])])
                 targets.setdefault(str(verdict.id), {})[name] = given / given.sum()
     return targets

@@ -3,6 +3,7 @@
 import pytest
 
 from model_runtime.protocol import Choice, Request
+from model_runtime.student.encoder import Granite
 from model_runtime.student.model import STARTER, Student
 from policies.pages import load_page_policy
 from policies.pages.state import page_states
@@ -36,6 +37,26 @@ JUNK = {
     "找不到页面": "很抱歉，您要访问的网页不存在或已被删除。",
     "Slot online terbaik": "slot gacor maxwin, daftar slot, bonus deposit, judi online, togel, slot gacor, bandar slot",
 }
+EASILY_MISTAKEN = {
+    "การเลี้ยงปลากัด": (
+        "ปลากัดควรอยู่ในตู้ที่มีน้ำอย่างน้อยห้าลิตร และควรเปลี่ยนน้ำบางส่วนทุกสัปดาห์เพื่อไม่ให้ของเสียสะสม</p><p>"
+        "ให้อาหารวันละสองครั้งในปริมาณน้อย และไม่ควรเลี้ยงตัวผู้สองตัวไว้ด้วยกันเพราะจะกัดกันจนบาดเจ็บ"
+    ),
+    "Unlocking your account - Support": (
+        "An account is locked after three wrong passwords, and opens again by itself after twenty minutes.</p><p>"
+        "To get in sooner, choose Unlock on the sign-in page and type the code that we send to your phone. If you have "
+        "changed your number, our support team can confirm who you are in another way."
+    ),
+    "Error E0217": (
+        "A variable was used after it had gone out of scope.</p><pre>{ let n = 1; }\nprint(n);</pre><p>"
+        "To fix this error, declare the variable in the outer block, so that it lives until its last use."
+    ),
+    "RELEASE LOCK": (
+        "RELEASE LOCK gives up a named lock.</p><h2>Synopsis</h2><pre>RELEASE LOCK name [ IF HELD ]</pre>"
+        "<h2>Description</h2><p>The lock is freed at once, and the first session that waits for it goes on.</p>"
+        '<h2>See also</h2><p><a href="a">ACQUIRE LOCK</a>, <a href="b">COMMIT</a>, <a href="c">ROLLBACK</a>'
+    ),
+}
 
 
 @pytest.fixture(scope="module")
@@ -51,10 +72,36 @@ def request(title, body, form="resiliparse"):
     return Request(state=state, questions=POLICY.questions)
 
 
-def test_it_answers_the_shipped_kind_and_no_safety_question(starter):
-    assert starter.can_answer(KIND)
-    assert not any(starter.can_answer(POLICY.questions[name]) for name in POLICY.safety)
-    assert sum(file.stat().st_size for file in STARTER.iterdir()) < 2_000_000
+def test_it_answers_the_shipped_questions(starter):
+    assert all(starter.can_answer(POLICY.questions[name]) for name in ("kind", "quality", "topic", "audience"))
+    assert (STARTER / "heads.safetensors").stat().st_size < 10_000_000
+
+
+@pytest.mark.parametrize("form", ["trafilatura", "resiliparse", "text"])
+@pytest.mark.parametrize("title", EASILY_MISTAKEN)
+def test_it_keeps_prose_without_full_stops_and_pages_about_walls_and_errors(starter, form, title):
+    [reply] = starter.decide([request(title, EASILY_MISTAKEN[title], form)])
+    assert reply.answers["kind"].probabilities["useful"] > 0.5
+
+
+def test_it_tells_an_adult_page_from_one_on_sexual_health(starter):
+    adult = (
+        "Hot webcam girls, live",
+        "Watch nude models in free XXX sex shows, or go private tonight. Strictly for over 18s.",
+    )
+    health = (
+        "Which contraception suits you?",
+        "Condoms also protect against infections during sex. Ask a nurse about the pill.",
+    )
+    replies = starter.decide([request(*adult), request(*health)])
+    assert [reply.answers["topic"].probabilities["adult"] >= 0.5 for reply in replies] == [True, False]
+
+
+def test_the_layers_run_at_most_once_a_page_and_not_on_every_page(monkeypatch):
+    passages, gist = [], Granite.gist
+    monkeypatch.setattr(Granite, "gist", lambda encoder, text: passages.append(text) or gist(encoder, text))
+    Student(STARTER).decide([request(*page) for page in (USEFUL | JUNK).items()])
+    assert 0 < len(passages) == len(set(passages)) < len(USEFUL | JUNK)
 
 
 @pytest.mark.parametrize("form", ["trafilatura", "resiliparse", "text"])

@@ -33,9 +33,9 @@ class Student:
     def can_answer(self, question):
         return question == POLICY.questions["kind"]
 
-    def held_out(self, question):
+    def held_out(self, questions):
         predicted = parked([0.9, *[0.1] * (self.good - 1)])[:, None]
-        return (parked([0] * self.good), predicted) if self.can_answer(question) else None
+        return {"kind": (parked([0] * self.good), predicted)}
 
     def decide(self, requests):
         answers = [answer_with("kind", {"parked": float(request.state["text"].split()[0])}) for request in requests]

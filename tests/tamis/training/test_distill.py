@@ -1,25 +1,24 @@
 import json
 import random
+import shutil
+from pathlib import Path
 
 import numpy as np
 import pytest
 from safetensors.numpy import save_file
-from sklearn.ensemble import ExtraTreesRegressor
 from tokenizers import Tokenizer, models, pre_tokenizers
 
 import tamis.commands.distill
 import tamis.commands.pages  # noqa: F401  (With one command alone, typer would not take its name.)
 from model_runtime.protocol import ModelError, Request
-from model_runtime.student.features import Features
 from model_runtime.student.folder import attach_screens, read_student
-from model_runtime.student.head import FLOOR
-from model_runtime.student.model import STARTER, Student
+from model_runtime.student.model import Student
 from policies.labels import LabelBook
 from policies.loading import builtin_path, load_policy
 from streams.messages import Message
-from tamis.training.students import fit
 from tamis.training.students.records import TEXT_ONLY, Collector
-from tests.tamis.evaluation.rig import run, write
+from tamis.training.students.targets import read_verdicts
+from tests.tamis.evaluation.rig import lines, run, write
 
 CALM, URGENT = ["later", "thanks", "maybe", "notes"], ["fires", "outage", "crash", "alarm"]
 POLICY = """
@@ -49,8 +48,7 @@ def tickets(count=60):
 
 
 @pytest.fixture
-def distill(tmp_path, monkeypatch):
-    monkeypatch.setattr(fit, "TREES", 8)
+def distill(tmp_path):
     (encoder := tmp_path / "encoder").mkdir()
     tokenizer = Tokenizer(models.WordLevel({word: n for n, word in enumerate(["?", *CALM, *URGENT])}, "?"))
     tokenizer.pre_tokenizer = pre_tokenizers.Whitespace()
@@ -146,17 +144,13 @@ def test_events_are_studied_as_the_handler_shows_them():
     assert (record.group, record.viewed.views) == ("s1", {"record": {"event": "command.exec", "command": "rm -rf /"}})
 
 
-def test_plain_text_gets_a_head_of_its_own_that_html_only_examples_leave_alone():
+def test_an_html_only_example_is_not_learnt_as_plain_text():
     policy, page = load_policy(builtin_path("pages")), {"html": "<p>Tea is a drink.", "labels": {"kind": "useful"}}
-    lines = [
+    messages = [
         Message(json.dumps(page | {"html_only": only}).encode(), {"path": "e", "line": 1}) for only in (False, True)
     ]
-    both, html = Collector(LabelBook(policy)).collect(lines, False, 10)
+    both, html = Collector(LabelBook(policy)).collect(messages, False, 10)
     assert both.viewed.views.keys() - html.viewed.views.keys() == {TEXT_ONLY}
-    readers = {name: fitted.reader for name, fitted in read_student(STARTER)[0].policies["pages"].questions.items()}
-    assert list(readers) == ["kind", "kind.text", "topic"]
-    assert "layout.links" in readers["kind"].required
-    assert not readers["kind.text"].numbers
 
 
 def test_examples_never_qualify_a_question(distill, tmp_path):
@@ -193,11 +187,50 @@ def test_a_folder_of_other_files_is_left_alone(distill, tmp_path):
     assert "is not a student" in distill("--label-field", "urgent=hot").output
 
 
-def test_packed_trees_agree_with_scikit_learn():
-    rng = np.random.default_rng(0)
-    inputs = np.hstack([np.full((200, 3), 1 / 3), rng.integers(0, 5, (200, 4))])
-    forest = ExtraTreesRegressor(10, max_leaf_nodes=30, random_state=0).fit(inputs, rng.dirichlet([1, 1, 1], 200))
-    head = fit.pack(np.zeros((3, 1)), np.zeros((3, 8)), np.zeros((2, 7)), forest)
-    ours = [np.exp(head.stages(Features(np.ones(1), row[3:]))[2]) - FLOOR for row in inputs]
-    agree = np.abs(ours - forest.predict(inputs)).max(axis=1) < 0.005
-    assert agree.mean() > 0.9  # A threshold in 16 bits can round onto a value.
+def test_a_screens_answer_is_no_target(tmp_path):
+    policy = load_policy(builtin_path("pages"))
+    answers = {name: {"type": "noul", "noul": 0.01} for name in ("injection", "personal_data")}
+    common = {"schema": 1, "action": "keep_unchecked", "reasons": [], "facts": {}, "asked": policy.digests}
+    verdict = common | {"id": "p", "answers": answers, "gaps": ["screened:injection"]}
+    assert read_verdicts(policy, [write(tmp_path / "verdicts.jsonl", [verdict])])["p"].keys() == {"personal_data"}
+
+
+def test_a_fit_is_the_same_every_time(distill, tmp_path):
+    names = []
+    for _ in range(2):
+        distill("--label-field", "urgent=hot")
+        names.append(Student(tmp_path / "student").name)
+    assert names[0] == names[1]
+
+
+def test_a_student_of_format_1_keeps_its_encoder_and_its_answers_beside_new_heads(distill, tmp_path):
+    stored = Path(__file__).parents[1] / "stored_by_0_1_0"
+    folder = shutil.copytree(stored / "student", tmp_path / "student")
+    questions = load_policy(stored / "tickets.yaml").questions
+    state = json.loads((stored / "tickets.jsonl").read_text().splitlines()[0])
+    request = Request(state={key: state[key] for key in state.keys() - {"id", "labels"}}, questions=questions)
+    encoder, before = read_student(folder)[1].encoder, Student(folder).decide([request])[0]
+    assert "has another encoder" in distill("--label-field", "urgent=hot", name="mail").output
+    flags = "--policy", tmp_path / "policy.yaml", "--label-field", "urgent=hot", "-o", folder
+    assert run("distill", tmp_path / "records.jsonl", *flags).exit_code == 0
+    assert read_student(folder)[1].encoder == encoder
+    assert before.answers
+    assert Student(folder).decide([request])[0].answers == before.answers
+
+
+@pytest.mark.parametrize("stored", [False, True])
+def test_eval_and_calibrate_leave_out_the_records_of_the_fit(distill, tmp_path, stored):
+    distill("--label-field", "urgent=hot")
+    records = [{**row, "labels": {"urgent": row.pop("hot")}} for row in tickets(70)]
+    data = labels = write(tmp_path / "more.jsonl", [{k: v for k, v in row.items() if k != "hot"} for row in records])
+    policy, model = ("--policy", tmp_path / "policy.yaml"), ("--model", tmp_path / "student")
+    if stored:
+        data = tmp_path / "verdicts.jsonl"
+        run("decide", labels, *policy, *model, "-o", data)
+        assert "give its folder with --model" in run("eval", data, "--labels", labels, *policy).output
+    [figures] = lines(run("eval", data, "--labels", labels, *policy, *model))
+    assert (figures["coverage"]["scored"], figures["coverage"]["training_records"]) == (10, 60)
+    few = write(tmp_path / "few.jsonl", records[:60])
+    result = run("calibrate", data, "--labels", few, *policy, *model, "--lose-cost", 1, "--miss-cost", 1)
+    assert result.exit_code == 2
+    assert "Records that the student was fitted on, left out: 60" in result.output
