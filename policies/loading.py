@@ -12,7 +12,7 @@ from model_runtime.protocol import Choice, Noul, Score
 from policies.conditions import Condition
 from policies.kinds import KINDS
 from policies.policy import FORMAT_VERSION, Policy
-from policies.yaml_schema import read_nodes, scalar_value
+from policies.yaml_schema import join_surrogates, read_nodes, scalar_value
 
 BUILTIN = Path(__file__).parent / "builtin"
 MAX_BYTES = 1 << 20
@@ -68,7 +68,7 @@ class _Document:
         if len(content) > MAX_BYTES:
             raise self.error([((), f"a policy may take {MAX_BYTES:,} bytes at most")])
         try:
-            root = read_nodes(content)
+            root = read_nodes(join_surrogates(content))
             if not isinstance(root, MappingNode):
                 raise self.error([((), "a policy is a mapping with the keys version, name, questions and otherwise")])
             self.data = self._read(root, ())

@@ -1,4 +1,4 @@
-"""Changes thresholds in the text of a policy, and leaves every other byte as it was."""
+"""Changes thresholds in the text of a policy, and leaves its layout and comments as they were."""
 
 from codecs import BOM_UTF8
 from pathlib import Path
@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from policies.loading import load_policy
-from policies.yaml_schema import read_nodes
+from policies.yaml_schema import join_surrogates, read_nodes
 from tamis.evaluation.aims import Knob
 
 
@@ -17,7 +17,7 @@ def edited_policy(path: Path, knob: Knob, threshold: float) -> bytes:
     if threshold == knob.check.threshold:
         return stored
     byte_order_mark = BOM_UTF8 if stored.startswith(BOM_UTF8) else b""
-    text = stored.decode("utf-8-sig")  # The parser's positions do not count the mark.
+    text = join_surrogates(stored).decode("utf-8-sig")  # The parser's positions do not count the mark.
     rules = _child(read_nodes(text), "rules")
     numbers = [_child(_child(_child(rules, rule), "when").value[index], knob.key) for rule, index in knob.places]
     # A node starts at its anchor, if it has one, and two aliases give the same node.
