@@ -34,7 +34,7 @@ READERS: dict[str, type[Reader]] = {
     for reader in (OpenTelemetry, Atif, OpenHands, Dialogue, ClaudeCode, Chat, Numbat, Codex, Commands)
 }
 MAX_LOG_RECORD_BYTES = 64 << 20
-_LOG_NAME = re.compile(r"\.(json|jsonl|ndjson|eval)([.-][\d-]+)?(\.gz|\.zstd?)?$", re.IGNORECASE)
+_LOG_NAME = re.compile(r"\.(json|jsonl|ndjson|eval)([.-][\d-]+)?(\.gz|\.zstd?|\.bz2|\.xz)?$", re.IGNORECASE)
 _INSPECT = 'Inspect logs are not read: write each sample\'s messages as one line of {"id": …, "messages": […]}'
 
 

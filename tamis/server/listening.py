@@ -93,7 +93,7 @@ class _Bounded(HttpToolsProtocol):
         super().connection_made(transport)
         self._start_clock()
 
-    def data_received(self, data: bytes) -> None:
+    def data_received(self, data: bytes | memoryview) -> None:
         self._start_clock()
         self._framing_bytes += len(data)
         super().data_received(data)
