@@ -12,7 +12,7 @@ from pydantic import Field, StrictBool
 from model_runtime.protocol import Decision, Locate, Strict
 from policies.conditions import AnswerCheck, Condition, Fact, FactCheck, Stored, usable
 from policies.kinds import KINDS, REVIEW, RecordKind
-from policies.masking.types import DEFAULT_TYPES, MaskType
+from policies.mask_types import DEFAULT_TYPES, MaskType
 
 FORMAT_VERSION = 1
 NEEDS_MODEL = "needs_model"

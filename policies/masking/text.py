@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterable
 from functools import lru_cache
 from typing import Any, NamedTuple
 
+from policies.mask_types import ALL_TYPES, DEFAULT_TYPES
 from policies.masking.patterns import Found
 from policies.masking.patterns.emails import EMAILS
 from policies.masking.patterns.ip_addresses import IP_ADDRESSES
@@ -16,7 +17,6 @@ from policies.masking.secrets.commands import IN_COMMANDS
 from policies.masking.secrets.named import NAMED
 from policies.masking.secrets.prefixed import PREFIXED
 from policies.masking.secrets.urls import IN_URLS
-from policies.masking.types import ALL_TYPES, DEFAULT_TYPES
 
 SECRETS = Searches(PREFIXED, *IN_URLS, *IN_COMMANDS, *NAMED)
 USUAL = (SECRETS, Searches(BARE_KEYS), Searches(*EMAILS, *NUMBERS))

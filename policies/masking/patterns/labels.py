@@ -24,9 +24,10 @@ _PHONE_WORDS = (
     r"|whatsapp|wa\.me|landline|puhelin|телефон|факс|电话|電話|手机|手機|传真|热线|携帯|전화|هاتف|फ़?ोन"
 )
 _OTHER_WORDS = (
-    r"\b(?:isbn|issn|doi|iva|vat|sku|ean|upc|gtin|jan|asin|mpn|oem?|imei|iccid|nsn|ndc|barcode|parts?|p/n|s/n|model|item"
-    r"|art(?:icle|ikel\w*)?|cat(?:alog(?:ue)?)?|product|order|invoice|tracking|serial|lot|batch|patent|ref(?:erence)?"
-    r"|réf|\w*(?:teile|bestell)\w*|replaces|zip|postal|postcode|version|build|(?:[a-z]+_|\w*u)?id|timestamp|total|balance)"
+    r"\b(?:isbn|issn|doi|iva|vat|sku|ean|upc|gtin|asin|mpn|oem?|imei|iccid|nsn|ndc|barcode|parts?|p/n|s/n|model|item"
+    r"|art(?:icle|ikel\w*|\.)|cat(?:alog(?:ue)?|\.)|product|order|invoice|tracking|serial|lot|batch|patent|ref(?:erence)?"
+    r"|réf|\w*(?:teile|bestell)\w*|replaces|zip|postal|postcode"
+    r"|version|build|(?<!caller )(?:[a-z]+_|\w*u)?id|timestamp|total|balance)"
 )
 _NUMBER = r"(?:[ .-]{0,2}(?:numbers?|nummer|no|nr|code|is|1[0-4]|8|a)\b){0,2}"
 _PHONE = re.compile(

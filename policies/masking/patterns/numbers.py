@@ -45,8 +45,9 @@ _FOURS_BEFORE = re.compile(r"(?<![0-9/.-])[0-9]{4} \Z")
 _FOURS_AFTER = re.compile(r"(?: [0-9]{4}){2}")  # One may be the date of expiry.
 _ISSUER = re.compile(r"(?:4|5[1-5]|2[2-7]|35|6|8[12])\d*(?<=\d{16})|(?:3[47]|2131|1800)\d*|3[0689]\d{12}|5[06-8]\d{14}")
 _CARD_WORD = re.compile(r"card|\bcc|credit|debit|visa|amex|maestro|pay|kart|carte|tarjeta|cartão|карт|卡|カード")
-_CARD_NUMBER = re.compile(r"(?:(?:credit|debit|my) card|card (?:number|no)|\bcc|visa|maestro|diners)\D{0,16}$")
+_CARD_NUMBER = re.compile(r"(?:(?:credit|debit|my) card|card (?:number|no)|\bcc|visa|maestro|diners)\D{0,24}$")
 _SSN = re.compile(r"(?:(?<![0-9A-Za-z])|(?<=SSN))(?<![0-9]-)[0-9]{3}([ .-]?)[0-9]{2}\1[0-9]{4}(?![0-9A-Za-z]|-[0-9])")
+_PERSONAL_ID = re.compile(r"\bid\b|\bssn|social")
 _SSN_WORD = re.compile(r"(?:\bssn|social.security|\bss ?#)\D*$")
 _IBAN_CLUE = (
     r"(?:(?:^|[^0-9A-Za-z]|IBAN)[A-Za-z]{2}|[A-Z]{2}[ \x{a0}])\d\d"
@@ -75,12 +76,20 @@ def _runs(text: str) -> Iterator[Found]:
         spans = list(find_phones(near, start, end, label))
         if spans and label == Label.NONE:
             label = Label.NEAR_PHONE  # For the rest of its list.
-        if label != Label.OTHER:
-            cards = list(_cards(near, start, end))
-            starts = {card.start for card in cards}
-            spans = [*cards, *_ssns(near, start, end), *(phone for phone in spans if phone.start not in starts)]
+        others = [*_cards(near, start, end), *_ssns(near, start, end)]
+        if label == Label.OTHER:
+            others = [found for found in others if _outweighs_label(near, found)]
+        starts = {found.start for found in others if found.type == "card"}
+        spans = [*others, *(phone for phone in spans if phone.start not in starts)]
         for found in spans:
             yield Found(found.start + offset, found.end + offset, found.type)
+
+
+def _outweighs_label(text: str, found: Found) -> bool:
+    """A card in its groups is one even after `order`, and a person's `ID` may be a social-security number."""
+    if found.type == "ssn":
+        return _announced(_PERSONAL_ID, text, found.start)
+    return not text[found.start : found.end].isdigit() or _announced(_CARD_NUMBER, text, found.start)
 
 
 def _announced(words: re.Pattern[str], text: str, position: int) -> bool:

@@ -95,6 +95,8 @@ def _name_around(text: str, start: int, end: int) -> tuple[int, int, str]:
 def _has_other_meaning(text: str, start: int, end: int, word_before: str) -> bool:
     """A bird is `identified by` its song, a test can `PASS`, and there is a `Day pass`."""
     word = text[start:end]
+    if text[start - 1 : end + 1] == "[SECRET]":  # The marker, in text that is masked a second time.
+        return True
     if word.lower() == "identified":
         return word != "IDENTIFIED" and not _ACCOUNT.search(text, max(0, start - 100), start)
     if word == "passwd" and re.match(r" [a-z]", text[end : end + 2]):  # The command, and a user's name.

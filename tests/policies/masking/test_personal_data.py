@@ -3,8 +3,8 @@ import random
 import pytest
 from stdnum import ean, luhn
 
+from policies.mask_types import ALL_TYPES
 from policies.masking.text import mask, mask_json
-from policies.masking.types import ALL_TYPES
 
 
 @pytest.mark.parametrize(
@@ -33,6 +33,11 @@ from policies.masking.types import ALL_TYPES
         ("4111 1111 1111 1111 5555 5555 5555 4444", "[CARD] [CARD]"),
         ("4111 1111 1111 1111 1227", "[CARD] 1227"),
         ("Pay for the order: 4111 1111 1111 1111", "Pay for the order: [CARD]"),
+        ("For my order: 4111 1111 1111 1111", "For my order: [CARD]"),
+        ("Credit card for the order: 4111111111111111", "Credit card for the order: [CARD]"),
+        ("Tax ID: 536-90-4399", "Tax ID: [SSN]"),
+        ("Caller ID: 415-555-2671", "Caller ID: [PHONE]"),
+        ("Jan: 020 7946 0958, Art: 415-555-2671", "Jan: [PHONE], Art: [PHONE]"),
         ("If ssh fails, write to jo@example.org: she knows.", "If ssh fails, write to [EMAIL]: she knows."),
         ("[Jo](mailto:jo@example.org)", "[Jo](mailto:[EMAIL])"),
         ("ssh-keygen -C jo@example.org", "ssh-keygen -C [EMAIL]"),

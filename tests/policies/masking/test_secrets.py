@@ -192,6 +192,7 @@ HARMLESS = [
     "TOKEN_BUDGET=200000",
     "proxy_pass http://app1:8080;",
     "PWD=/home/ann",
+    'echo [SECRET] "plum orchard lantern"',
     '<input type="password" name="password" autocomplete="current-password">',
     "PublicKeyToken=b77a5c561934e089",
     "docker build --secret id=npmrc,src=.npmrc .",
