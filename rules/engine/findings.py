@@ -11,10 +11,10 @@ from streams.agents.events import Event
 
 FINDING_SCHEMA = "0.3.0"
 _UNKNOWN_ENDPOINT = dict.fromkeys(("hostname", "os", "arch", "username", "uid"), "unknown")
-_COPIED = ("case_id", "session_id", "model", "model_provider", "sub_agent")
-_OBSERVED = ("event_type", "actor", "mcp_server", "mcp_tool", "content_preview_truncated")
-MASKED = ("command", "file_path", "url", "content_preview")
-"""The texts of an event that a finding shows."""
+_OBSERVED = ("command", "file_path", "url", "content_preview", "actor", "mcp_server", "mcp_tool")
+_COPIED = ("model", "model_provider", "sub_agent")
+MASKED = (*_OBSERVED, *_COPIED)
+"""The texts of an event that a finding shows. Its ids stay as they are, since other records are joined by them."""
 
 Record = dict[str, Any]
 
@@ -106,13 +106,15 @@ def masked_texts(event: Event) -> dict[str, str]:
 def _observed(event: Event) -> Record:
     masked = masked_texts(event)
     return {
-        **{f"observed_{name}": text for name, text in masked.items()},
-        **{f"observed_{name}": value for name in _OBSERVED if (value := getattr(event, name))},
+        **{f"observed_{name}" if name in _OBSERVED else name: text for name, text in masked.items()},
+        "observed_event_type": event.event_type,
+        "observed_content_preview_truncated": event.content_preview_truncated or "",
         "redacted": any(text != getattr(event, name) for name, text in masked.items()),
         "timestamp": event.timestamp if seconds_of(event) is not None else "",
         "source_agent": event.source_agent,
         "source_type": event.source_type,
-        **{name: getattr(event, name) for name in _COPIED},
+        "case_id": event.case_id,
+        "session_id": event.session_id,
     }
 
 

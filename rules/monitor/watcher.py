@@ -23,8 +23,7 @@ SESSION_BYTES = 512 << 10
 _SHOWN = {
     *MASKED,
     *("event_id", "event_type", "source_agent", "source_type", "session_id", "case_id", "run_id", "endpoint"),
-    *("timestamp", "actor", "mcp_server", "mcp_tool", "model", "model_provider", "sub_agent", "project_path"),
-    "content_preview_truncated",
+    *("timestamp", "project_path", "content_preview_truncated"),
 }
 
 FINDINGS = Counter("tamis_findings", "Findings, repeats included.", ["rule", "severity"])

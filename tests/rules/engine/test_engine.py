@@ -27,6 +27,13 @@ def test_records_have_secrets_masked():
     assert (gap["record_type"], gap["reasons"]) == ("not_analysed", ["program name known only at run time"])
 
 
+@pytest.mark.parametrize("field", ["mcp_server", "mcp_tool", "model", "model_provider", "sub_agent"])
+def test_a_secret_in_any_text_that_a_finding_shows_is_masked(field):
+    secret = "ghp_" + "a1B2" * 9
+    [finding] = Engine([rule("true")]).evaluate(command("ls", **{field: f"hub {secret}"})).records()
+    assert (finding.get(field) or finding[f"observed_{field}"], finding["redacted"]) == ("hub [SECRET]", True)
+
+
 def test_a_secret_that_the_preview_cuts_in_two_is_masked(tmp_path):
     url = "https://a.example/" + "x" * 150 + "/ghp_" + "a1B2" * 9
     [event], _ = read(tmp_path, {"messages": [calling("WebFetch", {"url": url})]})
