@@ -1,11 +1,13 @@
 """Fits the network that chooses a page's main blocks. Run it after any change to their features.
 
-python -m benchmarks.fit_blocks WCXB/dev
+python -m benchmarks.fit_blocks WCXB
 
+It fits on `dev/`, without the sites that `test/` has too: many pages are in both.
 It prints the word F1 on a third of the sites under a fit to the others, then fits all pages and writes the weights.
 """
 
 import argparse
+import json
 import warnings
 import zlib
 from collections import Counter
@@ -43,8 +45,16 @@ class Example(NamedTuple):
     targets: np.ndarray
 
 
+def site_of(url: str | None) -> str:
+    return (urlsplit(url or "").hostname or "").removeprefix("www.")
+
+
 def read_examples(folder: Path) -> Iterator[Example]:
-    for page, _, main_text in read_wcxb(folder):
+    test_sites = {site_of(json.loads(path.read_text()).get("url")) for path in folder.glob("test/ground-truth/*.json")}
+    for page, _, main_text in read_wcxb(folder / "dev"):
+        site = site_of(page.url)
+        if site in test_sites:
+            continue
         tree = HTMLTree.parse(page.html)
         if tree.body is None or not main_text:
             continue
@@ -54,7 +64,6 @@ def read_examples(folder: Path) -> Iterator[Example]:
         outline = read_outline(body)
         if outline.blocks:
             features = describe(outline, trafilatura_passages(body, outline))
-            site = urlsplit(page.url or "").hostname or page.id
             yield Example(site, main_text, outline.blocks, features, shares_in(main_text, outline.blocks))
 
 
@@ -128,7 +137,7 @@ def main() -> None:
     examples = list(read_examples(parser.parse_args().folder))
     trial = fit([example for example in examples if not is_held_out(example)])
     scores = [score(example, trial) for example in examples if is_held_out(example)]
-    print(f"Word F1 on {len(scores)} pages of sites that were left out: {mean(scores):.3f}")
+    print(f"Word F1 on the {len(scores)} of {len(examples)} pages whose sites were left out: {mean(scores):.3f}")
     save_file(fit(examples), WEIGHTS)
 
 

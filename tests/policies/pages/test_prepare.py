@@ -11,10 +11,11 @@ GONE = "We looked everywhere, but the page that you asked for is no longer here.
 
 
 def test_a_page_of_very_many_tags_never_reaches_trafilatura(monkeypatch):
-    monkeypatch.setattr(trafilatura, "extract", lambda *_, **__: "By trafilatura")
+    calls = []
+    monkeypatch.setattr(trafilatura, "bare_extraction", lambda *_, **__: calls.append("trafilatura"))
     prepare = Preparer(load_page_policy(), PageFormat(), "trafilatura", later_windows=False)
-    few, many = (prepare(Fetched(Page(html="<p>Tea</p>" * size), {})).body.text for size in (99, MANY_TAGS // 2 + 1))
-    assert few == "By trafilatura"
+    _, many = (prepare(Fetched(Page(html="<p>Tea</p>" * size), {})).body.text for size in (99, MANY_TAGS // 2 + 1))
+    assert calls == ["trafilatura"]
     assert many.split() == ["Tea"] * (MANY_TAGS // 2 + 1)
 
 
@@ -23,7 +24,7 @@ def prepare(policy, **page):
 
 
 def test_a_page_that_its_status_settles_keeps_its_text_without_trafilatura(monkeypatch):
-    monkeypatch.delattr("trafilatura.extract")
+    monkeypatch.delattr("trafilatura.bare_extraction")
     prepared = prepare(POLICY, status=404, html=f"<nav><a href=/>Home</a></nav><main><p>{GONE}</p></main>")
     assert (prepared.states, prepared.body.text, prepared.facts["language"]) == ([], GONE, "en")
 
