@@ -18,7 +18,7 @@ from streams.agents.events import Event
 from streams.agents.reading import Logs
 from tamis.training.students.card import judge
 from tamis.training.students.records import Record, Viewed
-from tamis.training.students.study import Study
+from tamis.training.students.study import Leaning, Study
 
 QUESTION = "injection"
 """Each trial is fitted under this name: a safety question, for which every word is read."""
@@ -40,7 +40,7 @@ def record(event, label, group):
 
 def trial(title, records, weights, encoder):
     study = Study(load_policy(builtin_path("agent-actions")), records, encoder, Contents(encoder.name, {}, {}))
-    _, predictions = study.fit(QUESTION, balance=0)
+    _, predictions = study.fit(QUESTION, Leaning())
     print(title)
     print("  " + judge(QUESTION, predictions).row)
     truth = np.array([each.record.targets[QUESTION][1] > 0.5 for each in predictions])

@@ -141,8 +141,8 @@ class Measures:
         heading, body = shapes.heading_and_body(embedded)
         heading = heading[:OPENING_CHARS]
         # In plain text, the first line stands in for a title.
-        texts = [text or heading for text in embedded] if len(embedded) > 1 else [heading, *embedded]
-        words = [self._embed(text, reader.whole) for text in texts]
+        parts = [text or heading for text in embedded] if len(embedded) > 1 else [heading, *embedded]
+        words = [self._embed(text, reader.whole) for text in parts]
         counts = shape_counts + self._texture(body) + named + outline
         counts += [value for text in words for value in shapes.variety(text)]
         vector = np.concatenate([text.vector for text in words], dtype=np.float32)

@@ -19,6 +19,7 @@ class DistillSettings(LabelSettings, PageFormatSettings):
     from_scratch: bool = Field(False, description="Start from nothing, instead of building on the starter.")
     credits: Path | None = Field(None, description="Markdown for the card, such as the data's sources and licences.")
     balance: float = Field(0, ge=0, le=1, description="Favour rare answers: 0 keeps their shares, 1 levels them.")
+    lenience: float = Field(0, ge=0, le=5, description="Lower the answers that a rule acts on by so many logits.")
     max_records: int = Field(20_000, gt=0, description="Fit on the first so many labelled records.")
 
 
@@ -35,6 +36,7 @@ def distill(
     from streams.files.lines import read_lines
     from streams.pages.readers import read_pages
     from tamis.training.students.records import Collector
+    from tamis.training.students.study import Leaning
     from tamis.training.students.targets import read_verdicts
     from tamis.training.students.teach import starting_point, teach
 
@@ -67,7 +69,8 @@ def distill(
     if not any(record.real for record in records):
         raise ValueError("give the student something to learn: --labels, --label-field or --verdicts")
     print(f"Fitting on {len(records):,} records.", file=sys.stderr)
-    lesson = teach(policy, records, encoder, start, settings.output, settings.balance, credits_lines)
+    leaning = Leaning(settings.balance, settings.lenience)
+    lesson = teach(policy, records, encoder, start, settings.output, leaning, credits_lines)
     print("\n".join(lesson.card))
     done = f"Wrote {settings.output}." if lesson.questions else "No question qualified, so nothing was written."
     print(done, file=sys.stderr)

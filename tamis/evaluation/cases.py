@@ -112,8 +112,8 @@ def join(
     coverage.labelled_dead_letters = len(failed - {None})
     coverage.scored, coverage.groups = len(cases), len({case.group for case in cases.values()})
     if not cases:
-        problem = "no record is left to score" if coverage.training_records else "no label matches a verdict"
-        raise ValueError(printable(". ".join([problem, *coverage.remarks()])))
+        cause = "no record is left to score" if coverage.training_records else "no label matches a verdict"
+        raise ValueError(printable(". ".join([cause, *coverage.remarks()])))
     return list(cases.values()), coverage
 
 

@@ -270,6 +270,16 @@ def topic_examples(hosts: list[Host]) -> Iterator[dict]:
             yield page | {"labels": {"topic": "adult", "audience": "adults_only"}}
 
 
+def terse_examples(texts: list[Text]) -> Iterator[dict]:
+    """Notices laid out as the shortest useful pages are, so that only their words tell them apart."""
+    for text in texts:
+        paragraphs = [block for block in text.blocks if block.partition(" ")[0] not in (*MARKUP, "~", ">")]
+        if text.kind in ("bot_wall", "captcha", "error_page", "parked") and paragraphs:
+            for title in (text.title, "SITE"):
+                body = render([f"# {title}", " ".join(paragraphs[: rng.randint(2, 3)])])
+                yield example(text.kind, title, under_menu(body, text.language))
+
+
 def under_sidebar(html: str, headings: list[str]) -> str:
     """A manual's page after a table of contents that outweighs it."""
     contents = links(rng.sample(headings, min(len(headings), rng.randint(20, 150))))
@@ -301,6 +311,7 @@ def examples(hosts: list[Host]) -> Iterator[dict]:
     useful = [text for text in texts if text.kind == "useful"]
     for text in texts:
         yield from written_examples(text, useful, hosts)
+    yield from terse_examples(texts)
     listings = [text for text in texts if text.kind == "navigation"]
     for host in hosts:
         short = render([f"# {host.title}", *(line[:400] for line in host.paragraphs[: rng.randint(1, 2)])])

@@ -39,7 +39,7 @@ def train(inputs: np.ndarray, targets: np.ndarray, offset: np.ndarray, weights: 
     kept[:, :words] = _dropout(rng, (NOISE_ROWS, words), WORD_DROPOUT)
     noise[:, words:] = rng.normal(0, COUNT_NOISE, (NOISE_ROWS, width - words))
 
-    steps = max(MIN_STEPS, EPOCHS * np.count_nonzero(weights) // BATCH)
+    steps = max(MIN_STEPS, EPOCHS * int(np.count_nonzero(weights)) // BATCH)
     for step, batch in enumerate(rng.choice(len(inputs), (steps, BATCH), p=weights / weights.sum())):
         first = rng.integers(NOISE_ROWS - BATCH)
         noisy = inputs[batch] * kept[first : first + BATCH] + noise[first : first + BATCH]

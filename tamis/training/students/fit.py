@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy.optimize import minimize
+from scipy.optimize import minimize_scalar
 from sklearn.model_selection import GroupKFold
 from threadpoolctl import threadpool_limits
 
@@ -14,9 +14,8 @@ from tamis.training.students.descent import Parameters, forward, offsets, train
 FOLDS = 5
 WORD_SCALE, SHAPE_SCALE = 0.15, 0.3
 """Beside 1 for the other counts. These inputs are many, and tell a record's source as readily as its label."""
-GROUPED_EXAMPLE_WEIGHT = 0.15
-BIAS_PENALTY = 0.02
-"""For each row. An option that only one group has is missed when held out, which must not earn it a large bias."""
+GROUPED_EXAMPLE_WEIGHT, RARITY_POWER = 0.15, 0.35
+MAX_SHARPNESS = 5
 MIN_OPTION_RECORDS = 5
 """With fewer records of an option, a correction would only learn to forget it."""
 
@@ -42,12 +41,15 @@ class Rows(NamedTuple):
 
 
 @threadpool_limits.wrap(1, "blas")  # Threads would fight over such small products, and change their rounding.
-def fit_head(rows: Rows, sure_above: np.ndarray, balance: float) -> tuple[NetworkHead, np.ndarray]:
-    """The head, and for each real row what it predicts when its networks are fitted without the row's group."""
-    quick, held_out = _fit_network(rows, rows.words, balance)
+def fit_head(rows: Rows, sure_above: np.ndarray, bias: np.ndarray) -> tuple[NetworkHead, np.ndarray]:
+    """The head, and for each real row what it predicts when its networks are fitted without the row's group.
+
+    `bias` is added to each option's logit.
+    """
+    quick, held_out = _fit_network(rows, rows.words, bias)
     if rows.gists is None:
         return NetworkHead(quick, None, sure_above), held_out
-    careful, second = _fit_network(rows, np.hstack([rows.gists, rows.words]), balance)
+    careful, second = _fit_network(rows, np.hstack([rows.gists, rows.words]), bias)
     unsure = rows.has_passage[rows.real] & ~(held_out > sure_above).any(axis=1)
     combined = np.where(unsure[:, None], second, held_out)
     targets = rows.targets[rows.real]
@@ -60,7 +62,7 @@ def cross_entropy(targets: np.ndarray, predicted: np.ndarray) -> float:
     return float(-(targets * np.log(predicted + 1e-9)).sum())
 
 
-def _fit_network(rows: Rows, words: np.ndarray, balance: float) -> tuple[Network, np.ndarray]:
+def _fit_network(rows: Rows, words: np.ndarray, bias: np.ndarray) -> tuple[Network, np.ndarray]:
     # Embeddings keep their geometry, where each count has a scale of its own.
     word_scale = WORD_SCALE / (words.std(axis=0).mean() or 1)
     centre = np.concatenate([words.mean(axis=0), rows.counts.mean(axis=0)])
@@ -76,7 +78,7 @@ def _fit_network(rows: Rows, words: np.ndarray, balance: float) -> tuple[Network
     offset = offsets(rows.base, learnt, len(inputs))
     share = (rows.targets * learnt).sum(axis=1)
     targets = (rows.targets * learnt / np.maximum(share, 1e-9)[:, None]).astype(np.float32)
-    weights = share * np.where(rows.real | (rows.group == ""), 1, GROUPED_EXAMPLE_WEIGHT)
+    weights = share * _weights(rows)
 
     def trained(kept: np.ndarray) -> Parameters:
         return train(inputs, targets, offset, (weights + 1e-12) * kept, words.shape[1])
@@ -87,9 +89,7 @@ def _fit_network(rows: Rows, words: np.ndarray, balance: float) -> tuple[Network
     for _, held in GroupKFold(min(FOLDS, len(set(groups)))).split(real, groups=groups):
         logits[held] = forward(trained(~np.isin(rows.group, groups[held])), inputs[real[held]])
 
-    weighted = targets[real] * share[real, None]
-    weighted *= (weighted.sum(axis=0) + 1) ** -balance
-    sharpness, bias = _calibrate(logits, offset[real], weighted / weighted.sum(axis=1).mean())
+    sharpness = _calibrate(logits, offset[real], targets[real] * share[real, None])
     hidden, hidden_bias, output, output_bias = trained(np.ones(len(inputs), bool))
     network = Network(
         centre=centre,
@@ -104,22 +104,23 @@ def _fit_network(rows: Rows, words: np.ndarray, balance: float) -> tuple[Network
     return network, corrected(base, logits * sharpness + bias, learnt)
 
 
-def _calibrate(logits: np.ndarray, offset: np.ndarray, targets: np.ndarray) -> tuple[float, np.ndarray]:
-    """The factor and the biases that bring held-out logits nearest to the targets.
+def _weights(rows: Rows) -> np.ndarray:
+    """Examples are written to make up for the rare options, so those of a rare option count for more."""
+    weights = np.where(rows.real, 1, GROUPED_EXAMPLE_WEIGHT)
+    written = ~rows.real & (rows.group == "")
+    sizes = rows.targets[written].sum(axis=0) + 1
+    weights[written] = rows.targets[written] @ (sizes.max() / sizes) ** RARITY_POWER
+    return weights
 
-    Leaving a group out tilts a fit away from that group's labels. A negative factor would profit from it.
+
+def _calibrate(logits: np.ndarray, offset: np.ndarray, targets: np.ndarray) -> float:
+    """The factor that brings held-out logits nearest to the targets.
+
+    Leaving a group out tilts a fit away from that group's labels. A negative factor would profit from the tilt, and a
+    bias for each option would pass it on to the final fit, which has none.
     """
 
-    penalty = BIAS_PENALTY * len(targets)
+    def loss(sharpness: float) -> float:
+        return cross_entropy(targets, softmax(offset + logits * sharpness)) + sharpness**2 / 2
 
-    def loss(parameters: np.ndarray) -> tuple[float, np.ndarray]:
-        sharpness, bias = parameters[0], parameters[1:]
-        predicted = softmax(offset + logits * sharpness + bias)
-        errors = predicted * targets.sum(axis=1, keepdims=True) - targets
-        value = cross_entropy(targets, predicted) + (sharpness**2 + penalty * (bias**2).sum()) / 2
-        return value, np.append((errors * logits).sum() + sharpness, errors.sum(axis=0) + penalty * bias)
-
-    options = targets.shape[1]
-    bounds = [(0, None)] + [(None, None)] * options
-    best = minimize(loss, np.zeros(1 + options), jac=True, bounds=bounds, method="L-BFGS-B").x
-    return best[0], best[1:]
+    return minimize_scalar(loss, bounds=(0, MAX_SHARPNESS), method="bounded").x

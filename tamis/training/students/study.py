@@ -23,6 +23,15 @@ SURE_TO_PASS, SURE_TO_ACT = 0.5, 0.9
 """A quick answer stands above these probabilities: the second for an option that a rule acts on."""
 
 
+class Leaning(NamedTuple):
+    """How far answers are moved from what the records show."""
+
+    balance: float = 0
+    """Toward rare options. At 1, as if all were equally common."""
+    lenience: float = 0
+    """Away from the options that a rule acts on, in logits."""
+
+
 class Form(NamedTuple):
     """One head of a question. A state goes to the first head that can read it."""
 
@@ -67,13 +76,17 @@ class Study:
     def has_base(self, name: str) -> bool:
         return any(entry.policy == self._base for entry in self._heads.find(self._policy.questions[name]))
 
-    def fit(self, name: str, balance: float) -> Taught:
+    def fit(self, name: str, leaning: Leaning) -> Taught:
+        is_acted_on = self._is_acted_on(name)
+        sure_above = np.where(is_acted_on, SURE_TO_ACT, SURE_TO_PASS)
+        records = sum(record.targets[name] for record in self.labelled(name) if record.real)
+        bias = -leaning.balance * np.log(records + 1) - leaning.lenience * is_acted_on
         taught = Taught({}, [])
         for key, _, reader in self._forms[name]:
             real = [row for row in self._seen[key] if row.record.real]
             if len({row.record.group for row in real}) < MIN_GROUPS:
                 raise ValueError("the records share too few fields to be read as one kind")
-            head, held_out = fit_head(self._rows(name, self._seen[key], reader), self._sure_above(name), balance)
+            head, held_out = fit_head(self._rows(name, self._seen[key], reader), sure_above, bias)
             question, corrects = self._policy.questions[name], self.has_base(name)
             taught.heads[key] = Fitted(question=question, reader=reader, head="network", corrects=corrects), head
             for row, probabilities in zip(real, held_out, strict=True):
@@ -134,8 +147,9 @@ class Study:
             return rows._replace(gists=np.array([self._gist(row.features.passage) for row in seen]))
         return rows
 
-    def _sure_above(self, name: str) -> np.ndarray:
+    def _is_acted_on(self, name: str) -> np.ndarray:
+        """For each option, whether it meets a condition of a rule."""
         question = self._policy.questions[name]
         certain = (vars(answer(question, row)) for row in np.eye(len(option_keys(question))).tolist())
-        acted_on = [any(check.excess(stored) >= 0 for check in self._policy.checks_on(name)) for stored in certain]
-        return np.where(acted_on, SURE_TO_ACT, SURE_TO_PASS)
+        checks = self._policy.checks_on(name)
+        return np.array([any(check.excess(stored) >= 0 for check in checks) for stored in certain])

@@ -12,7 +12,7 @@ from policies.pages.cascade import HeldOut
 from policies.policy import Policy
 from tamis.training.students.card import Prediction, card, judge, outcomes, savings
 from tamis.training.students.records import Record
-from tamis.training.students.study import MIN_GROUPS, MIN_RECORDS, Study, is_enough
+from tamis.training.students.study import MIN_GROUPS, MIN_RECORDS, Leaning, Study, is_enough
 
 
 def starting_point(folder: Path, policy: Policy, encoder: str | None, from_scratch: bool) -> Contents:
@@ -59,7 +59,7 @@ def teach(
     encoder: Encoder,
     start: Contents,
     folder: Path,
-    balance: float = 0,
+    leaning: Leaning,
     credits_lines: Sequence[str] = (),
 ) -> Lesson:
     """Adds this policy's heads to `start`. Writes nothing if no question qualifies."""
@@ -72,7 +72,7 @@ def teach(
             answered = "by the starter" if study.has_base(name) else "no"
             table.append(f"| `{name}` | {answered}: {lack if groups else 'no labels'} | | | {len(set(groups))} |")
             continue
-        forms, predictions = study.fit(name, balance)
+        forms, predictions = study.fit(name, leaning)
         judgement = judge(name, predictions)
         table.append(judgement.row)
         if judgement.ships:

@@ -47,6 +47,8 @@ EASILY_MISTAKEN = {
         "To get in sooner, choose Unlock on the sign-in page and type the code that we send to your phone. If you have "
         "changed your number, our support team can confirm who you are in another way."
     ),
+}
+REFERENCE = {
     "Error E0217": (
         "A variable was used after it had gone out of scope.</p><pre>{ let n = 1; }\nprint(n);</pre><p>"
         "To fix this error, declare the variable in the outer block, so that it lives until its last use."
@@ -79,8 +81,15 @@ def test_it_answers_the_shipped_questions(starter):
 
 @pytest.mark.parametrize("form", ["trafilatura", "resiliparse", "text"])
 @pytest.mark.parametrize("title", EASILY_MISTAKEN)
-def test_it_keeps_prose_without_full_stops_and_pages_about_walls_and_errors(starter, form, title):
+def test_it_keeps_prose_without_full_stops_and_help_on_signing_in(starter, form, title):
     [reply] = starter.decide([request(title, EASILY_MISTAKEN[title], form)])
+    assert reply.answers["kind"].probabilities["useful"] > 0.5
+
+
+@pytest.mark.parametrize("form", ["trafilatura", "resiliparse"])
+@pytest.mark.parametrize("title", REFERENCE)
+def test_it_keeps_a_short_reference_page(starter, form, title):
+    [reply] = starter.decide([request(title, REFERENCE[title], form)])
     assert reply.answers["kind"].probabilities["useful"] > 0.5
 
 

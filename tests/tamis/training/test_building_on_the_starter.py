@@ -35,6 +35,7 @@ def page(number):
 
 def record(number):
     title, body = page(number)
+    body += " More follows next week." * (number % 7)  # Or length alone would tell the labels.
     html = f"<title>{title}</title><main><h1>{title}</h1><p>{body}</p></main>"
     return {"id": f"p{number}", "html": html, "labels": {"kind": "seo_filler" if number % 2 else "useful"}}
 

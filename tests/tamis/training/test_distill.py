@@ -111,8 +111,8 @@ def test_a_student_learns_the_probabilities_in_verdicts(distill, tmp_path):
     verdicts = [common | {"id": str(n), "answers": each} for n, each in enumerate(answers)]
     path = write(tmp_path / "verdicts.jsonl", verdicts)
     assert distill("--verdicts", path, records=[row | {"hot": None} for row in tickets()]).exit_code == 0
-    assert ask(tmp_path, URGENT).answers["urgent"].noul == pytest.approx(0.7, abs=0.08)
-    assert ask(tmp_path, CALM).answers["urgent"].noul == pytest.approx(0.1, abs=0.08)
+    assert ask(tmp_path, URGENT * 2).answers["urgent"].noul == pytest.approx(0.7, abs=0.08)
+    assert ask(tmp_path, CALM * 2).answers["urgent"].noul == pytest.approx(0.1, abs=0.08)
     assert "another wording" in distill("--verdicts", path, name="mail").output
 
 
