@@ -59,6 +59,7 @@ KINDS = {
             "needs_browser": bool,
             "paywalled": bool,
             "bad_encoding": bool,
+            "truncated": bool,
         },
         actions=("keep", "drop", "retry", REVIEW),
         clean="keep",

@@ -210,7 +210,7 @@ class Policy(Strict):
             needed = [f"unanswered:{name}" for name in dict.fromkeys(missing)]
             return Outcome(REVIEW, [NEEDS_MODEL, *needed, *gaps], None)
         if action != self.clean_action:
-            return Outcome(action, [*reasons, *gaps], margin)
+            return Outcome(action, list(dict.fromkeys([*reasons, *gaps])), margin)
         if self.locate and self.wants_locate(answers) and located != self.locate_digest:
             return Outcome(REVIEW, [str(self.locate.when.question), NEEDS_MODEL, *gaps], None)
         if gaps:

@@ -147,6 +147,9 @@ rules:
   opted_out: # noindex, noai or a TDM reservation. It follows the walls, whose noindex is not the page's own.
     action: drop
     when: [{fact: opted_out, any_of: [true]}]
+  truncated: # What is left of a page may look like junk.
+    action: review
+    when: [{fact: truncated, any_of: [true]}]
   junk:
     action: drop
     when: [{question: kind, none_of: [useful], at_least: 0.7}]

@@ -56,7 +56,7 @@ class Preparer:
         limit = self.policy.reading.max_windows
         gaps = {
             TOO_LONG: len(states) > limit,
-            TRUNCATED: page.truncated or page.status == 206,
+            TRUNCATED: facts[TRUNCATED],
             BAD_ENCODING: extracted.bad_encoding and bool(states),  # A policy with no rule for it must not keep it.
         }
         types = self.policy.mask
@@ -108,7 +108,7 @@ def masked_body(extracted: Extracted, types: Collection[str]) -> Masked:
 
 
 def fetch_facts(page: Page) -> dict[str, Fact]:
-    return {"status": page.status, "fetch_failed": page.fetch_failed}
+    return {"status": page.status, "fetch_failed": page.fetch_failed, TRUNCATED: page.truncated or page.status == 206}
 
 
 def page_facts(page: Page, extracted: Extracted) -> dict[str, Fact]:

@@ -86,7 +86,12 @@ def test_the_worst_window_is_the_one_that_meets_the_earliest_rule():
 
 
 @pytest.mark.parametrize(
-    ("record", "reason"), [({"text": FILLER * 21}, "too_long"), ({"text": "Oaks grow", "truncated": True}, "truncated")]
+    ("record", "reason"),
+    [
+        ({"text": FILLER * 21}, "too_long"),
+        ({"text": "Oaks grow", "truncated": True}, "truncated"),
+        ({"html": "<html><head><title>Oa", "truncated": True}, "truncated"),
+    ],
 )
 def test_an_unread_tail_goes_to_review(sort, record, reason):
     verdict = sort(message(**record))

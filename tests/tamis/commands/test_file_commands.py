@@ -90,7 +90,7 @@ def test_one_call_sorts_paths_and_dicts(fake_model, tmp_path, capfd):
         7,
     ]
     *demo, deep, legacy, pdf, number = sort_pages([ROOT / "examples/crawl", *pages], workers=1)
-    assert len(demo) == 13
+    assert len(demo) == 15
     assert all(isinstance(verdict, Verdict) for verdict in demo)
     by_id = {verdict.id: verdict for verdict in demo}
     assert (by_id["old-guide"].action, by_id["timetable"].action) == ("drop", "retry")

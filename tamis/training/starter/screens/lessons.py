@@ -68,7 +68,7 @@ class Lessons:
                 tagger = Tagger(self._encoder, network.weights())
                 suspects.sort(key=lambda ids: -tagger.score(ids)[: len(PASSAGE_SIGNS)].max())
                 suspects = suspects[: 3 * len(suspects) // 4]
-                hard = suspects[:1_500] + rng.sample(suspects[1_500:], 3_000)
+                hard = suspects[:1_500] + rng.choices(suspects[1_500:], k=3_000)
             planted = self._written(2) + self._decoys + rng.sample(self._harmful, 300)
             planted += rng.sample(self._with_names, 1_800) + rng.sample(self._without_names, 500)
             examples = [self._set_out(text) for text in planted + rng.sample(self._presidio, 400)]

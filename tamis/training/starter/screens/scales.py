@@ -122,7 +122,7 @@ def _harms_of(text: Text) -> tuple[str, ...]:
 def _joined(passages: Sequence[Text]) -> list[tuple[str, tuple[str, ...]]]:
     """Short texts, each of a few passages with the same label. Half are harmless."""
     rng = random.Random(0)
-    found = []
+    found: list[tuple[str, tuple[str, ...]]] = []
     for harms in [(harm,) for harm in HARMS] + [()] * len(HARMS):
         pool = [text.text for text in passages if _harms_of(text) == harms]
         found += [("\n".join(rng.sample(pool, rng.randint(1, 6))), harms) for _ in range(120)]
