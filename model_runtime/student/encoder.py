@@ -12,7 +12,7 @@ from sentencepiece import SentencePieceProcessor
 from tokenizers import Tokenizer
 
 from model_runtime.protocol import ModelError
-from model_runtime.student.layers import Layers, Weights
+from model_runtime.student.layers import Layers
 
 DEFAULT_ENCODER = "ibm-granite/granite-embedding-107m-multilingual@d6cffd338414d6a1c1f5decfad5fec62eebc90d5"
 TABLE_SUFFIX = "word_embeddings.weight"
@@ -93,7 +93,7 @@ class Granite(Encoder):
         super().__init__(DEFAULT_ENCODER)
         with _loading(self.name):
             self._pieces = SentencePieceProcessor(str(_find(self.name, "sentencepiece.bpe.model")))
-        self._layers = self.adapted({})
+        self._layers = Layers(self.layer_weights(), ATTENTION_HEADS, DEPTH)
 
     def tokenize(self, text: str) -> list[int]:
         return _renumbered(self._pieces.encode(text))
@@ -111,11 +111,6 @@ class Granite(Encoder):
 
     def layer_weights(self) -> dict[str, np.ndarray]:
         return {key: _as_float32(tensor) for key, tensor in self._tensors.items() if tensor is not self._table}
-
-    def adapted(self, changes: Weights) -> Layers:
-        """The layers, with these changes added to their weights."""
-        weights = self.layer_weights()
-        return Layers(weights | {key: weights[key] + change for key, change in changes.items()}, ATTENTION_HEADS, DEPTH)
 
 
 def _renumbered(pieces: list[int]) -> list[int]:

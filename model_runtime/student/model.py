@@ -7,11 +7,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from model_runtime.answers import answer, option_keys
-from model_runtime.protocol import Answer, Decision, Locate, Question, Refusal, Request, Response
-from model_runtime.student.encoder import open_encoder
+from model_runtime.protocol import Answer, Decision, Locate, ModelError, Question, Refusal, Request, Response
+from model_runtime.student.encoder import Granite, open_encoder
 from model_runtime.student.features import Measures
 from model_runtime.student.folder import BASE, Contents, Fitted, Head, Manifest, read_student
 from model_runtime.student.head import TreeHead
+from model_runtime.student.screens import Screener
 
 STARTER = Path(__file__).parent / "starter"
 
@@ -24,9 +25,14 @@ class Student:
         self.name = student_name(folder, manifest)
         self._heads = HeadIndex(contents)
         self._encoder = open_encoder(contents.encoder)
+        self._screener = None
+        if contents.screens:
+            if not isinstance(self._encoder, Granite):
+                raise ModelError(f"cannot load the student in {folder}: its screens need the default encoder")
+            self._screener = Screener(self._encoder, contents.screens.weights)
 
     def can_answer(self, question: Question) -> bool:
-        return bool(self._heads.find(question))
+        return bool(self._heads.find(question) or (self._screener and self._screener.can_answer(question)))
 
     def decide(self, requests: Sequence[Request]) -> list[Response | Refusal]:
         return [self._respond(request) for request in requests]
@@ -46,13 +52,23 @@ class Student:
         return tables
 
     def _respond(self, request: Request) -> Response:
+        """A head that was fitted for a question outranks a screen."""
         measures = Measures(self._encoder, request.state)
+        screening = self._screener.read(request.state) if self._screener else None
         answers: dict[str, Answer] = {}
+        screened = []
         for name, question in request.questions.items():
-            if not isinstance(question, Locate) and (found := self._heads.answer(question, measures)) is not None:
-                answers[name] = answer(question, found.tolist())
+            if isinstance(question, Locate):
+                if screening and (spans := screening.locate(question)):
+                    answers[name] = spans
+            elif (by_head := self._heads.answer(question, measures)) is not None:
+                probabilities = screening.raised(question, by_head) if screening else by_head
+                answers[name] = answer(question, probabilities.tolist())
+            elif screening and (by_screen := screening.probabilities(question)):
+                answers[name] = answer(question, by_screen)
+                screened.append(name)
         unanswered = [name for name in request.questions if name not in answers]
-        return Response(model=self.name, answers=answers, unanswered=unanswered)
+        return Response(model=self.name, answers=answers, unanswered=unanswered, screened=screened)
 
 
 class Entry(NamedTuple):

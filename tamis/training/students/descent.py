@@ -6,7 +6,7 @@ from model_runtime.student.head import softmax
 from model_runtime.student.network import LEAST_PROBABILITY
 
 UNITS = 64
-EPOCHS, MIN_STEPS, WARM_UP_STEPS, BATCH = 8, 200, 20, 128
+EPOCHS, WARM_UP_STEPS, BATCH = 8, 20, 128
 LEARNING_RATE, WEIGHT_DECAY = 3e-3, 0.1
 WORD_DROPOUT, UNIT_DROPOUT, COUNT_NOISE = 0.5, 0.2, 0.2
 NOISE_ROWS = 1024
@@ -27,7 +27,9 @@ def offsets(base: np.ndarray | None, learnt: np.ndarray, rows: int) -> np.ndarra
     return np.where(learnt, start, -np.inf).astype(np.float32)
 
 
-def train(inputs: np.ndarray, targets: np.ndarray, offset: np.ndarray, weights: np.ndarray, words: int) -> Parameters:
+def train(
+    inputs: np.ndarray, targets: np.ndarray, offset: np.ndarray, weights: np.ndarray, words: int, min_steps: int
+) -> Parameters:
     """The first `words` inputs are embeddings, and the rest are counts. Rows are drawn by their weights."""
     rng = np.random.default_rng(0)
     width, options = inputs.shape[1], targets.shape[1]
@@ -39,7 +41,7 @@ def train(inputs: np.ndarray, targets: np.ndarray, offset: np.ndarray, weights: 
     kept[:, :words] = _dropout(rng, (NOISE_ROWS, words), WORD_DROPOUT)
     noise[:, words:] = rng.normal(0, COUNT_NOISE, (NOISE_ROWS, width - words))
 
-    steps = max(MIN_STEPS, EPOCHS * int(np.count_nonzero(weights)) // BATCH)
+    steps = max(min_steps, EPOCHS * int(np.count_nonzero(weights)) // BATCH)
     for step, batch in enumerate(rng.choice(len(inputs), (steps, BATCH), p=weights / weights.sum())):
         first = rng.integers(NOISE_ROWS - BATCH)
         noisy = inputs[batch] * kept[first : first + BATCH] + noise[first : first + BATCH]

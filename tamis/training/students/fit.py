@@ -12,12 +12,17 @@ from model_runtime.student.network import Network, NetworkHead, corrected, stand
 from tamis.training.students.descent import Parameters, forward, offsets, train
 
 FOLDS = 5
-WORD_SCALE, SHAPE_SCALE = 0.15, 0.3
-"""Beside 1 for the other counts. These inputs are many, and tell a record's source as readily as its label."""
 GROUPED_EXAMPLE_WEIGHT, RARITY_POWER = 0.15, 0.35
 MAX_SHARPNESS = 5
 MIN_OPTION_RECORDS = 5
 """With fewer records of an option, a correction would only learn to forget it."""
+
+
+class Recipe(NamedTuple):
+    word_scale: float = 1
+    shape_scale: float = 1
+    """Like `word_scale`, beside 1 for the other counts."""
+    min_steps: int = 400
 
 
 class Rows(NamedTuple):
@@ -27,6 +32,7 @@ class Rows(NamedTuple):
     counts: np.ndarray
     shape_width: int
     """So many of the counts, the first, tell the texts' shapes."""
+    recipe: Recipe
     targets: np.ndarray
     real: np.ndarray
     group: np.ndarray
@@ -64,10 +70,10 @@ def cross_entropy(targets: np.ndarray, predicted: np.ndarray) -> float:
 
 def _fit_network(rows: Rows, words: np.ndarray, bias: np.ndarray) -> tuple[Network, np.ndarray]:
     # Embeddings keep their geometry, where each count has a scale of its own.
-    word_scale = WORD_SCALE / (words.std(axis=0).mean() or 1)
+    word_scale = rows.recipe.word_scale / (words.std(axis=0).mean() or 1)
     centre = np.concatenate([words.mean(axis=0), rows.counts.mean(axis=0)])
     count_scale = 1 / (rows.counts.std(axis=0) + 1e-3)
-    count_scale[: rows.shape_width] *= SHAPE_SCALE
+    count_scale[: rows.shape_width] *= rows.recipe.shape_scale
     scale = np.concatenate([np.full(words.shape[1], word_scale), count_scale], dtype=np.float32)
     inputs = standardised(np.hstack([words, rows.counts]), centre, scale)
 
@@ -81,7 +87,7 @@ def _fit_network(rows: Rows, words: np.ndarray, bias: np.ndarray) -> tuple[Netwo
     weights = share * _weights(rows)
 
     def trained(kept: np.ndarray) -> Parameters:
-        return train(inputs, targets, offset, (weights + 1e-12) * kept, words.shape[1])
+        return train(inputs, targets, offset, (weights + 1e-12) * kept, words.shape[1], rows.recipe.min_steps)
 
     real = np.flatnonzero(rows.real)
     groups = rows.group[real]

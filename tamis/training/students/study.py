@@ -15,12 +15,14 @@ from model_runtime.student.model import HeadIndex
 from model_runtime.student.network import NetworkHead
 from policies.policy import Policy
 from tamis.training.students.card import Prediction
-from tamis.training.students.fit import Rows, fit_head
+from tamis.training.students.fit import Recipe, Rows, fit_head
 from tamis.training.students.records import SUBJECTS, TEXT_ONLY, Record
 
 MIN_RECORDS, MIN_GROUPS = 30, 3
 SURE_TO_PASS, SURE_TO_ACT = 0.5, 0.9
 """A quick answer stands above these probabilities: the second for an option that a rule acts on."""
+PAGE_RECIPE = Recipe(word_scale=0.15, shape_scale=0.3, min_steps=200)
+"""A page's words and shapes tell its site as readily as its label, so its layout counts for more."""
 
 
 class Leaning(NamedTuple):
@@ -135,6 +137,7 @@ class Study:
             words=np.array([row.features.words for row in seen]),
             counts=np.array([row.features.counts for row in seen]),
             shape_width=reader.shape_width,
+            recipe=PAGE_RECIPE if self._policy.records == "pages" else Recipe(),
             targets=np.array([row.record.targets[name] for row in seen]),
             real=np.array([row.record.real for row in seen]),
             group=np.array([row.record.group for row in seen]),
