@@ -120,7 +120,7 @@ class Tagger:
     """The encoder's lower layers under a low-rank adapter, with a linear layer on each token."""
 
     def __init__(self, encoder: Granite, weights: Mapping[str, np.ndarray]) -> None:
-        self._encoder = encoder
+        self.encoder = encoder
         adapted = encoder.layer_weights()
         for name in (key.removesuffix(".up") for key in weights if key.endswith(".up")):
             adapted[f"{name}.weight"] = adapted[f"{name}.weight"] + weights[f"{name}.up"] @ weights[f"{name}.down"]
@@ -129,7 +129,7 @@ class Tagger:
 
     def __call__(self, ids: np.ndarray) -> np.ndarray:
         """Logits, by token and by tag."""
-        vectors = self._layers(self._encoder.rows(np.concatenate([[START], ids])))[1:]
+        vectors = self._layers(self.encoder.rows(np.concatenate([[START], ids])))[1:]
         return np.einsum("tw,ow->to", vectors, self._weight) + self._bias
 
     def score(self, ids: np.ndarray) -> np.ndarray:

@@ -5,14 +5,15 @@ into a probability. The worst passage, or the worst text, speaks for the state.
 """
 
 from collections.abc import Iterable, Mapping
+from functools import cached_property
 from typing import Annotated, Any, Literal
 
 import numpy as np
 from pydantic import Field
 from safetensors.numpy import load, save
 
-from model_runtime.answers import answer, option_keys
-from model_runtime.protocol import Answer, Decision, Locate, LocateAnswer, Question, Strict
+from model_runtime.answers import option_keys
+from model_runtime.protocol import Decision, Locate, LocateAnswer, Question, Span, Strict
 from model_runtime.student.encoder import Granite
 from model_runtime.student.evidence import Evidence
 from model_runtime.student.features import fields
@@ -51,6 +52,9 @@ class Settings(Strict):
     locates: dict[str, str]
     """The tag that answers a locate question, by its instructions."""
 
+    def screen_for(self, question: Decision) -> Screen | None:
+        return next((screen for screen in self.screens if vars(screen.question) == vars(question)), None)
+
 
 def pack(settings: Settings, weights: Mapping[str, np.ndarray]) -> bytes:
     """The content of `screens.safetensors`. A weight's name starts with `skimmer/`, `tagger/` or `scale/`."""
@@ -68,73 +72,78 @@ def weights_under(prefix: str, weights: Mapping[str, np.ndarray]) -> dict[str, n
 class Screener:
     def __init__(self, encoder: Granite, packed: bytes) -> None:
         weights = load(packed)
-        self._settings = Settings.model_validate_json(weights[SETTINGS].tobytes())
-        self._encoder = encoder
-        self._skimmer = Skimmer(encoder, weights_under("skimmer/", weights))
-        self._tagger = Tagger(encoder, weights_under("tagger/", weights))
+        self.settings = Settings.model_validate_json(weights[SETTINGS].tobytes())
+        self.skimmer = Skimmer(encoder, weights_under("skimmer/", weights))
+        self.tagger = Tagger(encoder, weights_under("tagger/", weights))
         self._scales = weights_under("scale/", weights)
-
-    def evidence(self) -> Evidence:
-        """Give one to all the calls about the same state."""
-        return Evidence(self._skimmer, self._tagger)
 
     def can_answer(self, question: Question) -> bool:
         if isinstance(question, Locate):
-            return question.instructions in self._settings.locates
-        screen = self._screen_for(question)
+            return question.instructions in self.settings.locates
+        screen = self.settings.screen_for(question)
         return screen is not None and not screen.raises
 
-    def answer(self, question: Decision, state: Any, evidence: Evidence) -> Answer | None:
-        screen = self._screen_for(question)
-        if screen is None or screen.raises:
-            return None
-        texts = screen.texts(state)
-        if screen.scale == "harm":
-            by_option = self._harms(texts, evidence)
-            return answer(question, [by_option.get(key, 0.0) for key in option_keys(question)])
-        found = self._worst(screen.scale, evidence.of_passages(texts, screen.scale))
-        return answer(question, [1 - found, found])
+    def read(self, state: Any) -> "Screening":
+        return Screening(self, state)
 
-    def raised(
-        self, question: Decision, state: Any, evidence: Evidence, by_option: dict[str, float]
-    ) -> dict[str, float]:
-        """A head's probabilities, with its option for adult content at least as likely as the screen finds it."""
-        screen = self._screen_for(question)
-        if screen is None or not screen.raises:
-            return by_option
-        found = self._worst(screen.scale, map(evidence.of_whole, screen.texts(state)))
-        if found <= max(by_option[screen.raises], LEAST_PROBABILITY):
-            return by_option
-        shrink = (1 - found) / (1 - by_option[screen.raises])
-        return {key: found if key == screen.raises else value * shrink for key, value in by_option.items()}
-
-    def locate(self, questions: Mapping[str, Locate], text: str) -> dict[str, Answer]:
-        """One reading of the text answers all the questions that it can."""
-        tags = {name: self._settings.locates.get(question.instructions or "") for name, question in questions.items()}
-        spans = find_spans(self._encoder, self._tagger, text) if any(tags.values()) else {}
-        return {name: LocateAnswer(spans=spans[tag]) for name, tag in tags.items() if tag}
-
-    def _screen_for(self, question: Decision) -> Screen | None:
-        return next((screen for screen in self._settings.screens if vars(screen.question) == vars(question)), None)
-
-    def _probability(self, scale: Scale, inputs: np.ndarray) -> float:
+    def scaled(self, scale: Scale, inputs: np.ndarray) -> float:
         weights = self._scales[scale]
         return float(probability((weights[:-1] * inputs).sum() + weights[-1]))
+
+
+class Screening:
+    """The screens' answers about one state."""
+
+    def __init__(self, screener: Screener, state: Any) -> None:
+        self._screener, self._state = screener, state
+        self._evidence = Evidence(screener.skimmer, screener.tagger)
+
+    def probabilities(self, question: Decision) -> list[float] | None:
+        screen = self._screener.settings.screen_for(question)
+        if screen is None or screen.raises:
+            return None
+        texts = screen.texts(self._state)
+        if screen.scale == "harm":
+            by_option = self._harms(texts)
+            return [by_option.get(key, 0.0) for key in option_keys(question)]
+        found = self._worst(screen.scale, self._evidence.of_passages(texts, screen.scale))
+        return [1 - found, found]
+
+    def raised(self, question: Decision, by_head: np.ndarray) -> np.ndarray:
+        """A head's probabilities, with its option for adult content at least as likely as the screen finds it."""
+        screen = self._screener.settings.screen_for(question)
+        if screen is None or not screen.raises:
+            return by_head
+        option = option_keys(question).index(screen.raises)
+        found = self._worst(screen.scale, map(self._evidence.of_whole, screen.texts(self._state)))
+        if found <= max(by_head[option], LEAST_PROBABILITY):
+            return by_head
+        raised = by_head * (1 - found) / (1 - by_head[option])
+        raised[option] = found
+        return raised
+
+    def locate(self, question: Locate) -> LocateAnswer | None:
+        tag = self._screener.settings.locates.get(question.instructions or "")
+        return LocateAnswer(spans=self._spans[tag]) if tag else None
+
+    @cached_property
+    def _spans(self) -> dict[str, list[Span]]:
+        return find_spans(self._screener.tagger, self._state)
 
     def _worst(self, scale: Scale, candidates: Iterable[np.ndarray]) -> float:
         worst = LEAST_PROBABILITY
         for inputs in candidates:
-            worst = max(worst, self._probability(scale, inputs))
+            worst = max(worst, self._screener.scaled(scale, inputs))
             if worst >= SURE:
                 break
         return worst
 
-    def _harms(self, texts: list[str], evidence: Evidence) -> dict[str, float]:
+    def _harms(self, texts: list[str]) -> dict[str, float]:
         """The worst text's probability of harm, divided among the kinds by how much of each it shows."""
-        scored = [(self._probability("harm", evidence.of_whole(text)), text) for text in texts]
-        found, text = max(scored, default=(0, ""))
+        scored = [(self._screener.scaled("harm", self._evidence.of_whole(text)), text) for text in texts]
+        found, worst_text = max(scored, default=(0, ""))
         found = max(found, LEAST_PROBABILITY)
-        shares = dict(zip(HARMS, evidence.harm_shares(text).tolist(), strict=True))
+        shares = dict(zip(HARMS, self._evidence.harm_shares(worst_text).tolist(), strict=True))
         weights = dict.fromkeys(HARM_OPTIONS.values(), 0.0)
         for harm, option in HARM_OPTIONS.items():
             weights[option] += shares[harm] ** 2

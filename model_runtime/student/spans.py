@@ -5,7 +5,6 @@ import re
 import numpy as np
 
 from model_runtime.protocol import Span
-from model_runtime.student.encoder import Granite
 from model_runtime.student.passages import MARGIN, PASSAGE, SPANS, TAGS, Tagger, probability, tokens_with_offsets
 
 LEAST_SCORE = 0.35
@@ -16,9 +15,9 @@ LONGEST_WORD = 40
 CORE = re.compile(r"\w(?:.*\w)?", re.DOTALL)
 
 
-def find_spans(encoder: Granite, tagger: Tagger, text: str) -> dict[str, list[Span]]:
+def find_spans(tagger: Tagger, text: str) -> dict[str, list[Span]]:
     """By tag. Each token is judged once, with a margin of its neighbours in view."""
-    ids, offsets = tokens_with_offsets(encoder, text)
+    ids, offsets = tokens_with_offsets(tagger.encoder, text.encode(errors="replace").decode())
     scores = np.zeros((len(ids), len(TAGS)))
     stride = PASSAGE - MARGIN
     for start in range(0, len(ids), stride):
