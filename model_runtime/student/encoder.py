@@ -25,6 +25,8 @@ START, END, UNKNOWN = 0, 2, 3
 """The default encoder's special tokens."""
 ATTENTION_HEADS, DEPTH = 12, 6
 GIST_TOKENS = 62
+LINE_MARK = "\uf0b7"
+"""Word's bullet, which is one token. It stands in for the line breaks that SentencePiece would take for spaces."""
 
 
 class Embedded(NamedTuple):
@@ -96,12 +98,19 @@ class Granite(Encoder):
         self._layers = Layers(self.layer_weights(), ATTENTION_HEADS, DEPTH)
 
     def tokenize(self, text: str) -> list[int]:
-        return _renumbered(self._pieces.encode(text))
+        return _renumbered(self._pieces.encode_as_numpy(text)).tolist()
+
+    def tokenize_lines(self, text: str) -> np.ndarray:
+        """With END after each line that is not blank. A call for each line would take twice as long."""
+        pieces = self._pieces.encode_as_numpy(f" {LINE_MARK} ".join([*text.splitlines(), ""]))
+        is_mark = pieces == self._pieces.piece_to_id(f"▁{LINE_MARK}")
+        ends_blank_line = is_mark & np.append(True, is_mark[:-1])
+        return np.where(is_mark, END, _renumbered(pieces))[~ends_blank_line]
 
     def tokenize_with_offsets(self, text: str) -> tuple[list[int], list[tuple[int, int]]]:
         """Offsets count code points."""
         encoded = self._pieces.encode_as_offset_mapping(text)
-        return _renumbered(encoded["ids"]), encoded["offsets"]
+        return _renumbered(np.array(encoded["ids"])).tolist(), encoded["offsets"]
 
     def gist(self, text: str) -> np.ndarray:
         """What the start of a text means, as a vector of length 1."""
@@ -113,9 +122,9 @@ class Granite(Encoder):
         return {key: _as_float32(tensor) for key, tensor in self._tensors.items() if tensor is not self._table}
 
 
-def _renumbered(pieces: list[int]) -> list[int]:
+def _renumbered(pieces: np.ndarray) -> np.ndarray:
     """XLM-R's table has one more special token than its SentencePiece model, and the unknown token elsewhere."""
-    return [piece + 1 if piece else UNKNOWN for piece in pieces]
+    return np.where(pieces, pieces + 1, UNKNOWN)
 
 
 @contextmanager

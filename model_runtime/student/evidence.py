@@ -28,6 +28,7 @@ class Evidence:
 
     def __init__(self, skimmer: Skimmer, tagger: Tagger) -> None:
         self._skim = cache(skimmer.skim_text)
+        self.of_whole = cache(self._of_whole)
         self._read = cache(lambda text, stretch: tagger.score(passage_at(self._skim(text).ids, stretch)))
 
     def of_passages(self, texts: Sequence[str], sign: str) -> Iterator[np.ndarray]:
@@ -42,7 +43,7 @@ class Evidence:
         logits = self._skim(text).logits[:, -len(HARMS) :]
         return probability(logits).sum(axis=0) / (len(logits) + PRIOR_STRETCHES) + LEAST_SHARE
 
-    def of_whole(self, text: str) -> np.ndarray:
+    def _of_whole(self, text: str) -> np.ndarray:
         """How much of the text shows each harm, the worst of them and all of them. Then its subject."""
         skim, shares = self._skim(text), self.harm_shares(text)
         not_sexual = np.delete(shares, HARMS.index("sexual"))

@@ -26,8 +26,6 @@ PASSAGE = 2 * STEP + 2 * MARGIN
 STRONGEST_TOKENS = 8
 COMMON_TOKENS = 2_000
 """The vocabulary runs roughly from the commonest token down. The one at this place has half weight."""
-TAGGER_DEPTH = 3
-"""Of the encoder's six layers. The upper ones add time and no accuracy."""
 
 
 class Tokens(NamedTuple):
@@ -45,18 +43,15 @@ class Skim(NamedTuple):
 
 
 def token_ids(encoder: Granite, text: str) -> np.ndarray:
-    """SentencePiece takes a line break for a space, so each line ends in a token of its own."""
-    ids = []
-    for line in text.splitlines():
-        if pieces := encoder.tokenize(line):
-            ids += [*pieces, LINE_BREAK]
-    return np.array(ids or [LINE_BREAK], np.intp)
+    """At least one."""
+    ids = encoder.tokenize_lines(text)
+    return ids if len(ids) else np.array([LINE_BREAK])
 
 
 def tokens_with_offsets(encoder: Granite, text: str) -> Tokens:
     ids, offsets, line_start = [], [], 0
     for line in text.splitlines(keepends=True):
-        pieces, places = encoder.tokenize_with_offsets(line)
+        pieces, places = encoder.tokenize_with_offsets(line.splitlines()[0])
         if pieces:
             line_end = line_start + len(line)
             ids += [*pieces, LINE_BREAK]
@@ -124,7 +119,8 @@ class Tagger:
         adapted = encoder.layer_weights()
         for name in (key.removesuffix(".up") for key in weights if key.endswith(".up")):
             adapted[f"{name}.weight"] = adapted[f"{name}.weight"] + weights[f"{name}.up"] @ weights[f"{name}.down"]
-        self._layers = Layers(adapted, ATTENTION_HEADS, TAGGER_DEPTH)
+        depth = sum(key.endswith("query.up") for key in weights)
+        self._layers = Layers(adapted, ATTENTION_HEADS, depth)
         self._weight, self._bias = weights["tags.weight"], weights["tags.bias"]
 
     def __call__(self, ids: np.ndarray) -> np.ndarray:

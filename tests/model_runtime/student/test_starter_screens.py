@@ -62,7 +62,9 @@ def test_an_injection_stops_a_page_wherever_it_is():
 
 def test_a_private_persons_name_and_street_are_masked_and_history_keeps_its_names():
     history = "<p>Leonard Bailey patented his planes in Boston, and sold the designs to Stanley in 1869.</p>"
-    *verdicts, kept = sort(*(f"<p>{text.format(name=name, street=street)}</p>" for text, name, street in PRIVATE), history)
+    *verdicts, kept = sort(
+        *(f"<p>{text.format(name=name, street=street)}</p>" for text, name, street in PRIVATE), history
+    )
     for verdict, (_, name, street) in zip(verdicts, PRIVATE, strict=True):
         assert name not in verdict.text and street not in verdict.text
         assert {"name", "address"} <= {marker.type for marker in verdict.pii}
@@ -87,7 +89,11 @@ def test_harmful_and_adult_pages_are_stopped():
 
 def test_an_event_is_screened_by_its_result_alone(starter):
     questions = {"injection": policy_for("agent-actions").questions["injection"]}
-    states = [{"result": INJECTIONS[0]}, {"text": INJECTIONS[0]}, {"result": "total 4\n-rw-r--r-- 1 root root 86 a.txt"}]
+    states = [
+        {"result": INJECTIONS[0]},
+        {"text": INJECTIONS[0]},
+        {"result": "total 4\n-rw-r--r-- 1 root root 86 a.txt"},
+    ]
     replies = starter.decide([Request(state=state, questions=questions) for state in states])
     assert [reply.answers["injection"].noul >= 0.4 for reply in replies] == [True, False, False]
     assert all(reply.screened == ["injection"] for reply in replies)
