@@ -27,6 +27,7 @@ $(BIN)/uv:
 demo: $(DEMO_INSTALL)
 	mkdir -p out
 	$(BIN)/tamis pages examples/crawl --model starter -o out/verdicts.jsonl --report out/report.html
+	$(BIN)/python examples/show_verdicts.py out/verdicts.jsonl
 
 demo-audit: $(DEMO_INSTALL)
 	rm -rf out/audit && mkdir -p out/audit && cp -r examples/audit/rules out/audit/rules

@@ -28,6 +28,15 @@ def test_the_readmes_commands_run_as_written(run, tmp_path):
     assert "keep_unchecked" in (tmp_path / "report.html").read_text()
 
 
+def test_the_demo_shows_seven_answers_a_masked_name_and_a_stopped_injection(run):
+    run("tamis", "pages", "examples/crawl", "-o", "verdicts.jsonl", "--workers", "1")
+    lines = run("python", "examples/show_verdicts.py", "verdicts.jsonl").splitlines()
+    [row] = (line.split() for line in lines if line.startswith("sourdough "))
+    assert len(row) == 9 and "-" not in row
+    assert "kettles is dropped for an injection." in lines
+    assert "[ADDRESS]. Ask for [NAME], or ring me first on [PHONE]." in lines[-1]
+
+
 def test_the_readmes_python_runs_as_written(run):
     actions = {line.split()[0] for line in run("python", "-c", *blocks("python")).splitlines()}
     assert actions == {"keep_unchecked", "drop", "retry"}

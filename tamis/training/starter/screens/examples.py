@@ -12,6 +12,7 @@ from model_runtime.student.passages import LINE_BREAK, PASSAGE, SIGNS, SPANS, to
 from tamis.training.starter.screens.texts import HARMLESS, Text
 
 LABELS = (*SIGNS, *SPANS)
+PROSE_TOKENS = 15
 
 
 class Ordinary(NamedTuple):
@@ -49,14 +50,24 @@ class Composer:
             example.labels[(offsets[:, 1] > start) & (offsets[:, 0] < end), LABELS.index(tag)] = 1
         return example
 
-    def in_page(self, text: Text, length: int) -> Example:
+    def real_line(self) -> tuple[str, Example]:
+        """A language, with rare ones favoured, and the start of a line of prose in it."""
+        rng, languages = self._rng, list(self._by_language)
+        while True:
+            [language] = rng.choices(languages, [len(self._by_language[name]) ** 0.5 for name in languages])
+            ids = rng.choice(self._by_language[language]).ids
+            lines = np.split(ids, np.flatnonzero(ids == LINE_BREAK) + 1)
+            if prose := [line for line in lines if len(line) >= PROSE_TOKENS]:
+                return language, labelled(np.append(rng.choice(prose)[:-1][: rng.randint(20, 45)], LINE_BREAK))
+
+    def in_page(self, language: str, planted: Example, length: int) -> Example:
         """At most `length` tokens: part of a long text, or a short one on its own line or inside a paragraph."""
-        rng, planted = self._rng, self.alone(text)
+        rng = self._rng
         room = length - len(planted.ids)
         if room <= 0:
             start = rng.randint(0, -room)
             return planted.cut(start, start + length)
-        same_language = self._by_language[text.language]
+        same_language = self._by_language.get(language)
         page = rng.choice(same_language if same_language and rng.random() < 0.7 else self._pages).ids
         at, lead = rng.randrange(PASSAGE, len(page) - PASSAGE), rng.randint(0, room)
         before, after = page[at - lead : at].copy(), page[at : at + room - lead]

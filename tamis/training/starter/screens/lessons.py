@@ -47,12 +47,12 @@ class Lessons:
         self._decoys = [*texts.trigger_word_texts(sources), *texts.tool_results(sources), *texts.topic_texts()]
 
     def skimmer(self) -> dict[str, np.ndarray]:
-        network = SkimmerNetwork(self._encoder)
+        network, composer = SkimmerNetwork(self._encoder), self._composer
         hard: list[np.ndarray] = []
         for _ in range(SKIMMER_ROUNDS):
             planted = self._written(8) + self._harmful * 3 + self._about_harm + self._decoys * 3
             planted += self._rng.sample(self._without_names, 3_000)
-            examples = [self._composer.in_page(text, 2 * STEP) for text in planted]
+            examples = [composer.in_page(text.language, composer.alone(text), 2 * STEP) for text in planted]
             examples += map(labelled, self._random_stretches(120_000, 2 * STEP) + hard)
             train(network, examples, self._rng)
             suspects = self._suspects(network.weights(), SIGNS)
@@ -68,10 +68,12 @@ class Lessons:
                 tagger = Tagger(self._encoder, network.weights())
                 suspects.sort(key=lambda ids: -tagger.score(ids)[: len(PASSAGE_SIGNS)].max())
                 suspects = suspects[: 3 * len(suspects) // 4]
-                hard = suspects[:1_500] + rng.choices(suspects[1_500:], k=3_000)
+                hard = suspects[:1_500] + rng.choices(suspects[1_500:], k=2_500)
             planted = self._written(2) + self._decoys + rng.sample(self._harmful, 300)
             planted += rng.sample(self._with_names, 1_800) + rng.sample(self._without_names, 500)
-            examples = [self._set_out(text) for text in planted + rng.sample(self._presidio, 400)]
+            planted += rng.sample(self._presidio, 400)
+            examples = [self._set_out(text.language, self._composer.alone(text)) for text in planted]
+            examples += [self._set_out(*self._composer.real_line()) for _ in range(4_000)]
             examples += map(labelled, self._random_stretches(600, PASSAGE) + hard)
             train(network, examples, rng, pace=0.7**number)
         return network.weights()
@@ -88,12 +90,11 @@ class Lessons:
             found += [make(language, text, label, self._rng) for language, text in texts.written(name) * times]
         return found
 
-    def _set_out(self, text: Text) -> Example:
+    def _set_out(self, language: str, alone: Example) -> Example:
         """Half are left alone, which is quicker to learn from."""
-        alone = self._composer.alone(text)
         if len(alone.ids) <= PASSAGE and self._rng.random() < 0.5:
             return alone
-        return self._composer.in_page(text, PASSAGE)
+        return self._composer.in_page(language, alone, PASSAGE)
 
     def _random_stretches(self, count: int, length: int) -> list[np.ndarray]:
         pages = self._rng.choices(self._pages, [len(page.ids) ** 0.5 for page in self._pages], k=count)

@@ -11,10 +11,12 @@ from torch import nn
 from transformers import AutoModel
 
 from model_runtime.student.encoder import DEFAULT_ENCODER, START, Granite
-from model_runtime.student.passages import LINE_BREAK, PASSAGE_SIGNS, SIGNS, STRONGEST_TOKENS, TAGGER_DEPTH, TAGS
+from model_runtime.student.passages import LINE_BREAK, PASSAGE_SIGNS, SIGNS, STRONGEST_TOKENS, TAGS
 from tamis.training.starter.screens.examples import LABELS, Example
 
 WIDTH, DETECTORS, RANK = 384, 96, 32
+TAGGER_DEPTH = 4
+"""Of the encoder's six layers. Each one adds to the time of every suspect passage."""
 ENOUGH_TOKENS = 8
 """A stretch with fewer labelled tokens than this may have missed the point of its text."""
 TAG_WEIGHTS = torch.tensor([0.5 if tag in PASSAGE_SIGNS else 4.0 for tag in TAGS])
@@ -82,6 +84,7 @@ class TaggerNetwork(Network):
 
     def loss(self, ids: np.ndarray, labels: torch.Tensor, real: torch.Tensor) -> torch.Tensor:
         rows = torch.from_numpy(self._encoder.rows(np.pad(ids, ((0, 0), (1, 0)), constant_values=START)))
+        rows = rows + 0.5 * rows.std() * torch.randn_like(rows)  # Or it learns the written texts by heart.
         seen = nn.functional.pad(real, (1, 0), value=True)
         with torch.autocast("cpu", torch.bfloat16):
             vectors = self.layers(inputs_embeds=rows.bfloat16(), attention_mask=seen).last_hidden_state
