@@ -25,7 +25,7 @@ from sklearn.neural_network import MLPClassifier
 
 from benchmarks.extraction import read_wcxb, word_f1, words
 from streams.pages.hidden import mark_hidden
-from streams.pages.text.blocks import Block, parse_body, read_outline
+from streams.pages.text.blocks import Block, Outline, parse_body, read_outline
 from streams.pages.text.by_trafilatura import trafilatura_passages
 from streams.pages.text.choosing import WEIGHTS, Weights, choose
 from streams.pages.text.features import describe
@@ -40,7 +40,7 @@ SHINGLE = 4
 class Example(NamedTuple):
     site: str
     main_text: str
-    blocks: list[Block]
+    outline: Outline
     features: np.ndarray
     targets: np.ndarray
 
@@ -64,7 +64,7 @@ def read_examples(folder: Path) -> Iterator[Example]:
         outline = read_outline(body)
         if outline.blocks:
             features = describe(outline, trafilatura_passages(body, outline))
-            yield Example(site, main_text, outline.blocks, features, shares_in(main_text, outline.blocks))
+            yield Example(site, main_text, outline, features, shares_in(main_text, outline.blocks))
 
 
 def shares_in(main_text: str, blocks: list[Block]) -> np.ndarray:
@@ -97,7 +97,9 @@ def fit(examples: list[Example]) -> Weights:
     targets = np.concatenate([example.targets for example in examples])
     # A block is drawn as often as it matters to its page's F1.
     stakes = [
-        (len(block.text) + 20) / (len(example.main_text) + 300) for example in examples for block in example.blocks
+        (len(block.text) + 20) / (len(example.main_text) + 300)
+        for example in examples
+        for block in example.outline.blocks
     ]
     chances = np.minimum(stakes, 0.2)
     centre, scale = features.mean(axis=0), features.std(axis=0) + 0.1
@@ -126,7 +128,7 @@ def is_held_out(example: Example) -> bool:
 
 
 def score(example: Example, weights: Weights) -> float:
-    chosen = choose(example.blocks, example.features, weights)
+    chosen = choose(example.outline, example.features, weights)
     return word_f1("\n".join(block.text for block in chosen), example.main_text)
 
 

@@ -4,7 +4,7 @@ from typing import Literal, NamedTuple
 
 from resiliparse.parse.html import HTMLTree
 
-from streams.pages.hidden import asides, hidden_text, mark_hidden, sentences, take_hidden
+from streams.pages.hidden import BLANK_CHARS, asides, hidden_text, mark_hidden, sentences, take_hidden
 from streams.pages.language import guess_language
 from streams.pages.layout import count, layout, shown_text
 from streams.pages.metadata import read_metadata
@@ -22,7 +22,6 @@ TextFormat = Literal["plain", "markdown"]
 
 # Near depth 256 lxml's parser drops text without a word, and Resiliparse takes time quadratic in the depth.
 TOO_DEEP = ">".join("*" * 200)
-BLANK_CHARS = 200
 GARBLED_SHARE = 1 / 3
 """Of replacement characters. Chinese or Japanese read as UTF-8 gives about half, since some pairs of bytes decode."""
 
@@ -45,14 +44,18 @@ def extract(
     passages = asides(page.html, tree) if with_hidden else []
     mark_hidden(tree)
     main, blocks = MainText("", [])
-    if tree.body is not None and not count(tree, TOO_DEEP):  # A frameset has no body.
+    is_readable = tree.body is not None and not count(tree, TOO_DEEP)  # A frameset has no body.
+    if is_readable:
         passages += sentences(normalise(tree))
-        main, blocks = _main_text(tree, page.html, extractor, text_format)
+    if is_readable and extractor == "trafilatura":
+        main, blocks = _by_trafilatura(tree)
 
     hidden = take_hidden(tree)
     visible = shown_text(tree)
     counts = layout(tree, visible)
     looks_like_shell = is_shell(tree, visible)
+    if is_readable and extractor == "resiliparse":
+        main, blocks = _by_resiliparse(tree, page.html, text_format)
     if tree.body is not None:
         tree.body.replace_children(*hidden)
     concealed = shown_text(tree)
@@ -97,10 +100,12 @@ def _from_text(page: Page, with_hidden: bool) -> Extracted:
     )
 
 
-def _main_text(tree: HTMLTree, html: str, extractor: Extractor, text_format: TextFormat) -> MainText:
-    if extractor == "resiliparse":
-        blocks = read_outline(parse_body(tree)).blocks if text_format == "markdown" else []
-        return MainText(resiliparse_text(tree, html), blocks)
+def _by_resiliparse(tree: HTMLTree, html: str, text_format: TextFormat) -> MainText:
+    blocks = read_outline(parse_body(tree)).blocks if text_format == "markdown" else []
+    return MainText(resiliparse_text(tree, html), blocks)
+
+
+def _by_trafilatura(tree: HTMLTree) -> MainText:
     from streams.pages.text.choosing import main_blocks  # trafilatura is slow to import, and not everyone uses it.
 
     body = parse_body(tree)

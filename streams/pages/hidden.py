@@ -10,8 +10,17 @@ from resiliparse.parse.html import HTMLTree, Node
 from streams.pages.layout import select
 
 UNSEEN = "data-unseen"
-"""The attribute that marks a hidden element. No extractor knows it, so each still judges by itself."""
-HIDDEN_ELEMENTS = "[hidden], dialog:not([open]), .hidden, .d-none, .sr-only, .visually-hidden, .screen-reader-text"
+"""The attribute that marks a hidden element."""
+WIDE_SCREENS = ", ".join(
+    f'.d-{width}-{display}, [class~="{width}:{display}"]'
+    for width in ("sm", "md", "lg", "xl")
+    for display in ("block", "flex", "grid", "inline")
+)
+"""Bootstrap's and Tailwind's classes for what is hidden only on a phone."""
+HIDDEN_ELEMENTS = (
+    "[hidden], dialog:not([open]), .sr-only, .visually-hidden, .screen-reader-text, "
+    f":is(.hidden, .d-none):not({WIDE_SCREENS})"
+)
 HIDING_STYLE = re.compile(
     r"""(?:^|;)\s{0,99}(?:
         display\s{0,9}:\s{0,9}none
@@ -25,6 +34,8 @@ HIDING_STYLE = re.compile(
     )""",
     re.IGNORECASE | re.VERBOSE,
 )
+SHOWN_ON_LOAD = re.compile(r"S:[0-9a-f]+|js_content")
+"""The ids of the parts that React streams, and of a WeChat article."""
 TEXT_ATTRIBUTES = ("alt", "title", "aria-label", "content", "value")
 COMMENT = re.compile(r"<!--(.*?)(?:-->|\Z)", re.DOTALL)
 DATA_ATTRIBUTE = re.compile(r""" data-[\w-]{1,60}=(?:"([^"]{25,})"|'([^']{25,})')""")
@@ -38,6 +49,8 @@ SENTENCE = re.compile(
 TAG_CHARACTERS = re.compile("[\U000e0020-\U000e007e]{8,}")  # Invisible copies of ASCII. A flag emoji has up to six.
 ESCAPE = re.compile(r'\\{1,8}(?:u([0-9a-fA-F]{4})|(["/])|[nrt])')  # JSON inside JSON doubles its backslashes.
 SENTENCE_BREAK = re.compile(r"(?<=[.!?]) |(?<=[。！？])")
+BLANK_CHARS = 200
+"""A page that shows less, and hides five times as much, is kept blank until a script reveals it."""
 DISTINCT_CHARS = 20
 MAX_SEARCHES = 200
 
@@ -46,7 +59,11 @@ def mark_hidden(tree: HTMLTree) -> None:
     """Mark each element that an attribute, a style or a usual class hides."""
     styled = [node for node in select(tree, "[style]") if HIDING_STYLE.search(node["style"])]
     for node in styled + select(tree, HIDDEN_ELEMENTS):
-        node[UNSEEN] = ""
+        if SHOWN_ON_LOAD.fullmatch(node.getattr("id") or ""):
+            node["style"] = ""
+            node.delattr("hidden")
+        else:
+            node[UNSEEN] = ""
 
 
 def take_hidden(tree: HTMLTree) -> list[Node]:

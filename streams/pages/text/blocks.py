@@ -15,6 +15,7 @@ from streams.pages.metadata import MAX_URL_CHARS
 LINK, LABEL, END, CODE, CELL, BREAK = "\x01", "\x02", "\x03", "\x04", "\x05", "\x06"
 CONTROLS = re.compile("[\x00-\x08\x0b-\x0f]")
 CONTROLS_AS_SPACES = bytes(32 if CONTROLS.match(chr(byte)) else byte for byte in range(256))
+SOFT_HYPHEN = "\xad"
 INLINE_MARKUP = re.compile(f"{LINK}[^{LABEL}]*+{LABEL}|[{END}{CODE}]")
 LINK_LABEL = re.compile(f"{LABEL}([^{END}]*+)")
 
@@ -71,7 +72,7 @@ def parse_body(tree: HTMLTree) -> HtmlElement:
     )
     parser.set_element_class_lookup(etree.ElementDefaultClassLookup(HtmlElement))  # lxml.html's own is in Python.
     html = tree.body.html if tree.body is not None else "<body>"
-    body = etree.fromstring(html.encode().translate(CONTROLS_AS_SPACES), parser).body
+    body = etree.fromstring(html.replace(SOFT_HYPHEN, "").encode().translate(CONTROLS_AS_SPACES), parser).body
     etree.strip_elements(body, *NOT_TEXT, with_tail=False)
     return body
 

@@ -3,7 +3,7 @@
 import trafilatura
 from lxml import etree
 from lxml.html import HtmlElement
-from trafilatura.settings import Document
+from trafilatura.settings import Document, Extractor
 
 from streams.pages.text.blocks import Outline, Region
 
@@ -17,9 +17,12 @@ def trafilatura_passages(body: HtmlElement, outline: Outline) -> list[str]:
         region.element.drop_tree()
     etree.strip_tags(body, *UNSTYLED)
     etree.strip_attributes(body, "colspan", "rowspan")
-    document = trafilatura.bare_extraction(
-        body.getparent(), fast=True, favor_recall=True, include_comments=False, output_format="txt"
-    )
+    options = Extractor(fast=True, recall=True, comments=False)
+    text = "".join(block.text for block in outline.blocks)
+    # Below this many characters it keeps only paragraphs. Chinese needs a third of them, and a short page fewer.
+    enough = options.min_extracted_size * len(text) // max(1, len(text.encode()))
+    options.min_extracted_size = min(enough, len(text) // 2)
+    document = trafilatura.bare_extraction(body.getparent(), options=options)
     return list(document.body.itertext()) if isinstance(document, Document) else []
 
 

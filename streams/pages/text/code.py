@@ -10,13 +10,15 @@ from streams.pages.text.nodes import new_element, new_text
 # Editors and highlighters that do without `<pre>`, or use one for each line.
 CODE_WIDGETS = (
     "table.highlight, div:is(.cm-content, .CodeMirror-code, .view-lines, .syntaxhighlighter, .fragment, .w3-code, "
-    ".crayon-pre, .code, .codeblock, .code-block)"
+    ".crayon-pre, .code, .codeblock, .code-block, "
+    '[style*="monospace"][style*="white-space"]), textarea:is([readonly], .code)'
 )
 PREFORMATTED_STYLE = re.compile(r"white-space\s{0,9}:\s{0,9}pre(?!-line)", re.IGNORECASE)
 GUTTER_CELLS = "td:is(.linenos, .rouge-gutter, .lntd:first-child), .highlight td.gutter"
 NOT_CODE = (
     f"[{UNSEEN}], {GUTTER_CELLS}, button, script, style, svg, .linenos, .lineno, .line-number, .linenumber, "
-    ".ln, .lnt, .blob-num, .hljs-ln-numbers, .line-numbers-rows, .gutter, .CodeMirror-gutter-wrapper, .ttc"
+    ".ln, .lnt, .blob-num, .hljs-ln-numbers, .line-numbers-rows, .gutter, .CodeMirror-gutter-wrapper, .ttc, "
+    '.pre-numbering, span:is([style*="user-select:none"], [style*="user-select: none"])'
 )
 LINES = "div, p, li, tr, td, pre, :is(pre, code) > span:is(.line, .token-line, .code-line, [data-line])"
 LANGUAGE = re.compile(r"(?:^|\s)(?:language-|lang-|highlight-(?:source-)?|brush: ?)([\w+#-]{1,20})")
@@ -41,6 +43,8 @@ def is_code_block(node: ElementNode) -> bool:
         return False
     if node.matches("table.highlight, div.fragment"):
         return node.query_selector(".blob-code, .line") is not None
+    if node.matches('[style*="monospace"]') and not PREFORMATTED_STYLE.search(node["style"]):
+        return False
     if node.query_selector("pre, h1, h2, h3, h4") is not None:
         return node.matches(".CodeMirror-code")
     return node.query_selector("br, div") is not None or "\n" in (node.text or "").strip()
@@ -48,7 +52,7 @@ def is_code_block(node: ElementNode) -> bool:
 
 def rewrite_code(tree: HTMLTree, node: ElementNode) -> list[str]:
     """Returns the texts that it took out, such as line numbers."""
-    lines = node.query_selector_all(LINES).values()
+    lines = [line for line in node.query_selector_all(LINES).values() if not _ends_at_break(line)]
     if node.tag == "pre" and not lines and node.query_selector("a[href]") is not None:
         return []  # Its lines are sound, and its links tell a listing of files from an article.
     block = new_element(tree, "pre")
@@ -74,6 +78,11 @@ def rewrite_code(tree: HTMLTree, node: ElementNode) -> list[str]:
         block["hidden"] = block[UNSEEN] = ""
     node.replace_with(block)
     return removed
+
+
+def _ends_at_break(line: ElementNode) -> bool:
+    following = line.next_element_sibling if line.tag == "span" else None
+    return following is not None and following.tag == "br"
 
 
 def _has_preformatted_lines(node: ElementNode) -> bool:
