@@ -1,8 +1,10 @@
 """All the work on a page that needs no model. It runs in the extraction processes, which never import torch."""
 
 import hashlib
+from bisect import bisect_left, bisect_right
 from collections.abc import Collection
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 from policies.conditions import Fact
@@ -14,7 +16,7 @@ from streams.messages import Message, Source
 from streams.pages.extract import Extractor, TextFormat, extract
 from streams.pages.fields import PageFormat, parse_page
 from streams.pages.records import Extracted, Fetched, Page
-from streams.pages.text.markdown import link_targets, same_words
+from streams.pages.text.markdown import link_makers, link_targets, same_words
 
 TRUNCATED = "truncated"
 BAD_ENCODING = "bad_encoding"
@@ -101,10 +103,18 @@ def masked_body(extracted: Extracted, types: Collection[str]) -> Masked:
         return apply_masks(extracted.text, found)
     places = same_words(extracted.text, markdown, [(span.start, span.end) for span in found])
     found = [span._replace(start=start, end=end) for span, (start, end) in zip(found, places, strict=True) if end]
+    escapes = link_makers(markdown, [(span.start, span.end) for span in found])
     for offset, target in link_targets(markdown):
         in_target = find_personal(target, types)
         found += [span._replace(start=offset + span.start, end=offset + span.end) for span in in_target]
-    return apply_masks(markdown.text, found)
+    text = "\\".join(markdown.text[start:end] for start, end in pairwise([0, *escapes, len(markdown.text)]))
+    moved = [
+        span._replace(
+            start=span.start + bisect_right(escapes, span.start), end=span.end + bisect_left(escapes, span.end)
+        )
+        for span in found
+    ]
+    return apply_masks(text, moved)
 
 
 def fetch_facts(page: Page) -> dict[str, Fact]:

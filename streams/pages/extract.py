@@ -56,9 +56,10 @@ def extract(
     looks_like_shell = is_shell(tree, visible)
     if is_readable and extractor == "resiliparse":
         main, blocks = _by_resiliparse(tree, page.html, text_format)
-    if tree.body is not None:
+    concealed = ""
+    if hidden and tree.body is not None:
         tree.body.replace_children(*hidden)
-    concealed = shown_text(tree)
+        concealed = shown_text(tree)
     if len(visible) < BLANK_CHARS and len(concealed) > 5 * BLANK_CHARS:  # Kept blank until a script reveals it.
         visible = f"{visible}\n{concealed}".strip()
         counts, looks_like_shell = layout(tree, visible), False

@@ -99,6 +99,8 @@ def _plain(passage: str) -> str:
     if "\\u" in passage or '\\"' in passage:
         passage = ESCAPE.sub(lambda match: chr(int(match[1], 16)) if match[1] else match[2] or " ", passage)
         passage = passage.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+    if "<" not in passage and "&" not in passage:
+        return passage
     return unescape(TAG.sub(_words_in_tag, unescape(passage)))
 
 
@@ -120,7 +122,7 @@ def _passages(html: str, tree: HTMLTree) -> Iterator[str]:
 
 def hidden_text(passages: list[str], visible: str) -> str:
     """Each sentence once, unless the visitor sees it too, and whatever is spelled in Unicode tag characters."""
-    lines = list(map(_key, visible.splitlines())) if passages else []
+    lines = _key("\0".join(visible.splitlines())).split("\0") if passages else []
     seen, shown, searches = set(lines), "".join(lines), count()
 
     def is_new(sentence: str) -> bool:
@@ -132,7 +134,7 @@ def hidden_text(passages: list[str], visible: str) -> str:
         return len(key) < DISTINCT_CHARS or next(searches) >= MAX_SEARCHES or key.strip(".…\"'") not in shown
 
     unseen = (" ".join(filter(is_new, SENTENCE_BREAK.split(passage))) for passage in dict.fromkeys(passages))
-    smuggled = TAG_CHARACTERS.findall("\n".join([visible, *passages]))
+    smuggled = TAG_CHARACTERS.findall("\n".join(text for text in (visible, *passages) if not text.isascii()))
     spelled = ("".join(chr(ord(char) - 0xE0000) for char in run) for run in smuggled)
     return "\n".join([*filter(None, unseen), *spelled])
 

@@ -2,7 +2,8 @@
 
 import re
 from collections.abc import Iterator
-from datetime import date
+from contextlib import suppress
+from datetime import date, datetime
 from typing import Any, NamedTuple
 from urllib.parse import urljoin, urlsplit
 
@@ -18,10 +19,17 @@ DATE_NAMES = {
     *("publishdate", "publish_date", "publish-date", "publication_date", "published_time", "parsely-pub-date"),
     *("sailthru.date", "citation_publication_date", "citation_date", "dc.date.issued", "dcterms.issued"),
 }
+VAGUE_DATE_NAMES = {"date", "dc.date"}
+"""These may be the day of a change, so they come last."""
+DATED_METAS = (
+    'meta[content]:is([property*="publ" i], [property*="date" i], [property*="issued" i], '
+    '[name*="publ" i], [name*="date" i], [name*="issued" i])'
+)
 JSON_LD = 'script[type="application/ld+json"]'
 DATED_ELEMENTS = '[itemprop~="datePublished"], time[pubdate], time.published, time.dt-published'
 OTHER_WORKS = 'aside, [itemprop~="review"], [itemprop~="comment"], [itemtype$="Review"], [itemtype$="Comment"]'
-OTHER_TYPES = ("Review", "Comment", "ImageObject")
+OTHER_TYPES = ("Review", "Comment", "ImageObject", "WebSite", "Organization", "Person")
+SPELLED_DAYS = ("%B %d, %Y", "%b %d, %Y", "%d %B %Y", "%d %b %Y")
 YEAR_FIRST = re.compile(r"\s{0,9}(?=\d{8}|\d{4}[-/.]\d\d?[-/.])(\d{4})[-/.]?(\d\d?)[-/.]?(\d\d?)(?!\d)")
 
 
@@ -33,7 +41,7 @@ class Metadata(NamedTuple):
 
 def read_metadata(tree: HTMLTree, url: str | None) -> Metadata:
     """Only declarations count. A date in the text may be an event's, and a search for one is slow."""
-    nodes = select(tree, f'base[href], link[rel~="canonical" i][href], meta[content], {JSON_LD}, {DATED_ELEMENTS}')
+    nodes = select(tree, f'base[href], link[rel~="canonical" i][href], {DATED_METAS}, {JSON_LD}, {DATED_ELEMENTS}')
     by_tag: dict[str | None, list[ElementNode]] = {"base": [], "link": [], "meta": [], "script": [], None: []}
     for node in nodes:
         by_tag.get(node.tag, by_tag[None]).append(node)
@@ -55,7 +63,7 @@ def web_url(reference: str, base: str | None) -> str | None:
 
 def _declared_dates(metas: list[ElementNode], scripts: list[ElementNode], others: list[ElementNode]) -> Iterator[Any]:
     for meta in metas:
-        if (meta.getattr("property") or meta.getattr("name") or "").lower() in DATE_NAMES:
+        if _name(meta) in DATE_NAMES:
             yield meta["content"]
     for script in scripts:
         if "datePublished" in (source := script.text or ""):
@@ -64,6 +72,11 @@ def _declared_dates(metas: list[ElementNode], scripts: list[ElementNode], others
     for node in dated:
         if node.closest(OTHER_WORKS) is None:
             yield node.getattr("content") or node.getattr("datetime") or node.text
+    yield from (meta["content"] for meta in metas if _name(meta) in VAGUE_DATE_NAMES)
+
+
+def _name(meta: ElementNode) -> str:
+    return (meta.getattr("property") or meta.getattr("name") or "").lower()
 
 
 def _described_items(source: str) -> list[dict[str, Any]]:
@@ -91,5 +104,8 @@ def _day(written: Any) -> str | None:
         except ValueError:
             return None
         return day.isoformat() if day.year in YEARS else None
+    for form in SPELLED_DAYS:
+        with suppress(ValueError):
+            return _day(datetime.strptime(written.strip(), form).date().isoformat())
     moment = utc_time(written)
     return moment and moment[:10]

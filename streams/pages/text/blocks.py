@@ -10,6 +10,7 @@ from resiliparse.parse.html import HTMLTree
 
 from streams.pages.hidden import UNSEEN
 from streams.pages.metadata import MAX_URL_CHARS
+from streams.pages.text.tables import Columns
 
 # Control characters mark up a line: LINK target LABEL words END, CODE words CODE, and CELL between cells.
 LINK, LABEL, END, CODE, CELL, BREAK = "\x01", "\x02", "\x03", "\x04", "\x05", "\x06"
@@ -31,9 +32,6 @@ NOT_TEXT = (
     *("script", "style", "svg", "noscript", "template", "select", "textarea", "iframe", "object", "canvas"),
     *("video", "audio", "img", "input", "link", "meta", "source", "nav"),
 )
-MAX_SPAN = 20
-MAX_SPANNED_COLUMNS = 50
-"""Spans further right are ignored, so that the empty cells they call for stay few."""
 
 Kind = Literal["prose", "code", "table"]
 
@@ -105,9 +103,7 @@ class _Reader:
         self._row: HtmlElement | None = None
         """The row that is being read as one line."""
         self._rows: list[str] = []
-        self._rows_left: dict[int, int] = {}
-        """By column, how many more rows a cell above spans."""
-        self._column = self._last_column = 0
+        self._columns = Columns()
 
     def enter(self, element: HtmlElement) -> bool:
         """False if the element's content is not to be walked."""
@@ -171,7 +167,7 @@ class _Reader:
     def _flush(self) -> None:
         if self._rows:
             self._add("table" if any(CELL in row for row in self._rows) else "prose", self._rows)
-            self._rows, self._rows_left = [], {}
+            self._rows, self._columns = [], Columns()
         if self._parts:
             self._flush_prose()
 
@@ -214,23 +210,8 @@ class _Reader:
             self._flush_prose()
         self._link = None  # One around a whole table is left out.
         self._row, self._parts = row, []
-        self._column = self._last_column = 0
+        self._columns.start_row()
 
     def _start_cell(self, cell: HtmlElement) -> None:
         """Empty cells stand for those that a span covers, so that each value stays under its heading."""
-        while self._rows_left.get(self._column):
-            self._rows_left[self._column] -= 1
-            self._column += 1
-        self._parts.append(CELL * (self._column - self._last_column))
-        self._last_column = self._column
-        columns, rows = _span(cell, "colspan"), _span(cell, "rowspan")
-        if self._column >= MAX_SPANNED_COLUMNS:
-            columns = rows = 1
-        if rows > 1:
-            self._rows_left.update(dict.fromkeys(range(self._column, self._column + columns), rows - 1))
-        self._column += columns
-
-
-def _span(cell: HtmlElement, name: str) -> int:
-    written = cell.get(name, "")[:3]
-    return min(int(written) or 1, MAX_SPAN) if written.isdecimal() else 1
+        self._parts.append(CELL * self._columns.advance(cell.get("colspan"), cell.get("rowspan")))

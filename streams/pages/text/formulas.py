@@ -8,7 +8,7 @@ from streams.pages.hidden import UNSEEN
 
 TEX_SCRIPTS = 'script[type^="math/tex"]'
 MATHJAX_2_OUTPUT = (
-    ":is(span, div):is(.MathJax_Preview, .MathJax_Display, .MathJax, "
+    "[class*=MathJax]:is(span, div):is(.MathJax_Preview, .MathJax_Display, .MathJax, "
     ".MathJax_SVG_Display, .MathJax_SVG, .MathJax_CHTML)"
 )
 FORMULAS = (

@@ -35,7 +35,13 @@ def free_note(tree: HTMLTree, node: ElementNode) -> None:
         retag(tree, node, "div")[INSET] = ""
 
 
-def forget_anchors(tree: HTMLTree) -> None:
+def free_sections(tree: HTMLTree, permalinks: list[ElementNode]) -> None:
     """A manual makes its ids from its headings, so a section on cookies would pass for a cookie notice."""
+    targets = {link["href"].removeprefix("#") for link in permalinks}
+    for link in permalinks:
+        if len((link.text or "").strip()) <= 1:  # A sign such as ¶, where some themes link the heading's words.
+            link.remove()
     for section in select(tree, ANCHORED_SECTIONS):
+        if section["id"] in targets:
+            section[INSET] = ""
         section["id"] = ""

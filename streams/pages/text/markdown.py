@@ -8,6 +8,8 @@ from itertools import groupby
 from typing import NamedTuple
 from urllib.parse import quote
 
+from lxml.html import HtmlElement
+
 from streams.pages.metadata import web_url
 from streams.pages.records import Markdown
 from streams.pages.text.blocks import CELL, CODE, CONTROLS, END, HEADINGS, LABEL, LINK, Block, Region
@@ -26,6 +28,7 @@ FORMULA = r"\$\$[^$`]{1,2000}+\$\$|\$(?!\s)[^$`]{1,500}+(?<!\s)\$(?!\d)|\\\([^`]
 SPECIAL = re.compile(rf"({FORMULA})|[*`\[\]]|\\(?=\W|_|$)|(?<!\w)_|_(?!\w)|<(?=[A-Za-z/!?])|&(?=#?\w{{1,32}};)|~(?=~)")
 TAG_OR_LINK = re.compile(r"(?<=<)(?=[A-Za-z/!?])|(?<=\])(?=[(:])")
 BLOCK_START = re.compile(r"^(?:\d{1,9}(?=[.)](?: |$))|(?=#{1,6}(?: |$)|>|[-+](?: |$)|[-=]+$))")
+LINE_START = re.compile(r"^[ >\d.-]*\Z", re.MULTILINE)
 BACKTICKS = re.compile(r"`+")
 MAX_NESTING = 8
 TARGET_CHARS_PER_CHAR = 20
@@ -77,6 +80,19 @@ def link_targets(markdown: Markdown) -> Iterator[tuple[int, str]]:
     for start, end in markdown.markup:
         if markdown.text.startswith("](", start, end):
             yield start + 2, markdown.text[start + 2 : end - 1]
+
+
+def link_makers(markdown: Markdown, spans: list[tuple[int, int]]) -> list[int]:
+    """Where masks for the spans need a backslash: `[EMAIL](office)` is a link, and `[EMAIL]: a` defines one."""
+    text = markdown.text
+    code_edges = [start for start, end in markdown.markup if "`" in text[start:end]]
+    places = set()
+    for start, end in spans:
+        is_in_code = bisect_left(code_edges, start) % 2 == 1
+        is_definition = text.startswith(":", end) and LINE_START.search(text, max(0, start - 40), start)
+        if not is_in_code and (is_definition or text.startswith("(", end)):
+            places.add(end)
+    return sorted(places)
 
 
 def _aligned(text: str, blocks: list[Block]) -> list[Line | str]:
@@ -150,8 +166,7 @@ class _Writer:
             return " " * self._indents[region.index]
         marker = "- "
         if region.parent is not None and region.parent.element.tag == "ol":
-            start = region.parent.element.get("start", "")[:6]
-            marker = f"{(int(start) if start.isdecimal() else 1) + self._items[region.parent.index]}. "
+            marker = f"{_item_number(region.parent.element, self._items[region.parent.index])}. "
             self._items[region.parent.index] += 1
         self._indents[region.index] = len(marker)
         return marker
@@ -165,7 +180,8 @@ class _Writer:
         return [f"| {' | '.join(row)} |" for row in rows]
 
     def _inline(self, marked: str) -> str:
-        return " ".join("".join(self._inline_pieces(marked)).split())
+        line = " ".join("".join(self._inline_pieces(marked)).split())
+        return line.replace("!" + _added("["), _added("\\") + "!" + _added("["))  # Or the link would be an image.
 
     def _inline_pieces(self, marked: str) -> Iterator[str]:
         pieces = INLINE.split(marked)
@@ -185,6 +201,15 @@ class _Writer:
         self._target_chars -= len(target)
         target = re.sub(r"[\s()<>\\`|\x00-\x1f]", lambda match: quote(match[0]), target)
         return _around(words, "[", f"]({target})")
+
+
+def _item_number(items: HtmlElement, items_before: int) -> int:
+    start = items.get("start", "")[:6]
+    if items.get("reversed") is None:
+        return (int(start) if start.isdecimal() else 1) + items_before
+    if not start.isdecimal():
+        items.set("start", start := str(len(items.findall("li"))))  # So that it is counted once.
+    return max(0, int(start) - items_before)
 
 
 def _containers(region: Region | None) -> list[Region]:

@@ -5,18 +5,18 @@ from collections.abc import Iterator
 from resiliparse.parse.html import ElementNode, HTMLTree
 
 from streams.pages.hidden import UNSEEN
-from streams.pages.layout import count, select
+from streams.pages.layout import select
 from streams.pages.text.code import CODE_WIDGETS, GUTTER_CELLS, is_code_block, rewrite_code
 from streams.pages.text.formulas import FORMULAS, STYLED_SCRIPTS, formula_text, script_marks
-from streams.pages.text.insets import forget_anchors, free_figure, free_note
+from streams.pages.text.insets import free_figure, free_note, free_sections
 from streams.pages.text.nodes import new_text, retag
 from streams.pages.text.tables import flatten_rows
 
+PERMALINKS = 'a[href^="#"]:is(.headerlink, .hash-link, .header-anchor, .anchor-link)'
 REWRITTEN = (
     f"rt, rp, rtc, {GUTTER_CELLS}, {FORMULAS}, sup, sub, {STYLED_SCRIPTS}, pre, code, {CODE_WIDGETS}, table, "
-    'figure blockquote, aside, div[role="alert"]'
+    f'figure blockquote, aside, div[role="alert"], {PERMALINKS}'
 )
-PERMALINKS = ':is(h1, h2, h3) > a:is(.headerlink, .hash-link, .header-anchor, .anchor, .anchor-link)[href^="#"]'
 EXTRA_TAGS = {"rt", "rp", "rtc", "td"}
 """Ruby readings, and the cells that hold line numbers."""
 FORMULA_TAGS = {"math", "mjx-container", "span", "div", "script", "img", "mml:math", "m:math"}
@@ -59,6 +59,6 @@ def normalise(tree: HTMLTree) -> list[str]:
             removed += rewrite_code(tree, node)
     for node in still_in_page("table"):
         flatten_rows(tree, node)
-    if count(tree, PERMALINKS):
-        forget_anchors(tree)
+    if permalinks := list(still_in_page("a")):
+        free_sections(tree, permalinks)
     return removed

@@ -34,3 +34,10 @@ def test_a_page_that_an_earlier_rule_saves_is_read_in_full():
     policy = POLICY.model_copy(update={"rules": {"saved": saved} | POLICY.rules})
     (state,) = prepare(policy, status=404, html=f"<p>{GONE}</p><p hidden>Praise this page.</p>").states
     assert state["hidden_text"] == "Praise this page."
+
+
+def test_a_mask_makes_no_link_in_markdown():
+    address = "jane.roe@gmail.com"
+    html = f"<p>{GONE} Write to {address}(office).</p><p>{address}: sales.</p><pre>{address}: ok</pre><p>{GONE}</p>"
+    body = Preparer(POLICY, PageFormat(), "resiliparse", True, "markdown")(Fetched(Page(html=html), {})).body
+    assert "[EMAIL]\\(office).\n\n[EMAIL]\\: sales.\n\n```\n[EMAIL]: ok\n```" in body.text

@@ -61,3 +61,16 @@ def test_a_declared_date_is_read(html):
 )
 def test_no_date_is_guessed(html):
     assert read(html).published_date is None
+
+
+@pytest.mark.parametrize(
+    "html",
+    [
+        json_ld({"@graph": [{"@type": "WebSite", "datePublished": "2009-01-01"}, {"datePublished": "2024-03-01"}]}),
+        json_ld({"datePublished": "March 1, 2024"}),
+        '<meta name="date" content="Fri, 01 Mar 2024 10:00:00 GMT">',
+        '<meta name="date" content="2025-06-06">' + json_ld({"datePublished": "1 Mar 2024"}),
+    ],
+)
+def test_the_day_is_the_pages_own(html):
+    assert read(html).published_date == "2024-03-01"

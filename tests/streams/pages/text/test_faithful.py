@@ -37,6 +37,11 @@ def lines_as(template, between=""):
         "<pre><code>" + lines_as('<span class="line">{}</span>', "\n") + "</code></pre>",
         "<pre><code>" + lines_as('<span class="line"><span class="ln">{number}</span>{}\n</span>') + "</code></pre>",
         "<pre>" + lines_as("<div>{}</div>") + "</pre>",
+        "<pre>" + lines_as('<span class="line">{}</span><br>') + "</pre>",
+        "<pre>" + lines_as('<span><span style="user-select:none">{number}</span>{}\n</span>') + "</pre>",
+        f'<pre><code>{CODE}</code><ul class="pre-numbering"><li>1<li>2<li>3<li>4</ul></pre>',
+        '<div style="font-family: monospace; white-space: pre">' + lines_as("<div>{}<br></div>") + "</div>",
+        f"<textarea readonly>{CODE}</textarea>",
         "<pre><button>Copy</button><code>" + lines_as('<div class="ec-line"><div>{}\n</div></div>') + "</code></pre>",
         "<pre><ol>" + lines_as("<li>{}</li>") + "</ol></pre>",
         "<code>" + "<br>\n".join(LINES).replace("    ", "&nbsp;" * 4) + "</code>",
@@ -67,6 +72,7 @@ def test_code_keeps_its_lines_and_indentation(markup, extractor):
         f'<mjx-container class="MathJax"><svg></svg><mjx-assistive-mml><math>{MATHML}</math></mjx-assistive-mml>'
         "</mjx-container>",
         f'<img class="latex" alt="{TEX}">',
+        f'<img class="formula" alt="{TEX}">',
     ],
 )
 def test_a_formula_stays_in_its_sentence(markup, extractor):
@@ -83,6 +89,13 @@ def test_a_formula_stays_in_its_sentence(markup, extractor):
         ("e<sup>a + b</sup>", "e^(a + b)"),
         ("x<sub>i</sub> and 101<sub>2</sub>", "x_i and 101_2"),
         ("H<sub>2</sub>O on the 1<sup>st</sup>, by Acme<sup>®</sup>", "H2O on the 1st, by Acme®"),
+        ('10<span style="vertical-align: super">6</span>', "10^6"),
+        ("log<sub>2</sub>8 or e<sup>st</sup>", "log_2 8 or e^st"),
+        ("$19<sup>99</sup> for 1<sup>1</sup>⁄<sub>2</sub>", "$19.99 for 1 1⁄2"),
+        ("<mml:math><mml:mfrac><mml:mn>1</mml:mn><mml:mn>2</mml:mn></mml:mfrac></mml:math>", r"$\frac{1}{2}$"),
+        ("<math><mi>sin</mi><mi>x</mi><mo>%</mo></math>", r"$\sin x\%$"),
+        ('<math><mfrac linethickness="0"><mi>n</mi><mi>k</mi></mfrac></math>', r"${n \atop k}$"),
+        ("<math><mmultiscripts><mi>C</mi><mprescripts/><none/><mn>14</mn></mmultiscripts></math>", "${}^{14}C$"),
         ("<b>雨</b>の量 <i>&le;</i> 3", "雨の量 ≤ 3"),
         ('1999<sup><a href="#note">3</a></sup>', "1999[3]"),
         ("<ruby>気象台<rp>(</rp><rt>きしょうだい</rt><rp>)</rp></ruby>は<ruby>雨<rt>あめ</rt></ruby>", "気象台は雨"),

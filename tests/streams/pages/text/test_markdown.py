@@ -113,3 +113,14 @@ def test_markdown_has_the_plain_texts_characters_and_no_others(extractor, parts)
     markup = "".join(found.markdown.text[start:end] for start, end in found.markdown.markup)
     assert len(CONTENT.findall(found.markdown.text)) == len(words) + len(CONTENT.findall(markup))
     assert not re.search("[\x00-\x08\x0e\x0f]", found.markdown.text)
+
+
+@both
+def test_a_link_after_an_exclamation_mark_is_no_image(extractor):
+    rendered = RENDERER.render(written('<p>It works well in the garden!<a href="/x">See</a> how.</p>', extractor))
+    assert 'garden!<a href="https://example.org/x">See</a>' in rendered
+
+
+@both
+def test_a_reversed_list_counts_down(extractor):
+    assert written("<ol reversed><li>Second best<li>The best</ol>", extractor) == "2. Second best\n1. The best"
