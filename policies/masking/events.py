@@ -24,8 +24,10 @@ def mask_body(text: str) -> str:
 def mask_event(event: Event) -> Event:
     changes = {name: _mask_field(name, value) for name, value in vars(event).items() if value and name not in SAFE}
     result = event.model_copy(update=changes)
-    if event.content_preview_truncated and (result.content or result.tool_result or result.url):
-        # The cut may have gone through a secret, whose start alone no pattern knows.
+    held_secret = (result.content, result.tool_result) != (event.content, event.tool_result)
+    is_cut = event.content_preview_truncated and (result.content or result.tool_result or result.url)
+    if is_cut or (held_secret and event.content_preview):
+        # A preview may be cut inside a secret, and has lost the lines and indentation that announce one.
         result.content_preview = preview(result.text if result.content or result.tool_result else result.url)[0]
     return result
 

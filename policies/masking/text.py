@@ -14,11 +14,14 @@ from policies.masking.patterns.numbers import NUMBERS
 from policies.masking.searching import Searches, search
 from policies.masking.secrets.bare_keys import BARE_KEYS
 from policies.masking.secrets.commands import IN_COMMANDS
+from policies.masking.secrets.fields import IN_FIELDS, SECRET_DATA, VALUE_KEYS, announces_secret
+from policies.masking.secrets.listings import in_listings
 from policies.masking.secrets.named import NAMED
 from policies.masking.secrets.prefixed import PREFIXED
 from policies.masking.secrets.urls import IN_URLS
 
-SECRETS = Searches(PREFIXED, *IN_URLS, *IN_COMMANDS, *NAMED)
+_OVER_LINES = (*IN_COMMANDS, *NAMED, *IN_FIELDS)
+SECRETS = Searches(PREFIXED, *IN_URLS, *_OVER_LINES, in_listings(Searches(*_OVER_LINES)))
 USUAL = (SECRETS, Searches(BARE_KEYS), Searches(*EMAILS, *NUMBERS))
 EVERYTHING = (*USUAL, Searches(IP_ADDRESSES))
 
@@ -108,6 +111,10 @@ def mask_json(value: Any, name: str = "", *, secrets_only: bool = False, types: 
 
 def _field_name(key: str, fields: dict[str, Any], parent: str) -> str:
     if parent.lower() in ("cookies", "secrets"):  # Their keys can be anything.
+        return "secret"
+    if key in SECRET_DATA and fields.get("kind") == "Secret":
+        return "secrets"
+    if key.lower() in VALUE_KEYS and announces_secret(fields.items()):
         return "secret"
     if key.lower() == "value":  # As in {"name": "DB_PASSWORD", "value": …}.
         names = (fields.get(label) for label in ("name", "Name", "key", "Key"))

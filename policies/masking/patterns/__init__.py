@@ -19,9 +19,13 @@ class Search(NamedTuple):
 
 def scan(pattern: Any, text: str) -> Iterator[tuple[int, int]]:
     """Where an RE2 pattern matches. Over a whole page it is several times faster than Python's own engine."""
-    if text.isascii():  # Then bytes and characters are counted alike, and RE2 need not convert its offsets.
-        return (match.span() for match in pattern.finditer(text.encode()))
-    return (match.span() for match in pattern.finditer(text.encode(errors="replace").decode()))  # No lone surrogates.
+    encoded = text.encode(errors="replace")  # One byte for a lone surrogate.
+    bytes_read = end = 0
+    for match in pattern.finditer(encoded):
+        start_byte, end_byte = match.span()
+        start = end + len(encoded[bytes_read:start_byte].decode())
+        end, bytes_read = start + len(encoded[start_byte:end_byte].decode()), end_byte
+        yield start, end
 
 
 def words_before(text: str, position: int, chars: int) -> str:

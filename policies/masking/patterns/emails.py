@@ -7,6 +7,7 @@ import re
 from collections.abc import Iterator
 from functools import partial
 
+from policies.masking.layout import is_code
 from policies.masking.patterns import Found, Search
 
 # Scripts that are written without spaces: their sentences run straight into an address.
@@ -50,6 +51,9 @@ _BEFORE_ACCOUNT = re.compile(
 )
 _AFTER_ACCOUNT = re.compile(r":(?:[/~]|[\w.-]+/|[\w-]+\.git\b)|: Permission denied|'s password")
 _NOT_MAILBOX = re.compile(r"[\w.-]+-[\w.-]+@(?:openssh\.com|libssh\.org)|\d{12,}[.-].*")  # A cipher, or a message's id.
+_HANDLE = re.compile(rf"(?<=(?<![\w.])@)\w+@(?!(?:{_MAIL_HOSTS})\.).*(?<!\.com)")  # As in @ann@social.example.
+_PRODUCT = re.compile(rf"[\w.]+@[\w.]+\.(?!(?:{_COMMON_TOPS})$)\w{{3,}}")
+_OPERAND = re.compile(r"(?<=[\w)\]] [-+*/] )|self\.")
 
 
 def _find_emails(pattern: re.Pattern[str], text: str) -> Iterator[Found]:
@@ -59,8 +63,9 @@ def _find_emails(pattern: re.Pattern[str], text: str) -> Iterator[Found]:
         end -= spaced
         backwards = _NAME_BACKWARDS.match(text[max(0, end - _MAX_NAME) : end][::-1])
         name = backwards[0].rstrip(".'")[::-1] if backwards else ""
-        if name and _is_address(name, match, spaced) and not _is_account(text, end - len(name), match.end()):
-            yield Found(end - len(name), match.end(), "email")
+        span = end - len(name), match.end()
+        if name and _is_address(name, match, spaced) and not (_is_account(text, *span) or _is_product(text, *span)):
+            yield Found(*span, "email")
 
 
 def _is_address(name: str, match: re.Match[str], spaced: bool) -> bool:
@@ -80,7 +85,13 @@ def _is_account(text: str, start: int, end: int) -> bool:
         _BEFORE_ACCOUNT.search(text, max(0, start - 160), start)
         or _AFTER_ACCOUNT.match(text, end, end + 80)
         or _NOT_MAILBOX.fullmatch(text, start, end)
+        or _HANDLE.fullmatch(text, start, end)
     )
+
+
+def _is_product(text: str, start: int, end: int) -> bool:
+    """In Python's arithmetic, `w@x.data` multiplies two matrices."""
+    return bool(_OPERAND.match(text, start) and _PRODUCT.fullmatch(text, start, end)) and is_code(text, start)
 
 
 EMAILS = (

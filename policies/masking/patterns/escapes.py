@@ -4,7 +4,7 @@ import html
 import re
 import unicodedata
 from bisect import bisect_right
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import lru_cache
 from urllib.parse import unquote
 
@@ -14,15 +14,16 @@ from policies.masking.patterns import Found, scan
 
 _LABEL_CHARS = 100
 _CLUE = re2.compile(
-    r"%[[:xdigit:]]{2}|&#?\w+;|\\[ux_.()+*/@-]"
+    r"%[[:xdigit:]]{2}|&#?\w+;|\\[ux_.()+*/@-]|(?:\x1b|\\e|\\033)\["
     r"|[\x{ad}\x{200b}-\x{200f}\x{202a}-\x{202e}\x{2060}-\x{2069}\x{feff}．＠＿Ａ-Ｚａ-ｚ]"
 )
 _ESCAPE = re.compile(
-    r"[%&\\\u00ad\u200b-\u200f\u202a-\u202e\u2060-\u2069\ufeff\uff01-\uff5e](?:"
+    r"[\x1b%&\\\u00ad\u200b-\u200f\u202a-\u202e\u2060-\u2069\ufeff\uff01-\uff5e](?:"
     r"(?<=%)(?:0[9ADad]|[2-7][0-9A-Fa-f]|[C-Dc-d][0-9A-Fa-f]%[89ABab][0-9A-Fa-f]|[Ee][0-9A-Fa-f](?:%[89ABab][0-9A-Fa-f]){2})"
     r"|(?<=&)(?:#[0-9]{2,5}|#[xX][0-9A-Fa-f]{2,4}|amp|quot|apos|nbsp|shy|commat|period);"
+    r"|(?:(?<=\x1b)|(?<=\\)(?:e|033|x1[Bb]|u001[Bb]))\[[0-9;:?]{0,40}[A-Za-z]"  # A terminal's colours.
     r"|(?<=\\)(?:u00[2-7][0-9A-Fa-f]|x[2-7][0-9A-Fa-f]|[_.()+*/@-])"  # JSON, scripts and Markdown.
-    r"|(?<=[^%&\\\uff01-\uff5e])|(?<=[．＠＿Ａ-Ｚａ-ｚ]))"  # Characters that do not show, and wide ones.
+    r"|(?<=[^\x1b%&\\\uff01-\uff5e])|(?<=[．＠＿Ａ-Ｚａ-ｚ]))"  # Characters that do not show, and wide ones.
 )
 
 
@@ -39,12 +40,25 @@ def escaped_paragraphs(text: str) -> Iterator[tuple[int, int]]:
             yield start, end
 
 
+@lru_cache(4096)
+def _undo(escape: str) -> str:
+    if escape[0] == "%":
+        return unquote(escape)
+    if escape[0] == "&":
+        return html.unescape(escape)
+    if escape[0] == "\\" and "[" not in escape:
+        return escape[1] if len(escape) == 2 else chr(int(escape[2:], 16))
+    return unicodedata.normalize("NFKC", escape) if escape >= "\uff01" else ""
+
+
 class Unescaped:
-    def __init__(self, text: str, start: int, end: int) -> None:
+    def __init__(
+        self, text: str, start: int, end: int, escapes: re.Pattern[str] = _ESCAPE, undo: Callable[[str], str] = _undo
+    ) -> None:
         # The text as pieces that are, in turn, unchanged and decoded, with where each starts before and after.
         pieces, written, read = [], [start], [0]
-        for escape in _ESCAPE.finditer(text, start, end):
-            for piece, stop in (text[written[-1] : escape.start()], escape.start()), (_undo(escape[0]), escape.end()):
+        for escape in escapes.finditer(text, start, end):
+            for piece, stop in (text[written[-1] : escape.start()], escape.start()), (undo(escape[0]), escape.end()):
                 pieces.append(piece)
                 written.append(stop)
                 read.append(read[-1] + len(piece))
@@ -64,14 +78,3 @@ class Unescaped:
         index = bisect_right(self._read, offset) - 1
         start = self._written[index] + offset - self._read[index]
         return (self._written[index], self._written[index + 1]) if index % 2 else (start, start + 1)
-
-
-@lru_cache(4096)
-def _undo(escape: str) -> str:
-    if escape[0] == "%":
-        return unquote(escape)
-    if escape[0] == "&":
-        return html.unescape(escape)
-    if escape[0] == "\\":
-        return escape[1] if len(escape) == 2 else chr(int(escape[2:], 16))
-    return unicodedata.normalize("NFKC", escape) if escape >= "\uff01" else ""

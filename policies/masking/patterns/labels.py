@@ -26,7 +26,7 @@ _PHONE_WORDS = (
 _OTHER_WORDS = (
     r"\b(?:isbn|issn|doi|iva|vat|sku|ean|upc|gtin|asin|mpn|oem?|imei|iccid|nsn|ndc|barcode|parts?|p/n|s/n|model|item"
     r"|art(?:icle|ikel\w*|\.)|cat(?:alog(?:ue)?|\.)|product|order|invoice|tracking|serial|lot|batch|patent|ref(?:erence)?"
-    r"|réf|\w*(?:teile|bestell)\w*|replaces|zip|postal|postcode"
+    r"|réf|\w*(?:teile|bestell)\w*|replaces|zip|postal|postcode|siret|siren|abn|cnpj|nip|regon|kvk|duns"
     r"|version|build|(?<!caller )(?:[a-z]+_|\w*u)?id|timestamp|total|balance)"
 )
 _NUMBER = r"(?:[ .-]{0,2}(?:numbers?|nummer|no|nr|code|is|1[0-4]|8|a)\b){0,2}"
@@ -42,6 +42,8 @@ _OTHER_HEADING = re.compile(rf"{_OTHER_WORDS}\b")
 _ABOUT_THINGS = re.compile(rf"{_OTHER_WORDS}\b|price|preis|prix|qty|quantity|[$€£¥]")
 _FIGURE = re.compile(r"[|\t] *[-+]?[\d.,]+ *(?![^|\t])")
 _ABOUT_PEOPLE = re.compile(rf"{_PHONE_WORDS}|@|kontakt|office|department|team|support|[ei]nquir|questions|help|line\b")
+OPENING_HOURS = re.compile(r"[ ,(]{1,3}(?:mon?(?:day)?\.? ?(?:[-–]|to )|weekdays|24/7|toll.free|\d\d? ?am\b)", re.I)
+"""After `Order: …`, they show that it is a line to call."""
 LIST_GAP = re.compile(
     r"(?: ?\([^()\d\n]{1,16}\))?(?:[,;/、，] ?| / |,? (?:or|and|oder|und|ou|et|[oyeи&]|или) |\n[-*•] )\s?[(+]{0,2}"
 )

@@ -14,7 +14,7 @@ from stdnum.us import ssn
 
 from policies.masking.layout import Tables
 from policies.masking.patterns import Found, Search, scan, words_before
-from policies.masking.patterns.labels import LIST_GAP, Label, label_of
+from policies.masking.patterns.labels import LIST_GAP, OPENING_HOURS, Label, label_of
 from policies.masking.patterns.phones import find_phones
 
 _SPACES = "\u00a0\u2007\u2009\u202f\u3000"
@@ -72,6 +72,8 @@ def _runs(text: str) -> Iterator[Found]:
         start, end = run_start - offset, run_end - offset
         if not (last_end and LIST_GAP.fullmatch(text, last_end, run_start)):
             label = label_of(words_before(near, start, _CONTEXT_CHARS).rstrip("(+"), tables.cell_at(run_start))
+        if label == Label.OTHER and OPENING_HOURS.match(text, run_end):
+            label = Label.NEAR_OTHER
         last_end = run_end
         spans = list(find_phones(near, start, end, label))
         if spans and label == Label.NONE:

@@ -21,7 +21,8 @@ _NOT_A_PHONE = re.compile(
 _AMOUNT = re.compile(r"\d{1,3}(?:[ .]\d{3})+|\d+000")
 _SIGNED_AMOUNT = re.compile(r"\+ ?(?:\d{1,3}(?:[ .]\d{3})+|\d+(?:\.\d+)?)")
 _UNIT = re.compile(
-    r",\d\d?(?!\d)| ?(?:[%€$£¥₽]|(?:EUR|USD|GBP|CHF|kr|zł|k[gm]|k?Wh?|[kMG]?Hz|ms|bytes|units|points)\b)"
+    r",\d\d?(?!\d)| ?(?:[%€$£¥₽]|(?:EUR|USD|GBP|CHF|kr|zł|k[gm]|k?Wh?|[kMG]?Hz|ms|bytes|units|points"
+    r"|pixels|px|dpi|mm|mAh|rpm)\b)"
 )
 _POSTAL_OR_PART = re.compile(r"\d{5}-\d{4,5}")
 _ZIP_CODE = re.compile(r"(?:(?<=\b[A-Z]{2} )|(?<=\b[A-Z]{2}, )|(?<=[a-z] ))\d{5}-\d{4}(?!\d)")

@@ -13,6 +13,8 @@ _WORD = re.compile(
     r"""((?:'(?![\s;)])[^'\n]{0,4096}+'|"(?![\s;)])(?:[^"\\\n]|\\.){0,4096}+"|\\"[^"\\\n]{0,4096}+\\\""""
     r"""|\$\([^()\n]{0,400}+\)|<<<|<<-?|<[\w -]{1,40}>|\\[^\r\n"]|\$(?!\()|[^\s'"`\\|&;<>()$]{1,4096}+){1,64}+)"""
 )
+# In a program's list of arguments, each is a string or an expression.
+_ITEM = re.compile(r""",\s{0,40}+(?:(?P<quote>\\?["'])(?P<word>[^\n]{0,400}?)(?P=quote)|[\w.]{1,80}+)""")
 _QUOTED = re.compile(r"""\$?(\\?["'])(.*)\1""")
 
 
@@ -30,6 +32,15 @@ class Word(NamedTuple):
     def unquoted(self) -> "Word":
         quoted = _QUOTED.fullmatch(self.text)
         return Word(quoted[2], self.start + quoted.start(2)) if quoted else self
+
+
+def items_from(text: str, position: int, limit: int = 100) -> list[Word]:
+    """The rest of a list such as `["mysql", "-u", user]`, from a comma. An expression gives an empty word."""
+    words: list[Word] = []
+    while len(words) < limit and (match := _ITEM.match(text, position)):
+        words.append(Word(match["word"], match.start("word")) if match["quote"] else Word("", match.end()))
+        position = match.end()
+    return words
 
 
 def words_from(text: str, position: int, limit: int = 100) -> tuple[list[Word], int]:

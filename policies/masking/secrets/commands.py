@@ -12,7 +12,7 @@ import re2
 
 from policies.masking.layout import is_prose, line_around
 from policies.masking.patterns import Found, Search, scan
-from policies.masking.secrets.command_words import Word, words_from
+from policies.masking.secrets.command_words import Word, items_from, words_from
 from policies.masking.secrets.urls import cookie_values
 from policies.masking.secrets.values import Look, look_of
 
@@ -80,7 +80,7 @@ _BY_PROGRAM: dict[str, list[Syntax]] = {}
 for _syntax in _SYNTAXES:
     for _program in _syntax.programs.split():
         _BY_PROGRAM.setdefault(_program, []).append(_syntax)
-_PROGRAMS = rf"\b(?:{'|'.join(map(re2.escape, _BY_PROGRAM))})(?:\.exe)?[ \t]"
+_PROGRAMS = rf"\b(?:{'|'.join(map(re2.escape, _BY_PROGRAM))})(?:\.exe)?" r"""(?:[ \t]|\\?["'],)"""
 _PROGRAM = re2.compile(_PROGRAMS)
 
 _USER_FLAG = re2.compile(r" (?:-[uU] [^ \n]+|login) -[pP] ")
@@ -102,10 +102,11 @@ _INPUT_LINE = re.compile(r"(?:[a-z_][\w.-]{0,31}:)?+((?:(?!\\n)[^\n])+)(?:\\n|\n
 def _arguments(text: str) -> Iterator[Found]:
     read: set[tuple[str, int]] = set()
     for start, end in scan(_PROGRAM, text):
-        program, position = text[start : end - 1].removesuffix(".exe"), end - 1
-        if (program, position) in read:
+        name, position = text[start : end - 1].rstrip("\\\"'"), end - 1
+        program = name.removesuffix(".exe")
+        if (program, start + len(name)) in read:
             continue
-        words, _ = words_from(text, position)
+        words = items_from(text, position) if text[position] == "," else words_from(text, position)[0]
         read.update((program, word.end) for word in words)
         if program == "sshpass":  # The rest is another program's.
             words = words[:2]

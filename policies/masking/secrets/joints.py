@@ -5,6 +5,7 @@ from enum import IntEnum
 from typing import NamedTuple
 
 from policies.masking.layout import is_prose, line_around
+from policies.masking.secrets.listings import MARGIN
 from policies.masking.secrets.values import WORDS, Look, is_placeholder, look_of
 
 
@@ -33,7 +34,9 @@ _USUAL_VALUE = 256
 _CLOSE = r"""(?:\\{0,3}["'`]|\*\*|__)?\]?"""
 _SPACE = r"[ \t\u00a0]{0,40}+"
 _NEXT_LINE = r"(?:\\?\r?\n[ \t]{0,40}+){1,2}"
-_TYPE = r"(?:\[\d{0,4}\]|\??: ?[\w&'\[\]|.<> ]{2,24}?(?= =)| (?:string|N?VARCHAR\(\d+\))(?= =))"
+_TYPE = (
+    r"(?:\[\w{0,24}\]|(?: \[[\w=]{1,16}\]){1,4}|\??: ?[\w&'\[\]|.<> ]{2,24}?(?= =)| (?:string|N?VARCHAR\(\d+\))(?= =))"
+)
 _ATTRIBUTE = r"""(?:[\s,]{1,40}+["-]{0,2}[\w-]{1,24}"?(?: {0,16}[=:] ?| )(?:"[^"\n]{0,80}"|[\w-]{1,24}))"""
 _VALUE_FIELD = r"""["'-]{0,2}(?i:(?:parameter)?value|default|content)\\?["']? {0,16}(?:=>|[:=]) ?"""
 _PREPOSITION = "(?:for|of|on|to(?= [a-z]+ )|in|from|I|we|you|für|von|pour|para)"
@@ -50,7 +53,7 @@ _KINDS_OF_JOINT = (
     r"""(?P<element>(?:["']|(?: [\w:]{1,24}="[^"\n]{0,80}"){0,3})>(?!=)\s{0,40}+(?:<value>|<!\[CDATA\[)?)""",
     # env.PASSWORD || "…", ${PASSWORD:-…}, find("password").fill("…")
     rf"(?P<fallback>{_CLOSE}\)? ?(?:\|\||\?\?|or|\?:) (?=[\"'])|:[-=](?=[^\s}}]{{1,200}}\}})"
-    r"""|["']\)\)?\.(?:send_?[Kk]eys|type|fill)\()""",
+    r"""|["'](?:,? ?[^(){}\n]{0,24}\})?\)\)?\.(?:send_?[Kk]eys|type|fill|pressSequentially)\()""",
     # password: str = "…", also with the value on the next line or in a list
     rf"{_CLOSE}{_TYPE}?(?P<sign>{_SPACE}(?::=|=>|<-|\?=|={{1,3}}|:(?!:)|：)(?:\*\*|__)?{_SPACE})"
     rf"(?:(?P<below>(?:[|>][+-]?)?{_NEXT_LINE}(?:```\w{{0,12}}\n|- )?)|\[\s{{0,40}}(?=[\"']))?",
@@ -71,7 +74,12 @@ _QUOTED = re.compile(
     r"|[“‘«„「](?P<typeset>[^\n”’»“」]{1,256}+)|(?<==)\{(?=[^\s{}]{1,64}[;!@#])(?P<odbc>[^\s{}]{1,256}+)"
 )
 _BARE = re.compile(r"""(?:[^\s"'`<\]\\，。、（）]++|<(?!/)|\](?!\]>)|\\(?![nr"']))++""")
-_SCHEME = re.compile(r"(?:bearer|basic|token|bot|apikey|api-key|key|ssws|oauth|negotiate|ntlm) (?=\S)", re.I)
+_SCHEMES = "(?i:bearer|basic|token|bot|apikey|api-key|key|ssws|oauth|negotiate|ntlm)"
+_SCHEME = re.compile(rf"{_SCHEMES} (?=\S)")
+_SCHEME_APART = re.compile(
+    rf"""\\?["']{_SCHEMES} (?:%s|\{{0?\}})?\\?["']\s{{0,40}}(?:\.(?:format|concat)\(|[+&%]|\.\.?|\|\|)\s{{0,40}}"""
+)
+"""As in `"Bearer " + "…"`."""
 _SHELL_END = re.compile(r"[;|<>]|&&|&(?=[\w.-]+=|$)|,(?=[\w.-]+=)")
 _PARAMETER_END = re.compile("[&#]")
 _IN_BACKGROUND = re.compile(r"&[a-z]{2,} ")
@@ -101,9 +109,10 @@ def value_after(text: str, start: int, end: int) -> Value | None:
     if earlier := _earlier_value(text, start, end, before):
         return earlier
     joined = _JOINTS.match(text, end)
-    if not joined:
+    if not joined or _crosses_margin(text, start - len(before), joined):
         return None
-    quoted = _QUOTED.match(text, joined.end(), end + _MAX_VALUE)
+    scheme = _SCHEME_APART.match(text, joined.end())
+    quoted = _QUOTED.match(text, (scheme or joined).end(), end + _MAX_VALUE)
     value = _quoted_value(text, start, before, joined, quoted) if quoted else _bare_value(text, start, before, joined)
     if not value or (value.joint < Joint.SENTENCE and (quoted or not joined["blank"])):
         return value
@@ -112,6 +121,12 @@ def value_after(text: str, start: int, end: int) -> Value | None:
         not joined["sign"] and _USED_AS_VALUE.search(before[-4:] + text[start:end])
     )
     return None if is_next_setting or is_value_itself else value
+
+
+def _crosses_margin(text: str, line_start: int, joined: re.Match[str]) -> bool:
+    """A listing is read again without its margins, which here would pass for a field or a value."""
+    next_line = text.find("\n", *joined.span()) + 1
+    return bool(next_line and MARGIN.match(text, next_line) and MARGIN.match(text, line_start))
 
 
 def _earlier_value(text: str, start: int, end: int, before: str) -> Value | None:

@@ -7,7 +7,7 @@ import re2
 
 from policies.masking.layout import cells_below, is_prose
 from policies.masking.patterns import Found, Search, scan
-from policies.masking.secrets.joints import Joint, value_after
+from policies.masking.secrets.joints import Joint, Value, value_after
 from policies.masking.secrets.names import FOREIGN_PASSWORDS, STEMS, Name, name_of
 from policies.masking.secrets.values import Look, look_of
 
@@ -25,6 +25,8 @@ _NAME_BACKWARDS = re.compile(r"(?P<name>[A-Za-z0-9_.-]{0,64}+)(?: (?P<word>[A-Za
 _LABEL = re.compile(rf"passw|passphrase|token|secret|\bkey\b|{FOREIGN_PASSWORDS}|\b(?:the|is|must|not|to|for)\b|: ?$")
 _ACCOUNT = re.compile("user|login|grant", re.I)
 _NEXT_ITEM = re.compile(r"""(?:["'],\s{0,40}["']|,|["']?\n {0,40}- ["']?)([^\s"',=]{1,4096}+)(?![=:]|["']:)""")
+_NEXT_PIECE = re.compile(r"""["']\s{0,40}[+.]\s{0,40}["']([^\s"']{4,4096}+)(?=["'])""")
+_NUMBERED_WORD = re.compile(r"[a-z]{1,12}\d [a-z]")
 _PAIR_LABEL = (
     r"(?i:(?:login|credentials|creds|user(?:name)? ?/ ?pass(?:word)?)(?::| is| are):?"
     r"|(?:log|sign)(?:ged)? ?(?:in|on) (?:with|as|using)) "
@@ -69,17 +71,28 @@ def _named(text: str) -> Iterator[Found]:
             continue
         value = value_after(text, start, end)
         if value and is_secret(name, value.joint, text[value.start : value.end]):
+            if _is_word_of_sentence(text, text[start:end], value):
+                continue
             yield Found(value.start, value.end, "secret")
             read = value.end
+            while (piece := _NEXT_PIECE.match(text, read)) and look_of(piece[1]):
+                yield Found(*piece.span(1), "secret")
+                read = piece.end(1)
             while (item := _NEXT_ITEM.match(text, read)) and look_of(item[1]) >= Look.STRONG:
                 yield Found(*item.span(1), "secret")
                 read = item.end(1)
         elif name != Name.ANY_KEY:
             for left, right in cells_below(text, start, end):
-                cell = text[left:right].strip("`\"'").removeprefix("**").removesuffix("**")
+                cell = text[left:right].strip().strip("`\"'").removeprefix("**").removesuffix("**")
                 if " " not in cell and not cell.endswith(",") and is_secret(name, Joint.SENTENCE, cell):
                     left = text.index(cell, left)
                     yield Found(left, left + len(cell), "secret")
+
+
+def _is_word_of_sentence(text: str, name: str, value: Value) -> bool:
+    """People choose passwords such as `hunter2`, but tokens are generated."""
+    is_token = name.lower() in ("token", "bearer")
+    return is_token and value.joint >= Joint.SENTENCE and bool(_NUMBERED_WORD.match(text, value.start))
 
 
 def _name_around(text: str, start: int, end: int) -> tuple[int, int, str]:
@@ -101,7 +114,7 @@ def _has_other_meaning(text: str, start: int, end: int, word_before: str) -> boo
         return word != "IDENTIFIED" and not _ACCOUNT.search(text, max(0, start - 100), start)
     if word == "passwd" and re.match(r" [a-z]", text[end : end + 2]):  # The command, and a user's name.
         return word_before == "sudo" or not word_before
-    if word.lower() != "pass" or text.startswith("=", end):
+    if word.lower() != "pass" or re.match(r"""=|(?:\[\w*\])? *= *["']""", text[end : end + 32]):
         return False
     if not re.match(r"\W{0,2} ?[:=]", text[end : end + 4]):
         return is_prose(text, start)

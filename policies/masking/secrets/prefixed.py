@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import re2
 
 from policies.masking.patterns import Found, Search
-from policies.masking.secrets.values import is_placeholder
+from policies.masking.secrets.values import Look, is_placeholder, look_of
 
 _PREFIXED = {
     "sk-": r"[\w-]{20,}",  # OpenAI, Anthropic, OpenRouter
@@ -50,11 +50,8 @@ _PREFIXED = {
     ),  # crypt
     "eyJ": r"[\w-]{8,}+(?:\.[\w-]++){0,4}",  # JWT
 }
-# A key starts a word, or follows an escape such as \n.
-_KEYS = {
-    prefix: re.compile(rf"{re.escape(prefix)}(?<!(?<!\\)[A-Za-z0-9].{{{len(prefix)}}}){rest}", re.ASCII)
-    for prefix, rest in _PREFIXED.items()
-}
+_KEYS = {prefix: re.compile(re.escape(prefix) + rest, re.ASCII) for prefix, rest in _PREFIXED.items()}
+_IN_WORD = re.compile(r"(?<=(?<!\\)[A-Za-z0-9])")
 # A key that lacks its last line is masked as far as it looks like one, also in a numbered listing.
 _PRIVATE_KEY = re.compile(
     r"-----BEGIN [A-Z ]{0,24}PRIVATE KEY[A-Z ]{0,8}-----"
@@ -68,14 +65,25 @@ _KEY_MATERIAL = re.compile(r"(?![xX]{16})[\w+/]{16}")
 
 def find_prefixed(text: str) -> Iterator[Found]:
     for prefix, pattern in _KEYS.items():
-        for match in pattern.finditer(text) if prefix in text else ():
-            if _is_key(prefix, match[0].removeprefix(prefix)):
+        position = text.find(prefix)
+        while position >= 0:
+            match = pattern.match(text, position) if _may_start_key(text, position, prefix) else None
+            if match and _is_key(prefix, match[0].removeprefix(prefix)):
                 yield Found(*match.span(), "secret")
+            position = text.find(prefix, match.end() if match else position + 1)
     for match in _PRIVATE_KEY.finditer(text):
         if _KEY_MATERIAL.search(match[0]):
             yield Found(*match.span(), "secret")
     for match in _TELEGRAM.finditer(text):
         yield Found(*match.span(1), "secret")
+
+
+def _may_start_key(text: str, position: int, prefix: str) -> bool:
+    """A key starts a word, or follows an escape. Inside a word it takes a long prefix and a random rest."""
+    if not _IN_WORD.match(text, position):
+        return True
+    rest = text[position + len(prefix) : position + len(prefix) + 20]
+    return len(prefix) > 3 and prefix[-1] in "_-" and not rest.islower() and look_of(rest) == Look.RANDOM
 
 
 def _is_key(prefix: str, rest: str) -> bool:

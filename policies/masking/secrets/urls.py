@@ -12,7 +12,12 @@ _IN_PATH = re.compile(
     r"((?![a-z]+[_-][a-z]+[_-])(?=[A-Za-z_-]{0,24}\d)[\w-]{20,})",
     re.ASCII,
 )
-_USERINFO = re.compile(r"://((?:[\w.%+-]{0,64}:[^\s/\"'<>]{1,2048}|[^\s/?#\"<>]{1,2048}))@(?=[\w\[$<{/])")
+_USERINFO = re.compile(
+    r"://([\w.%+-]{0,64}:[^\s/\"'<>]{1,2048}|[^\s/?#\"<>]{1,2048}"
+    # A password in base64 has slashes. So has the path after a port or a drive.
+    r"|(?![A-Za-z]:/)[\w.%+-]{0,64}:(?!(?:\d{2,5}|(?i:\w*port\w*))[/?#]|[$%{\[*])[^\s@\"'<>()]{4,256}+"
+    r")@(?=[\w\[$<{/])"
+)
 # Addresses with no scheme: Go's user:password@tcp(host), Oracle's thin:user/password@host, and a line of .pgpass.
 _DRIVER = re.compile(
     r"\w:([^\s:\"']{1,128})@(?:tcp|unix)\(|:thin:\w{1,64}/([^\s@]{1,128})@|:543\d:[\w*-]{1,64}:[\w*-]{1,64}:([^\s\"']+)"
@@ -41,7 +46,7 @@ def _credentials(text: str) -> Iterator[Found]:
         is_port = re.match(r"\d+[?#]", password)
         is_sample_user = not user or is_placeholder(user.strip("[")[:64])
         is_weak = GENERIC.fullmatch(password[:64]) and not is_sample_user  # `admin:password`, not `user:password`
-        has_password = password and not is_port and (is_weak or not is_placeholder(password.rstrip("]")[:256]))
+        has_password = password and not is_port and (is_weak or not is_placeholder(password.strip("/]")[:256]))
         if has_password or look_of(user) == Look.RANDOM or (len(user) >= 12 and look_of(user) == Look.MIXED):
             yield Found(*match.span(1), "secret")
 
@@ -70,7 +75,7 @@ def _cookies(text: str) -> Iterator[Found]:
 
 
 IN_URLS = (
-    Search(_credentials, r"://[^/ \n]*@"),
+    Search(_credentials, r"://[^/ \n]*(?::[^ \n]*)?@"),
     Search(_drivers, r"@(?:tcp|unix)\(|:thin:|:543\d:"),
     Search(_links, rf"/(?:{_LINK_WORDS})[\w-]*/|/\(S\("),
     Search(_parameters, r"[?&;#][^ \n=]+="),

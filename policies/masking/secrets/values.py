@@ -33,7 +33,8 @@ _STAND_INS = {
     "where it is kept": r"[a-z][a-z0-9+]*://|(?:arn|env|file|vault|ref|secret|ssm):|ENC[\[(]",
     "path": r"@?(?:~|\.{1,2})/|@?/[a-z][a-z0-9_.-]*(?:/|$)|/Users/|[A-Z]:\\|[a-z_.-]+(?:/[a-z0-9_.-]+){2}",
     "file": r"[\w./-]+\.(?:txt|json|ya?ml|pem|key|crt|p12|jks|env|conf|cfg|ini|py|js|sh|html|gpg|pub|xml|com|org)$",
-    "quantity": r"\d+[.,]\d+(?:\.\d+)*\W?$|[€£¥]\d|\d{4}-\d\d-\d\d|\d{1,4}(?:[a-z]{1,2}|-[a-z]+|-\d{1,3})$",
+    "price": r"[€£¥]\d|[\d.,]+ ?(?:[€£¥]|[€£¥$]/[a-z]+)$",
+    "quantity": r"\d+[.,]\d+(?:\.\d+)*\W?$|\d{4}-\d\d-\d\d|\d{1,4}(?:[a-z]{1,2}|-[a-z]+|-\d{1,3})$",
 }
 _STAND_IN = re.compile("|".join(_STAND_INS.values()))
 _ELIDED = re.compile(r"xxxx|XXXX|\*\*\*|\.\.\.|[…•●]|\$[{(]|\{\{|<[a-zA-Z_ -]{3,}>|\[[A-Z_]{3,}\]|EXAMPLE(?:KEY)?$")
@@ -47,7 +48,7 @@ GENERIC = re.compile(
 """Words that say what kind of thing belongs here, as in `mypassword` or `access_token`."""
 _NAMES_ONE = re.compile(r"\b(?:secret|token|key)$|pass(?:word|wd|phrase)\b")
 _KEYWORDS = re.compile(
-    r"true|false|yes|no|on|off|null|none|nil|undefined|empty|blank|unset|default|auto|required|optional|enabled?"
+    r"true|false|yes|no|on|off|null|none|nil|undefined|empty|blank|unset|default|auto|required|optional|nullable|enabled?"
     r"|disabled?|hidden|masked|removed|invalid|incorrect|expired|missing|unknown|include|omit|same-origin|prompt|ask"
     r"|str|string|bytes|char|varchar|bool|boolean|int|integer|number|object|any|secretstr|securestring|self|this"
     r"|bearer|basic|digest|option|flag|argument|parameter|file|stdin|await|async|function|lambda|foo|bar|n/a"
@@ -74,7 +75,8 @@ def look_of(value: str) -> Look:
     value = value[:128]
     if len(value) < 4 or is_placeholder(value) or _KEYWORDS.fullmatch(value.lower()) or not _RUNS.search(value):
         return Look.NOTHING
-    if _TERM.fullmatch(value[:48].lower()):
+    is_list_of_rules = value.islower() and "|" in value and any(map(_KEYWORDS.fullmatch, value.split("|")))
+    if is_list_of_rules or _TERM.fullmatch(value[:48].lower()):  # `required|min:8`, `string|null`
         return Look.NOTHING
     if _is_random(value):
         return Look.RANDOM
