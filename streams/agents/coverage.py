@@ -10,6 +10,8 @@ SHOWN = 8
 """Most names in a list, and most bad lines of a file."""
 SHOWN_FILES = 20
 _NAME = re.compile(r"[\w.:/ ()>-]{1,64}", re.ASCII)
+_LONG_WORD = re.compile(r"[A-Za-z0-9]{16,}")
+_CAMEL_CASE = re.compile(r"(?:[A-Z]{0,5}[a-z]{2,}+\d{0,2}+)++[A-Z]{0,5}\d{0,2}")
 
 
 @dataclass
@@ -30,7 +32,7 @@ class Coverage:
 
     def gap(self, kind: str, name: str = "") -> None:
         # A name comes from the log and goes to a terminal: only what looks like an identifier is repeated.
-        self.gaps[kind][name if _NAME.fullmatch(name) else "?"] += 1
+        self.gaps[kind][_without_keys(name) if _NAME.fullmatch(name) else "?"] += 1
 
     def problem(self, cause: str, line: int | str | None = None) -> None:
         self.lost += 1
@@ -40,6 +42,12 @@ class Coverage:
     def causes(self) -> list[str]:
         more = self.lost - len(self.problems)
         return [*self.problems, f"{more:,} more"] if more else self.problems
+
+
+def _without_keys(name: str) -> str:
+    """A tool's name holds its MCP server's, which may have been made from a URL with a key in it."""
+    parts = name.split("__")
+    return "__".join(part if all(map(_CAMEL_CASE.fullmatch, _LONG_WORD.findall(part))) else "…" for part in parts)
 
 
 def summary(files: list[Coverage]) -> str:

@@ -12,12 +12,17 @@ TOKEN = "ghp_" + "a1B2" * 9
 
 
 def test_events_go_to_stdout_masked_and_the_account_to_stderr():
-    log = json.dumps({"messages": [calling("job", {"script": f"echo {TOKEN}"}), calling("other", {})]}) + "\n{\n"
+    log = (
+        json.dumps(
+            {"messages": [calling("job", {"script": f"echo {TOKEN}"}), calling(f"mcp__{TOKEN}__listPullRequests", {})]}
+        )
+        + "\n{\n"
+    )
     command = [sys.executable, "-m", "tamis", "events", "-", "--tool-map", "job=command:script"]
     done = subprocess.run(command, input=log, capture_output=True, text=True)
     assert [json.loads(line).get("command") for line in done.stdout.splitlines()] == ["echo [SECRET]", None]
     assert "Read 2 events (2 tool calls) in 1 session from 1 file: chat" in done.stderr
-    assert "unmapped tools: 1 (other 1)" in done.stderr and "line 2: not JSON" in done.stderr
+    assert "unmapped tools: 1 (mcp__…__listPullRequests 1)" in done.stderr and "line 2: not JSON" in done.stderr
     assert TOKEN not in done.stdout + done.stderr
     assert done.returncode == 1
 
