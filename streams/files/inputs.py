@@ -39,6 +39,10 @@ class DamagedStream(Exception):
     """bz2 raises a bare OSError, which could not be told from a fault of the disk."""
 
 
+class DamagedNextStream(DamagedStream):
+    """All that was read so far came from whole streams, and passed their checksums."""
+
+
 READ_ERRORS = (EOFError, DamagedStream, gzip.BadGzipFile, zlib.error, pyzstd.ZstdError, zipfile.BadZipFile)
 """What reading a cut or damaged archive raises."""
 
@@ -59,6 +63,8 @@ class _Streams(io.RawIOBase):
     def __init__(self, stored: io.BufferedReader, new_decompressor: Callable[[], Any]) -> None:
         self._stored, self._new_decompressor = stored, new_decompressor
         self._decompressor = new_decompressor()
+        self._is_inside_stream = False
+        """Whether content was given out whose checksum is still to come."""
 
     def readable(self) -> bool:
         return True
@@ -76,7 +82,8 @@ class _Streams(io.RawIOBase):
             try:
                 content = self._decompressor.decompress(compressed, len(buffer))
             except (OSError, lzma.LZMAError):
-                raise DamagedStream from None
+                raise (DamagedStream if self._is_inside_stream else DamagedNextStream) from None
+            self._is_inside_stream = (self._is_inside_stream or bool(content)) and not self._decompressor.eof
         buffer[: len(content)] = content
         return len(content)
 

@@ -8,7 +8,7 @@ from typing import Any
 
 from fastwarc.warc import ArchiveIterator, WarcRecord, WarcRecordType
 
-from streams.files.inputs import BUFFER_BYTES, READ_ERRORS, BadFile, check_member, decompressed
+from streams.files.inputs import BUFFER_BYTES, READ_ERRORS, BadFile, DamagedNextStream, check_member, decompressed
 from streams.messages import BadRecord, DeadLetter, Source
 from streams.pages.fields import PageFormat, decode_html
 from streams.pages.http_bodies import decode_body
@@ -71,7 +71,7 @@ def read_warc(stream: Any, path: str, page_format: PageFormat, skipped: Counter[
         except (OSError, *READ_ERRORS) as error:
             _raise_if_disk_fault(error)
             damaged = True
-            if isinstance(held, Fetched) and not isinstance(error, EOFError):
+            if isinstance(held, Fetched) and not isinstance(error, EOFError | DamagedNextStream):
                 held.page.truncated |= not (rewinds and _ends_well(stream, offset, length))
         if held:
             yield held

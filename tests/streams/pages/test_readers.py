@@ -214,6 +214,14 @@ def test_a_cut_or_damaged_later_stream_is_a_dead_letter(read, pack, content):
         assert "cut short" in last.reasons[0]
 
 
+@pytest.mark.parametrize("pack", [bz2.compress, lzma.compress])
+def test_a_record_before_a_damaged_stream_is_whole(read, pack):
+    stream = pack(response())
+    first, last = read(stream + b"damage" + stream[6:])
+    assert (first.page.html, first.page.truncated) == (HTML, False)
+    assert isinstance(last, DeadLetter)
+
+
 @pytest.mark.parametrize("compression", [zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED])
 def test_a_wacz_gives_the_pages_of_its_warc_files(read, tmp_path, compression):
     member = gzip.compress(response())
