@@ -151,7 +151,7 @@ def run_pages(
     from streams.files.writers import NOWHERE, check_outputs
     from streams.messages import DeadLetter
     from streams.pages.readers import item_size, read_pages, split_inputs
-    from tamis.runs import open_run, run_key
+    from tamis.runs import check_results, open_run, run_key
 
     target = settings.output or (NOWHERE if quiet else None)
     inputs, paths = split_inputs(inputs)
@@ -165,6 +165,7 @@ def run_pages(
         key = run_key(settings, list_files(paths), tally, *names) if inputs == paths else None
         with open_run(target, key, tally, None if quiet else "pages", [Verdict, DeadLetter]) as output:
             pipeline.run(items, sorter, output, tally, observers=observers, size=item_size)
+            check_results(target, output, tally, "pages")
             if settings.report:
                 report.write(settings.report)  # Before the journal goes, so that a failure here loses no work.
     if sorter.cascade and not quiet:

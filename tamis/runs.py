@@ -7,10 +7,10 @@ from pathlib import Path
 
 from pydantic import BaseModel
 
-from streams.files.inputs import AnyPath
+from streams.files.inputs import AnyPath, path_text
 from streams.files.pipeline import Tally, survey
 from streams.files.progress import show_progress
-from streams.files.writers import Output, open_output
+from streams.files.writers import Journal, Output, open_output
 from tamis.settings import Settings
 
 # A run may be resumed under other values of these, since no result depends on them.
@@ -30,3 +30,10 @@ def open_run(
     """`noun` is what the bar and the summary count. Without one, nothing is shown."""
     with show_progress(tally, noun, target) if noun else nullcontext(), open_output(target, key, records) as output:
         yield output
+
+
+def check_results(target: Path | None, output: Output, tally: Tally, noun: str) -> None:
+    """A failed export leaves an empty input, which must not cost the results of the last good one."""
+    if target and isinstance(output, Journal) and not tally.records and target.exists() and target.stat().st_size:
+        cause = ". ".join([f"the inputs hold no {noun}", *tally.skipped_lines()])
+        raise ValueError(f"{path_text(target)} was left as it is: {cause}")

@@ -74,3 +74,14 @@ def test_a_run_that_reads_nothing_leaves_the_output_alone(run, tmp_path, output)
     assert (done.returncode, output.read_text()) == (2, EARLIER)
     assert "tamis: no input could be read: the file is ARC" in done.stderr
     assert sorted(path.name for path in tmp_path.iterdir()) == ["crawl", "out.jsonl"]
+
+
+def test_an_input_without_pages_replaces_no_results(run, tmp_path, output):
+    (tmp_path / "empty.jsonl").touch()
+    command = (*FAKE, "pages", tmp_path / "empty.jsonl", *QUICK)
+    done = run(*command, "-o", output, "--report", tmp_path / "report.html")
+    assert (done.returncode, output.read_text()) == (2, EARLIER)
+    assert "out.jsonl was left as it is: the inputs hold no pages" in done.stderr
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["empty.jsonl", "out.jsonl"]
+    assert run(*command, "-o", tmp_path / "new.jsonl").returncode == run(*command).returncode == 0
+    assert (tmp_path / "new.jsonl").read_text() == ""
