@@ -1,12 +1,14 @@
 """Trains one network with AdamW, in numpy, so that a fit needs no torch."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from model_runtime.student.head import softmax
 from model_runtime.student.network import LEAST_PROBABILITY
 
 UNITS = 64
-EPOCHS, WARM_UP_STEPS, BATCH = 8, 20, 128
+WARM_UP_STEPS, BATCH = 20, 128
 LEARNING_RATE, WEIGHT_DECAY = 3e-3, 0.1
 WORD_DROPOUT, UNIT_DROPOUT, COUNT_NOISE = 0.5, 0.2, 0.2
 NOISE_ROWS = 1024
@@ -14,6 +16,13 @@ NOISE_ROWS = 1024
 
 Parameters = list[np.ndarray]
 """The hidden layer, inputs by units, and its bias; the output layer, units by options, and its bias."""
+
+
+class Schedule(NamedTuple):
+    epochs: int = 8
+    min_steps: int = 400
+    members: int = 1
+    """So many networks are trained from different seeds, and their logits averaged."""
 
 
 def forward(parameters: Parameters, inputs: np.ndarray) -> np.ndarray:
@@ -28,10 +37,20 @@ def offsets(base: np.ndarray | None, learnt: np.ndarray, rows: int) -> np.ndarra
 
 
 def train(
-    inputs: np.ndarray, targets: np.ndarray, offset: np.ndarray, weights: np.ndarray, words: int, min_steps: int
+    inputs: np.ndarray, targets: np.ndarray, offset: np.ndarray, weights: np.ndarray, words: int, schedule: Schedule
 ) -> Parameters:
     """The first `words` inputs are embeddings, and the rest are counts. Rows are drawn by their weights."""
-    rng = np.random.default_rng(0)
+    steps = max(schedule.min_steps, schedule.epochs * int(np.count_nonzero(weights)) // BATCH)
+    members = [_descend(inputs, targets, offset, weights, words, steps, seed) for seed in range(schedule.members)]
+    hidden, hidden_bias, output, output_bias = zip(*members, strict=True)
+    # Side by side, the members' units make one wider network.
+    return [np.hstack(hidden), np.hstack(hidden_bias), np.vstack(output) / len(members), np.mean(output_bias, axis=0)]
+
+
+def _descend(
+    inputs: np.ndarray, targets: np.ndarray, offset: np.ndarray, weights: np.ndarray, words: int, steps: int, seed: int
+) -> Parameters:
+    rng = np.random.default_rng(seed)
     width, options = inputs.shape[1], targets.shape[1]
     hidden = rng.standard_normal((width, UNITS), np.float32) * (0.5 / width**0.5)
     parameters = [hidden, *(np.zeros(shape, np.float32) for shape in (UNITS, (UNITS, options), options))]
@@ -41,7 +60,6 @@ def train(
     kept[:, :words] = _dropout(rng, (NOISE_ROWS, words), WORD_DROPOUT)
     noise[:, words:] = rng.normal(0, COUNT_NOISE, (NOISE_ROWS, width - words))
 
-    steps = max(min_steps, EPOCHS * int(np.count_nonzero(weights)) // BATCH)
     for step, batch in enumerate(rng.choice(len(inputs), (steps, BATCH), p=weights / weights.sum())):
         first = rng.integers(NOISE_ROWS - BATCH)
         noisy = inputs[batch] * kept[first : first + BATCH] + noise[first : first + BATCH]

@@ -1,15 +1,16 @@
 """Fits one head by KL divergence from target probabilities, and predicts each real record without its group."""
 
+import warnings
 from typing import NamedTuple
 
 import numpy as np
-from scipy.optimize import minimize_scalar
-from sklearn.model_selection import GroupKFold
+from scipy.optimize import minimize
+from sklearn.model_selection import StratifiedGroupKFold
 from threadpoolctl import threadpool_limits
 
 from model_runtime.student.head import softmax
 from model_runtime.student.network import Network, NetworkHead, corrected, standardised
-from tamis.training.students.descent import Parameters, forward, offsets, train
+from tamis.training.students.descent import Parameters, Schedule, forward, offsets, train
 
 FOLDS = 5
 GROUPED_EXAMPLE_WEIGHT, RARITY_POWER = 0.15, 0.35
@@ -22,7 +23,9 @@ class Recipe(NamedTuple):
     word_scale: float = 1
     shape_scale: float = 1
     """Like `word_scale`, beside 1 for the other counts."""
-    min_steps: int = 400
+    schedule: Schedule = Schedule()
+    fits_bias: bool = True
+    """Whether the held-out predictions also set a bias for each option."""
 
 
 class Rows(NamedTuple):
@@ -87,15 +90,17 @@ def _fit_network(rows: Rows, words: np.ndarray, bias: np.ndarray) -> tuple[Netwo
     weights = share * _weights(rows)
 
     def trained(kept: np.ndarray) -> Parameters:
-        return train(inputs, targets, offset, (weights + 1e-12) * kept, words.shape[1], rows.recipe.min_steps)
+        return train(inputs, targets, offset, (weights + 1e-12) * kept, words.shape[1], rows.recipe.schedule)
 
     real = np.flatnonzero(rows.real)
     groups = rows.group[real]
     logits = np.zeros((len(real), len(learnt)))
-    for _, held in GroupKFold(min(FOLDS, len(set(groups)))).split(real, groups=groups):
+    for held in _folds(targets[real], groups):
         logits[held] = forward(trained(~np.isin(rows.group, groups[held])), inputs[real[held]])
 
-    sharpness = _calibrate(logits, offset[real], targets[real] * share[real, None])
+    fits_bias = rows.recipe.fits_bias and rows.base is None
+    sharpness, shift = _calibrate(logits, offset[real], targets[real] * share[real, None], fits_bias)
+    bias = bias + shift
     hidden, hidden_bias, output, output_bias = trained(np.ones(len(inputs), bool))
     network = Network(
         centre=centre,
@@ -110,6 +115,15 @@ def _fit_network(rows: Rows, words: np.ndarray, bias: np.ndarray) -> tuple[Netwo
     return network, corrected(base, logits * sharpness + bias, learnt)
 
 
+def _folds(targets: np.ndarray, groups: np.ndarray) -> list[np.ndarray]:
+    """The rows of each fold. Groups with the rarer answers are spread out, so that every fit learns from some."""
+    is_commonest = targets.argmax(axis=1) == targets.sum(axis=0).argmax()
+    splitter = StratifiedGroupKFold(min(FOLDS, len(set(groups))))
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "The least populated class")
+        return [held for _, held in splitter.split(targets, is_commonest, groups)]
+
+
 def _weights(rows: Rows) -> np.ndarray:
     """Examples are written to make up for the rare options, so those of a rare option count for more."""
     weights = np.where(rows.real, 1, GROUPED_EXAMPLE_WEIGHT)
@@ -119,14 +133,22 @@ def _weights(rows: Rows) -> np.ndarray:
     return weights
 
 
-def _calibrate(logits: np.ndarray, offset: np.ndarray, targets: np.ndarray) -> float:
-    """The factor that brings held-out logits nearest to the targets.
+def _calibrate(
+    logits: np.ndarray, offset: np.ndarray, targets: np.ndarray, fits_bias: bool
+) -> tuple[float, np.ndarray]:
+    """The factor, and the bias for each option, that bring held-out logits nearest to the targets.
 
-    Leaving a group out tilts a fit away from that group's labels. A negative factor would profit from the tilt, and a
-    bias for each option would pass it on to the final fit, which has none.
+    Without the bias, a small factor draws every answer toward even odds, however rare it is. Leaving a group out tilts
+    a fit away from that group's labels, and a negative factor would profit from the tilt.
     """
 
-    def loss(sharpness: float) -> float:
-        return cross_entropy(targets, softmax(offset + logits * sharpness)) + sharpness**2 / 2
+    def loss(parameters: np.ndarray) -> tuple[float, np.ndarray]:
+        predicted = softmax(offset + logits * parameters[0] + parameters[1:])
+        errors = predicted * targets.sum(axis=1, keepdims=True) - targets
+        slope = np.append((errors * logits).sum(), errors.sum(axis=0))
+        return cross_entropy(targets, predicted) + parameters @ parameters / 2, slope + parameters
 
-    return minimize_scalar(loss, bounds=(0, MAX_SHARPNESS), method="bounded").x
+    bias_bounds = (None, None) if fits_bias else (0, 0)
+    bounds = [(0, MAX_SHARPNESS)] + [bias_bounds] * targets.shape[1]
+    fitted = minimize(loss, np.zeros(len(bounds)), jac=True, bounds=bounds).x
+    return fitted[0], fitted[1:]

@@ -15,14 +15,20 @@ from model_runtime.student.model import HeadIndex
 from model_runtime.student.network import NetworkHead
 from policies.policy import Policy
 from tamis.training.students.card import Prediction
+from tamis.training.students.descent import Schedule
 from tamis.training.students.fit import Recipe, Rows, fit_head
 from tamis.training.students.records import SUBJECTS, TEXT_ONLY, Record
 
 MIN_RECORDS, MIN_GROUPS = 30, 3
 SURE_TO_PASS, SURE_TO_ACT = 0.5, 0.9
 """A quick answer stands above these probabilities: the second for an option that a rule acts on."""
-PAGE_RECIPE = Recipe(word_scale=0.15, shape_scale=0.3, min_steps=200)
-"""A page's words and shapes tell its site as readily as its label, so its layout counts for more."""
+PAGE_RECIPE = Recipe(word_scale=0.15, shape_scale=0.3, schedule=Schedule(min_steps=200), fits_bias=False)
+"""A page's words and shapes tell its site as readily as its label, so its layout counts for more.
+
+One group often holds most pages of a kind. A bias would make up for their absence, which the final fit does not share.
+"""
+DECIDING_PAGE_RECIPE = PAGE_RECIPE._replace(word_scale=0.25, schedule=Schedule(epochs=12, min_steps=200, members=3))
+"""For a question that decides a page's action, where one seed's luck would cost useful pages."""
 
 
 class Leaning(NamedTuple):
@@ -137,7 +143,7 @@ class Study:
             words=np.array([row.features.words for row in seen]),
             counts=np.array([row.features.counts for row in seen]),
             shape_width=reader.shape_width,
-            recipe=PAGE_RECIPE if self._policy.records == "pages" else Recipe(),
+            recipe=self._recipe(name),
             targets=np.array([row.record.targets[name] for row in seen]),
             real=np.array([row.record.real for row in seen]),
             group=np.array([row.record.group for row in seen]),
@@ -149,6 +155,11 @@ class Study:
         if isinstance(self._encoder, Granite) and self._policy.checks_on(name):
             return rows._replace(gists=np.array([self._gist(row.features.passage) for row in seen]))
         return rows
+
+    def _recipe(self, name: str) -> Recipe:
+        if self._policy.records != "pages":
+            return Recipe()
+        return DECIDING_PAGE_RECIPE if self._policy.rules_needing(name) and not self.has_base(name) else PAGE_RECIPE
 
     def _is_acted_on(self, name: str) -> np.ndarray:
         """For each option, whether it meets a condition of a rule."""
