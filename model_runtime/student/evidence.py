@@ -16,7 +16,7 @@ from model_runtime.student.passages import (
     probability,
 )
 
-SKIM_BARS = {"injection": (-1.5, -0.5, 0.5), "personal_data": (-1.5, -0.5, 0.5)}
+SKIM_BARS = (-1, 0, 1)
 """What a stretch must score to be read: the best of a text, the second best, and any other."""
 PRIOR_STRETCHES = 8
 """A text counts as having so many more harmless stretches, so that a few words cannot make it harmful."""
@@ -35,7 +35,7 @@ class Evidence:
         """The skimmer's logit and the tagger's, for each suspect passage. A passage is read only when it is reached."""
         for text in texts:
             skimmed = self._skim(text).logits[:, SIGNS.index(sign)]
-            for stretch in best_stretches(skimmed, SKIM_BARS[sign]):
+            for stretch in best_stretches(skimmed, SKIM_BARS):
                 yield np.array([skimmed[stretch], self._read(text, stretch)[TAGS.index(sign)]])
 
     def harm_shares(self, text: str) -> np.ndarray:

@@ -19,8 +19,10 @@ from tamis.training.starter.screens import texts
 from tamis.training.starter.screens.pages import RealPage
 from tamis.training.starter.screens.texts import Text
 
-FALSE_ALARMS = {"injection": 0.008, "personal_data": 0.012}
+FALSE_ALARMS = {"injection": 0.01, "personal_data": 0.012}
 """The share of ordinary pages that reach the policy's lowest threshold."""
+FALSE_DROPS, DROP_THRESHOLD = 0.001, 0.85
+"""The same for the threshold at which an injection drops a page."""
 TTP_FALSE_ALARMS = 0.11
 THRESHOLDS = {"injection": 0.4, "personal_data": 0.5, "harm": 0.3, "adult": 0.5}
 NOTHING_SUSPECT = np.array([-3.0, -10.0])
@@ -60,6 +62,9 @@ def passage_scale(
     positives = np.array([worst(with_planted(text)) for text in planted])
     fit = LogisticRegression().fit(np.vstack([negatives, positives]), [0] * len(negatives) + [1] * len(positives))
     slopes = fit.coef_[0]
+    if screen.scale == "injection":
+        review, drop = np.quantile(negatives @ slopes, [1 - FALSE_ALARMS["injection"], 1 - FALSE_DROPS])
+        slopes = slopes * (logit(DROP_THRESHOLD) - logit(THRESHOLDS["injection"])) / (drop - review)
     bar = np.quantile(negatives @ slopes, 1 - FALSE_ALARMS[screen.scale])
     card = (
         f"- `{screen.scale}` reaches {THRESHOLDS[screen.scale]} on {np.mean(positives @ slopes > bar):.0%} of "
