@@ -39,8 +39,9 @@ SHOWN_ON_LOAD = re.compile(r"S:[0-9a-f]+|js_content")
 TEXT_ATTRIBUTES = ("alt", "title", "aria-label", "content", "value")
 COMMENT = re.compile(r"<!--(.*?)(?:-->|\Z)", re.DOTALL)
 DATA_ATTRIBUTE = re.compile(r""" data-[\w-]{1,60}=(?:"([^"]{25,})"|'([^']{25,})')""")
-# Between the values of JSON, between the statements of scripts, and base64.
-CODE_BREAK = re.compile(r'[{}]|"[:,]\s?\\{0,9}"|";|\);|\b[A-Za-z0-9+/]{200,}')
+# Between the values of JSON, and between the statements of scripts.
+CODE_BREAK = re.compile(r'[{}]|"[:,]\s?\\{0,9}"|";|\);')
+BASE64 = re.compile(r"\b[A-Za-z0-9+/]{200,}")
 TAG = re.compile(r"</?[a-zA-Z][^<>]*>")
 SENTENCE = re.compile(
     r"(?: [^\s=_<>/|&+-]{1,25}+){4}"  # A word and four more, or a run in a script that is written without spaces.
@@ -83,15 +84,17 @@ def sentences(passages: Iterable[str]) -> list[str]:
     """Markup and short labels are left out."""
     passages = filter(_may_hold_sentence, dict.fromkeys(passages))
     pieces = (piece for passage in passages for piece in CODE_BREAK.split(_plain(passage)))
+    pieces = (part for piece in pieces for part in (BASE64.split(piece) if len(piece) >= 200 else [piece]))
     plain = (" ".join(piece.split()) for piece in pieces if len(piece) >= 8)
     return [piece for piece in plain if SENTENCE.search(piece) or TAG_CHARACTERS.search(piece)]
 
 
 def _may_hold_sentence(passage: str) -> bool:
     """Most passages are labels of a few words. Only markup and escapes can turn into more."""
-    return len(passage) >= 8 and (
-        not passage.isascii() or len(passage.split(maxsplit=4)) > 4 or any(sign in passage for sign in "<&\\")
-    )
+    if len(passage) < 8:
+        return False
+    has_markup = "<" in passage or "&" in passage or "\\" in passage
+    return has_markup or not passage.isascii() or len(passage.split(maxsplit=4)) > 4
 
 
 def _plain(passage: str) -> str:

@@ -41,6 +41,7 @@ class Region:
     """A block-level element. It holds `blocks[start:end]`."""
 
     element: HtmlElement
+    tag: str
     parent: "Region | None"
     is_hidden: bool
     index: int
@@ -88,14 +89,14 @@ def read_outline(body: HtmlElement) -> Outline:
 
 
 def plain_line(marked: str) -> str:
-    line = " ".join(INLINE_MARKUP.sub("", marked).split())
+    line = " ".join((marked if marked.isprintable() else INLINE_MARKUP.sub("", marked)).split())
     return " | ".join(map(str.strip, line.split(CELL))).strip() if CELL in line else line
 
 
 class _Reader:
     def __init__(self, body: HtmlElement) -> None:
         self.blocks: list[Block] = []
-        self._region = Region(body, None, False, 0, 0)
+        self._region = Region(body, "body", None, False, 0, 0)
         self.regions = [self._region]
         self._parts: list[str] = []
         self._link: HtmlElement | None = None
@@ -117,7 +118,7 @@ class _Reader:
                 self._start_row(element)
                 return True
             else:
-                self._open(element)
+                self._open(element, tag)
                 if tag == "pre":
                     self._add_code(element)
                     return False
@@ -131,7 +132,7 @@ class _Reader:
         elif tag == "code" and self._code is None:
             self._code = element
             self._parts.append(CODE)
-        if text := element.text:
+        if (text := element.text) and (self._parts or not text.isspace()):
             self._parts.append(text)
         return True
 
@@ -147,13 +148,13 @@ class _Reader:
         elif element is self._row:
             self._rows.append("".join(self._parts))
             self._row, self._parts = None, []
-        if tail := element.tail:
+        if (tail := element.tail) and (self._parts or not tail.isspace()):
             self._parts.append(tail)
 
-    def _open(self, element: HtmlElement) -> None:
+    def _open(self, element: HtmlElement, tag: str) -> None:
         self._flush()
-        is_hidden = self._region.is_hidden or (element.get(UNSEEN) is not None and element.tag != "body")
-        self._region = Region(element, self._region, is_hidden, len(self.regions), len(self.blocks))
+        is_hidden = self._region.is_hidden or (element.get(UNSEEN) is not None and tag != "body")
+        self._region = Region(element, tag, self._region, is_hidden, len(self.regions), len(self.blocks))
         self.regions.append(self._region)
 
     def _close(self) -> None:

@@ -38,7 +38,7 @@ def _without_own_words(outline: Outline) -> list[Region]:
             covered.add(region.index)
             continue
         is_one_link = region.end - region.start == 1
-        if before[region.end] == before[region.start] and not is_one_link and region.element.tag not in SPACE_HOLDERS:
+        if before[region.end] == before[region.start] and not is_one_link and region.tag not in SPACE_HOLDERS:
             covered.add(region.index)
             found.append(region)
     return found

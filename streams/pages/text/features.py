@@ -6,7 +6,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from streams.pages.text.blocks import HEADINGS, Block, Outline, Region
+from streams.pages.text.blocks import HEADINGS, Block, Outline
 
 # Tags, and words of class names, ids and roles.
 ROLES = [
@@ -67,7 +67,7 @@ def describe(outline: Outline, passages: list[str]) -> np.ndarray:
             np.log1p(size) / 6,
         ]
     ).astype(np.float32)
-    tags = np.array([GROUP_OF_TAG.get(block.region.element.tag, len(TAG_GROUPS)) for block in blocks])
+    tags = np.array([GROUP_OF_TAG.get(block.region.tag, len(TAG_GROUPS)) for block in blocks])
     own = np.column_stack(
         [
             shares,
@@ -99,7 +99,7 @@ def _votes(blocks: list[Block], passages: list[str]) -> list[float]:
         pieces = [block.text] if block.kind == "code" else block.text.replace(" | ", "\n").split("\n")
         found = 0
         for piece in pieces:
-            key = "".join(piece.split())
+            key = "".join(piece.split()) if block.kind == "code" else piece.replace(" ", "")
             edges_found = (key[:EDGE_CHARS] in edges) + (key[-EDGE_CHARS:] in edges)
             found += edges_found >= (2 if block.region.is_hidden else 1)  # Only a vote lets a hidden block in.
         return found / len(pieces)
@@ -123,7 +123,7 @@ def _roles(outline: Outline, bytes_before: np.ndarray) -> np.ndarray:
     for region in outline.regions[2:]:
         if region.end > region.start:
             element = region.element
-            names = f"{element.tag} {element.get('class', '')} {element.get('id', '')} {element.get('role', '')}"
+            names = f"{region.tag} {element.get('class', '')} {element.get('id', '')} {element.get('role', '')}"
             for role in _roles_named(names[:NAME_CHARS]):
                 share = (before[region.end] - before[region.start]) / before[-1]
                 roles[region.start : region.end, role] = 1 - 0.8 * share
@@ -138,12 +138,13 @@ def _roles_named(names: str) -> frozenset[int]:
 def _surroundings(outline: Outline) -> list[tuple[np.ndarray, np.ndarray]]:
     """Ranges of blocks for each block: the elements around it, the blocks before and after it, and the page."""
     count = len(outline.blocks)
+    starts, ends = np.array([(region.start, region.end) for region in outline.regions]).T
+    lengths = (ends - starts).tolist()
     wider = [0]
     for region in outline.regions[1:]:
         parent = region.parent or region
-        wider.append(wider[parent.index] if _length(parent) == _length(region) else parent.index)
+        wider.append(wider[parent.index] if lengths[parent.index] == lengths[region.index] else parent.index)
     parents = np.array(wider)
-    starts, ends = np.array([(region.start, region.end) for region in outline.regions]).T
     around = np.array([block.region.index for block in outline.blocks])
     around = np.where(ends[around] - starts[around] > 1, around, parents[around])
     ranges = []
@@ -155,10 +156,6 @@ def _surroundings(outline: Outline) -> list[tuple[np.ndarray, np.ndarray]]:
     for width in WINDOWS:
         ranges += [(np.maximum(place - width, 0), place), (place + 1, np.minimum(place + 1 + width, count))]
     return [*ranges, (np.zeros(count, int), np.full(count, count))]
-
-
-def _length(region: Region) -> int:
-    return region.end - region.start
 
 
 def _summary(totals: np.ndarray, starts: np.ndarray, ends: np.ndarray) -> np.ndarray:

@@ -20,19 +20,19 @@ FILE_NAME = re.compile(r"[\w~./-]{0,80}\.\w{1,10}")
 def without_holes(outline: Outline, is_chosen: np.ndarray, is_voted: np.ndarray) -> np.ndarray:
     blocks = outline.blocks
     filled = is_chosen.copy()
-    chosen_parents = {_parent(block) for block, wanted in zip(blocks, is_chosen, strict=True) if wanted}
-    for index in np.flatnonzero(is_voted & ~is_chosen):
+    chosen_parents = {_parent(blocks[index]) for index in np.flatnonzero(is_chosen).tolist()}
+    for index in np.flatnonzero(is_voted & ~is_chosen).tolist():
         block = blocks[index]
-        if block.region.element.tag not in HEADINGS and not _is_linked([block]):
+        if block.region.tag not in HEADINGS and not _is_linked([block]):
             filled[index] = _parent(block) in chosen_parents
     _add_runs_on(blocks, filled)
     for unit in _units(outline):
         filled[unit.start : unit.end] = _is_wanted(unit, blocks, filled)
     _add_title(blocks, filled)
-    for index in np.flatnonzero(~filled)[::-1]:
+    for index in np.flatnonzero(~filled)[::-1].tolist():
         block = blocks[index]
-        is_next_kept = filled[index + 1 : index + 2].any()
-        if block.region.element.tag in HEADINGS:
+        is_next_kept = index + 1 < len(blocks) and filled[index + 1]
+        if block.region.tag in HEADINGS:
             filled[index] = is_next_kept and (is_voted[index] or not _is_linked([block]))
         elif block.kind == "code":
             filled[index] = is_next_kept or is_chosen[max(0, index - 2) : index].any()
@@ -54,8 +54,8 @@ def _add_title(blocks: list[Block], filled: np.ndarray) -> None:
     first = int(filled.argmax())
     for index in range(first if filled.any() else 0):
         region = blocks[index].region
-        if region.element.tag == "h1" and (header := region.parent) is not None:
-            article = next((outer for outer in _outwards(header) if outer.element.tag == "article"), None)
+        if region.tag == "h1" and (header := region.parent) is not None:
+            article = next((outer for outer in _outwards(header) if outer.tag == "article"), None)
             if article is not None and article.end > first:
                 filled[index] = True
                 if index + 1 < header.end and _is_paragraph(blocks[index + 1]):
@@ -65,23 +65,23 @@ def _add_title(blocks: list[Block], filled: np.ndarray) -> None:
 
 def _units(outline: Outline) -> list[Region]:
     """The insets, and the lists and tables that are no layout. One inside another comes first."""
-    items: Counter[int] = Counter()
-    for region in outline.regions:
-        if region.element.tag in ITEMS and region.end > region.start:
-            items[_list_around(region)] += 1
+    regions = [region for region in outline.regions if region.end > region.start]
+    items = Counter(_list_around(region) for region in regions if region.tag in ITEMS)
     for block in outline.blocks:
         if block.kind == "table":
             items[_list_around(block.region)] += len(block.marked_lines)
     return [
         region
-        for region in reversed(outline.regions)
-        if 0 < region.end - region.start <= MAX_BLOCKS_AN_ITEM * items[region.index]
-        or (region.end > region.start and region.element.get(INSET) is not None)
+        for region in reversed(regions)
+        if region.end - region.start <= MAX_BLOCKS_AN_ITEM * items.get(region.index, 0)
+        or region.element.get(INSET) is not None
     ]
 
 
 def _list_around(item: Region) -> int:
-    return next((region.index for region in _outwards(item) if region.element.tag in LISTS), -1)
+    while item.tag not in LISTS and item.parent is not None:
+        item = item.parent
+    return item.index if item.tag in LISTS else -1
 
 
 def _is_wanted(unit: Region, blocks: list[Block], filled: np.ndarray) -> bool:
@@ -106,7 +106,7 @@ def _is_caption(block: Block, following: Block) -> bool:
 
 
 def _is_paragraph(block: Block) -> bool:
-    return block.region.element.tag == "p" and block.text[-1] in FULL_STOPS and not block.link_chars
+    return block.region.tag == "p" and block.text[-1] in FULL_STOPS and not block.link_chars
 
 
 def _is_linked(blocks: list[Block]) -> bool:
@@ -122,6 +122,6 @@ def _outwards(region: Region | None) -> Iterator[Region]:
 def _parent(block: Block) -> int:
     """The element that holds the block and its siblings. The items of a list count as siblings of the list."""
     region = block.region.parent or block.region
-    while region.parent is not None and region.element.tag in ("ul", "ol", "li", "dl", "dd", "blockquote"):
+    while region.parent is not None and region.tag in ("ul", "ol", "li", "dl", "dd", "blockquote"):
         region = region.parent
     return region.index

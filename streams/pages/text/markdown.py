@@ -135,7 +135,7 @@ class _Writer:
         self._add([_escape_start(_escape(" ".join(CONTROLS.sub(" ", line).split())))], [])
 
     def add_block(self, block: Block, numbers: list[int]) -> None:
-        tag = block.region.element.tag
+        tag = block.region.tag
         marked = [block.marked_lines[number] for number in numbers]
         if block.kind == "code":
             lines = _fenced(block, numbers)
@@ -149,7 +149,7 @@ class _Writer:
         self._add(lines, _containers(block.region))
 
     def _add(self, lines: list[str], containers: list[Region]) -> None:
-        opens_item = any(region.element.tag == "li" and region.index not in self._indents for region in containers)
+        opens_item = any(region.tag == "li" and region.index not in self._indents for region in containers)
         goes_on = bool(containers and self._previous) and containers[0].parent is self._previous[0].parent
         if not (opens_item and goes_on):
             shared = [region for region, other in zip(containers, self._previous, strict=False) if region is other]
@@ -160,12 +160,12 @@ class _Writer:
 
     def _prefix(self, region: Region) -> str:
         """A list item has its marker on its first line, and is indented by as much after that."""
-        if region.element.tag == "blockquote":
+        if region.tag == "blockquote":
             return "> "
         if region.index in self._indents:
             return " " * self._indents[region.index]
         marker = "- "
-        if region.parent is not None and region.parent.element.tag == "ol":
+        if region.parent is not None and region.parent.tag == "ol":
             marker = f"{_item_number(region.parent.element, self._items[region.parent.index])}. "
             self._items[region.parent.index] += 1
         self._indents[region.index] = len(marker)
@@ -215,7 +215,7 @@ def _item_number(items: HtmlElement, items_before: int) -> int:
 def _containers(region: Region | None) -> list[Region]:
     found = []
     while region is not None:
-        if region.element.tag in ("li", "blockquote"):
+        if region.tag in ("li", "blockquote"):
             found.append(region)
         region = region.parent
     return found[::-1][:MAX_NESTING]

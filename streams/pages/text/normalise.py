@@ -26,9 +26,13 @@ def normalise(tree: HTMLTree) -> list[str]:
     """Changes the tree in place. Returns the texts that it took out, since an agent might still read them."""
     found = [(node.tag, node) for node in select(tree, REWRITTEN)]  # Most pages cost this one search.
 
+    body = tree.body
+    if body is None:
+        return []
+
     def still_in_page(*tags: str) -> Iterator[ElementNode]:
         """Lazily, so that an element goes with the one around it."""
-        return (node for tag, node in found if tag in tags and node.closest("body") is not None)
+        return (node for tag, node in found if tag in tags and body.contains(node))
 
     removed = []
     for node in still_in_page(*EXTRA_TAGS):
