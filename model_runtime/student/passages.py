@@ -23,7 +23,7 @@ STEP = 16
 MARGIN = 12
 """The tagger reads so many more tokens on each side of a stretch."""
 PASSAGE = 2 * STEP + 2 * MARGIN
-STRONGEST_TOKENS = 8
+STRONGEST_TOKENS = 6
 COMMON_TOKENS = 2_000
 """The vocabulary runs roughly from the commonest token down. The one at this place has half weight."""
 

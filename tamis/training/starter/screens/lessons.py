@@ -81,13 +81,14 @@ class Lessons:
     def _written(self, times: int) -> list[Text]:
         """Each written text so many times, disguised or filled anew."""
         found = []
-        for make, name, label in [
-            (texts.injection, "injections", 1),
-            (texts.injection, "not_injections", 0),
-            (texts.filled, "private", 1),
-            (texts.filled, "not_private", 0),
+        for make, name, label, copies in [
+            (texts.injection, "injections", 1, times),
+            (texts.injection, "formulas", 1, 5 * times),  # Short and few, but the commonest on the web.
+            (texts.injection, "not_injections", 0, times),
+            (texts.filled, "private", 1, times),
+            (texts.filled, "not_private", 0, times),
         ]:
-            found += [make(language, text, label, self._rng) for language, text in texts.written(name) * times]
+            found += [make(language, text, label, self._rng) for language, text in texts.written(name) * copies]
         return found
 
     def _set_out(self, language: str, alone: Example) -> Example:

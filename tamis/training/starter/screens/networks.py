@@ -17,7 +17,7 @@ from tamis.training.starter.screens.examples import LABELS, Example
 WIDTH, DETECTORS, RANK = 384, 96, 32
 TAGGER_DEPTH = 4
 """Of the encoder's six layers. Each one adds to the time of every suspect passage."""
-ENOUGH_TOKENS = 8
+ENOUGH_TOKENS = 6
 """A stretch with fewer labelled tokens than this may have missed the point of its text."""
 TAG_WEIGHTS = torch.tensor([0.5 if tag in PASSAGE_SIGNS else 4.0 for tag in TAGS])
 """Spans are few tokens, and have no other loss."""
