@@ -15,8 +15,15 @@ COUNTED = {
     "links": "a[href]",
     "subheadings": "h2, h3, h4",
     "linked_headings": f":is(h2, h3, h4) > {OUTWARD_LINK}, {OUTWARD_LINK} > :is(h2, h3, h4)",
+    "linked_images": "a[href] img",
+    "articles": "article",
+    "paragraphs": "p",
     "code_blocks": "pre",
+    "code_and_terms": "code, tt, kbd, samp, var, dt",
+    "forms": "form",
     "form_fields": "input:not([type=hidden], [type=submit], [type=button], [type=image], [type=search]), textarea",
+    "text_fields": "input:is([type=text], [type=email], [type=password], [type=tel], :not([type]))",
+    "tick_boxes": "input:is([type=checkbox], [type=radio])",
     "password_fields": "input[type=password]",
     "captchas": (
         ".g-recaptcha, .h-captcha, .cf-turnstile, #px-captcha, #challenge-form, "

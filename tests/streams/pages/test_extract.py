@@ -119,6 +119,15 @@ def test_layout_counts():
     assert [layout[name] for name in names] == [2, 1, 2, 1, 1, 1]
 
 
+def test_layout_counts_what_tells_a_manual_from_a_front_page_or_a_form():
+    manual = "<p>Call <code>brew</code>.</p><dl><dt>time<dd>In seconds.</dl>"
+    teaser = '<article><a href="/a"><img src="a.png"></a><img src="b.png"></article>'
+    form = '<form><input><input type="email"><input type="checkbox"><input type="submit"></form>'
+    layout = read(manual + teaser + form).layout
+    names = "paragraphs", "code_and_terms", "articles", "linked_images", "forms", "text_fields", "tick_boxes"
+    assert [layout[name] for name in names] == [1, 2, 1, 1, 1, 2, 1]
+
+
 def test_layout_tells_prose_from_teasers_under_either_extractor():
     teaser = f'<h3><a href="/a">{PROSE[:40]}</a></h3><p>{PROSE[:120]}...</p>'
     html = f"<html><body><h1>A  river</h1><p>{PROSE}</p><pre>flow()</pre>{teaser * 3}</html>"
