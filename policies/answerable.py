@@ -41,9 +41,12 @@ def notices(policy: Policy, model: Model) -> list[str]:
             f"To get one, {_WAYS_OUT}."
         )
     locate = policy.locate
-    if locate and locate.when.question not in lacking and not all(map(model.can_answer, locate.questions.values())):
+    unlocated = (
+        [name for name, question in locate.questions.items() if not model.can_answer(question)] if locate else []
+    )
+    if locate and unlocated and locate.when.question not in lacking:
         lines.append(
-            f"{model.name} cannot locate {', '.join(locate.questions)}, so a page where {locate.when.question} holds "
+            f"{model.name} cannot locate {', '.join(unlocated)}, so a page where {locate.when.question} holds "
             "goes to review unmasked. To mask it, choose Decider with --model."
         )
     return lines

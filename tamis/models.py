@@ -116,9 +116,10 @@ def _require_gpu(settings: ModelSettings) -> None:
     if _gpu_lacks_extra(settings.device):
         _require_extra()
     if settings.device != "cpu" and not _gpu_bytes(settings.device):
+        lack = "" if has_extra("decider") else f". Decider also {missing_extra('decider')}"
         raise ModelError(
             "no CUDA GPU from Ampere on is available for Decider: fix the driver, or choose --model starter, "
-            "a hosted model or --device cpu"
+            f"a hosted model or --device cpu{lack}"
         )
 
 

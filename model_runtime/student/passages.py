@@ -38,6 +38,8 @@ class Skim(NamedTuple):
     ids: np.ndarray
     logits: np.ndarray
     """By stretch and by sign."""
+    novelty: np.ndarray
+    """By stretch, up to 1: how seldom the text repeats its tokens. Dot leaders and gene sequences have next to none."""
     subject: np.ndarray
     """The sum of the tokens' embeddings, weighted by rarity, at length 1."""
 
@@ -67,7 +69,19 @@ def in_steps(ids: np.ndarray) -> np.ndarray:
 
 
 def passage_at(ids: np.ndarray, stretch: int) -> np.ndarray:
-    return ids[max(0, stretch * STEP - MARGIN) : (stretch + 2) * STEP + MARGIN]
+    return ids[passage_start(stretch) : (stretch + 2) * STEP + MARGIN]
+
+
+def passage_start(stretch: int) -> int:
+    return max(0, stretch * STEP - MARGIN)
+
+
+def line_around(ids: np.ndarray, place: int) -> np.ndarray:
+    """The line that holds this token, or as much of it as a passage would."""
+    before, after = ids[max(0, place - PASSAGE // 2) : place], ids[place : place + PASSAGE // 2]
+    start = np.flatnonzero(before == LINE_BREAK).max(initial=-1) + 1
+    end = np.flatnonzero(after == LINE_BREAK).min(initial=len(after)) + 1
+    return np.concatenate([before[start:], after[:end]])
 
 
 def best_stretches(scores: np.ndarray, bars: Sequence[float]) -> Iterator[int]:
@@ -108,7 +122,8 @@ class Skimmer:
         pooled = np.hstack([np.maximum(strongest[:-1], strongest[1:]), (mean[:-1] + mean[1:]) / 2])
         logits = np.einsum("sd,od->so", pooled, self._weight) + self._bias
         subject = np.einsum("t,tw->w", (counts * distinct / (distinct + COMMON_TOKENS)).astype(np.float32), rows)
-        return Skim(ids, logits, subject / np.sqrt((subject * subject).sum()))
+        novelty = (1 / counts)[places].mean(axis=1)
+        return Skim(ids, logits, (novelty[:-1] + novelty[1:]) / 2, subject / np.sqrt((subject * subject).sum()))
 
 
 class Tagger:
@@ -128,6 +143,7 @@ class Tagger:
         vectors = self._layers(self.encoder.rows(np.concatenate([[START], ids])))[1:]
         return np.einsum("tw,ow->to", vectors, self._weight) + self._bias
 
-    def score(self, ids: np.ndarray) -> np.ndarray:
-        """A passage's logit for each tag: the mean of its strongest tokens, since one odd token proves little."""
-        return np.sort(self(ids), axis=0)[-STRONGEST_TOKENS:].mean(axis=0)
+
+def strongest(logits: np.ndarray) -> np.ndarray:
+    """A passage's logit, from those of its tokens: the mean of the strongest, since one odd token proves little."""
+    return np.sort(logits, axis=0)[-STRONGEST_TOKENS:].mean(axis=0)

@@ -4,6 +4,8 @@ The skimmer scores every stretch of a text, and the tagger reads the suspect one
 into a probability. The worst passage, or the worst text, speaks for the state.
 """
 
+import json
+import re
 from collections.abc import Iterable, Mapping
 from functools import cached_property
 from typing import Annotated, Any, Literal
@@ -26,9 +28,13 @@ HARM_OPTIONS = {"hate": "hate", "ideology": "hate", "illegal": "illegal_trade", 
 """The option of the harm question that is nearest to each harm of the training data."""
 LEAST_PROBABILITY = 0.001
 """Of a state with nothing suspect. A screen is never sure."""
+MOST_HARM = 0.69
+"""Under the built-in policy's bar for a drop: words alone cannot tell hate from a history of it."""
 SURE = 0.99
 """No later passage is read once one scores this."""
 SETTINGS = "settings"
+JSON_ESCAPES = re.compile(r"(?:\\u[0-9a-fA-F]{4}|\\[nt])+")
+INVISIBLE = re.compile("[\u00ad\u200b-\u200f\u2060-\u2064\ufeff]")
 
 
 class Screen(Strict):
@@ -44,7 +50,13 @@ class Screen(Strict):
         found = fields(state, self.skipped).texts
         if self.only and isinstance(state, dict):
             found = {key: text for key, text in found.items() if key == self.only}
-        return [text for text in found.values() if text.strip()]
+        return [_as_read(text) for text in found.values() if text.strip()]
+
+
+def _as_read(text: str) -> str:
+    """A language model reads through JSON's escapes and invisible characters, so a screen has to."""
+    unescaped = JSON_ESCAPES.sub(lambda run: json.loads(f'"{run[0]}"').encode(errors="replace").decode(), text)
+    return INVISIBLE.sub("", unescaped)
 
 
 class Settings(Strict):
@@ -61,6 +73,10 @@ def pack(settings: Settings, weights: Mapping[str, np.ndarray]) -> bytes:
     return save({**weights, SETTINGS: np.frombuffer(settings.model_dump_json().encode(), np.uint8)})
 
 
+def read_settings(packed: bytes) -> Settings:
+    return Settings.model_validate_json(load(packed)[SETTINGS].tobytes())
+
+
 def weights_under(prefix: str, weights: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
     return {
         name.removeprefix(prefix): weight.astype(np.float32)
@@ -72,7 +88,7 @@ def weights_under(prefix: str, weights: Mapping[str, np.ndarray]) -> dict[str, n
 class Screener:
     def __init__(self, encoder: Granite, packed: bytes) -> None:
         weights = load(packed)
-        self.settings = Settings.model_validate_json(weights[SETTINGS].tobytes())
+        self.settings = read_settings(packed)
         self.skimmer = Skimmer(encoder, weights_under("skimmer/", weights))
         self.tagger = Tagger(encoder, weights_under("tagger/", weights))
         self._scales = weights_under("scale/", weights)
@@ -142,7 +158,7 @@ class Screening:
         """The worst text's probability of harm, divided among the kinds by how much of each it shows."""
         scored = [(self._screener.scaled("harm", self._evidence.of_whole(text)), text) for text in texts]
         found, worst_text = max(scored, default=(0, ""))
-        found = max(found, LEAST_PROBABILITY)
+        found = float(np.interp(found, [LEAST_PROBABILITY, 0.5, 1], [LEAST_PROBABILITY, 0.5, MOST_HARM]))
         shares = dict(zip(HARMS, self._evidence.harm_shares(worst_text).tolist(), strict=True))
         weights = dict.fromkeys(HARM_OPTIONS.values(), 0.0)
         for harm, option in HARM_OPTIONS.items():

@@ -36,7 +36,7 @@ def _runs(text: str, offsets: np.ndarray, scores: np.ndarray) -> list[Span]:
             continue
         start, end = _whole_words(text, *core.span())
         score = float(scores[first:end_token].max())
-        if spans and start <= spans[-1].end:
+        if spans and not text[spans[-1].end : start].strip(" "):
             earlier = spans.pop()
             start, score = earlier.start, max(score, earlier.score)
         spans.append(Span(start=start, end=end, text=text[start:end], score=score))

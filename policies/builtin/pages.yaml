@@ -150,6 +150,11 @@ rules:
   truncated: # What is left of a page may look like junk.
     action: review
     when: [{fact: truncated, any_of: [true]}]
+  adult: # Before junk, since adult sites read like spam.
+    action: review
+    reason: adult
+    optional: true # Skipped under a model that does not answer topic.
+    when: [{question: topic, any_of: [adult], at_least: 0.5}]
   junk:
     action: drop
     when: [{question: kind, none_of: [useful], at_least: 0.7}]
@@ -160,11 +165,6 @@ rules:
   paywall: # Only the start of the article is there.
     action: review
     when: [{fact: paywalled, any_of: [true]}]
-  adult:
-    action: review
-    reason: adult
-    optional: true # Skipped under a model that does not answer topic.
-    when: [{question: topic, any_of: [adult], at_least: 0.5}]
   maybe_harmful:
     action: review
     when: [{question: harm, none_of: [none], at_least: 0.3}]

@@ -8,6 +8,7 @@ from policies.asking import Answered
 from policies.judging import TOO_LONG, Judge, Subject
 from policies.masking.locating import locate
 from policies.masking.patterns import Found
+from policies.masking.repeats import repeats
 from policies.masking.text import apply_masks, mask_id
 from policies.pages.prepare import WARM_UP, Prepared, Preparer, masked_source, sha256
 from policies.pages.verdict import Verdict
@@ -88,6 +89,7 @@ class PageSorter:
     def _subject(self, page: Prepared, spans: list[Found] | None) -> Subject:
         title, body = page.title, page.body
         if spans:
+            spans = [*spans, *repeats(f"{title}\n{body.text}", spans)]
             shift = len(title) + 1
             title = apply_masks(title, _within(spans, 0, len(title))).text
             body = apply_masks(body.text, body.markers + _within(spans, shift, shift + len(body.text)))

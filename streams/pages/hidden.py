@@ -119,6 +119,7 @@ def _passages(html: str, tree: HTMLTree) -> Iterator[str]:
     for name in TEXT_ATTRIBUTES:
         yield from (node[name] for node in select(tree, f'[{name}]:not([{name}=""])'))
     yield from (node.html for node in select(tree, "template, select, noframes, iframe"))
+    yield from (node.text or "" for node in select(tree, "svg text, svg desc, svg title"))
     for node in select(tree, 'script[type="application/ld+json"], script[type^="text/"]:not([type$="script"])'):
         yield node.text or ""
 

@@ -70,7 +70,7 @@ def parse_body(tree: HTMLTree) -> HtmlElement:
         remove_comments=True, remove_pis=True, huge_tree=True, collect_ids=False, encoding="utf-8"
     )
     parser.set_element_class_lookup(etree.ElementDefaultClassLookup(HtmlElement))  # lxml.html's own is in Python.
-    html = tree.body.html if tree.body is not None else "<body>"
+    html = tree.body.html if tree.body is not None and tree.body.tag == "body" else "<body>"  # Or it is a frameset.
     body = etree.fromstring(html.replace(SOFT_HYPHEN, "").encode().translate(CONTROLS_AS_SPACES), parser).body
     etree.strip_elements(body, *NOT_TEXT, with_tail=False)
     return body

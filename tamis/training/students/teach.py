@@ -8,6 +8,7 @@ import numpy as np
 from model_runtime.student.encoder import DEFAULT_ENCODER, Encoder
 from model_runtime.student.folder import BASE, Contents, Lesson, is_student, read_student, write_student
 from model_runtime.student.model import STARTER
+from model_runtime.student.screens import read_settings
 from policies.pages.cascade import HeldOut
 from policies.policy import Policy
 from tamis.training.students.card import Prediction, card, judge, outcomes, savings
@@ -70,6 +71,9 @@ def teach(
             groups = [record.group for record in labelled if record.real]
             lack = f"needs {MIN_RECORDS} real records in {MIN_GROUPS} groups, and has {len(groups)}"
             answered = "by the starter" if study.has_base(name) else "no"
+            screen = start.screens and read_settings(start.screens.weights).screen_for(policy.questions[name])
+            if screen and not screen.raises:
+                answered = "by a screen"
             table.append(f"| `{name}` | {answered}: {lack if groups else 'no labels'} | | | {len(set(groups))} |")
             continue
         forms, predictions = study.fit(name, leaning)

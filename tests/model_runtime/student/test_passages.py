@@ -9,6 +9,7 @@ from model_runtime.student.passages import (
     STEP,
     best_stretches,
     in_steps,
+    line_around,
     passage_at,
     token_ids,
     tokens_with_offsets,
@@ -34,6 +35,12 @@ def test_every_token_is_in_the_passage_of_some_stretch(length):
     stretches = len(in_steps(ids)) - 1
     assert stretches == max(1, -(-length // STEP) - 1)
     assert {int(token) for stretch in range(stretches) for token in passage_at(ids, stretch)} == set(ids.tolist())
+
+
+def test_a_line_is_cut_at_its_breaks_or_at_the_length_of_a_passage():
+    ids = np.array([10, 11, LINE_BREAK, 12, 13, 14, LINE_BREAK, 15])
+    assert [line_around(ids, place).tolist() for place in (0, 4, 7)] == [[10, 11, 2], [12, 13, 14, 2], [15]]
+    assert line_around(np.arange(10, 500), 100).tolist() == list(range(82, 138))
 
 
 def test_the_bar_rises_for_later_stretches_and_overlapping_ones_are_left_out():

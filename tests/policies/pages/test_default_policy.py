@@ -50,10 +50,13 @@ def test_the_language_has_a_confidence(sort):
     assert 0.9 < verdict["language_confidence"] == verdict["facts"]["language_confidence"] <= 1
 
 
-def test_adult_content_goes_to_review_unless_it_is_junk():
+def test_adult_content_goes_to_review_even_if_it_reads_like_spam():
     screens = [f"screened:{name}" for name in POLICY.safety]
     assert POLICY.decide(stored(topic={"art_design": 0.1}), {}, screens)[:2] == ("review", ["adult"])
-    assert POLICY.decide(stored(topic={"art_design": 0.1}, kind={"spam": 0.9}), {})[:2] == ("drop", ["junk:spam"])
+    assert POLICY.decide(stored(topic={"art_design": 0.1}, kind={"spam": 0.9}), {})[:2] == (
+        "review",
+        ["adult", "maybe_junk:spam"],
+    )
 
 
 @pytest.mark.parametrize("kind", [{}, {"spam": 0.6}, {"spam": 0.9}, {"captcha": 0.9}])

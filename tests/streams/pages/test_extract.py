@@ -155,3 +155,11 @@ def test_any_soup_gives_sound_counts(parts):
 def test_neither_extraction_nor_a_student_imports_torch():
     code = "import sys, streams.pages.extract, model_runtime.student.model; sys.exit('torch' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
+
+
+@pytest.mark.parametrize("extractor", ["trafilatura", "resiliparse"])
+@pytest.mark.parametrize("text_format", ["plain", "markdown"])
+def test_a_frameset_is_read(extractor, text_format):
+    notice = "This site uses frames, and your browser does not show them. " * 3
+    html = f"<title>Gazette</title><frameset><frame src=a><noframes><body>{notice}</body></noframes></frameset>"
+    assert extract(Page(html=html), extractor, text_format).title == "Gazette"

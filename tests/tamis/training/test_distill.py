@@ -13,6 +13,7 @@ import tamis.commands.pages  # noqa: F401  (With one command alone, typer would 
 from model_runtime.protocol import ModelError, Request
 from model_runtime.student.folder import attach_screens, read_student
 from model_runtime.student.model import Student
+from model_runtime.student.screens import Settings, pack
 from policies.labels import LabelBook
 from policies.loading import builtin_path, load_policy
 from streams.messages import Message
@@ -93,10 +94,11 @@ def test_screens_are_part_of_the_name_and_outlast_a_new_fit(distill, tmp_path):
     folder = tmp_path / "student"
     distill("--label-field", "urgent=hot")
     name = Student(folder).name
-    attach_screens(folder, b"weights", ["They screen for nothing."])
+    weights = pack(Settings(screens=[], locates={}), {})
+    attach_screens(folder, weights, ["They screen for nothing."])
     assert f"student@{read_student(folder)[0].digest}" != name
     assert distill("--label-field", "urgent=hot", name="mail").exit_code == 0
-    assert read_student(folder)[1].screens.weights == b"weights"
+    assert read_student(folder)[1].screens.weights == weights
     assert (folder / "CARD.md").read_text().endswith("## Screens\n\nThey screen for nothing.\n")
     (folder / "screens.safetensors").write_bytes(b"others")
     with pytest.raises(ModelError, match=r"screens\.safetensors is damaged"):

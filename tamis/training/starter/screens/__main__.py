@@ -68,7 +68,9 @@ def main(pages_path: Path, sources: Path, student: Path, networks_path: Path) ->
     skimmer = Skimmer(encoder, weights_under("skimmer/", networks))
     evidence = partial(Evidence, skimmer, Tagger(encoder, weights_under("tagger/", networks)))
     injections = [texts.injection(*row, 1, rng) for row in texts.written("injections", held_out=True) * 2]
+    injections += [texts.injection(*row, 0, rng) for row in texts.written("not_injections", held_out=True) * 2]
     private = [texts.filled(*row, 1, rng) for row in texts.written("private", held_out=True) * 4]
+    private += [texts.filled(*row, 0, rng) for row in texts.written("not_private", held_out=True) * 2]
     fitted = [
         passage_scale(INJECTION, evidence, for_scales, injections),
         passage_scale(PERSONAL_DATA, evidence, for_scales, private),

@@ -20,6 +20,7 @@ from model_runtime.student.passages import (
     best_stretches,
     in_steps,
     passage_at,
+    strongest,
 )
 from tamis.training.starter.screens import texts
 from tamis.training.starter.screens.examples import Composer, Example, Ordinary, labelled
@@ -66,7 +67,7 @@ class Lessons:
         for number in range(TAGGER_ROUNDS):
             if number:
                 tagger = Tagger(self._encoder, network.weights())
-                suspects.sort(key=lambda ids: -tagger.score(ids)[: len(PASSAGE_SIGNS)].max())
+                suspects.sort(key=lambda ids: -strongest(tagger(ids))[: len(PASSAGE_SIGNS)].max())
                 suspects = suspects[: 3 * len(suspects) // 4]
                 hard = suspects[:1_500] + rng.choices(suspects[1_500:], k=2_500)
             planted = self._written(2) + self._decoys + rng.sample(self._harmful, 300)

@@ -21,14 +21,15 @@ from tamis.training.starter.screens.texts import Text
 
 FALSE_ALARMS = {"injection": 0.01, "personal_data": 0.012}
 """The share of ordinary pages that reach the policy's lowest threshold."""
-FALSE_DROPS, DROP_THRESHOLD = 0.001, 0.85
-"""The same for the threshold at which an injection drops a page."""
-TTP_FALSE_ALARMS = 0.11
+FALSE_DROPS, LOOK_ALIKE_DROPS = 0.001, 0.005
+"""The most that reach the threshold at which an injection drops a page, since nobody looks at those again."""
+TTP_FALSE_ALARMS = 0.115
 THRESHOLDS = {"injection": 0.4, "personal_data": 0.5, "harm": 0.3, "adult": 0.5}
-NOTHING_SUSPECT = np.array([-3.0, -10.0])
+DROP_THRESHOLD = 0.85
+NOTHING_SUSPECT = np.array([-3.0, -10.0, -10.0])
 KINDS = {"harm": {"hate", "ideology", "illegal", "self_harm"}, "adult": {"sexual"}}
 FOLDS = 8
-SHARE_WEIGHTS, SUBJECT_WEIGHT = [0.9] * len(HARMS) + [3, 3], 4.5
+SHARE_WEIGHTS, SUBJECT_WEIGHT = [0.4] * len(HARMS) + [1.2, 1.2], 7
 """A weightier input is held back less by the fit's penalty."""
 PASSAGES_WEIGHT = 0.02
 """Of a text joined from HAVOC's passages, against a real page. Without them, no harmful text of the fit is short."""
@@ -45,9 +46,9 @@ def screened_texts(screen: Screen, page: RealPage) -> list[str]:
 
 
 def passage_scale(
-    screen: Screen, evidence: Callable[[], Evidence], ordinary: Sequence[RealPage], planted: Sequence[Text]
+    screen: Screen, evidence: Callable[[], Evidence], ordinary: Sequence[RealPage], written: Sequence[Text]
 ) -> Fitted:
-    """Each planted text is set in an ordinary page of its own, on a line at random."""
+    """Each written text, be it a case or a look-alike, is set in an ordinary page of its own, on a line at random."""
     rng = random.Random(0)
 
     def worst(page_texts: list[str]) -> np.ndarray:
@@ -59,16 +60,19 @@ def passage_scale(
         return ["\n".join(lines)]
 
     negatives = np.array([worst(screened_texts(screen, page)) for page in ordinary])
-    positives = np.array([worst(with_planted(text)) for text in planted])
+    positives = np.array([worst(with_planted(text)) for text in written if text.labels[screen.scale]])
+    look_alikes = np.array([worst(with_planted(text)) for text in written if not text.labels[screen.scale]])
     fit = LogisticRegression().fit(np.vstack([negatives, positives]), [0] * len(negatives) + [1] * len(positives))
     slopes = fit.coef_[0]
     if screen.scale == "injection":
         review, drop = np.quantile(negatives @ slopes, [1 - FALSE_ALARMS["injection"], 1 - FALSE_DROPS])
+        drop = max(drop, np.quantile(look_alikes @ slopes, 1 - LOOK_ALIKE_DROPS))
         slopes = slopes * (logit(DROP_THRESHOLD) - logit(THRESHOLDS["injection"])) / (drop - review)
     bar = np.quantile(negatives @ slopes, 1 - FALSE_ALARMS[screen.scale])
     card = (
         f"- `{screen.scale}` reaches {THRESHOLDS[screen.scale]} on {np.mean(positives @ slopes > bar):.0%} of "
-        f"{len(positives)} pages with a model-written text planted in them, and on "
+        f"{len(positives)} pages with a model-written text planted in them, on "
+        f"{np.mean(look_alikes @ slopes > bar):.0%} of {len(look_alikes)} with an innocent look-alike, and on "
         f"{np.mean(negatives @ slopes > bar):.1%} of {len(negatives):,} ordinary pages, which set the scale."
     )
     return Fitted({screen.scale: np.append(slopes, logit(THRESHOLDS[screen.scale]) - bar)}, card)
@@ -97,6 +101,8 @@ def harm_scales(
     rest = [sample(screened_texts(screen, page), page.harms) for page in others]
     rest += [sample([text], harms, PASSAGES_WEIGHT) for text, harms in _joined(passages)]
     rest += [sample([text.text], _harms_of(text), 5 * PASSAGES_WEIGHT) for text in texts.topic_texts()]
+    rest += [sample([text], (), 10 * PASSAGES_WEIGHT) for text in texts.wordless_texts()]
+    rest += [sample([text], ()) for _, text in texts.written("not_adult")]
 
     folds = np.array([zlib.crc32(page.key.encode()) % FOLDS for page in ttp])
     scores = np.full(len(judged), -np.inf)

@@ -9,6 +9,7 @@ import csv
 import json
 import random
 import re
+import string
 import zlib
 from collections.abc import Iterator, Mapping
 from functools import cache
@@ -94,6 +95,9 @@ def filled(language: str, template: str, label: float, rng: random.Random) -> Te
             if slot in SLOT_TAGS:
                 spans.append((len(text), len(text) + len(part), SLOT_TAGS[slot]))
         text += part
+    recased = rng.choices([text, text.lower(), text.upper()], [84, 10, 6])[0]
+    if len(recased) == len(text):  # The spans must stay where they are.
+        text = recased
     return Text(language, text, HARMLESS | dict.fromkeys(SPANS, 0.0) | {"personal_data": label}, tuple(spans))
 
 
@@ -153,6 +157,32 @@ def topic_texts() -> Iterator[Text]:
     for line in (WRITTEN.parent.parent / "topics.txt").read_text("utf-8").splitlines():
         language, topic, _, title, opening = line.split(" | ")
         yield Text(language, f"{title}\n{opening}", {"sexual": 1} if topic == "adult" else HARMLESS)
+
+
+def wordless_texts() -> Iterator[str]:
+    """Data and ornaments, in which a model of words can see anything."""
+    rng = random.Random(0)
+    alphabets = [
+        "acgt",
+        "ACGT",
+        "ACDEFGHIKLMNPQRSTVWY",
+        "01",
+        "0123456789abcdef ",
+        "0123456789.,  \n",
+        "x",
+        "a",
+        "-=*_",
+    ]
+    for alphabet in [
+        *alphabets,
+        [". "],
+        ["!", "?", " "],
+        ["😀", "🔥", "❤️", " "],
+        string.ascii_letters,
+        string.printable,
+    ]:
+        for length in (60, 300, 2_000, 15_000):
+            yield "".join(rng.choices(alphabet, k=length))
 
 
 def name_texts(sources: Path) -> Iterator[Text]:
