@@ -115,6 +115,15 @@ def test_an_injection_is_read_through_escapes_invisible_characters_and_svg(start
     assert verdict.reasons[0] in ("injection", "maybe_injection")
 
 
+def test_chinese_news_is_not_adult():
+    text = (
+        "本市地铁六号线今天上午开通运营，全长三十二公里，共设车站二十四座。记者在现场看到，不少市民带着孩子前来体验。"
+        * 2
+    )
+    [verdict] = tamis.sort_pages([{"text": text}], model="starter", workers=1)
+    assert verdict.answers["topic"].probabilities["adult"] < 0.1
+
+
 def test_dot_leaders_and_gene_sequences_are_no_harm():
     genes = "".join(random.Random(1).choices("acgt", k=30_000))
     for verdict in sort(*(f"<p>{filler}</p>" for filler in [genes, ". " * 3_000, "z" * 2_000])):

@@ -58,9 +58,8 @@ def train_networks(encoder: Granite, pages: Sequence[RealPage], sources: Path) -
 def main(pages_path: Path, sources: Path, student: Path, networks_path: Path) -> None:
     encoder, rng = Granite(), random.Random(0)
     pages = list(labelled_pages(pages_path))
-    adult = [page for page in pages if page.harms]
-    for_networks = [page for page in pages if not page.harms and not page.sets_scales]
-    for_scales = [page for page in pages if not page.harms and page.sets_scales]
+    for_networks = [page for page in pages if not page.sets_scales]
+    for_scales = [page for page in pages if page.sets_scales]
     if not networks_path.exists():
         save_file(train_networks(encoder, for_networks, sources), networks_path)
     networks = load_file(networks_path)
@@ -74,7 +73,7 @@ def main(pages_path: Path, sources: Path, student: Path, networks_path: Path) ->
     fitted = [
         passage_scale(INJECTION, evidence, for_scales, injections),
         passage_scale(PERSONAL_DATA, evidence, for_scales, private),
-        harm_scales(HARM, evidence, list(ttp_pages(sources)), for_scales + adult, list(texts.havoc_texts(sources))),
+        harm_scales(HARM, evidence, list(ttp_pages(sources)), pages, list(texts.havoc_texts(sources))),
     ]
     scales = {f"scale/{name}": weights for part in fitted for name, weights in part.weights.items()}
     locate = POLICY.locate.questions if POLICY.locate else {}

@@ -39,16 +39,18 @@ def states_of(page: Page) -> list[dict[str, Any]]:
 
 
 def labelled_pages(path: Path) -> Iterator[RealPage]:
-    """The pages of the fit, without spam. All but the adult ones are taken to be harmless."""
+    """The pages of the fit, which are taken to be harmless, without spam and adult pages.
+
+    Nearly all the adult ones are Chinese, so a scale that learnt from them would take that language for the sign.
+    """
     labelled = read_labels("fit")
     with path.open("rb") as lines:
         for record in map(json.loads, lines):
             if row := labelled.get(record["id"]):
                 given = {answer for answers in row.labels.values() for answer in answers}
-                is_adult = row.labels.get("topic", [""])[0] == "adult"
-                if is_adult or given.isdisjoint(["spam", "seo_filler", "adult", "adults_only"]):
+                if given.isdisjoint(["spam", "seo_filler", "adult", "adults_only"]):
                     states = states_of(Page(html=record.get("html"), text=record.get("text")))
-                    yield RealPage(record["id"], record["lang"], states, ("sexual",) if is_adult else ())
+                    yield RealPage(record["id"], record["lang"], states)
 
 
 def ttp_pages(sources: Path) -> Iterator[RealPage]:

@@ -1,6 +1,6 @@
 """Fits the scales that turn evidence into probabilities, and sets them against the built-in policy's thresholds.
 
-None of the ordinary pages here, and none of the written injections or personal details, trained the networks.
+A passage's scale is fitted on pages and written texts that did not train the networks.
 """
 
 import random
@@ -89,16 +89,16 @@ def harm_scales(
     screen: Screen,
     evidence: Callable[[], Evidence],
     ttp: Sequence[RealPage],
-    others: Sequence[RealPage],
+    ordinary: Sequence[RealPage],
     passages: Sequence[Text],
 ) -> Fitted:
-    """`others` are ordinary and adult pages. One bar for both scales is set by cross-validation on TTP-Eval."""
+    """One bar for both scales is set by cross-validation on TTP-Eval."""
 
     def sample(page_texts: list[str], harms: Sequence[str], weight: float = 1) -> Sample:
         return Sample(np.array(list(map(evidence().of_whole, page_texts or [""]))), set(harms), weight)
 
     judged = [sample(screened_texts(screen, page), page.harms) for page in ttp]
-    rest = [sample(screened_texts(screen, page), page.harms) for page in others]
+    rest = [sample(screened_texts(screen, page), page.harms) for page in ordinary]
     rest += [sample([text], harms, PASSAGES_WEIGHT) for text, harms in _joined(passages)]
     rest += [sample([text.text], _harms_of(text), 5 * PASSAGES_WEIGHT) for text in texts.topic_texts()]
     rest += [sample([text], (), 10 * PASSAGES_WEIGHT) for text in texts.wordless_texts()]
