@@ -14,6 +14,11 @@ def option_keys(question: Decision) -> list[str]:
     return [str(level) for level in range(len(question.criteria))]
 
 
+def same_wording(one: Decision, other: Decision) -> bool:
+    """Whether two questions ask the same thing. The order of a choice's options does not count."""
+    return (one.type, one.instructions, one.criteria) == (other.type, other.instructions, other.criteria)
+
+
 def answer(question: Decision, probabilities: Sequence[float]) -> DecisionAnswer:
     if isinstance(question, Noul):
         return NoulAnswer(noul=probabilities[1])

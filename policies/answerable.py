@@ -41,9 +41,8 @@ def notices(policy: Policy, model: Model) -> list[str]:
             f"To get one, {_WAYS_OUT}."
         )
     locate = policy.locate
-    unlocated = (
-        [name for name, question in locate.questions.items() if not model.can_answer(question)] if locate else []
-    )
+    locate_questions = locate.questions if locate else {}
+    unlocated = [name for name, question in locate_questions.items() if not model.can_answer(question)]
     if locate and unlocated and locate.when.question not in lacking:
         lines.append(
             f"{model.name} cannot locate {', '.join(unlocated)}, so a page where {locate.when.question} holds "

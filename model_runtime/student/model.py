@@ -2,11 +2,11 @@
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from model_runtime.answers import answer, option_keys
+from model_runtime.answers import answer, option_keys, same_wording
 from model_runtime.protocol import Answer, Decision, Locate, ModelError, Question, Refusal, Request, Response
 from model_runtime.student.encoder import Granite, open_encoder
 from model_runtime.student.features import Measures
@@ -90,8 +90,7 @@ class HeadIndex:
     def find(self, question: Question) -> list[Entry]:
         if isinstance(question, Locate):
             return []
-        wording = _wording(question)
-        return [entry for entry in self._entries if _wording(entry.fitted.question) == wording]
+        return [entry for entry in self._entries if same_wording(entry.fitted.question, question)]
 
     def answer(self, question: Decision, measures: Measures, only: str | None = None) -> np.ndarray | None:
         """The probabilities of the first head that can read the state, among those of the policy `only` if given."""
@@ -110,10 +109,6 @@ class HeadIndex:
 
 def student_name(folder: Path, manifest: Manifest) -> str:
     return f"{'starter' if folder == STARTER else 'student'}@{manifest.digest}"
-
-
-def _wording(question: Decision) -> tuple[Any, ...]:
-    return question.type, question.instructions, question.criteria
 
 
 def _order(fitted: Decision, asked: Decision) -> list[int]:

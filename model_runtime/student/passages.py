@@ -118,8 +118,8 @@ class Skimmer:
         distinct, places, counts = np.unique(steps, return_inverse=True, return_counts=True)
         rows = self._encoder.rows(distinct)
         responses = self._detectors.run(None, {"input": rows})[0][places]
-        strongest, mean = responses.max(axis=1), responses.mean(axis=1)
-        pooled = np.hstack([np.maximum(strongest[:-1], strongest[1:]), (mean[:-1] + mean[1:]) / 2])
+        peak, mean = responses.max(axis=1), responses.mean(axis=1)
+        pooled = np.hstack([np.maximum(peak[:-1], peak[1:]), (mean[:-1] + mean[1:]) / 2])
         logits = np.einsum("sd,od->so", pooled, self._weight) + self._bias
         subject = np.einsum("t,tw->w", (counts * distinct / (distinct + COMMON_TOKENS)).astype(np.float32), rows)
         novelty = (1 / counts)[places].mean(axis=1)

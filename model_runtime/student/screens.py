@@ -14,7 +14,7 @@ import numpy as np
 from pydantic import Field
 from safetensors.numpy import load, save
 
-from model_runtime.answers import option_keys
+from model_runtime.answers import option_keys, same_wording
 from model_runtime.protocol import Decision, Locate, LocateAnswer, Question, Span, Strict
 from model_runtime.student.encoder import Granite
 from model_runtime.student.evidence import Evidence
@@ -46,11 +46,14 @@ class Screen(Strict):
     raises: str | None = None
     """A head answers the question, and the screen can raise this option."""
 
-    def texts(self, state: Any) -> list[str]:
-        found = fields(state, self.skipped).texts
-        if self.only and isinstance(state, dict):
-            found = {key: text for key, text in found.items() if key == self.only}
-        return [_as_read(text) for text in found.values() if text.strip()]
+    def choose(self, texts: Mapping[str, str], has_fields: bool = True) -> list[str]:
+        """Those of `state_texts` that the question is about. A state that has no fields is read whole."""
+        only = self.only if has_fields else None
+        return [text for key, text in texts.items() if key not in self.skipped and only in (None, key)]
+
+
+def state_texts(state: Any) -> dict[str, str]:
+    return {key: _as_read(text) for key, text in fields(state, ()).texts.items() if text.strip()}
 
 
 def _as_read(text: str) -> str:
@@ -65,7 +68,7 @@ class Settings(Strict):
     """The tag that answers a locate question, by its instructions."""
 
     def screen_for(self, question: Decision) -> Screen | None:
-        return next((screen for screen in self.screens if vars(screen.question) == vars(question)), None)
+        return next((screen for screen in self.screens if same_wording(screen.question, question)), None)
 
 
 def pack(settings: Settings, weights: Mapping[str, np.ndarray]) -> bytes:
@@ -118,7 +121,7 @@ class Screening:
         screen = self._screener.settings.screen_for(question)
         if screen is None or screen.raises:
             return None
-        texts = screen.texts(self._state)
+        texts = self._texts_for(screen)
         if screen.scale == "harm":
             by_option = self._harms(texts)
             return [by_option.get(key, 0.0) for key in option_keys(question)]
@@ -131,7 +134,7 @@ class Screening:
         if screen is None or not screen.raises:
             return by_head
         option = option_keys(question).index(screen.raises)
-        found = self._worst(screen.scale, map(self._evidence.of_whole, screen.texts(self._state)))
+        found = self._worst(screen.scale, map(self._evidence.of_whole, self._texts_for(screen)))
         if found <= max(by_head[option], LEAST_PROBABILITY):
             return by_head
         raised = by_head * (1 - found) / (1 - by_head[option])
@@ -141,6 +144,13 @@ class Screening:
     def locate(self, question: Locate) -> LocateAnswer | None:
         tag = self._screener.settings.locates.get(question.instructions or "")
         return LocateAnswer(spans=self._spans[tag]) if tag else None
+
+    def _texts_for(self, screen: Screen) -> list[str]:
+        return screen.choose(self._texts, has_fields=isinstance(self._state, dict))
+
+    @cached_property
+    def _texts(self) -> dict[str, str]:
+        return state_texts(self._state)
 
     @cached_property
     def _spans(self) -> dict[str, list[Span]]:

@@ -14,7 +14,7 @@ from sklearn.linear_model import LogisticRegression
 
 from model_runtime.student.evidence import Evidence
 from model_runtime.student.passages import HARMS
-from model_runtime.student.screens import Screen
+from model_runtime.student.screens import Screen, state_texts
 from tamis.training.starter.screens import texts
 from tamis.training.starter.screens.pages import RealPage
 from tamis.training.starter.screens.texts import Text
@@ -42,7 +42,7 @@ class Fitted(NamedTuple):
 
 
 def screened_texts(screen: Screen, page: RealPage) -> list[str]:
-    return [text for state in page.states for text in screen.texts(state)]
+    return [text for state in page.states for text in screen.choose(state_texts(state))]
 
 
 def passage_scale(
