@@ -29,6 +29,8 @@ class PageReport:
     """Fed with every result of a run, it holds only counts and a few examples."""
 
     def __init__(self) -> None:
+        self.skipped: Counter[str] = Counter()
+        """Files and records that got no verdict, by cause."""
         self._actions: Counter[str] = Counter()
         self._models: Counter[str] = Counter()
         self._policies: Counter[str] = Counter()
