@@ -158,12 +158,15 @@ class Queue:
                 raise ValueError(f"the fix of proposal {number} is not in {folder}: give its --rules-dir")
             return numbat_source(rule)
 
-    def _folders(self, db: Session, proposal: Proposal) -> Folders:
-        audit = db.get_one(Audit, proposal.audit_id)
+    def folders(self, audit: Audit) -> Folders:
+        """Where the rules in force are, for this audit and its proposals."""
         paths = self._rules_dirs or list(map(Path, audit.rules_dirs))
         if not self._rules_dirs and (missing := [path for path in paths if not path.is_dir()]):
             raise ValueError(f"the audit read rules from {missing[0]}, which is not here: give --rules-dir")
         return Folders(paths, self._builtin and audit.builtin_rules)
+
+    def _folders(self, db: Session, proposal: Proposal) -> Folders:
+        return self.folders(db.get_one(Audit, proposal.audit_id))
 
     def _approved(self, db: Session, proposal: Proposal) -> tuple[Decision, Path, Folders]:
         """A fix's approval, the folder that holds its files, and the folders in force with that one."""

@@ -7,7 +7,7 @@ from fastapi.testclient import TestClient
 
 from rules.review import accounts
 from rules.review.access import SECRET_HEADER, Access
-from rules.review.app import create_app, router
+from rules.review.app import ROUTERS, create_app
 from tamis.commands.review import SiteSettings
 from tests.rules.review.desk import EXCEPTION, FIRST, GAP
 
@@ -37,10 +37,10 @@ def add_account(desk, name):
 
 def test_every_page_needs_a_sign_in_on_loopback_too(desk):
     client = client_of(desk, Access(URL))
-    routes = [route for route in router.routes if not route.path.startswith(("/static", "/sign-in"))]
+    routes = [route for router in ROUTERS for route in router.routes if route.path != "/sign-in"]
     assert len(routes) > 5
     for route in routes:
-        reply = client.request(min(route.methods), route.path.format(number=EXCEPTION, action="approve"))
+        reply = client.request(min(route.methods), re.sub(r"{.*?}", "1", route.path))
         assert (reply.status_code, "team.upload" in reply.text) == (401, False)
         assert reply.headers["content-security-policy"].startswith("default-src 'none'")
         assert "unsafe" not in reply.headers["content-security-policy"]

@@ -1,43 +1,10 @@
 """The whole flow, in headless Chromium against `tamis review serve`."""
 
-import shutil
-
-import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 from rules.review import accounts
-from tests.broker import require
+from tests.rules.review.browsing import open_page, press
 from tests.rules.review.desk import BAD, CLAUSE, EXCEPTION, FIRST, GOOD, serving
-
-expect.set_options(timeout=60_000)
-
-
-@pytest.fixture(scope="module")
-def browser():
-    require("chromium")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(
-            executable_path=shutil.which("chromium"), args=["--disable-gpu"], timeout=120_000
-        )
-
-
-def open_page(browser, link, **options):
-    page = browser.new_page(**options)
-    page.set_default_timeout(60_000)
-    page.complaints, page.fetched = [], []
-    page.on("pageerror", lambda error: page.complaints.append(error))
-    page.on("console", lambda message: "status of 40" in message.text or page.complaints.append(message.text))
-    page.on("request", lambda request: page.fetched.append(request.url))
-    page.goto(link)
-    return page
-
-
-def press(page, *keys):
-    """The last key leads to another page."""
-    for key in keys[:-1]:
-        page.keyboard.press(key)
-    with page.expect_event("load"):
-        page.keyboard.press(keys[-1])
 
 
 def test_a_reviewer_works_through_the_queue_by_keyboard(browser, desk):

@@ -1,0 +1,39 @@
+"""The list of proposals, and the history of decisions."""
+
+from collections import Counter
+
+from fastapi import APIRouter, Response
+from sqlalchemy import select
+
+from rules.review import views
+from rules.review.decisions import NotFound
+from rules.review.visits import SignedIn
+from rules.store.tables import APPROVED, NOTED, PENDING, REFUSED, REJECTED, ROLLED_BACK, SUPERSEDED, Audit, Proposal
+
+HISTORY = 500
+TABS = {
+    "pending": ("To review", [PENDING]),
+    "refused": ("Refused by a gate", [REFUSED]),
+    "noted": ("No fix", [NOTED]),
+    "approved": ("Approved", [APPROVED]),
+    "closed": ("Closed", [REJECTED, ROLLED_BACK, SUPERSEDED]),
+}
+
+router = APIRouter()
+
+
+@router.get("/")
+def proposals(visit: SignedIn, tab: str = "pending") -> Response:
+    if tab not in TABS:
+        raise NotFound
+    with visit.queue.reading() as db:
+        counts = Counter(db.scalars(select(Proposal.status)))
+        audit = db.scalars(select(Audit).where(Audit.report.is_not(None)).order_by(Audit.id.desc()).limit(1)).first()
+        tabs = [(key, title, sum(counts[each] for each in statuses)) for key, (title, statuses) in TABS.items()]
+        return visit.page("queue.html", tab=tab, tabs=tabs, proposals=views.listing(db, TABS[tab][1]), audit=audit)
+
+
+@router.get("/history")
+def history(visit: SignedIn) -> Response:
+    with visit.queue.reading() as db:
+        return visit.page("history.html", decisions=views.history(db, last=HISTORY), most=HISTORY)
