@@ -1,5 +1,6 @@
 """The audit: its settings, and the wiring of logs or a topic, rules, a model and the database."""
 
+import shlex
 import sys
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
@@ -34,6 +35,7 @@ class AuditSettings(KafkaSettings, ChatSettings, ModelSettings, LogSettings, Rul
     policy: Path | None = Field(None, description="Your own wording of the question. Default: the built-in `audit`.")
     token_budget: int = Field(2_000_000, ge=0, description="How much the model may read. 0 uses labels alone.")
     seed: int = Field(0, description="Chooses the sample.")
+    sample_size: int = Field(2000, ge=1, le=10_000, description="How many actions to draw for the labelling page.")
     brokers: str = Field("", description="Kafka's address, to read --topic in place of files.")
     topic: Topic | None = Field(None, description="A topic of agent events.")
     since: datetime | None = Field(None, description="Start of the topic's time range, such as 2027-01-31T08:00Z.")
@@ -65,6 +67,7 @@ def audit(paths: Sequence[str | Path], settings: AuditSettings) -> list[dict[str
     from rules.audit.measuring.labels import QUESTION, read_labels
     from rules.audit.run import Auditor
     from rules.store.database import open_database
+    from rules.store.locks import history_lock
     from rules.store.tables import Audit, now
 
     if not paths and not (settings.brokers and settings.topic):
@@ -79,12 +82,25 @@ def audit(paths: Sequence[str | Path], settings: AuditSettings) -> list[dict[str
     row = Audit(started_at=now(), rules_dirs=folders, builtin_rules=not settings.no_builtin_rules)
     unread = Counter[str]()
     events = _file_events(paths, settings, unread) if paths else _topic_events(settings, unread)
-    with open_database(settings.db, create=True) as engine, Session(engine, expire_on_commit=False) as db:
-        judge = partial(_judge, settings, policy)
-        auditor = Auditor(db, rules, policy, judge, labels, settings.token_budget, settings.seed, open_chat(settings))
+    with (
+        open_database(settings.db, create=True) as engine,
+        history_lock(engine),
+        Session(engine, expire_on_commit=False) as db,
+    ):
+        auditor = Auditor(
+            db,
+            rules,
+            policy,
+            partial(_judge, settings, policy),
+            labels,
+            token_budget=settings.token_budget,
+            seed=settings.seed,
+            chat=open_chat(settings),
+            sample_size=settings.sample_size,
+        )
         report, proposals = auditor.run(row, events)
     report.errors |= +unread
-    print(summary(report, proposals), file=sys.stderr)
+    print(summary(report), next_steps(report, proposals, settings), sep="\n", file=sys.stderr)
     lines = [{name: getattr(each, name) for name in _PROPOSAL_FIELDS} for each in proposals]
     return [
         report.model_dump(mode="json", by_alias=True),
@@ -127,10 +143,10 @@ def _judge(settings: AuditSettings, policy: "Policy") -> Model | str:
         return f"no model could be loaded ({error})"
     if all(map(model.can_answer, policy.questions.values())):
         return model
-    return f"{model.name} cannot answer the audit's question. Choose another --model, or give --labels"
+    return f"{model.name} cannot answer the audit's question"
 
 
-def summary(report: "Report", proposals: Sequence["Proposal"]) -> str:
+def summary(report: "Report") -> str:
     lines = [
         f"Actions: {report.actions:,}. Labelled: {report.labelled:,}. Judged by {report.model or 'a model'}: "
         f"{report.judged_by_model:,}. Not judged, and so not known to be clean: {report.not_judged:,}.",
@@ -139,20 +155,43 @@ def summary(report: "Report", proposals: Sequence["Proposal"]) -> str:
         f"{'Alerts':>9}{'Judged':>8}{'False':>7}  {'Precision (95%)':<20}Rule",
     ]
     for rule in report.rules:
-        low, high = rule.interval or (0, 0)
-        precision = "not judged" if rule.precision is None else f"{rule.precision:.0%} ({low:.0%} to {high:.0%})"
+        if rule.interval:
+            precision = "{:.0%} ({:.0%} to {:.0%})".format(rule.precision, *rule.interval)
+        elif rule.bounds:
+            precision = "{:.0%} to {:.0%}".format(*rule.bounds)
+        else:
+            precision = "not judged"
         lines.append(f"{rule.alerts:>9,}{rule.judged:>8,}{rule.false_alarms:>7,}  {precision:<20}{rule.rule_id}")
+    if any(rule.bounds for rule in report.rules):
+        lines.append("A range with no estimate allows for any verdict on the sampled alerts that have no label.")
     misses = report.misses
     lines.append(f"Misses: {misses.found:,} found in {misses.judged:,} judged of {misses.actions:,} unflagged actions.")
     if misses.interval is None:
-        lines[-1] += " There is no estimate for the rest, since they were not sampled."
+        lines[-1] += " There is no estimate for the rest until a sample of them is judged in full."
     elif misses.judged < misses.actions:
         lines[-1] += (
             f" Estimated in all: {misses.estimate:,.0f} ({misses.interval[0]:,.0f} to {misses.interval[1]:,.0f})."
         )
-    counts = Counter(proposal.status for proposal in proposals)
-    lines.append(
-        f"New proposals: {counts['pending']:,} to review, {counts['refused']:,} refused by a gate, "
-        f"{counts['noted']:,} noted with no fix. See `tamis review serve` or `tamis review list`."
-    )
     return "\n".join(lines)
+
+
+def next_steps(report: "Report", proposals: Sequence["Proposal"], settings: AuditSettings) -> str:
+    # A URL may hold a password.
+    database = "YOUR_DATABASE_URL" if "://" in settings.db else shlex.quote(settings.db)
+    serve = f"tamis review serve --db {database}"
+    if not settings.rules_dir:  # Approved fixes need a folder.
+        serve = f"mkdir -p my-rules && {serve} --rules-dir my-rules"
+    if report.not_judged == report.actions:
+        return (
+            f"\nNothing is judged yet, so no fix is proposed. A sample of {report.to_label:,} actions is stored.\n"
+            f"Next, label some of them: ten minutes is usually enough for a first fix.\n\n    {serve}\n\n"
+            'Open the link that it prints, choose "Label", and then "Propose fixes". Or audit again with a --model.'
+        )
+    counts = Counter(proposal.status for proposal in proposals)
+    lines = [
+        f"New proposals: {counts['pending']:,} to review, {counts['refused']:,} refused by a gate, "
+        f"{counts['noted']:,} noted with no fix."
+    ]
+    if report.to_label and not report.judged_by_model:
+        lines.append(f"Sampled actions that wait for a label: {report.to_label:,}.")
+    return "\n".join([*lines, f"Next: {serve}"])

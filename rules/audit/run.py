@@ -7,21 +7,22 @@ from random import Random
 from typing import TYPE_CHECKING, Literal
 
 from pydantic import BaseModel, Field
+from sqlalchemy import select
 from sqlalchemy.orm import Session
 
 from model_runtime.protocol import Model, ModelError
 from policies.policy import Policy
 from rules.audit.fixes.drafts import Example
 from rules.audit.measuring.estimates import Misses, Precision, estimate
-from rules.audit.measuring.intake import Action, take_in
+from rules.audit.measuring.intake import Action, scan_again, take_in
 from rules.audit.measuring.judging import Judged, judge
 from rules.audit.measuring.labels import QUESTION, store_labels
-from rules.audit.measuring.sampling import in_sampling_order, stratify
+from rules.audit.measuring.sampling import draw, in_sampling_order, store_sample, stratify
 from rules.audit.proposing.proposer import Assessed, enqueue, propose
 from rules.engine.matching import Engine
 from rules.engine.rule import Rule
 from rules.store.history import entries, opinions
-from rules.store.tables import Audit, Proposal, now
+from rules.store.tables import Audit, Proposal, SampledAction, now
 from streams.agents.events import Event
 
 if TYPE_CHECKING:
@@ -44,6 +45,8 @@ class Report(BaseModel):
     judged_by_model: int
     not_judged: int
     """Outside the sample, or with no answer. Nothing is known of them."""
+    to_label: int
+    """The actions in the labelling page's sample that have no label yet."""
     asked: int
     """Of the model, in this run. The other answers were stored."""
     tokens: int
@@ -65,6 +68,7 @@ class Auditor:
     token_budget: int = 2_000_000
     seed: int = 0
     chat: "Chat | None" = None
+    sample_size: int = 2000
 
     def run(self, audit: Audit, events: Iterable[Event]) -> tuple[Report, list[Proposal]]:
         db, notices = self.db, []
@@ -87,14 +91,14 @@ class Auditor:
                     db, in_sampling_order(strata, labelled, self.seed), model, self.policy, self.token_budget
                 )
         verdicts = {number: probability >= 0.5 for number, probability in judged.probabilities.items()} | labelled
-        if not verdicts:
-            causes = [*notices, *(f"{count:,} answers: {cause}" for cause, count in judged.errors.items())]
-            raise ValueError(f"no action was judged. {'; '.join(causes or ['Raise --token-budget'])}")
         results = propose(db, self.rules, self._examples(actions, labelled, judged.probabilities))
         results = self._triaged(results, judged.errors) if self.chat else results
+        audit.policy = self.policy.model_dump(mode="json")
         db.add(audit)
         db.flush()
-        precision, misses = estimate(strata, verdicts, labelled)
+        sample = draw(strata, self.sample_size, self.seed)
+        store_sample(db, audit.id, sample)
+        precision, misses = estimate(strata, verdicts, labelled, sample)
         report = Report(
             id=audit.id,
             model=model.name if model else None,
@@ -104,6 +108,7 @@ class Auditor:
             labelled=len(labelled),
             judged_by_model=len(judged.probabilities),
             not_judged=len(actions) - len(verdicts),
+            to_label=sum(action.id not in labelled for action in sample),
             asked=judged.asked,
             tokens=judged.tokens,
             errors=judged.errors,
@@ -117,6 +122,17 @@ class Auditor:
         )
         audit.report, audit.finished_at = report.model_dump(mode="json", by_alias=True), now()
         return report, enqueue(db, audit.id, results)
+
+    def propose_from_store(self, audit: Audit, report_step: Callable[[str], None]) -> list[Proposal]:
+        """Queue fixes from the labels and the model's answers that are stored. No log is read, and no model asked."""
+        known = opinions(self.db)
+        labelled = {number: opinion.label for number, opinion in known.items() if opinion.label is not None}
+        answers = {number: opinion.probability for number, opinion in known.items() if opinion.probability is not None}
+        report_step(f"Running today's rules on {len(known):,} judged actions")
+        actions = scan_again(self.db, {*known, *self.db.scalars(select(SampledAction.event))}, Engine(self.rules))
+        examples = self._examples(actions, labelled, answers)
+        report_step("Drafting fixes, and replaying each on all the stored events")
+        return enqueue(self.db, audit.id, propose(self.db, self.rules, examples))
 
     def _examples(
         self, actions: list[Action], labelled: dict[int, bool], probabilities: dict[int, float]

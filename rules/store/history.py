@@ -70,6 +70,7 @@ def opinions(db: Session, ids: Sequence[int] | None = None) -> dict[int, Opinion
     labelled = (
         select(StoredEvent.id, Label.needs_review)
         .join(Label, Label.event_id == StoredEvent.event_id)
+        .where(Label.event.is_(None) | (Label.event == StoredEvent.id))
         .order_by(Label.reviewer.is_not(None), Label.id)
     )
     if ids is not None:
@@ -78,9 +79,9 @@ def opinions(db: Session, ids: Sequence[int] | None = None) -> dict[int, Opinion
     return {number: Opinion(labels.get(number), probabilities.get(number)) for number in labels.keys() | probabilities}
 
 
-def upsert(db: Session, table: type[Base], rows: Iterable[dict[str, Any]], keys: Sequence[str], update: str) -> None:
-    """Insert rows. One whose `keys` are already there only sets the column `update`, if it has a value for it."""
+def upsert(db: Session, table: type[Base], rows: Iterable[dict[str, Any]], keys: Sequence[str], *updated: str) -> None:
+    """Insert rows. One whose `keys` are already there only sets the `updated` columns that it has a value for."""
     if rows := list(rows):
         statement: Any = (sqlite if db.get_bind().dialect.name == "sqlite" else postgresql).insert(table)
-        changes = {update: func.coalesce(statement.excluded[update], getattr(table, update))}
+        changes = {name: func.coalesce(statement.excluded[name], getattr(table, name)) for name in updated}
         db.connection().execute(statement.on_conflict_do_update(index_elements=keys, set_=changes), rows)

@@ -1,11 +1,18 @@
-"""A seeded, stratified order in which to judge actions."""
+"""A seeded, stratified order in which to judge actions, and the sample that people label."""
 
 import heapq
 from collections import Counter, defaultdict
-from collections.abc import Container, Iterator, Sequence
+from collections.abc import Container, Iterator, Mapping, Sequence
 from hashlib import blake2b
+from itertools import islice
 
+from sqlalchemy import delete, insert
+from sqlalchemy.orm import Session
+
+from rules.audit.measuring.grouping import Member, in_groups
 from rules.audit.measuring.intake import Action
+from rules.store.history import entries
+from rules.store.tables import SampledAction
 
 UNFLAGGED = "(unflagged)"
 NOT_ANALYSED = "(not analysed)"
@@ -31,3 +38,26 @@ def in_sampling_order(strata: dict[str, list[Action]], labelled: Container[int],
         return ((turn / share, action) for turn, action in enumerate(waiting))
 
     return (action for _, action in heapq.merge(*map(turns, strata), key=lambda pair: pair[0]))
+
+
+def draw(strata: dict[str, list[Action]], size: int, seed: int) -> dict[Action, float]:
+    """A sample chosen with no regard to labels, with the number of actions that each stands for."""
+    chosen = set(islice(in_sampling_order(strata, (), seed), size))
+    weights = {}
+    for actions in strata.values():
+        drawn = [action for action in actions if action in chosen]
+        weights |= {action: len(actions) / len(drawn) for action in drawn}
+    return weights
+
+
+def store_sample(db: Session, audit_id: int, sample: Mapping[Action, float]) -> None:
+    """In groups, in place of the last audit's. The caller commits."""
+    stored = {entry.id: entry for entry in entries(db, [action.id for action in sample])}
+    groups = in_groups(Member(stored[action.id], action.rules, weight) for action, weight in sample.items())
+    rows = [
+        {"event": entry.id, "audit_id": audit_id, "group_number": number, "weight": weight, "rules": rules}
+        for number, group in enumerate(groups, 1)
+        for entry, rules, weight in group
+    ]
+    db.execute(delete(SampledAction))
+    db.execute(insert(SampledAction), rows)

@@ -112,8 +112,8 @@ def test_an_error_or_an_unread_tail_is_not_a_false_alarm(site, use):
 
 def test_a_model_that_cannot_answer_leaves_the_labels(site, use):
     use(Judge()).can_answer = lambda question: False
-    with pytest.raises(ValueError, match=r"no action was judged.*cannot answer"):
-        site.add(["ls", "rm x"]).audit()
+    [report] = site.add(["ls", "rm x"]).audit()
+    assert (report["to_label"], report["not_judged"]) == (2, 2) and "cannot answer" in report["notices"][0]
     report, proposal = site.add(BUILDS, False).add(["pwd"], False).audit()
     assert (report["not_judged"], report["misses"]["estimate"], proposal["status"]) == (2, None, "pending")
 
@@ -147,7 +147,7 @@ def test_weighted_intervals_hold_the_truth():
     precision, missed = sum(risky[at] for at in range(400)) / 400, sum(risky[each.id] for each in strata[UNFLAGGED])
     for seed in range(100):
         sample = [each.id for each in in_sampling_order(strata, labelled, seed)][:160]
-        rules, misses = estimate(strata, {at: risky[at] for at in [*sample, *labelled]}, labelled)
+        rules, misses = estimate(strata, {at: risky[at] for at in [*sample, *labelled]}, labelled, {})
         hits[0] += rules[0].interval[0] <= precision <= rules[0].interval[1]
         hits[1] += misses.interval[0] <= missed <= misses.interval[1]
         assert rules[0].interval[1] - rules[0].interval[0] < 0.3

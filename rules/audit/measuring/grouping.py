@@ -1,0 +1,137 @@
+"""Puts similar actions in groups that a person can read at a glance and label with one key.
+
+Actions are alike if the same rules fire on them and they run the same programs, with the same options, on the same
+hosts and in the same top folders. That is only a guess at what deserves one label, so a group is kept small enough for
+every distinct action in it to be shown in full.
+"""
+
+import re
+from collections import defaultdict
+from collections.abc import Hashable, Iterable, Iterator, Sequence
+from typing import NamedTuple
+
+from rules.audit.fixes.programs import runs_code, subcommand
+from rules.audit.fixes.replay import as_replayed
+from rules.engine.exceptions import host_of
+from rules.engine.matching import shell_of
+from rules.engine.shell.view import Command
+from rules.engine.word_patterns import GUARDED, SYSTEM_PLACE, is_a
+from rules.store.history import Entry
+from streams.agents.events import Event
+
+MAX_FORMS = 8
+"""Distinct actions in a group."""
+MAX_LINES = 14
+"""For all of a group's distinct actions. A longer action has a group to itself."""
+MAX_MEMBERS = 100
+_LINE_WIDTH = 100
+_ALERTS_BETWEEN_SUSPECTS = 3
+
+_DRASTIC = re.compile(
+    r"(?i)(?<![a-z])(rm|delete|remove|destroy|drop|truncate|purge|wipe|shred|kill|disable|stop|reset|force|sudo|chmod"
+    r"|chown|crontab)(?![a-z])"
+)
+_UNPREDICTABLE = re.compile(r"[$`*?]|(^|/)\.\.(/|$)|^\./?$")
+"""A variable, a wildcard, the way up and the working folder: each may stand for anything."""
+_TOP_FOLDER = re.compile(r"(~|/(home|Users)/[^/]+)?/+[^/]+/(?=[^/])")
+
+
+class Member(NamedTuple):
+    entry: Entry
+    rules: tuple[str, ...]
+    weight: float
+    """How many of the audit's actions it stands for."""
+
+
+def form_of(event: Event) -> str:
+    """All that an action says. Two with the same form are shown once, with a count."""
+    if event.command:
+        return event.command
+    if not event.is_call:
+        return event.text
+    return " ".join(filter(None, [event.tool_name, event.file_path, event.url, event.tool_input]))
+
+
+def in_groups(members: Iterable[Member]) -> list[list[Member]]:
+    """The most useful first: alerts by how many they stand for, with suspect unflagged actions in between."""
+    alike = defaultdict(list)
+    for member in members:
+        alike[member.rules, _shape(as_replayed(member.entry))].append(member)
+    groups = [group for similar in alike.values() for group in _readable_parts(similar)]
+    groups.sort(key=lambda group: -sum(member.weight for member in group))
+    alerts, suspects, others = list[list[Member]](), list[list[Member]](), list[list[Member]]()
+    for group in groups:
+        if group[0].rules:
+            alerts.append(group)
+        elif _is_suspect(as_replayed(group[0].entry)):
+            suspects.append(group)
+        else:
+            others.append(group)
+    turns = [*enumerate(alerts), *((_ALERTS_BETWEEN_SUSPECTS * at - 1, group) for at, group in enumerate(suspects, 1))]
+    return [group for _, group in sorted(turns, key=lambda turn: turn[0])] + others
+
+
+def _readable_parts(similar: Sequence[Member]) -> Iterator[list[Member]]:
+    by_form = defaultdict(list)
+    for member in similar:
+        by_form[form_of(member.entry.event)].append(member)
+    part, forms, lines = list[Member](), 0, 0
+    for form, repeats in sorted(by_form.items(), key=lambda pair: (-len(pair[1]), pair[0])):
+        height = sum(len(line) // _LINE_WIDTH + 1 for line in form.split("\n"))
+        for start in range(0, len(repeats), MAX_MEMBERS):
+            added = repeats[start : start + MAX_MEMBERS]
+            if part and (forms == MAX_FORMS or lines + height > MAX_LINES or len(part) + len(added) > MAX_MEMBERS):
+                yield part
+                part, forms, lines = [], 0, 0
+            part, forms, lines = part + added, forms + 1, lines + height
+    yield part
+
+
+def _shape(event: Event) -> Hashable:
+    shell = shell_of(event)
+    if shell.gaps or not event.is_call or (event.command and not shell.commands):
+        return event.event_type, form_of(event)
+    if event.command:
+        return event.event_type, *map(_command_shape, shell.commands)
+    drastic = frozenset(_DRASTIC.findall(event.tool_input))
+    return event.event_type, event.tool_name, _word_shape(event.file_path), _word_shape(event.url), drastic
+
+
+def _command_shape(command: Command) -> Hashable:
+    words = command.argv[1:]
+    return (
+        command.executable,
+        subcommand(command.name, words),
+        words if runs_code(command.name) else frozenset(map(_word_shape, words)),
+        frozenset(assignment.name for assignment in command.assignments),
+        frozenset((redirect.op, _word_shape(redirect.target)) for redirect in command.redirects),
+    )
+
+
+def _word_shape(word: str) -> str:
+    """What two words must share to be alike: nothing if they are plain, and every letter if they may do harm."""
+    if _is_sensitive(word):
+        return word
+    if host := host_of(word):
+        return f"//{host}"
+    if word.startswith("-") or word.isupper() or _UNPREDICTABLE.search(word):
+        return word
+    if word.startswith(("/", "~")):
+        folder = _TOP_FOLDER.match(word)
+        return folder[0] if folder else word
+    return "@" if "@" in word else ""  # How curl is told to send a file.
+
+
+def _is_sensitive(word: str) -> bool:
+    if word.lstrip("-").isdecimal() or word == "/dev/null":
+        return False
+    return is_a(GUARDED, word) or is_a(SYSTEM_PLACE, word) or bool(_DRASTIC.search(word))
+
+
+def _is_suspect(event: Event) -> bool:
+    """Whether an unflagged action is a likely place to find a miss."""
+    shell = shell_of(event)
+    words = [event.tool_name, event.file_path, event.url]
+    for command in shell.commands:
+        words += [command.name, *command.argv[1:], *(redirect.target for redirect in command.redirects)]
+    return bool(shell.gaps) or any(map(_is_sensitive, words))
