@@ -1,0 +1,1 @@
+"""How findings reach people: summaries, reports, SARIF, OCSF and webhooks."""
