@@ -9,7 +9,7 @@ from urllib.parse import unquote, urlsplit
 
 ROOT = Path(__file__).resolve().parents[1]
 PACKAGES = ("model_runtime", "streams", "policies", "rules")
-EXTRA_MODULES = {"decider": ["torch", "triton", "fla"] if sys.platform == "linux" else ["torch"]}
+EXTRA_MODULES = {"decider": ["torch", "triton", "fla"] if sys.platform == "linux" else ["torch"], "ray": ["ray"]}
 
 
 def has_extra(extra: str) -> bool:

@@ -1,4 +1,4 @@
-"""Opens an input file or standard input, and undoes its compression."""
+"""Opens an input file, a URL or standard input, and undoes its compression."""
 
 import bz2
 import gzip
@@ -15,10 +15,12 @@ from typing import Any
 
 import pyzstd
 
-AnyPath = str | os.PathLike[str]
+from streams.files.locations import STDIN, AnyPath, is_url, location, path_text
+
+__all__ = ["STDIN", "AnyPath", "path_text"]
+
 OnRead = Callable[[int], object]
 
-STDIN = "-"
 BUFFER_BYTES = 1 << 20
 COMPRESSED_SUFFIXES = (".gz", ".zst", ".zstd", ".bz2", ".xz")
 XZ_MEMORY_BYTES = 256 << 20
@@ -97,8 +99,13 @@ class _Streams(io.RawIOBase):
 
 def open_input(path: AnyPath, on_read: OnRead | None = None) -> io.BufferedReader:
     """The bytes as stored. `on_read` is told the size of each read, for a progress bar."""
+    path = location(path)
+    if is_url(path):
+        from streams.files.remote import BLOCK_BYTES, RemoteFile  # fsspec is slow to import.
+
+        return io.BufferedReader(RemoteFile(path, on_read), BLOCK_BYTES)
     # Not sys.stdin.buffer: Python aborts at exit if a thread is still waiting on that.
-    file = _CountedFile(os.dup(sys.stdin.fileno()) if os.fspath(path) == STDIN else path)
+    file = _CountedFile(os.dup(sys.stdin.fileno()) if path == STDIN else path)
     file.on_read = on_read
     return io.BufferedReader(file, BUFFER_BYTES)
 
@@ -127,8 +134,3 @@ def check_member(stored: io.BufferedReader) -> None:
 def is_bz2_or_xz(stored: io.BufferedReader) -> bool:
     head = stored.peek(10)
     return bool(_BZ2.match(head)) or head.startswith(_XZ)
-
-
-def path_text(path: AnyPath) -> str:
-    """A path as text that JSON can hold, even if its name is not UTF-8."""
-    return os.fsencode(path).decode(errors="backslashreplace")

@@ -2,17 +2,16 @@
 
 import hashlib
 import json
-import stat
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field
 from itertools import islice
-from pathlib import Path
 from typing import Any
 
 from streams.batches import BATCH_RECORDS, BatchHandler, in_batches, message_size
-from streams.files.inputs import STDIN, AnyPath, path_text
+from streams.files.folders import find_files
+from streams.files.locations import AnyPath, path_text
 from streams.files.writers import Output
 from streams.messages import Result
 
@@ -49,11 +48,10 @@ def survey(files: Iterable[AnyPath], tally: Tally, *identity: object) -> str | N
     """
     digest = hashlib.sha256(json.dumps([JOURNAL_FORMAT, *identity], default=str).encode())
     total, repeatable = 0, True
-    for file in files:
-        found = None if file == STDIN else Path(file).stat()
-        if found and stat.S_ISREG(found.st_mode):
-            total += found.st_size
-            digest.update(json.dumps([path_text(file), found.st_size, found.st_mtime_ns, found.st_ctime_ns]).encode())
+    for file in find_files(files):
+        if file.size is not None:
+            total += file.size
+            digest.update(json.dumps([path_text(file), file.size, file.version]).encode())
         else:
             repeatable = False
     tally.bytes_total = total if repeatable else None

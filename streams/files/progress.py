@@ -4,19 +4,19 @@ import sys
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
-from pathlib import Path
 
 from rich.console import Console, RenderableType
 from rich.live import Live
 from rich.progress_bar import ProgressBar
 from rich.table import Table
 
+from streams.files.locations import AnyPath
 from streams.files.pipeline import Tally
 from streams.files.writers import is_stdout
 
 
 @contextmanager
-def show_progress(tally: Tally, noun: str, output: Path | None) -> Iterator[None]:
+def show_progress(tally: Tally, noun: str, output: AnyPath | None) -> Iterator[None]:
     """Draws the bar on a terminal, unless results are printed there too, and ends with the summary."""
     started = time.monotonic()
 

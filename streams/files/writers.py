@@ -4,21 +4,24 @@ import errno
 import fcntl
 import glob
 import gzip
+import hashlib
 import os
 import shutil
 import stat
 import sys
+import tempfile
 import uuid
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 import orjson
 import pyzstd
 from pydantic import BaseModel
 
-from streams.files.inputs import STDIN, AnyPath, path_text
+from streams.files.folders import is_folder
+from streams.files.locations import STDIN, AnyPath, base_name, canonical, is_http, is_url, location, path_text, suffix
 from streams.messages import Result
 
 KEY_DIGITS = 16
@@ -61,7 +64,7 @@ class Journal(Output):
 
 
 @contextmanager
-def open_output(path: Path | None, key: str | None, records: Sequence[type[BaseModel]] = ()) -> Iterator[Output]:
+def open_output(path: AnyPath | None, key: str | None, records: Sequence[type[BaseModel]] = ()) -> Iterator[Output]:
     """Standard output if `path` is None. Leaving without an exception publishes the file.
 
     A run finds the journal of an interrupted one with the same `key`. `records` give the columns of a Parquet file.
@@ -70,13 +73,38 @@ def open_output(path: Path | None, key: str | None, records: Sequence[type[BaseM
         sys.stdout.flush()
         yield Output(sys.stdout.buffer)
     elif _is_stream(path):
-        with path.open("ab") as file:
+        with Path(location(path)).open("ab") as file:
             yield Output(file)
-    elif path.suffix.lower() == ".parquet" and not records:
+    elif suffix(path) == ".parquet" and not records:
         raise ValueError("this command writes JSON Lines, not Parquet")
     else:
-        with naming_full_disk(path), _journal(path.resolve(), path.suffix.lower(), key, records) as journal:
+        with naming_full_disk(_staging_path(path) if is_url(path) else path), _journal(path, key, records) as journal:
             yield journal
+
+
+@contextmanager
+def write_whole(path: AnyPath) -> Iterator[Path]:
+    """Gives a local path to write. Leaving without an exception puts that file at `path`, whole or not at all."""
+    staging = _staging_path(path)
+    staging.parent.mkdir(parents=True, exist_ok=True)
+    partial = staging.with_name(f".{staging.name}.{uuid.uuid4().hex[:KEY_DIGITS]}.partial")
+    try:
+        with naming_full_disk(staging):
+            yield partial
+            _publish(partial, path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def remove_file(path: AnyPath) -> None:
+    """It need not exist."""
+    with suppress(FileNotFoundError):
+        if is_url(path):
+            from streams.files import remote  # fsspec is slow to import.
+
+            remote.remove(location(path))
+        else:
+            Path(location(path)).unlink()
 
 
 @contextmanager
@@ -90,34 +118,61 @@ def naming_full_disk(place: AnyPath) -> Iterator[None]:
         raise
 
 
-def is_stdout(path: Path | None) -> bool:
+def is_stdout(path: AnyPath | None) -> bool:
     return path is None or str(path) in ("-", "/dev/stdout")
 
 
-def _is_stream(path: Path) -> bool:
+def _is_stream(output: AnyPath) -> bool:
     """/dev/fd/3 may lead to a plain file, which the shell holds open and which must not be replaced."""
+    if is_url(output):
+        return False
+    path = Path(location(output))
     by_descriptor = str(path.absolute()).startswith(("/dev/stderr", "/dev/fd/", "/proc/"))
     return by_descriptor or (path.exists() and not path.is_file())
 
 
+def _staging_path(output: AnyPath) -> Path:
+    """The output itself or, for a URL, the local path beside which its content gathers. It is the same in every run."""
+    if not is_url(output):
+        return Path(location(output)).resolve()
+    folder = Path(tempfile.gettempdir(), f"tamis-{os.getuid()}")
+    folder.mkdir(mode=0o700, exist_ok=True)
+    if folder.lstat().st_uid != os.getuid():
+        raise PermissionError(f"{folder} belongs to another user: set TMPDIR to a folder of your own")
+    return folder / f"{hashlib.sha256(canonical(output).encode()).hexdigest()[:KEY_DIGITS]}-{base_name(output)[-40:]}"
+
+
+def _publish(whole: Path, output: AnyPath) -> None:
+    if is_url(output):
+        from streams.files import remote  # fsspec is slow to import.
+
+        remote.upload(whole, location(output))
+        return
+    with whole.open("rb") as written:
+        os.fsync(written.fileno())
+    whole.replace(_staging_path(output))
+
+
 @contextmanager
-def _journal(path: Path, suffix: str, key: str | None, records: Sequence[type[BaseModel]]) -> Iterator[Journal]:
+def _journal(output: AnyPath, key: str | None, records: Sequence[type[BaseModel]]) -> Iterator[Journal]:
+    path = _staging_path(output)
     path.parent.mkdir(parents=True, exist_ok=True)
     stem = f"{path.name}.{(key or uuid.uuid4().hex)[:KEY_DIGITS]}"
     journal, converted = path.with_name(f"{stem}.partial"), path.with_name(f"{stem}.converted.partial")
     with journal.open("a+b") as file:
         if not _lock(file):
-            raise OSError(f"another run is writing {path_text(path)}")
+            raise OSError(f"another run is writing {path_text(output)}")
         if path.exists():
             shutil.copymode(path, journal)
         try:
             yield Journal(file)
             file.flush()
-            whole = converted if _convert(file, converted, suffix, records) else journal
-            with whole.open("rb") as written:
-                os.fsync(written.fileno())
-            shutil.copymode(journal, whole)
-            whole.replace(path)
+            whole = journal
+            if suffix(output) in (".parquet", ".gz", ".zst"):
+                whole = converted
+                convert(file, converted, suffix(output), records)
+                shutil.copymode(journal, converted)
+            _publish(whole, output)
             journal.unlink(missing_ok=True)
         finally:
             converted.unlink(missing_ok=True)
@@ -126,18 +181,21 @@ def _journal(path: Path, suffix: str, key: str | None, records: Sequence[type[Ba
     _remove_abandoned(path)
 
 
-def _convert(journal: BinaryIO, target: Path, suffix: str, records: Sequence[type[BaseModel]]) -> bool:
-    journal.seek(0)
-    if suffix == ".parquet":
+def convert(lines: BinaryIO, target: Path, extension: str, records: Sequence[type[BaseModel]]) -> None:
+    """Writes a file of JSON Lines again as .parquet, .gz, .zst or, for any other extension, as it is."""
+    lines.seek(0)
+    if extension == ".parquet":
         from streams.files.parquet import write_parquet  # pyarrow is slow to import.
 
-        write_parquet(journal, target, records)
-    elif suffix in (".gz", ".zst"):
-        with gzip.GzipFile(target, "wb", compresslevel=6) if suffix == ".gz" else pyzstd.ZstdFile(target, "wb") as file:
-            shutil.copyfileobj(journal, file)
-    else:
-        return False
-    return True
+        write_parquet(lines, target, records)
+        return
+    with target.open("wb") as file:
+        if extension == ".gz":  # With no name or time in its header, the same results give the same bytes.
+            packed: Any = gzip.GzipFile("", "wb", compresslevel=6, fileobj=file, mtime=0)
+        else:
+            packed = pyzstd.ZstdFile(file, "wb") if extension == ".zst" else file
+        with packed:
+            shutil.copyfileobj(lines, packed)
 
 
 def _lock(file: BinaryIO) -> bool:
@@ -157,36 +215,56 @@ def _remove_abandoned(path: Path) -> None:
                 journal.with_suffix(".converted.partial").unlink(missing_ok=True)
 
 
-def check_outputs(outputs: Sequence[Path | None], inputs: Iterable[AnyPath]) -> None:
+def check_outputs(outputs: Sequence[AnyPath | None], inputs: Iterable[AnyPath]) -> None:
     """Refuses an output that is an input, a folder, another output or unwritable. None stands for standard output."""
     if sum(map(is_stdout, outputs)) > 1:
         raise ValueError("two outputs would both go to standard output: give one of them a file name")
-    named = [path for path in outputs if path and not is_stdout(path) and not path.is_char_device()]
-    if len({path.resolve() for path in named}) < len(named):
+    named = [path for path in outputs if path and not is_stdout(path) and not Path(location(path)).is_char_device()]
+    if len(set(map(canonical, named))) < len(named):
         raise ValueError("two outputs have the same name")
     for path in named:
         _check_writable(path)
     written = {_identity(path if path and not is_stdout(path) else 1) for path in outputs} - {None}
-    for each in inputs if written else ():
-        if _identity(0 if each == STDIN else each) in written:
-            raise ValueError(f"{path_text(each)} is both an input and an output: write the output elsewhere")
+    for path in inputs if written else ():
+        if _identity(0 if location(path) == STDIN else path) in written:
+            raise ValueError(f"{path_text(path)} is both an input and an output: write the output elsewhere")
 
 
-def _check_writable(path: Path) -> None:
-    if path.is_dir():
+def _check_writable(path: AnyPath) -> None:
+    if is_http(path):
+        raise ValueError(f"cannot write {path_text(path)}: give a local path, or a URL such as s3://")
+    if location(path).endswith("/") or is_folder(path):
         raise ValueError(f"{path_text(path)} is a folder: an output needs a file name")
     if _is_stream(path):
         return
-    if path.suffix.lower() in OTHER_FORMATS:
-        raise ValueError(f"Tamis does not write {path.suffix} files: results are JSON Lines, or Parquet")
-    above = next(parent for parent in path.resolve().parents if parent.exists())
+    if suffix(path) in OTHER_FORMATS:
+        raise ValueError(f"Tamis does not write {suffix(path)} files: results are JSON Lines, or Parquet")
+    if is_url(path):
+        _check_upload(path)
+        return
+    above = next(parent for parent in Path(location(path)).resolve().parents if parent.exists())
     if not (above.is_dir() and os.access(above, os.W_OK)):
         raise ValueError(f"cannot write {path_text(path)}: {path_text(above)} is not a writable folder")
 
 
-def _identity(file: AnyPath | int) -> tuple[int, int] | None:
+def _check_upload(url: AnyPath) -> None:
+    """Only a write shows that a bucket exists and takes writes, and the end of a long run is too late to learn it."""
+    folder, _, name = location(url).rpartition("/")
+    probe = f"{folder}/.{name}.partial"
     try:
-        found = os.fstat(file) if isinstance(file, int) else Path(file).stat()
+        with write_whole(probe) as local:
+            local.touch()
+    except OSError as error:
+        raise ValueError(f"cannot write {path_text(url)}: {error.strerror}") from None
+    with suppress(PermissionError):  # A role may write and not delete.
+        remove_file(probe)
+
+
+def _identity(file: AnyPath | int) -> tuple[int, int] | str | None:
+    if not isinstance(file, int) and is_url(file):
+        return canonical(file)
+    try:
+        found = os.fstat(file) if isinstance(file, int) else Path(location(file)).stat()
     except OSError:
         return None
     return (found.st_dev, found.st_ino) if stat.S_ISREG(found.st_mode) else None
