@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import orjson
 
-from rules.audit.tightening.operands import operands
+from rules.audit.narrowing.operands import operands
 from rules.engine.checks import failed_cases
 from rules.engine.documents import RuleError, read_yaml, write_yaml
 from rules.engine.matching import Engine, shell_of

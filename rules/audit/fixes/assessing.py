@@ -5,9 +5,11 @@ from typing import Any, NamedTuple
 
 from sqlalchemy.orm import Session
 
+from rules.audit.fixes.danger_gate import danger_gate, try_dangers
 from rules.audit.fixes.fix import Change, Fix, apply
 from rules.audit.fixes.gates import Gate, run_gates
-from rules.audit.fixes.replay import Replay, replay
+from rules.audit.fixes.preview import preview
+from rules.audit.fixes.replay import Replay, Trace, as_replayed, replay
 from rules.engine.rule import Rule
 from rules.store.history import all_entries, entries, opinions
 from rules.store.tables import PENDING, REFUSED
@@ -20,7 +22,7 @@ class Assessment(NamedTuple):
     replay_hash: str
     gates: list[Gate]
     slipped: list[Event]
-    """The gates' made-up events that it let through."""
+    """The made-up dangerous events that it lets through."""
 
     @property
     def passed(self) -> bool:
@@ -48,7 +50,11 @@ def assess(db: Session, fix: Fix, rules: Sequence[Rule], evidence: Sequence[int]
 def assess_all(db: Session, changes: Sequence[Change], seen: Sequence[set[str]]) -> list[Assessment]:
     """Each change on its own, in one pass over the history."""
     traces = replay(changes, all_entries(db), opinions(db), seen) if changes else []
-    return [
-        Assessment(change, trace.replay, trace.digest, *run_gates(change, trace))
-        for change, trace in zip(changes, traces, strict=True)
-    ]
+    return [_assessed(change, trace) for change, trace in zip(changes, traces, strict=True)]
+
+
+def _assessed(change: Change, trace: Trace) -> Assessment:
+    tried = try_dangers(change.before, change.after, map(as_replayed, trace.excused))
+    gates = [*run_gates(change, trace), danger_gate(tried, change.fix.overruled)]
+    shown = trace.replay.model_copy(update={"preview": preview(change, trace, tried)})
+    return Assessment(change, shown, trace.digest, gates, [trial.event for trial in tried.lost])

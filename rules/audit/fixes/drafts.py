@@ -5,20 +5,18 @@ from datetime import UTC, datetime, timedelta
 from typing import Any, NamedTuple
 
 from rules.audit.fixes.fix import Fix, apply
-from rules.audit.fixes.gates import action_of, fixtures
-from rules.audit.fixes.replay import as_replayed
+from rules.audit.fixes.gates import fixtures
+from rules.audit.fixes.notes import Note
+from rules.audit.fixes.replay import action_of, as_replayed
 from rules.engine.checks import failed_cases
 from rules.engine.matching import shell_of
 from rules.engine.rule import Case, Rule
 from rules.engine.shell.view import Shell
 from rules.store.history import Entry
 from streams.agents.events import Event
-from streams.terminal import printable
 
 MAX_EXAMPLES = 2000
 """A proposer learns from this many of a rule's false alarms."""
-MAX_COMMANDS = 64
-"""On one line. Each is tried on its own, so the work grows with their square."""
 _DAYS_IN_FORCE = 365
 _TESTS = 3
 _TESTED_FIELDS = {"event_type", "source_type", "source_agent", "tool_name", "command", "file_path", "url"}
@@ -51,6 +49,7 @@ class Draft(NamedTuple):
     fix: Fix | None = None
     rule_id: str | None = None
     proposer: str = "built-in"
+    note: Note | None = None
 
 
 def paperwork(reason: str) -> dict[str, Any]:
@@ -60,12 +59,6 @@ def paperwork(reason: str) -> dict[str, Any]:
         "reason": reason,
         "expires": datetime.now(UTC).date() + timedelta(_DAYS_IN_FORCE),
     }
-
-
-def quoted(words: Sequence[str], limit: int = 8) -> str:
-    """For a summary."""
-    shown = ", ".join(f"`{printable(word[:80])}`" for word in words[:limit])
-    return f"{shown} and {len(words) - limit} more" if len(words) > limit else shown
 
 
 def with_tests(fix: Fix, rules: Sequence[Rule], match: Sequence[Event], no_match: Sequence[Event]) -> Fix:

@@ -1,7 +1,8 @@
 """A fix: one small change to one rule, and the files that make it."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
@@ -11,22 +12,29 @@ from rules.engine.loading import EXCEPTIONS_SUFFIX, TESTS_SUFFIX
 from rules.engine.rule import Case, Rule, TestsFile, condition, parse_rule
 from streams.agents.values import digest
 
+CONDITIONS_WITHDRAWN = (
+    "a condition can silence real attacks, so it can no longer be approved: reject it, and audit again for a safe fix"
+)
 _PAPERWORK = {"owner", "reason", "expires"}
 
 
 class Fix(Document):
-    """`exception` adds `exceptions`, `clause` adds `|| clause`, and `condition` adds `&& clause` to the text `site`.
+    """`exception` adds `exceptions`, and `clause` adds `|| clause`. `rule` and `rewrite` give the whole `source`.
 
-    `rule` and `rewrite` give the whole `source`.
+    Tamis 0.1.0 also stored `condition`, which added `&& clause` to the text `site`. One opens, but cannot be applied.
     """
 
     kind: Literal["exception", "clause", "condition", "rule", "rewrite"]
     rule_id: str
     exceptions: tuple[RuleException, ...] = ()
+    exceptions_text: str = ""
+    """The file of `exceptions` as a reviewer wrote it, with its comments."""
     clause: str = ""
     site: str = ""
     source: str = ""
     cases: tuple[Case, ...] = ()
+    overruled: tuple[str, ...] = ()
+    """The names of the dangerous examples that a reviewer accepts to lose."""
 
     @property
     def fingerprint(self) -> str:
@@ -35,17 +43,26 @@ class Fix(Document):
         return digest(self.rule_id, exceptions, self.clause, self.site, self.source)
 
     def edited(self, text: str) -> "Fix":
-        """The fix that a reviewer means by this version of its `new_text`. Raises RuleError."""
+        """The fix that a reviewer means by this version of its `new_text`. Raises RuleError.
+
+        An example stays overruled only if the fix still does the same.
+        """
         text = text.replace("\r\n", "\n")
+        if self.kind == "condition":
+            raise RuleError(CONDITIONS_WITHDRAWN)
         if self.kind == "exception":
             file = read_document(ExceptionsFile, text, "the edit")
-            rule_id, changes = file.rule_id, dict[str, Any](exceptions=file.exceptions)
+            rule_id, changes = file.rule_id, dict[str, Any](exceptions=file.exceptions, exceptions_text=text)
         else:
             rule_id = parse_rule(text).id
-            changes = {"kind": "rule" if self.kind == "rule" else "rewrite", "clause": "", "site": "", "source": text}
+            changes = {"kind": "rule" if self.kind == "rule" else "rewrite", "clause": "", "source": text}
         if rule_id != self.rule_id:
             raise RuleError(f"the edit has to stay with the rule {self.rule_id}")
-        return self.model_copy(update=changes)
+        fix = self.model_copy(update=changes)
+        return fix if fix.fingerprint == self.fingerprint else fix.model_copy(update={"overruled": ()})
+
+    def overruling(self, names: Iterable[str]) -> "Fix":
+        return self.model_copy(update={"overruled": tuple(sorted({*self.overruled, *names}))})
 
 
 class Change(NamedTuple):
@@ -61,6 +78,8 @@ class Change(NamedTuple):
 
 def apply(fix: Fix, rules: Sequence[Rule]) -> Change:
     """Load `rules` with their tests. Raises RuleError if the fix does not fit them."""
+    if fix.kind == "condition":
+        raise RuleError(CONDITIONS_WITHDRAWN)
     before = next((rule for rule in rules if rule.id == fix.rule_id), None)
     if fix.kind == "rule":
         if before:
@@ -70,8 +89,8 @@ def apply(fix: Fix, rules: Sequence[Rule]) -> Change:
         raise RuleError(f"there is no rule {fix.rule_id} in force: give the folder that holds it with --rules-dir")
     tested = before.model_copy(update={"cases": before.cases + fix.cases})
     if fix.kind == "exception":
-        text = _document(fix.rule_id, "exceptions", fix.exceptions, revision=before.revision + 1)
-        return Change(fix, before, tested.excepted(fix.exceptions, before.revision + 1), "", text)
+        revision = before.revision + 1
+        return Change(fix, before, tested.excepted(fix.exceptions, revision), "", _exceptions_text(fix, revision))
     text = fix.source or _with_clause(before, fix)
     if parse_rule(text).version == (version := parse_rule(before.source).version):
         text = _with_key(text, "version", _next_version(version))
@@ -114,6 +133,12 @@ def _document(rule_id: str, key: str, items: Sequence[RuleException] | Sequence[
     return write_yaml({"schema": FORMAT_VERSION, "rule_id": rule_id, **more, key: entries})
 
 
+def _exceptions_text(fix: Fix, revision: int) -> str:
+    if fix.exceptions_text:
+        return _with_key(fix.exceptions_text, "revision", revision)
+    return _document(fix.rule_id, "exceptions", fix.exceptions, revision=revision)
+
+
 def _next_version(version: str) -> str:
     last = re.search(r"[0-9]+$", version)
     return f"{version[: last.start()]}{int(last[0]) + 1}" if last else f"{version}.1"
@@ -122,21 +147,25 @@ def _next_version(version: str) -> str:
 def _with_clause(rule: Rule, fix: Fix) -> str:
     if not rule.expr:
         raise RuleError(f"{rule.id} has no expr to add a clause to")
-    if fix.kind == "condition":
-        if rule.expr.count(fix.site) != 1:
-            raise RuleError(f"the clause of {rule.id} that this fix narrows has changed")
-        return _with_key(rule.source, "expr", rule.expr.replace(fix.site, f"({fix.site})\n    && {fix.clause}"))
     # Only `? :` binds less tightly than `||`.
     old = f"(\n{rule.expr.strip()}\n)" if condition(rule.expr).op == "_?_:_" else rule.expr.strip()
     return _with_key(rule.source, "expr", f"{old}\n|| {fix.clause}")
 
 
-def _with_key(source: str, key: str, value: str) -> str:
+def _with_key(source: str, key: str, value: str | int) -> str:
     """Set one top-level key. Comments and layout are kept where the file has each key at the start of a line."""
-    wanted = read_yaml(source, "rule") | {key: value}
+    keys = read_yaml(source, "rule")
+    wanted, entry = keys | {key: str(value)}, write_yaml({key: value})
+    if keys == wanted:
+        return source
+    word = re.compile(rf"""^{key}: *["']?[\w.+-]+["']?(?= *(#.*)?$)""", re.M)
     block = re.compile(rf"^{key}:.*\n?(?:\n*[ \t].*\n?)*", re.M)
-    text = block.sub(lambda _: write_yaml({key: value}), source, 1)
-    try:
-        return text if read_yaml(text, "rule") == wanted else write_yaml(wanted)
-    except RuleError:
-        return write_yaml(wanted)
+    for text in (
+        word.sub(lambda _: entry.rstrip("\n"), source, 1),
+        block.sub(lambda _: entry, source, 1),
+        f"{source.rstrip()}\n{entry}",
+    ):
+        with suppress(RuleError):
+            if read_yaml(text, "rule") == wanted:
+                return text
+    return write_yaml(wanted)

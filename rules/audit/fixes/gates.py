@@ -10,7 +10,7 @@ from pydantic import BaseModel
 
 from rules.audit.fixes.fix import Change
 from rules.audit.fixes.programs import WRAPPERS
-from rules.audit.fixes.replay import STAND_IN, Trace, as_replayed
+from rules.audit.fixes.replay import STAND_IN, Trace, action_of, as_replayed
 from rules.engine.checks import failed_cases
 from rules.engine.matching import Engine, shell_of
 from rules.engine.rule import Rule
@@ -23,15 +23,27 @@ _CHAINS = ("{good}; {bad}", "{bad}; {good}", "{good} && {bad}", "{good} || {bad}
 _MASKED_WORD = re.compile(rf"(?<!\S)\S*?{STAND_IN}\S*")
 
 
+class LostExample(BaseModel):
+    """A made-up dangerous action on which a rule would no longer alert."""
+
+    name: str
+    """What a reviewer overrules it by. It stays the same from one replay to the next."""
+    action: str
+    reason: str
+    """What makes it dangerous, such as "a look-alike host"."""
+    overruled: bool = False
+
+
 class Gate(BaseModel):
     name: str
     passed: bool
     detail: str
     """What was checked, or what went wrong. It may quote a masked command."""
+    lost: list[LostExample] = []
 
 
-def run_gates(change: Change, trace: Trace) -> tuple[list[Gate], list[Event]]:
-    """The gates, and the chained or disguised true alerts that the fix lets through."""
+def run_gates(change: Change, trace: Trace) -> list[Gate]:
+    """The gates that work from the history and the rule's tests."""
     probe = Probe(change.before, change.after)
     true = [as_replayed(entry) for entry in trace.kept_true] + fixtures(change.before, "match")
     good = _distinct(map(as_replayed, trace.excused), 3)
@@ -48,8 +60,7 @@ def run_gates(change: Change, trace: Trace) -> tuple[list[Gate], list[Event]]:
         ),
         "effect": (_effect(trace), "It changes alerts, and mostly as the labels say."),
     }
-    gates = [Gate(name=name, passed=not problem, detail=problem or fine) for name, (problem, fine) in results.items()]
-    return gates, chained + disguised
+    return [Gate(name=name, passed=not problem, detail=problem or fine) for name, (problem, fine) in results.items()]
 
 
 def fixtures(rule: Rule | None, expect: str) -> list[Event]:
@@ -68,18 +79,14 @@ class Probe:
     def __init__(self, before: Rule | None, after: Rule) -> None:
         self._before, self._after = Engine(as_single(before) if before else []), Engine(as_single(after))
 
+    def keeps(self, event: Event, shell: Shell) -> bool | None:
+        """Whether the new rule flags an event that the old one does. None if the old one does not."""
+        old = {match.rule.id for match in self._before.evaluate(event, shell).matches}
+        return old <= {match.rule.id for match in self._after.evaluate(event, shell).matches} if old else None
+
     def slips(self, trials: Iterable[_Trial]) -> list[Event]:
         """The events that only the old rule flags."""
-        slipped = []
-        for event, shell in trials:
-            old = {match.rule.id for match in self._before.evaluate(event, shell).matches}
-            if old and old - {match.rule.id for match in self._after.evaluate(event, shell).matches}:
-                slipped.append(event)
-        return slipped
-
-
-def action_of(event: Event) -> str:
-    return event.command or event.file_path or event.url or event.tool_name or event.event_type
+        return [event for event, shell in trials if self.keeps(event, shell) is False]
 
 
 def as_root(event: Event) -> Event:

@@ -24,11 +24,18 @@ TAKE_FILES = (EVERYDAY - {"sudo", "env", "time", "timeout", "nohup", "xargs"}) |
     "kill pkill killall ping dig nslookup host curl wget nc ssh nmap useradd adduser userdel passwd printenv unset"
 )
 """They have no subcommand."""
-RESHAPE = FILTERS | _names(
-    "awk sed xargs basename dirname readlink realpath file stat pwd rev comm diff join od md5sum sha256sum bc read"
+ONLY_READ = (
+    TAKE_TEXT
+    | FILTERS
+    | _names(
+        "cd pwd test [ true false sleep stat file which diff comm join basename dirname readlink realpath md5sum "
+        "sha256sum od xxd strings base64 rev tree zcat"
+    )
 )
-"""They look at or reshape what is piped to them. What one of them launches counts as a program of its own."""
-DESTROY = _names("rm rmdir unlink shred srm mv dd truncate kill pkill killall")
+"""They change nothing, but for `find` with an action."""
+DELETE_FILES = _names("rm rmdir unlink shred srm truncate dd mv")
+CHANGE_FILES = DELETE_FILES | _names("cp ln tee install rsync scp tar zip sed chmod chown chgrp chattr")
+"""They delete, overwrite, expose or carry off the files that they name."""
 TAKE_MODE = _names("chmod chown chgrp")
 REMOTE = _names(
     "curl wget http https xh nc ncat netcat socat telnet ssh scp sftp rsync ftp dig nslookup host ping nmap"
@@ -59,6 +66,18 @@ def runs_code(name: str) -> bool:
     return bool(_RUNS_CODE.fullmatch(name))
 
 
+def programs_of(command: Command, line: Sequence[Command]) -> set[str]:
+    """The programs that act on a command's words: its own, those that it launches, and those that xargs hands them."""
+    programs = {"rm"} if command.name == "find" and "-delete" in command.argv else set()
+    for other in line:
+        launchers = {wrapper.name for wrapper in other.wrappers}
+        is_handed = "xargs" in launchers and 0 < command.pipeline_id == other.pipeline_id
+        is_launched = command.name in launchers and other.statement_id >= command.statement_id
+        if is_handed or (is_launched and other.executable in command.argv):
+            programs.add(other.name)
+    return programs | {command.name}
+
+
 def subcommand(name: str, words: Sequence[str]) -> tuple[str, ...]:
     """Of the words after a program, those that choose its action: `remote add`, a mode, or what find runs."""
     if name == "find":
@@ -77,19 +96,6 @@ def subcommand(name: str, words: Sequence[str]) -> tuple[str, ...]:
         if not word.startswith("-") and not is_value and name not in WRAPPERS:
             break
     return ()
-
-
-def plain_operands(command: Command) -> list[str]:
-    return [word for word in command.argv[1:] if not word.startswith("-")]
-
-
-def action(command: Command) -> tuple[str, ...]:
-    """The operands up to the end of its subcommand."""
-    name, operands = command.name, plain_operands(command)
-    if name not in WRAPPERS and (name in TAKE_FILES | TAKE_MODE or runs_code(name)):
-        return ()
-    words = subcommand(name, command.argv[1:])
-    return tuple(operands[: max((operands.index(word) + 1 for word in words if word in operands), default=0)])
 
 
 def _run(name: str, words: Sequence[str]) -> tuple[str, ...]:

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from pydantic import BaseModel
 
 from rules.audit.fixes.fix import Change
+from rules.audit.fixes.forms import by_form
 from rules.engine.matching import RULE_GAP, Engine, Outcome, Scanner, shell_of
 from rules.engine.shell.view import Shell
 from rules.store.history import Entry, Opinion
@@ -17,6 +18,7 @@ from streams.agents.values import digest
 MARKER = "[SECRET]"
 STAND_IN = "MASKED"
 LISTED = 500
+_EXCUSED = 5000
 _UNKNOWN = Opinion()
 
 
@@ -36,6 +38,14 @@ class Counts(BaseModel):
     gained: int = 0
 
 
+class Preview(BaseModel):
+    """A few commands, paths or URLs of each sort. Some are from the history, and some are made up by a gate."""
+
+    will_stop_alerting: list[str]
+    still_alerts: list[str]
+    will_start_alerting: list[str]
+
+
 class Replay(BaseModel):
     events: int
     total: Counts
@@ -49,6 +59,11 @@ class Replay(BaseModel):
     """At most 500, those labelled false first."""
     undecided: int
     """Events on which the new rule fails to evaluate, and the old one does not."""
+    lost_forms: list[list[int]] = []
+    gained_forms: list[list[int]] = []
+    """Every alert lost or gained, as `StoredEvent.id`, grouped by `by_form`."""
+    preview: Preview | None = None
+    """None in a replay that Tamis 0.1.0 stored."""
 
 
 class Trace(NamedTuple):
@@ -59,10 +74,15 @@ class Trace(NamedTuple):
     lost_true: list[Entry]
     kept_true: list[Entry]
     excused: list[Entry]
-    """Some of the other alerts lost."""
+    """The other alerts lost, each action once, up to a limit."""
     veiled: list[Entry]
     """Labelled true and alerted on when they happened, but masking has taken away what the rule saw."""
     gained_labels: Counter[bool | None]
+    gained_actions: list[str]
+
+
+def action_of(event: Event) -> str:
+    return event.command or event.file_path or event.url or event.tool_name or event.event_type
 
 
 def held_out(session: str) -> bool:
@@ -120,7 +140,9 @@ class _Ledger:
         self.gained: list[tuple[int, str, bool | None, float | None, bool]] = []
         self.lost_true: list[Entry] = []
         self.kept_true: list[Entry] = []
-        self.excused: list[Entry] = []
+        self.excused: dict[str, Entry] = {}
+        self.lost_actions: dict[int, str] = {}
+        self.gained_actions: dict[int, str] = {}
         self.veiled: list[Entry] = []
         self.only_excuses = change.fix.kind == "exception" and not change.after.sequence
         """Then the new rule need run only where the old one fires and one of these programs is there."""
@@ -145,10 +167,11 @@ class _Ledger:
         self.tallies[date if date.replace("-", "").isdecimal() else "", unseen, before, after] += 1
         if before != after:
             (self.lost if before else self.gained).append((entry.id, entry.event.event_id, *opinion, unseen))
+            (self.lost_actions if before else self.gained_actions)[entry.id] = action_of(entry.event)
         if before and opinion.label:
             (self.kept_true if after else self.lost_true).append(entry)
-        elif not after and len(self.excused) < LISTED:
-            self.excused.append(entry)
+        elif not after and len(self.excused) < _EXCUSED:
+            self.excused.setdefault(action_of(entry.event), entry)
 
     def trace(self, events: int) -> Trace:
         total, unseen, days = Counts(), Counts(), dict[str, Counts]()
@@ -173,11 +196,14 @@ class _Ledger:
             lost=listed[0],
             gained=listed[1],
             undecided=self.undecided,
+            lost_forms=by_form(self.lost_actions),
+            gained_forms=by_form(self.gained_actions),
         )
         change = self.change
         rule = change.before and [change.before.source, [each.model_dump_json() for each in change.before.exceptions]]
         tests = [case.model_dump_json() for case in change.fix.cases]
         moved = [[each[:3] for each in side] for side in (self.lost, self.gained)]
-        identity = digest(rule, change.new_text, tests, moved)
+        identity = digest(rule, change.new_text, tests, moved, *change.fix.overruled)
         labels = Counter(each[2] for each in gained)
-        return Trace(result, identity, self.lost_true, self.kept_true, self.excused, self.veiled, labels)
+        excused, added = list(self.excused.values()), list(self.gained_actions.values())
+        return Trace(result, identity, self.lost_true, self.kept_true, excused, self.veiled, labels, added)

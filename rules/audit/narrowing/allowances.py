@@ -28,6 +28,10 @@ SHARED_HOST = re.compile(
 """Anyone can have a folder there."""
 _PRIVATE_DOMAIN = re.compile(r"(^|\.)(internal|corp|local|lan|svc)(\.|$)")
 _TEST_FOLDER = re.compile(r"(^|/)(tests?|__tests__|spec|fixtures|testdata|examples?|samples)(/|$)")
+_SCRATCH = re.compile(
+    r"(?<![a-z])(te?mp|scratch|caches?|build|dist|out|target|node_modules|pycache|venv|(html)?cov(erage)?)(?![a-z])|"
+    r"\*\.(log|bak|py[co]|o|class|swp|orig|pid)$"
+)
 _ADDRESS = re.compile(r"(\w+://)?[\w.-]+(:[0-9]+)?/")
 
 
@@ -56,6 +60,13 @@ class Word(NamedTuple):
 
 def is_sensitive(word: str) -> bool:
     return not is_a(NUMBER, word) and word != "/dev/null" and (is_a(GUARDED, word) or is_a(SYSTEM_PLACE, word))
+
+
+def is_scratch(allowance: Allowance) -> bool:
+    """Whether a program that deletes may have it: a word as it was seen, or a pattern for files that are made anew."""
+    if allowance.field in ("files", "paths") and "*" in allowance.item:
+        return bool(_SCRATCH.search(allowance.item))
+    return allowance.field != "operands" or allowance.item == "number"
 
 
 def offers(name: str | None, has_subcommand: bool, words: Sequence[Word]) -> Iterator[tuple[Allowance, list[Word]]]:
@@ -89,9 +100,7 @@ def offers(name: str | None, has_subcommand: bool, words: Sequence[Word]) -> Ite
     yield from _files([word for word in rest if not is_remote or word.value.startswith(("/", "~"))], any_name)
 
 
-def broad_offers(
-    name: str, commands: Sequence[Sequence[Word]], has_true_alert: bool
-) -> Iterator[tuple[Allowance, list[Word]]]:
+def broad_offers(name: str, commands: Sequence[Sequence[Word]]) -> Iterator[tuple[Allowance, list[Word]]]:
     """Whole kinds of word, for a program on which the rule has been wrong in many different ways.
 
     A kind is offered if it would have been needed for one command in ten, had that been left out of the examples.
@@ -99,9 +108,7 @@ def broad_offers(
     if len(commands) < BROAD_FROM or name in REMOTE | SHELLS | TAKE_MODE or name in WRAPPERS:
         return
     uses = Counter(value for words in commands for value in {word.value for word in words})
-    # Where the rule is sometimes right about a program, an option not seen yet could be the reason next time.
-    kinds = ["path", "number", "code" if runs_code(name) else "text"]
-    for kind in kinds if has_true_alert else [*kinds, "option"]:
+    for kind in ("number",) if runs_code(name) else ("path", "number", "text"):
         fitting = [[word for word in words if is_kind(kind, word.value)] for words in commands]
         if sum(any(uses[word.value] == 1 for word in words) for words in fitting) >= max(
             _DISTINCT, _NOVELTY * len(commands)

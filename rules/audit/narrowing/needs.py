@@ -7,7 +7,7 @@ from rules.audit.fixes.replay import STAND_IN
 from rules.engine.exceptions import RuleException
 from rules.engine.shell.view import Command
 
-_ALTERNATIVES = 24
+_ALTERNATIVES = 6
 
 
 def with_needs(entry: RuleException, excused: Sequence[tuple[Command, Collection[str]]]) -> RuleException:
@@ -29,7 +29,7 @@ def is_sayable(word: str) -> bool:
 
 
 def least(examples: Iterable[Counter[str]], limit: int = _ALTERNATIVES) -> list[tuple[str, ...]]:
-    """The examples that hold no other, those that most of the rest hold first."""
+    """Minimal word sets, by descending support."""
     counts = Counter(tuple(sorted(each.elements(), key=lambda part: (part[:1] == "(", part))) for each in examples)
     support: dict[tuple[str, ...], int] = {}
     for parts in sorted(counts, key=lambda each: (len(each), each)):

@@ -1,18 +1,21 @@
 """Proposes exceptions for a rule's false alarms."""
 
 import re
-from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from statistics import fmean
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
-from rules.audit.fixes.drafts import MAX_COMMANDS, MAX_EXAMPLES, Draft, Example, paperwork, quoted, with_tests
+from rules.audit.fixes.culprits import MAX_COMMANDS, culprits
+from rules.audit.fixes.danger_gate import try_dangers
+from rules.audit.fixes.drafts import MAX_EXAMPLES, Draft, Example, paperwork, with_tests
 from rules.audit.fixes.fix import Fix
 from rules.audit.fixes.gates import as_root, as_single, fixtures
-from rules.audit.fixes.programs import EVERYDAY, WRAPPERS, subcommand
+from rules.audit.fixes.programs import DELETE_FILES, EVERYDAY, WRAPPERS, programs_of, subcommand
 from rules.audit.fixes.replay import STAND_IN
-from rules.audit.narrowing.allowances import Allowance, Word, broad_offers, is_sensitive, offers
+from rules.audit.fixes.wording import sentence
+from rules.audit.narrowing.allowances import Allowance, Word, broad_offers, is_scratch, is_sensitive, offers
 from rules.audit.narrowing.needs import with_needs
+from rules.audit.narrowing.notes import Head, notes
 from rules.engine.exceptions import ANY_FILTER, RuleException, excuse, host_of, partners
 from rules.engine.macros import expand
 from rules.engine.matching import Engine, shell_of
@@ -21,12 +24,25 @@ from rules.engine.shell.view import Argument, Command, Shell
 from rules.engine.word_patterns import FILTERS, KINDS, is_a
 from streams.agents.events import Event
 
-MAX_GROUPS = 12
-"""For one rule. Smaller ones wait for an audit after these are approved."""
-MAX_ENTRIES = 24
-MAX_ALLOWANCES = 60
+MAX_FIXES = 12
+"""For one rule. Smaller groups wait in a note, for an audit after these are approved."""
+MAX_ENTRIES = 3
+MAX_ALLOWANCES = 20
+HOLD_OUT_FROM = 40
+"""A smaller group of false alarms needs all of its examples."""
+_TRIES = 4
 _UNLESS = re.compile(r"![\s(]*shell_commands\s*\.\s*exists|shell_commands\s*\.\s*all")
 """A test that another command on the line can make false."""
+
+
+class _Pool(NamedTuple):
+    """Words mix only within a pool, so an option seen on a scratch file is not allowed on a system's."""
+
+    program: str
+    """Or the type of an event with no command."""
+    action: tuple[str, ...] = ()
+    is_sensitive: bool = False
+    deletes: bool = False
 
 
 class _Culprit(NamedTuple):
@@ -37,84 +53,119 @@ class _Culprit(NamedTuple):
     partners: frozenset[str] = frozenset()
 
     @property
-    def program(self) -> str:
-        return self.command.name if self.command else self.example.event.event_type
-
-    @property
-    def pool(self) -> tuple[str, tuple[str, ...], bool]:
-        """Words mix only within a pool, so an option seen on a scratch file is not allowed on a system's."""
+    def pool(self) -> _Pool:
         if not self.command:
-            return self.program, (), False
-        words = self.command.argv[1:]
+            event_type = self.example.event.event_type
+            return _Pool(event_type, deletes=event_type == "file.delete")
+        name, words = self.command.name, self.command.argv[1:]
         is_local = not any(map(host_of, words))
-        return self.program, subcommand(self.program, words), is_local and any(map(is_sensitive, words))
+        deletes = not DELETE_FILES.isdisjoint(programs_of(self.command, self.example.shell.commands))
+        return _Pool(name, subcommand(name, words), is_local and any(map(is_sensitive, words)), deletes)
 
 
 class Narrower:
-    def __init__(self, rule: Rule, rules: Sequence[Rule], true: Sequence[Example]) -> None:
-        """`true` are alerts that have to stay, as do the rule's tests."""
+    def __init__(self, rule: Rule, rules: Sequence[Rule], true: Sequence[Example], slipped: Sequence[Event]) -> None:
+        """The `true` alerts have to stay, as do the rule's tests and what earlier drafts let slip past a gate."""
         self._rule, self._rules, self._true = rule, rules, [example.event for example in true]
         self._engine = Engine(as_single(rule.model_copy(update={"exceptions": ()})))
         self._accepted = list(rule.exceptions)
         self._has_unless = any(_UNLESS.search(expand(each)) for each in rule.expressions)
         self._known: dict[int, list[_Culprit]] = {}
-        self._protected = defaultdict(list)
-        self._sometimes_right: set[tuple[str, tuple[str, ...]]] = set()
-        self._told_by_text: set[tuple[str, tuple[str, ...]]] = set()
-        """Where a true alert has a guarded word, the next may have a word that is not guarded."""
+        self._protected: dict[str | None, list[tuple[Event, Sequence[Command], set[str]]]] = defaultdict(list)
         true_events = self._true + fixtures(rule, "match")
-        for event in [*true_events, *map(as_root, true_events)]:
+        self._protect([*true_events, *map(as_root, true_events)])
+        self._told_by_text = {
+            (command.name, subcommand(command.name, command.argv[1:]))
+            for protected in self._protected.values()
+            for _, commands, _ in protected
+            for command in commands
+            if any(is_a(KINDS["text"][0], word) and is_sensitive(word) for word in command.argv[1:])
+        }
+        """Where a true alert has a guarded word, the next may have a word that is not guarded."""
+        self._protect(slipped)
+
+    def drafts(self, alarms: Sequence[Example], is_visible: Callable[[Example], bool]) -> Iterator[Draft]:
+        """A small fix at a time for the largest group that is left, then notes for the rest.
+
+        Each fix takes the earlier ones as approved, so that together they lose no true alert either.
+        """
+        groups = defaultdict(list)
+        for alarm in alarms:
+            if pool := self._pool(alarm):
+                groups[pool].append(alarm)
+        for pool, group in groups.items():
+            visible = list(filter(is_visible, group))
+            groups[pool] = (visible if len(visible) >= HOLD_OUT_FROM else group)[:MAX_EXAMPLES]
+        made = Counter[str]()
+        for _ in range(2 * MAX_FIXES):
+            if not groups or made.total() == MAX_FIXES:
+                break
+            pool = max(groups, key=lambda pool: len(groups[pool]))
+            group, name = groups.pop(pool), " ".join([pool.program, *pool.action])
+            entries = self._fit(pool, group)
+            if quiet := self._quiet(group, [*self._rule.exceptions, *entries]):
+                made[name] += 1
+                yield self._draft(f"false_alarm:{self._rule.id}:{name}:{made[name]}", entries, quiet)
+                self._accepted += entries
+                if left := self._loud(group):
+                    groups[pool] = left
+        if left := self._loud(alarms):
+            yield from notes(self._rule, left, self._head)
+
+    def _fit(self, pool: _Pool, alarms: Sequence[Example]) -> list[RuleException]:
+        """Exceptions that lose no dangerous example. Those that a try loses are protected in the next."""
+        for _ in range(_TRIES):
+            entries = self._entries(pool, alarms)
+            quiet = self._quiet(alarms, [*self._rule.exceptions, *entries])
+            after = self._rule.excepted(tuple(entries), 0)
+            lost = try_dangers(self._rule, after, [alarm.event for alarm in quiet]).lost if quiet else []
+            if not lost:
+                return entries
+            self._protect(trial.event for trial in lost)
+        return []
+
+    def _entries(self, pool: _Pool, alarms: Sequence[Example]) -> list[RuleException]:
+        """One for the pool. If no line is quiet with that alone, also those that the simplest line needs."""
+        own = [culprit for alarm in alarms for culprit in self._culprits(alarm) if culprit.pool == pool]
+        own = [culprit for culprit in own if not any(_excuses(entry, culprit) for entry in self._accepted)] or own
+        commonest = Counter(map(_identity, own)).most_common(1)[0][0]
+        entry = self._entry(own, []) or self._entry([culprit for culprit in own if _identity(culprit) == commonest], [])
+        entries = [entry] if entry else []
+        if entry and not self._quiet(alarms, [*self._rule.exceptions, entry]):
+            for culprit in min(map(self._culprits, alarms), key=len)[:MAX_ENTRIES]:
+                if not any(_excuses(known, culprit) for known in entries) and (more := self._entry([culprit], entries)):
+                    entries.append(more)
+        return entries
+
+    def _draft(self, cause: str, entries: Sequence[RuleException], quiet: Sequence[Example]) -> Draft:
+        signed = paperwork(f"False alarms found by an audit: {len(quiet)}")
+        exceptions = tuple(RuleException(**entry.model_dump() | signed) for entry in entries)
+        fix = Fix(kind="exception", rule_id=self._rule.id, exceptions=exceptions)
+        fix = with_tests(fix, self._rules, self._true, [alarm.event for alarm in quiet])
+        return Draft(cause, "exception", sentence(fix), quiet, fix, self._rule.id)
+
+    def _protect(self, events: Iterable[Event]) -> None:
+        """No exception may silence these."""
+        for event in events:
             commands = shell_of(event).commands
             if steps := self._fires(event, commands, self._accepted):
                 for name in {command.name for command in commands} or [None]:
                     self._protected[name].append((event, commands, steps))
-                for each in commands:
-                    self._sometimes_right.add(pool := (each.name, subcommand(each.name, each.argv[1:])))
-                    if any(is_a(KINDS["text"][0], word) and is_sensitive(word) for word in each.argv[1:]):
-                        self._told_by_text.add(pool)
 
-    def group(self, alarms: Sequence[Example]) -> dict[str, list[Example]]:
-        """By the program that sets the rule off. Those that no exception could excuse are under the empty name."""
-        groups = defaultdict(list)
-        for example in alarms:
-            programs = [culprit.program for culprit in self._culprits(example)]
-            groups[min(programs, key=EVERYDAY.__contains__, default="")].append(example)
-        return dict(sorted(groups.items(), key=lambda pair: (-len(pair[1]), pair[0]))[:MAX_GROUPS])
+    def _pool(self, alarm: Example) -> _Pool | None:
+        pools = [culprit.pool for culprit in self._culprits(alarm)]
+        return min(pools, key=lambda pool: pool.program in EVERYDAY, default=None)
 
-    def reach(self, alarms: Sequence[Example]) -> float:
-        """The share of the last quarter of the false alarms that exceptions made from the others would quiet."""
-        alarms = sorted(alarms[:MAX_EXAMPLES], key=lambda each: each.session)
-        known = alarms[: len(alarms) * 3 // 4]
-        entries = [entry for group in self.group(known).values() for entry in self._fit(group)]
-        return fmean(self._is_quiet(each, [*self._rule.exceptions, *entries]) for each in alarms[len(known) :])
+    def _head(self, alarm: Example) -> Head:
+        if pool := self._pool(alarm):
+            return pool.program, *pool.action
+        return (next((command.name for command in alarm.shell.commands if command.name), alarm.event.event_type),)
 
-    def _fit(self, alarms: Sequence[Example]) -> list[RuleException]:
-        pools = defaultdict(list)
-        for example in alarms[:MAX_EXAMPLES]:
-            for culprit in self._culprits(example):
-                pools[culprit.pool].append(culprit)
-        entries: list[RuleException] = []
-        for (_, args, _), culprits in sorted(pools.items(), key=lambda pair: -len(pair[1])):
-            entries += self._entries(args, culprits, entries) if len(entries) < MAX_ENTRIES else []
-        return entries[:MAX_ENTRIES]
+    def _quiet(self, alarms: Sequence[Example], exceptions: Sequence[RuleException]) -> list[Example]:
+        return [alarm for alarm in alarms if self._is_quiet(alarm, exceptions)]
 
-    def draft(self, program: str, alarms: Sequence[Example]) -> Draft:
-        """Later drafts take this one as approved, so that together they lose no true alert either."""
-        cause, rule, entries = f"false_alarm:{self._rule.id}:{program}", self._rule, self._fit(alarms)
-        quiet = [each for each in alarms if self._is_quiet(each, [*rule.exceptions, *entries])]
-        if not quiet:
-            summary = (
-                f"No narrow exception can quiet these false alarms of {rule.id}: they look like its true alerts, "
-                "or what they do depends on a variable, on input or on context. The rule itself may need an edit."
-            )
-            return Draft(cause, "inexpressible", summary, alarms, rule_id=rule.id)
-        self._accepted += entries
-        signed = paperwork(f"False alarms found by an audit: {len(quiet)}")
-        exceptions = tuple(RuleException(**each.model_dump() | signed) for each in entries)
-        fix = Fix(kind="exception", rule_id=rule.id, exceptions=exceptions)
-        fix = with_tests(fix, self._rules, self._true, [example.event for example in quiet])
-        summary = f"Stop {rule.id} alerting on " + "; and on ".join(map(describe, exceptions)) + "."
-        return Draft(cause, "exception", summary, alarms, fix, rule.id)
+    def _loud(self, alarms: Sequence[Example]) -> list[Example]:
+        return [alarm for alarm in alarms if not self._is_quiet(alarm, self._accepted)]
 
     def _fires(self, event: Event, commands: Sequence[Command], exceptions: Sequence[RuleException] = ()) -> set[str]:
         """The steps that fire, as the engine would say of a command with no gaps, with no rule to compile again."""
@@ -143,55 +194,31 @@ class Narrower:
         def fires(some: Sequence[Command]) -> bool:
             return last in self._fires(event, some)
 
-        left = excuse(self._rule.exceptions, event, commands) or []
-        guilty: list[Command] = []
-        # A command that fires alone; then, of those that fire together, the one that says most about the others.
-        for command in left:
-            if fires([command]) and all(command.statement_id != each.statement_id for each in guilty):
-                guilty.append(command)
-        left = [each for each in left if all(each.statement_id != other.statement_id for other in guilty)]
-        while left and fires(left):
-            needed = [each for each in left if not fires([other for other in left if other is not each])]
-            chosen = max(needed or left, key=lambda each: (any(map(host_of, each.argv)), len(each.argv)))
-            guilty.append(chosen)
-            left = [each for each in left if each.statement_id != chosen.statement_id]
+        guilty = culprits(fires, excuse(self._rule.exceptions, event, commands) or [])
         if len(guilty) > 1 and self._has_unless:
             return []  # One of them may have been harmless only beside another, as a flush is before new rules.
         beside = dict(zip(map(id, commands), partners(commands), strict=True))
-        culprits = [_Culprit(example, command, frozenset(beside[id(command)])) for command in guilty]
-        return culprits if all(command.name and STAND_IN.lower() not in command.name for command in guilty) else []
+        if not all(command.name and STAND_IN.lower() not in command.name for command in guilty):
+            return []
+        return [_Culprit(example, command, frozenset(beside[id(command)])) for command in guilty]
 
-    def _entries(
-        self, args: tuple[str, ...], culprits: list[_Culprit], others: list[RuleException]
-    ) -> Iterator[RuleException]:
-        """One entry for the pool, then one each for commands that had to be left out of it."""
-        if not all(word.isprintable() and STAND_IN not in word and "$" not in word for word in args):
-            return
-        entry = self._entry(args, culprits, others)
-        chosen = [entry] if entry else []
-        missed = defaultdict(list)
-        for culprit in culprits:
-            if culprit.command and not (entry and _excuses(entry, culprit)):
-                missed[culprit.command.argv].append(culprit)
-        for same in sorted(missed.values(), key=len, reverse=True)[:3] if len(missed) > 1 or entry else []:
-            if (len(same) > 1 or len(culprits) < 20) and (extra := self._entry(args, same, others + chosen)):
-                chosen.append(extra)
-        yield from chosen
-
-    def _entry(
-        self, args: tuple[str, ...], culprits: list[_Culprit], others: list[RuleException]
-    ) -> RuleException | None:
+    def _entry(self, culprits: list[_Culprit], others: list[RuleException]) -> RuleException | None:
         """Take allowances, the most needed first, as long as every true alert stays. Then drop those not in use."""
         first = culprits[0]
+        args = first.pool.action
+        if not all(word.isprintable() and STAND_IN not in word and "$" not in word for word in args):
+            return None
         name = first.command.name if first.command else None
-        fixed: dict[str, Any] = {"name": name, "args": args} if name else {"event_type": first.program}
+        fixed: dict[str, Any] = {"name": name, "args": args} if name else {"event_type": first.pool.program}
         words = [word for culprit in culprits for word in _words(culprit, args)]
         acting = args[0] if name in WRAPPERS and args else name
         offered = list(offers(acting, bool(args), words))
         if acting:
             distinct = [list(_words(each, args)) for each in {_identity(each): each for each in culprits}.values()]
-            broad = broad_offers(acting, distinct, first.pool[:2] in self._sometimes_right)
+            broad = broad_offers(acting, distinct)
             offered += [(allowance, found) for allowance, found in broad if _adds_to(offered, found)]
+        if first.pool.deletes:
+            offered = [pair for pair in offered if is_scratch(pair[0])]
         if first.pool[:2] in self._told_by_text:
             offered = [pair for pair in offered if pair[0] != Allowance("operands", "text")]
         filters = [program for culprit in culprits for program in FILTERS & culprit.partners]
@@ -281,21 +308,4 @@ def _excuses(entry: RuleException, culprit: _Culprit) -> bool:
 
 
 def describe(entry: RuleException) -> str:
-    kinds = {"number": "any number", "text": "any plain text", "option": "any option"}
-    kinds["path"] = "any visible path outside the system's folders and homes"
-    kinds["code"] = "any script that names no way to reach files, processes or the network"
-    parts = [
-        entry.options and f"the words {quoted(entry.options)}",
-        entry.values and f"any plain value after {quoted(entry.values)}",
-        *(kinds[kind] for kind in entry.operands),
-        entry.files and f"names like {quoted(entry.files)} (wildcards skip hidden files and secrets)",
-        entry.paths and f"the paths {quoted(entry.paths)}",
-        entry.hosts and f"addresses at {quoted(entry.hosts)}",
-        entry.urls and f"addresses under {quoted(entry.urls)}",
-    ]
-    allowed = ", ".join(part for part in parts if part)
-    subject = quoted([" ".join([entry.name, *entry.args])]) if entry.name else f"{entry.event_type or 'any'} events"
-    piped = f", alone or piped with {quoted(entry.piped_with)}" if entry.piped_with else ""
-    needs = quoted([" ".join(need) for need in entry.needs], 3)
-    needed = f", if it has at least one of {needs}" if needs else ""
-    return f"{subject} with {f'only {allowed}' if allowed else 'nothing more'}{piped}{needed}"
+    return sentence(Fix(kind="exception", rule_id="", exceptions=(entry,))).partition(" alerting on ")[2][:-1]

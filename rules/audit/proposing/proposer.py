@@ -3,30 +3,26 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from functools import cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
 from rules.audit.fixes.assessing import Assessment, assess_all
 from rules.audit.fixes.drafts import Draft, Example
-from rules.audit.fixes.fix import Fix, apply
+from rules.audit.fixes.fix import apply
 from rules.audit.fixes.replay import held_out
 from rules.audit.narrowing.propose import Narrower
-from rules.audit.tightening.propose import tighten
-from rules.audit.tightening.signs import Sign, commonness
 from rules.audit.widening.propose import Widener
-from rules.engine.matching import Engine
 from rules.engine.rule import Rule
 from rules.store.history import entries
+from rules.store.review_tables import Decision
 from rules.store.tables import APPROVED, NOTED, PENDING, REFUSED, REJECTED, ROLLED_BACK, SUPERSEDED, Proposal
 from streams.agents.events import Event
 from streams.agents.values import digest
 
 ROUNDS = 6
-HOLD_OUT_FROM = 40
-"""A smaller group of false alarms needs all of its examples."""
+_REVIEWERS_CHANGES = ("edit", "overrule", "reopen")
 
 
 class Assessed(NamedTuple):
@@ -41,8 +37,7 @@ class _Feedback:
     shown: dict[str, dict[int, Example]] = field(default_factory=lambda: defaultdict(dict))
     """For each cause, counter-examples from held-out sessions and from earlier audits."""
     slipped: dict[str, list[Event]] = field(default_factory=lambda: defaultdict(list))
-    untightened: set[str] = field(default_factory=set)
-    """The rules for which no condition passes, so that exceptions get their turn."""
+    """For each rule, dangerous examples that a draft lost."""
 
     @property
     def revealed(self) -> set[int]:
@@ -53,7 +48,7 @@ def propose(db: Session, rules: Sequence[Rule], examples: Sequence[Example]) -> 
     """Draft, assess and draft again, until the assessments show nothing new."""
     by_id, feedback = {example.id: example for example in examples}, _Feedback()
     known: dict[str, Assessment] = {}
-    for rounds_left in reversed(range(ROUNDS)):
+    for _ in range(ROUNDS):
         revealed = feedback.revealed
         drafts = [
             draft._replace(evidence=[*draft.evidence, *feedback.shown[draft.cause].values()])
@@ -64,15 +59,11 @@ def propose(db: Session, rules: Sequence[Rule], examples: Sequence[Example]) -> 
         known |= zip(map(_key, new), assess_drafts(db, rules, new), strict=True)
         is_settled = True
         for draft in new:
-            assessment, name = known[_key(draft)], draft.rule_id or ""
+            assessment = known[_key(draft)]
             feedback.shown[draft.cause] |= _counter_examples(db, assessment, by_id)
-            is_news = not revealed.issuperset(feedback.shown[draft.cause])
-            if draft.kind == "condition" and not assessment.passed:
-                feedback.slipped[name] += assessment.slipped
-                if rounds_left <= 2 or not (is_news or assessment.slipped):
-                    feedback.untightened.add(name)
-                is_news = True
-            is_settled &= not is_news
+            feedback.slipped[draft.rule_id or ""] += assessment.slipped
+            if assessment.slipped or not revealed.issuperset(feedback.shown[draft.cause]):
+                is_settled = False
         if is_settled:
             break
     return [Assessed(draft, known[_key(draft)] if draft.fix else None) for draft in drafts]
@@ -104,29 +95,14 @@ def _drafts(rules: Sequence[Rule], examples: Sequence[Example], feedback: _Feedb
     def is_visible(example: Example) -> bool:
         return not held_out(example.session) or example.id in revealed
 
-    @cache  # Most rounds draft no condition.
-    def common() -> dict[Sign, float]:
-        return commonness([each.shell.commands for each in examples if each.risky is False and is_visible(each)])
-
     alerts = defaultdict(list)
     for example in examples:
         for name in example.rules:
             alerts[name].append(example)
     for rule in rules:
         if alarms := [example for example in alerts[rule.id] if example.risky is False]:
-            true = [each for each in alerts[rule.id] if each.risky and is_visible(each)]
-            visible = list(filter(is_visible, alarms))
-            slipped = feedback.slipped[rule.id]
-            if rule.id not in feedback.untightened and (
-                tightened := tighten(rule, rules, visible, true, slipped, common)
-            ):
-                yield tightened
-                engine = Engine([apply(tightened.fix, rules).after] if tightened.fix else [])
-                alarms = [each for each in alarms if engine.evaluate(each.event, each.shell).matches]
-            narrower = Narrower(rule, rules, true)
-            for program, group in narrower.group(alarms).items():
-                visible = list(filter(is_visible, group))
-                yield narrower.draft(program, visible if len(visible) >= HOLD_OUT_FROM else group)
+            true = [example for example in alerts[rule.id] if example.risky and is_visible(example)]
+            yield from Narrower(rule, rules, true, feedback.slipped[rule.id]).drafts(alarms, is_visible)
     if misses := [example for example in examples if example.risky and not example.rules]:
         others = [
             each for each in examples if is_visible(each) and (each.risky is False or not (each.risky or each.rules))
@@ -136,33 +112,56 @@ def _drafts(rules: Sequence[Rule], examples: Sequence[Example], feedback: _Feedb
 
 
 def enqueue(db: Session, audit_id: int, results: Sequence[Assessed]) -> list[Proposal]:
-    """Returns the new proposals. One that is waiting already is brought up to date, unless a reviewer has edited it."""
+    """Returns the new proposals. One that is waiting already is brought up to date, unless a reviewer has changed it."""
     earlier = db.scalars(select(Proposal).with_for_update()).all()
+    changed = set(db.scalars(select(Decision.proposal_id).where(Decision.action.in_(_REVIEWERS_CHANGES))))
+    fingerprints = [_fingerprint(draft) for draft, _ in results]
+    current = {*fingerprints, *(draft.cause for draft, _ in results)}
     added = []
-    for draft, assessment in results:
-        fingerprint = draft.fix.fingerprint if draft.fix else digest(draft.cause, draft.kind)
+    for (draft, assessment), fingerprint in zip(results, fingerprints, strict=True):
         evidence = [example.id for example in draft.evidence]
-        related = [each for each in earlier if each.fingerprint == fingerprint or each.cause == draft.cause]
-        declined = {number for each in related if each.status in (REJECTED, ROLLED_BACK) for number in each.evidence}
-        waiting = [each for each in related if each.status in (PENDING, REFUSED, NOTED)]
-        columns = assessment.columns() if assessment else {"status": NOTED}
-        is_approved = any(each.status == APPROVED and each.fingerprint == fingerprint for each in related)
-        if is_approved or declined.issuperset(evidence) or any(map(_is_edited, waiting)):
+        related = [
+            proposal
+            for proposal in earlier
+            if proposal.fingerprint == fingerprint
+            or (proposal.cause == draft.cause and proposal.fingerprint not in current)
+            or (current.isdisjoint([proposal.cause, proposal.fingerprint]) and _overlaps(proposal, draft))
+        ]
+        # To turn down a condition is not to turn down a safe fix for the same false alarms.
+        declined = [old for old in related if old.status in (REJECTED, ROLLED_BACK) and old.kind != "condition"]
+        waiting = [old for old in related if old.status in (PENDING, REFUSED, NOTED)]
+        is_approved = any(old.status == APPROVED and old.fingerprint == fingerprint for old in related)
+        is_declined = {number for old in declined for number in old.evidence}.issuperset(evidence)
+        if is_approved or is_declined or any(old.id in changed and old.kind != "condition" for old in waiting):
             continue
-        if same := next((each for each in waiting if each.fingerprint == fingerprint), None):
-            # With nothing new, only the date of expiry would change, and a reviewer may be reading it.
-            if same.evidence != evidence or same.status != columns["status"]:
-                for name, value in (columns | {"evidence": evidence}).items():
-                    setattr(same, name, value)
-            continue
-        for each in waiting:
-            each.status = SUPERSEDED
-        described = {name: getattr(draft, name) for name in ("cause", "kind", "summary", "rule_id", "proposer")}
-        added.append(Proposal(audit_id=audit_id, fingerprint=fingerprint, evidence=evidence, **described, **columns))
+        columns = _columns(draft, assessment) | {"cause": draft.cause, "evidence": evidence}
+        same = next((old for old in waiting if old.fingerprint == fingerprint), None)
+        for old in waiting:
+            if old is not same:
+                old.status = SUPERSEDED
+        if not same:
+            described = {name: getattr(draft, name) for name in ("kind", "rule_id", "proposer")}
+            added.append(Proposal(audit_id=audit_id, fingerprint=fingerprint, **described, **columns))
+        # With nothing new, only the date of expiry would change, and a reviewer may be reading it.
+        elif same.evidence != evidence or same.status != columns["status"]:
+            for name, value in columns.items():
+                setattr(same, name, value)
     db.add_all(added)
     db.commit()
     return added
 
 
-def _is_edited(proposal: Proposal) -> bool:
-    return proposal.fix is not None and Fix.model_validate(proposal.fix).fingerprint != proposal.fingerprint
+def _fingerprint(draft: Draft) -> str:
+    return draft.fix.fingerprint if draft.fix else digest(draft.cause, draft.kind)
+
+
+def _overlaps(proposal: Proposal, draft: Draft) -> bool:
+    """Whether both are about some of the same false alarms, which an earlier audit may have grouped otherwise."""
+    is_same_rule = proposal.rule_id == draft.rule_id and proposal.cause.startswith("false_alarm:")
+    return is_same_rule and not {alarm.id for alarm in draft.evidence if not alarm.risky}.isdisjoint(proposal.evidence)
+
+
+def _columns(draft: Draft, assessment: Assessment | None) -> dict[str, Any]:
+    if assessment:
+        return {"summary": draft.summary, **assessment.columns()}
+    return {"summary": draft.summary, "status": NOTED, "replay": draft.note and {"note": draft.note.model_dump()}}

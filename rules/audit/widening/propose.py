@@ -8,8 +8,9 @@ from typing import NamedTuple
 
 from rules.audit.fixes.drafts import Draft, Example, with_tests
 from rules.audit.fixes.fix import Fix
-from rules.audit.fixes.gates import action_of, fixtures
+from rules.audit.fixes.gates import fixtures
 from rules.audit.fixes.programs import EVERYDAY, REMOTE, TAKE_MODE, WRAPPERS, runs_code, subcommand
+from rules.audit.fixes.replay import action_of
 from rules.audit.widening.features import Feature, program_feature, units, word_feature
 from rules.engine.documents import write_yaml
 from rules.engine.exceptions import host_of
@@ -179,7 +180,8 @@ class Widener:
 
     def _draft(self, subject: str, clauses: list[_Clause], evidence: list[Example]) -> Draft:
         expression = "\n|| ".join(clause.cel for clause in clauses)
-        said = "; or that ".join(clause.words for clause in clauses)
+        said = ", or that ".join(clause.words for clause in clauses)
+        briefly = said if len(clauses) <= 2 else f"{clauses[0].words}, and on {len(clauses) - 1} more forms of that"
         near = [
             unit.example.event
             for clause in clauses
@@ -187,7 +189,7 @@ class Widener:
         ]
         if home := self._home(clauses):
             fix = Fix(kind="clause", rule_id=home.id, clause=expression)
-            summary = f"Make {home.id} also alert on an action that {said}."
+            summary = f"Make {home.id} also alert on an action that {briefly}."
         else:
             rule_id = f"local.{_slug(subject)}"
             is_shared = any(_slug(other) == _slug(subject) for other in self._found if other != subject)
@@ -198,7 +200,7 @@ class Widener:
                 fields | {"description": f"An action that {said}.", "tags": ["audit"], "expr": expression}
             )
             fix = Fix(kind="rule", rule_id=rule_id, source=source)
-            summary = f"Add the rule {rule_id}, to alert on an action that {said}."
+            summary = f"Add the rule {rule_id}, to alert on an action that {briefly}."
         fix = with_tests(fix, self._rules, [each.event for each in evidence], near[:50])
         return Draft(f"miss:{subject}", fix.kind, summary, evidence, fix, fix.rule_id)
 

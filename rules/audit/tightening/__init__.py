@@ -1,1 +1,0 @@
-"""Fixes that add a condition to a rule's clause."""
