@@ -3,13 +3,16 @@
 from collections.abc import Iterable, Sequence
 from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import orjson
 import pyarrow as pa
 import pyarrow.parquet as pq
 from pydantic import BaseModel
 
+LAYOUT = 2
+"""The version of how records become columns. Layout 1 wrote no version, and had maps, which `datasets` refuses."""
+_LAYOUT_KEY = b"tamis.layout"
 ROW_GROUP_BYTES = 8 << 20
 CHUNK_ROWS = 32
 """Few rows at a time are Python objects, which take many times the room of Arrow's."""
@@ -23,11 +26,11 @@ _SOURCE = pa.struct(
 )
 
 
-def write_parquet(lines: Iterable[bytes], path: Path, records: Sequence[type[BaseModel]]) -> None:
+def write_parquet(lines: Iterable[bytes], path: Path | BinaryIO, records: Sequence[type[BaseModel]]) -> None:
     schemas = [record.model_json_schema(mode="serialization") for record in records]
     definitions = {name: each for schema in schemas for name, each in schema.get("$defs", {}).items()}
     row = pa.struct({f.name: _SOURCE if f.name == "source" else f.type for f in _column(schemas, definitions)})
-    schema = pa.schema(row)
+    schema = pa.schema(row, {_LAYOUT_KEY: str(LAYOUT)})
     with pq.ParquetWriter(path, schema, compression="zstd") as writer:
         rest = iter(lines)
         group, size = [], 0
@@ -39,6 +42,17 @@ def write_parquet(lines: Iterable[bytes], path: Path, records: Sequence[type[Bas
                 group, size = [], 0
         if group:
             writer.write_table(pa.Table.from_batches(group))
+
+
+def layout(schema: pa.Schema) -> int:
+    return int((schema.metadata or {}).get(_LAYOUT_KEY, 1))
+
+
+def is_mapping(column: pa.DataType) -> bool:
+    """An object with free keys is a list of `key` and `value` pairs."""
+    if pa.types.is_list(column) and pa.types.is_struct(column.value_type):
+        return column.value_type.names == ["key", "value"]
+    return pa.types.is_map(column)
 
 
 def _column(schemas: list[Any], definitions: dict[str, Any]) -> pa.DataType:
@@ -57,7 +71,7 @@ def _column(schemas: list[Any], definitions: dict[str, Any]) -> pa.DataType:
         return pa.struct({name: _column(each, definitions) for name, each in fields.items()})
     if kinds == {"object"}:
         values = _column([option.get("additionalProperties") for option in options], definitions)
-        return _JSON_TEXT if values == _JSON_TEXT else pa.map_(pa.string(), values)
+        return _JSON_TEXT if values == _JSON_TEXT else pa.list_(pa.struct({"key": pa.string(), "value": values}))
     return _JSON_TEXT
 
 
@@ -79,8 +93,8 @@ def _cell(value: Any, column: pa.DataType) -> Any:
             return {name: _cell(each, column.field(name).type) for name, each in value.items()}
         except KeyError as unknown:
             raise ValueError(f"Parquet output has no column for the field {unknown}: write JSON Lines") from None
-    if pa.types.is_map(column):
-        item = column.item_type
+    if is_mapping(column):
+        item = column.value_type.field("value").type
         return [(key, _cell(each, item)) for key, each in value.items()]
     if pa.types.is_list(column):
         return [_cell(each, column.value_type) for each in value]

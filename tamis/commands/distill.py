@@ -13,7 +13,7 @@ from tamis.pages import PageFormatSettings
 class DistillSettings(LabelSettings, PageFormatSettings):
     output: Path = Field(description="The student's folder. Heads that it has for other policies are kept.")
     policy: Path | None = Field(None, description="A policy file. Default: the built-in one for pages.")
-    verdicts: list[Path] = Field([], description="Verdicts whose probabilities the student learns. Repeatable.")
+    verdicts: list[str] = Field([], description="Files or folders of verdicts, for the student to learn. Repeatable.")
     examples: list[Path] = Field([], description="Made-up records with `labels`, never scored. Repeatable.")
     encoder: str | None = Field(None, description="HUB_ID@REVISION or a folder. Default: the starter's.")
     from_scratch: bool = Field(False, description="Start from nothing, instead of building on the starter.")

@@ -11,7 +11,7 @@ from tamis.settings import Settings
 
 class RedecideSettings(Settings):
     policy: Path | None = Field(None, description="The changed policy. Default: the built-in one of the verdicts.")
-    output: Path | None = Field(None, description="Write here: .jsonl, .jsonl.gz, .jsonl.zst or .parquet.")
+    output: str | None = Field(None, description="Write here: .jsonl, .jsonl.gz, .jsonl.zst or .parquet.")
     workers: int | None = Field(None, gt=0, description="Processes for a large input. Default: one a core, up to 4.")
     only_changed: bool = Field(False, description="Write only the verdicts whose action changed.")
 
@@ -19,25 +19,33 @@ class RedecideSettings(Settings):
 @command("redecide")
 def redecide(
     settings: RedecideSettings,
-    verdicts: Annotated[list[str], typer.Argument(metavar="VERDICTS", help="JSON Lines, Parquet, or - for stdin.")],
+    verdicts: Annotated[
+        list[str], typer.Argument(metavar="VERDICTS", help="JSON Lines, Parquet, folders of them, or - for stdin.")
+    ],
 ) -> int:
     """Apply a changed policy to stored verdicts, with no model, and show what changed."""
+    from streams.files.locations import suffix
+    from streams.files.shards import list_result_files
     from streams.files.writers import check_outputs, open_output
     from streams.messages import DeadLetter
     from streams.terminal import printable
     from tamis.evaluation.redecide import Rewriter
     from tamis.evaluation.sharing import rewrite
-    from tamis.evaluation.stored import is_parquet, open_verdicts
+    from tamis.evaluation.stored import open_verdicts
 
     target = settings.output
+    verdicts = list_result_files(verdicts)
     check_outputs([target], [*verdicts, *filter(None, [settings.policy])])
     policy, messages = open_verdicts(verdicts, settings.policy)
     rewriter = Rewriter(policy, settings.only_changed)
-    to_parquet = target is not None and target.suffix.lower() == ".parquet"
-    if target and to_parquet and all(map(is_parquet, verdicts)):
-        from tamis.evaluation.redecide_parquet import rewrite_parquet  # pyarrow is slow to import.
+    to_parquet = target is not None and suffix(target) == ".parquet"
+    schema = None
+    if to_parquet:
+        from tamis.evaluation.redecide_parquet import common_schema, rewrite_parquet  # pyarrow is slow to import.
 
-        rewrite_parquet(verdicts, rewriter, target)
+        schema = common_schema(verdicts)
+    if target and schema is not None:
+        rewrite_parquet(verdicts, schema, rewriter, target)
     else:
         with open_output(target, None, [verdict_classes()[policy.records], DeadLetter] if to_parquet else ()) as output:
             output.file.writelines(rewrite(messages, rewriter, settings.workers))

@@ -1,6 +1,7 @@
 """Verdicts in Parquet. It undoes `streams.files.parquet` a column at a time, many times faster than by rows."""
 
 from collections.abc import Collection, Iterator, Mapping
+from contextlib import contextmanager
 from itertools import pairwise
 from typing import Any
 
@@ -8,24 +9,38 @@ import orjson
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from streams.files.inputs import open_input
+from streams.files.locations import path_text
+from streams.files.parquet import LAYOUT, is_mapping, layout
 from streams.messages import DeadLetter
 
 BATCH_ROWS = 512
 _DEAD_LETTER = [field.alias or name for name, field in DeadLetter.model_fields.items()]
 
 
-def read_rows(path: str) -> Iterator[dict[str, Any]]:
-    for batch in read_batches(path):
+def read_rows(path: str, fields: Collection[str] | None = None) -> Iterator[dict[str, Any]]:
+    for batch in read_batches(path, fields):
         for row in to_rows({name: column_values(batch[name]) for name in batch.schema.names}):
             yield {name: row.get(name) for name in _DEAD_LETTER} if row.get("action") == "error" else row
 
 
-def read_batches(path: str) -> Iterator[pa.RecordBatch]:
+def read_batches(path: str, fields: Collection[str] | None = None) -> Iterator[pa.RecordBatch]:
+    with open_parquet(path) as file:
+        names = [name for name in file.schema_arrow.names if name in (fields or ())]
+        for group in range(file.num_row_groups):  # Asked for all at once, pyarrow holds on to what it has read.
+            yield from file.iter_batches(BATCH_ROWS, [group], names or None)
+
+
+@contextmanager
+def open_parquet(path: str) -> Iterator[pq.ParquetFile]:
+    name = path_text(path)
     try:
-        with pq.ParquetFile(path) as file:
-            yield from file.iter_batches(BATCH_ROWS)
+        with open_input(path) as stored, pq.ParquetFile(stored) as file:
+            if (version := layout(file.schema_arrow)) > LAYOUT:
+                raise ValueError(f"{name}: this Tamis reads Parquet of layout {LAYOUT}, not {version}: upgrade it")
+            yield file
     except pa.ArrowException as error:
-        raise ValueError(f"{path}: not a whole Parquet file: {error}") from None
+        raise ValueError(f"{name}: not a whole Parquet file: {error}") from None
 
 
 def column_values(column: pa.Array, only: Collection[str] | None = None) -> list[Any]:
@@ -35,8 +50,8 @@ def column_values(column: pa.Array, only: Collection[str] | None = None) -> list
         values: list[Any] = to_sparse_rows(
             {name: column_values(part) for name, part in filled if only is None or name in only}, len(column)
         )
-    elif pa.types.is_map(kind):
-        keys, items = column_values(column.keys), column_values(column.items)
+    elif is_mapping(kind):
+        keys, items = map(column_values, column.values.flatten())
         values = [dict(zip(keys[a:b], items[a:b], strict=True)) for a, b in pairwise(column_values(column.offsets))]
     elif pa.types.is_list(kind):
         items = column_values(column.values)

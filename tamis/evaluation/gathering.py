@@ -16,8 +16,9 @@ from policies.pages.cascade import Cascade
 from policies.pages.sorter import PageSorter
 from policies.policy import Policy
 from streams.batches import in_batches
-from streams.files.folders import list_files
+from streams.files.folders import is_folder, list_files
 from streams.files.lines import parse_line, read_lines
+from streams.files.shards import ShardFolder
 from streams.files.writers import check_outputs
 from streams.messages import BadRecord, DeadLetter, Message
 from streams.pages.readers import item_size, read_pages
@@ -45,7 +46,7 @@ def gather(inputs: Sequence[str], settings: ScoringSettings, sample_size: int = 
     if input_content(inputs) == "verdicts":
         if not settings.labels:
             raise ValueError("stored verdicts, and a pipe, need --labels")
-        policy, verdicts = open_verdicts(list(list_files(inputs)), settings.policy)
+        policy, verdicts = open_verdicts(inputs, settings.policy)
         return Gathered(
             policy, *join(_read_labels(policy, inputs, settings), verdicts, TrainingRecords(policy, settings))
         )
@@ -96,8 +97,10 @@ def _new_verdicts(
 
 
 def input_content(inputs: Sequence[str]) -> Literal["verdicts", "spans", "records"]:
-    """By the first readable line of the first file. A pipe cannot be read twice, so it has to bring verdicts."""
-    for path in islice(list_files(inputs), 1):
+    """By the first readable line of the first file that is not empty. A pipe has to bring verdicts."""
+    if any(is_folder(path) and ShardFolder(path).job() for path in inputs[:1]):
+        return "verdicts"
+    for path in list_files(inputs):
         if path == "-" or Path(path).is_fifo():
             return "verdicts"
         for line in islice(read_messages(path), PEEKED_LINES):
@@ -106,6 +109,8 @@ def input_content(inputs: Sequence[str]) -> Literal["verdicts", "spans", "record
                 if keys >= {"schema", "action", "reasons"}:
                     return "verdicts"
                 return "spans" if keys >= {"text", "spans"} and "labels" not in keys else "records"
+        if next(read_messages(path), None):
+            break
     return "records"
 
 

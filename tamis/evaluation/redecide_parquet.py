@@ -1,10 +1,10 @@
 """Applies a policy to verdicts in Parquet, and writes Parquet again."""
 
+import shutil
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from itertools import count
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
 import msgspec
@@ -12,36 +12,46 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
+from streams.files.locations import location, path_text
+from streams.files.parquet import LAYOUT, is_mapping, layout
+from streams.files.writers import write_whole
 from streams.messages import BadRecord, Source, place
-from tamis.evaluation.columns import column_values, read_batches, to_rows, to_sparse_rows
+from tamis.evaluation.columns import column_values, open_parquet, read_batches, to_rows, to_sparse_rows
 from tamis.evaluation.redecide import Rewriter
-from tamis.evaluation.stored import FIELDS, StoredVerdict, check_schema, checked
+from tamis.evaluation.stored import FIELDS, StoredVerdict, check_schema, checked, is_parquet
 
 _NUMBERS = ("type", "noul", "score", "probabilities")
 _REWRITTEN = ("action", "reasons", "margin", "unanswered", "policy")
 
 
-def rewrite_parquet(paths: Sequence[str], rewriter: Rewriter, target: Path) -> None:
+def common_schema(paths: Sequence[str]) -> pa.Schema | None:
+    """None unless all the files are Parquet of today's layout, with the same columns."""
+    common = None
+    for path in paths:
+        if not is_parquet(path):
+            return None
+        with open_parquet(path) as file:
+            schema = file.schema_arrow
+        if layout(schema) != LAYOUT or (common is not None and not schema.equals(common)):
+            return None
+        common = schema
+    return common
+
+
+def rewrite_parquet(paths: Sequence[str], schema: pa.Schema, rewriter: Rewriter, target: str) -> None:
     """Only the columns that an action comes from become Python values. The others pass through untouched."""
-    schema = pq.read_schema(paths[0])
-    if other := next((path for path in paths if not pq.read_schema(path).equals(schema)), None):
-        raise ValueError(f"{other} has other columns than {paths[0]}: give each its own run")
-    target = target.resolve()
-    target.parent.mkdir(parents=True, exist_ok=True)
-    with TemporaryDirectory(".partial", ".", target.parent) as folder:
-        whole = Path(folder, target.name)
-        with (
-            pq.ParquetWriter(whole, schema, compression="zstd", use_dictionary=False) as writer,
-            ThreadPoolExecutor(1) as thread,
-        ):
-            written = thread.submit(bool)
-            for batch in (batch for path in paths for batch in _rewritten(path, rewriter)):
-                written.result()
-                written = thread.submit(writer.write_batch, batch)  # Compression releases the GIL.
+    with (
+        write_whole(target) as whole,
+        pq.ParquetWriter(whole, schema, compression="zstd", use_dictionary=False) as writer,
+        ThreadPoolExecutor(1) as thread,
+    ):
+        written = thread.submit(bool)
+        for batch in (batch for path in paths for batch in _rewritten(path, rewriter)):
             written.result()
-        if target.exists():
-            whole.chmod(target.stat().st_mode)
-        whole.replace(target)
+            written = thread.submit(writer.write_batch, batch)  # Compression releases the GIL.
+        written.result()
+        if Path(location(target)).exists():
+            shutil.copymode(location(target), whole)
 
 
 def _rewritten(path: str, rewriter: Rewriter) -> Iterator[pa.RecordBatch]:
@@ -49,7 +59,7 @@ def _rewritten(path: str, rewriter: Rewriter) -> Iterator[pa.RecordBatch]:
     for batch in read_batches(path):
         rows, moved = _deciding_fields(batch, rewriter), []
         for row in rows:
-            source: Source = {"path": path, "record": next(numbers)}
+            source: Source = {"path": path_text(path), "record": next(numbers)}
             check_schema(row.get("schema"), source)
             try:
                 verdict = checked(msgspec.convert(row, StoredVerdict), source)
@@ -69,8 +79,9 @@ def _deciding_fields(batch: pa.RecordBatch, rewriter: Rewriter) -> list[dict[str
     """An answer that no rule tests is left empty."""
     columns = {}
     for name in batch.schema.names:
-        if name == "answers" and pa.types.is_map(batch[name].type):
-            found = {each: pc.map_lookup(batch[name], pa.scalar(each), "first") for each in rewriter.policy.questions}
+        if name == "answers" and is_mapping(batch[name].type):
+            answers = pa.MapArray.from_arrays(batch[name].offsets, *batch[name].values.flatten())
+            found = {each: pc.map_lookup(answers, pa.scalar(each), "first") for each in rewriter.policy.questions}
             parts = {each: column_values(found[each], _NUMBERS if each in rewriter.tested else ()) for each in found}
             columns[name] = to_sparse_rows(parts, len(batch))
         elif name in FIELDS:

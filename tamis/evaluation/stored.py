@@ -1,4 +1,4 @@
-"""Reads stored verdicts of any kind of record, from JSON Lines or Parquet.
+"""Reads stored verdicts of any kind of record, from JSON Lines or Parquet, in files or in folders of shards.
 
 It uses msgspec, which can leave a field undecoded: with orjson, `tamis redecide` took 1.7 times as long. The rest of
 Tamis keeps orjson, since event ids are digests of its output, and msgspec writes large numbers differently.
@@ -14,8 +14,10 @@ import msgspec
 from policies.conditions import Fact, Stored
 from policies.loading import BUILTIN, load_policy
 from policies.policy import Policy
-from streams.files.inputs import STDIN, path_text
+from streams.files.inputs import open_input
 from streams.files.lines import parse_object, read_lines
+from streams.files.locations import STDIN, AnyPath, is_url, location, path_text
+from streams.files.shards import list_result_files
 from streams.messages import BadRecord, DeadLetter, Message, Source, place
 from streams.terminal import printable
 
@@ -38,6 +40,7 @@ class StoredVerdict(msgspec.Struct, gc=False):
     located: str | None = None
     model: str | None = None
     policy: str | None = None
+    url: str | None = None
 
 
 FIELDS = StoredVerdict.__struct_fields__
@@ -48,19 +51,26 @@ _split = msgspec.json.Decoder(Fields).decode
 encode = msgspec.json.Encoder().encode
 
 
+def stored_verdicts(inputs: Sequence[AnyPath]) -> Iterator[Message | DeadLetter]:
+    """Each verdict of these files, globs and folders, as JSON. A missing one is reported before any is read."""
+    return (message for path in list_result_files(inputs) for message in read_messages(path))
+
+
+def is_pipe(path: str) -> bool:
+    """It can be read only once."""
+    return path == STDIN or not (is_url(path) or Path(location(path)).is_file())
+
+
 def is_parquet(path: str) -> bool:
-    if path == STDIN or not Path(path).is_file():
+    if is_pipe(path):
         return False
-    with Path(path).open("rb") as file:
-        return file.read(4) == b"PAR1"
+    with open_input(path) as file:
+        return file.raw.read(4) == b"PAR1"  # Not through the buffer, which would fetch megabytes.
 
 
-def open_verdicts(paths: Sequence[str], policy: Path | None) -> tuple[Policy, Iterator[Message | DeadLetter]]:
+def open_verdicts(inputs: Sequence[AnyPath], policy: Path | None) -> tuple[Policy, Iterator[Message | DeadLetter]]:
     """The policy, or else the built-in one that the first verdict names, and the verdicts of all the files."""
-    for path in paths:
-        if path != STDIN:
-            Path(path).stat()  # A missing file is reported before any output.
-    messages = (message for path in paths for message in read_messages(path))
+    messages = stored_verdicts(inputs)
     if policy:
         return load_policy(policy), messages
     head, parse, cause = [], Parser(), ""
@@ -83,14 +93,14 @@ def open_verdicts(paths: Sequence[str], policy: Path | None) -> tuple[Policy, It
     raise ValueError(f"found no verdict that names its policy{cause}: check the input, or give --policy")
 
 
-def read_messages(path: str) -> Iterator[Message | DeadLetter]:
-    """Each verdict as JSON, however it is stored."""
+def read_messages(path: str, fields: Collection[str] | None = None) -> Iterator[Message | DeadLetter]:
+    """Each verdict of one file as JSON, however it is stored. Fields that are not in `fields` may be left out."""
     if not is_parquet(path):
         yield from read_lines(path, MAX_VERDICT_BYTES)
         return
     from tamis.evaluation.columns import read_rows  # pyarrow is slow to import.
 
-    for number, row in enumerate(read_rows(path), 1):
+    for number, row in enumerate(read_rows(path, fields), 1):
         yield Message(encode(row), {"path": path_text(path), "record": number})
 
 

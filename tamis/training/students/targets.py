@@ -1,15 +1,15 @@
 """What a student should answer: labels, or the probabilities stored in verdicts."""
 
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 
 import numpy as np
 
 from model_runtime.answers import option_keys
 from policies.asking import fits
 from policies.policy import SCREENED, Policy
+from streams.files.locations import AnyPath
 from streams.messages import BadRecord, place
-from tamis.evaluation.stored import Parser, distribution, read_messages
+from tamis.evaluation.stored import Parser, distribution, stored_verdicts
 
 Targets = dict[str, np.ndarray]
 """Probabilities, by the question's name."""
@@ -22,14 +22,14 @@ def from_labels(values: Mapping[str, str], policy: Policy) -> Targets:
     }
 
 
-def read_verdicts(policy: Policy, paths: Sequence[Path]) -> dict[str, Targets]:
+def read_verdicts(policy: Policy, paths: Sequence[AnyPath]) -> dict[str, Targets]:
     """By id. A fit on part of the verdicts would mislead, so a line that is none raises.
 
     A screen's answer is no target: that a record passed does not show that it is clean.
     """
     parse = Parser(policy.questions, policy.questions)
     targets: dict[str, Targets] = {}
-    for line in (line for path in paths for line in read_messages(str(path))):
+    for line in stored_verdicts(paths):
         try:
             verdict, _ = parse(line)
         except BadRecord as problem:
