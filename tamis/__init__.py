@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from policies.pages.verdict import Verdict
     from streams.messages import DeadLetter
     from tamis.audit import audit_logs
+    from tamis.corpus.export.run import export_pages
     from tamis.models import load
     from tamis.pages import sort_pages
     from tamis.rules import scan_logs
@@ -22,6 +23,7 @@ __all__ = [
     "Response",
     "Verdict",
     "audit_logs",
+    "export_pages",
     "load",
     "scan_logs",
     "sort_pages",
@@ -31,6 +33,7 @@ _MODULES = {
     "DeadLetter": "streams.messages",
     "Verdict": "policies.pages.verdict",
     "audit_logs": "tamis.audit",
+    "export_pages": "tamis.corpus.export.run",
     "load": "tamis.models",
     "scan_logs": "tamis.rules",
     "sort_pages": "tamis.pages",

@@ -1,0 +1,47 @@
+"""What makes two texts alike: the Jaccard similarity of their sets of shingles, which are runs of five words."""
+
+import unicodedata
+
+import numpy as np
+import regex
+from rensa import RMinHash
+
+SHINGLE_WORDS = 5
+SAMPLE_SIZE = 1024
+"""So many of a page's lowest shingle hashes are kept to compare it. For most pages, that is all of them."""
+
+_UNSPACED = (
+    r"\p{Han}\p{Hiragana}\p{Katakana}\p{Bopomofo}\p{Yi}\p{Tibetan}\p{Javanese}\p{Balinese}"
+    r"\p{Line_Break=Complex_Context}"  # Thai, Lao, Khmer, Burmese and the Tai scripts.
+)
+_WORD_CHARACTER = r"\p{L}\p{M}\p{N}"
+_WORD = regex.compile(rf"[[{_WORD_CHARACTER}]--[{_UNSPACED}]]+|[{_WORD_CHARACTER}]", regex.VERSION1)
+_MARKUP = regex.compile(r"\]\([^\s()]*+\)|^[ >-]*+(?:\d{1,9}\\?\. |```+[\w+#-]*+$)", regex.MULTILINE)
+"""The only words that Markdown adds to a text: a link's target, an item's number and the language of code."""
+_MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
+
+
+def split_words(text: str) -> list[str]:
+    """Without case, punctuation or markup. In a script without spaces, each character is a word."""
+    return _WORD.findall(unicodedata.normalize("NFKC", _MARKUP.sub(" ", text)).casefold())
+
+
+def shingle_hashes(words: list[str]) -> np.ndarray:
+    """Sorted and distinct, in 32 bits. There are none for a text of under five words."""
+    count = max(0, len(words) - SHINGLE_WORDS + 1)
+    word_hashes = np.array(RMinHash.hash_token_sets([words])[0], np.uint64)
+    hashes = np.zeros(count, np.uint64)
+    for place in range(SHINGLE_WORDS):
+        hashes = (hashes + word_hashes[place : place + count]) * _MULTIPLIER
+        hashes ^= hashes >> 32
+    ordered = np.sort(hashes.astype(np.uint32))
+    return np.append(ordered[:1], ordered[1:][ordered[1:] != ordered[:-1]])  # np.unique takes ten times as long.
+
+
+def similarity(first: np.ndarray, second: np.ndarray) -> float:
+    """Of two samples. It is exact if both hold all their shingles, and else has a standard error near 0.01."""
+    if ends := [sample[-1] for sample in (first, second) if len(sample) == SAMPLE_SIZE]:
+        end = min(ends)  # Up to here, both samples are complete.
+        first, second = first[first <= end], second[second <= end]
+    shared = len(np.intersect1d(first, second, assume_unique=True))
+    return shared / (len(first) + len(second) - shared)
