@@ -5,9 +5,10 @@ from typing import NamedTuple
 
 from rules.engine.matching import RULE_GAP, TIMELESS, Engine, Scanner
 from rules.engine.rule import Rule
+from rules.engine.shell.interpreters import OPAQUE, OTHER_LANGUAGE, UNPARSED, UNTOLD
 from rules.engine.shell.view import COMPUTED, DORMANT
 
-_NOT_IN_NUMBAT = (COMPUTED, DORMANT, TIMELESS)
+_NOT_IN_NUMBAT = (COMPUTED, DORMANT, TIMELESS, OPAQUE, OTHER_LANGUAGE, UNPARSED, UNTOLD)
 """Gaps that fail no test, since a test that numbat passes has to pass here."""
 
 

@@ -10,6 +10,8 @@ from rules.engine.rule import Rule
 from streams.agents.events import Event
 
 FINDING_SCHEMA = "0.3.0"
+SHOWN_CODE = 16_384
+"""How many characters of a call's code its `not_analysed` record shows."""
 _UNKNOWN_ENDPOINT = dict.fromkeys(("hostname", "os", "arch", "username", "uid"), "unknown")
 _OBSERVED = ("command", "file_path", "url", "content_preview", "actor", "mcp_server", "mcp_tool")
 _COPIED = ("model", "model_provider", "sub_agent")
@@ -44,7 +46,7 @@ def seconds_of(event: Event) -> float | None:
 
 
 class Match(NamedTuple):
-    """A rule fired on `event`. For a sequence, `earlier` are the steps before it."""
+    """A rule fired on `event`. `earlier` are a sequence's other steps, or the writes of the script that it ran."""
 
     rule: Rule
     event: Event
@@ -92,8 +94,16 @@ def not_analysed(event: Event, gaps: Sequence[str]) -> Record:
         event_id=event.event_id,
         reasons=list(gaps),
         **_observed(event),
+        tool_name=_masked(event.tool_name),
+        observed_code=_masked(event.content)[:SHOWN_CODE] if event.event_type == "tool.call" else "",
         evidence=event.evidence.record(),
     )
+
+
+def _masked(text: str) -> str:
+    from policies.masking.text import mask_secrets
+
+    return mask_secrets(text)
 
 
 def masked_texts(event: Event) -> dict[str, str]:

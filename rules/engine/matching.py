@@ -1,7 +1,10 @@
 """Applies rules to events."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import reduce
+from operator import or_
 from typing import NamedTuple
 
 from rules.engine.cel.compiler import STEPS, Closure, Compiler, Frame, OutOfSteps, new_frame
@@ -11,22 +14,24 @@ from rules.engine.cel.gates import Gates
 from rules.engine.cel.syntax import Node
 from rules.engine.exceptions import excuse
 from rules.engine.findings import Match, Record, not_analysed, seconds_of
+from rules.engine.placing import gained_facts, path_patterns, placed
 from rules.engine.rule import Rule, condition
 from rules.engine.sequences import State, advance, chain_key, counts, new_state, note_in_order, session_key
-from rules.engine.shell.view import Command, Shell, analyse
-from rules.engine.shell.words import SYNTAX
+from rules.engine.session_scripts import Files, characters, forget, recall, remember
+from rules.engine.shell.folders import absolute
+from rules.engine.shell.view import Command, Shell, analyse, analyse_cell
+from rules.engine.shell.words import SYNTAX, TOO_DEEP
 from streams.agents.events import Event
-from streams.agents.tools import ARGUMENTS_UNREAD, COMMAND_UNMAPPED
+from streams.agents.tags import ARGUMENTS_UNREAD, PYTHON, UNREAD_REASONS
 
 STEP_BUDGET = 100_000
 """The steps that one expression may take on one event. A step is about one turn of a loop."""
 RULE_GAP = "rule "
 """Starts the gaps that are a rule's fault, and not the command's."""
 TIMELESS = "step of a timed sequence with no timestamp"
-_UNREAD = {
-    ARGUMENTS_UNREAD: "arguments missing or broken in the log",
-    COMMAND_UNMAPPED: "command or code of an unmapped tool",
-}
+SCANNER_CHARACTERS = 32 << 20
+"""The most text of written files that a Scanner keeps, for all its sessions."""
+_SCRIPT_DEPTH = 6
 _NO_SHELL = Shell()
 
 
@@ -46,7 +51,8 @@ class Outcome(NamedTuple):
         return [*records, not_analysed(self.event, self.gaps)] if self.gaps else records
 
 
-class _Test(NamedTuple):
+@dataclass(slots=True, eq=False)
+class _Test:
     """A rule's expression, or a step of its sequence, which `key` and `bit` then name."""
 
     rule: Rule
@@ -54,18 +60,42 @@ class _Test(NamedTuple):
     run: Closure
     key: str
     bit: int
+    paths: int
+    """The facts of its patterns for paths."""
+
+
+_Gated = tuple[int, int, _Test]
 
 
 class _Plan(NamedTuple):
     """The tests that can be true for one type of event, each after its two gates."""
 
-    tests: list[tuple[int, int, _Test]]
+    tests: list[_Gated]
     needs_shell: bool
 
 
-def shell_of(event: Event) -> Shell:
+def shell_of(event: Event, earlier: Mapping[str, str | None] = {}) -> Shell:
     """An event's parsed commands. Keep them to apply several engines to the event with one parse."""
-    return analyse(event.command, event.tool_name) if event.command else _NO_SHELL
+    if is_cell(event):
+        return analyse_cell(event.content, event.project_path, earlier)
+    return analyse(event.command, event.tool_name, event.project_path, earlier) if event.command else _NO_SHELL
+
+
+def is_cell(event: Event) -> bool:
+    return event.event_type == "tool.call" and PYTHON in event.tags
+
+
+def _shell_in_session(files: Files, event: Event, shell: Shell | None) -> Shell | None:
+    """The event's commands with those of the session's scripts that it runs. A script may run more, so this repeats."""
+    if event.event_type != "command.exec" and not is_cell(event):
+        return shell
+    shell = shell or shell_of(event)
+    for _ in range(_SCRIPT_DEPTH):
+        found = recall(files, tuple(shell.needed)) if files and shell.needed else {}
+        if found.keys() <= set(shell.recalled):
+            return shell
+        shell = shell_of(event, {path: written["text"] for path, written in found.items()})
+    return shell._replace(gaps=(*shell.gaps, TOO_DEEP))
 
 
 class Engine:
@@ -82,10 +112,18 @@ class Engine:
         self._gates = Gates(self._facts)
         compiler = Compiler(self._gates if skip else None)
         self._tests = [
-            _Test(rule, node, compiler.compile(node), chain_key(rule) if rule.sequence else "", 1 << position)
+            _Test(
+                rule,
+                node,
+                compiler.compile(node),
+                chain_key(rule) if rule.sequence else "",
+                1 << position,
+                sum({self._facts.bit(self._facts.words, pattern) for pattern in path_patterns(node)}),
+            )
             for rule in self.rules
             for position, node in enumerate(map(condition, rule.expressions))
         ]
+        self._paths = reduce(or_, (test.paths for test in self._tests), 0)
         self._facts.close()
         self._plans: dict[tuple[str, str], _Plan] = {}
 
@@ -95,7 +133,13 @@ class Engine:
 
     def step(self, state: State, event: Event, shell: Shell | None = None) -> Outcome:
         """Apply all the rules, and add the event to `state`, which is that of its `session_key`."""
+        files = state.get("files", {})
+        shell = _shell_in_session(files, event, shell)
         outcome, steps = self.apply(event, shell)
+        if outcome.matches and shell and shell.recalled:
+            self._cite_writes(outcome, recall(files, shell.recalled))
+        if (event.event_type == "file.write" or (shell and shell.written)) and session_key(event):
+            remember(state.setdefault("files", files), event, shell)
         if self.sequences and (steps or counts(event)) and session_key(event):
             for completed in advance(self.chains, state, note_in_order(state, event, steps)):
                 outcome.matches.append(Match(self.sequences[completed.key], event, completed.earlier))
@@ -103,26 +147,71 @@ class Engine:
 
     def apply(self, event: Event, shell: Shell | None = None) -> tuple[Outcome, dict[str, int]]:
         """What `evaluate` gives, and the steps of sequences that the event matches: by `chain_key`, a bit for each."""
-        plan = self._plans.get((event.event_type, event.source_type)) or self._plan(event)
-        shell = (shell or shell_of(event)) if plan.needs_shell else _NO_SHELL
-        outcome = Outcome(event, [], list(shell.gaps), [])
+        outcome = Outcome(event, [], [], [])
         if event.tags:
-            outcome.gaps.extend(gap for tag, gap in _UNREAD.items() if tag in event.tags)
+            outcome.gaps.extend(gap for tag, gap in UNREAD_REASONS.items() if tag in event.tags)
         if event.event_type == "command.exec" and not event.command and not outcome.gaps:
-            outcome.gaps.append(_UNREAD[ARGUMENTS_UNREAD])
+            outcome.gaps.append(UNREAD_REASONS[ARGUMENTS_UNREAD])
+        held: list[_Test] = []
+        if is_cell(event):
+            if not event.content or event.content_truncated:
+                outcome.gaps.append(UNREAD_REASONS[ARGUMENTS_UNREAD])
+            self._look(event, _NO_SHELL, outcome, held)
+            as_command = event.model_copy(update={"event_type": "command.exec", "command": event.content})
+            self._look(as_command, shell or shell_of(event), outcome, held)
+        else:
+            self._look(event, shell, outcome, held)
+        if event.file_path and (path := absolute(event.project_path, event.file_path)) != event.file_path:
+            settled = len(held)
+            self._look(event.model_copy(update={"file_path": path}), _NO_SHELL, outcome._replace(excused=[]), held)
+            held[settled:] = [test for test in held[settled:] if test.rule not in outcome.excused]
         steps: dict[str, int] = {}
-        frame, facts = self._frame(event, shell.commands, shell)
-        for by_name, by_word, test in plan.tests:
-            if by_word & facts and by_name & facts and _holds(test, frame, outcome):
-                if test.rule.exceptions and self._excused(test, shell, outcome):
-                    outcome.excused.append(test.rule)
-                elif test.key:
-                    steps[test.key] = steps.get(test.key, 0) | test.bit
-                else:
-                    outcome.matches.append(Match(test.rule, event))
+        for test in held:
+            if test.key:
+                steps[test.key] = steps.get(test.key, 0) | test.bit
+            else:
+                outcome.matches.append(Match(test.rule, event))
         if steps and any(self.chains[key].within for key in steps) and seconds_of(event) is None:
             outcome.gaps.append(TIMELESS)
         return outcome, steps
+
+    def _look(self, event: Event, shell: Shell | None, outcome: Outcome, held: list[_Test]) -> None:
+        """Add to `held` the tests that are true of an event, as it is written or with its paths made absolute."""
+        plan = self._plans.get((event.event_type, event.source_type)) or self._plan(event)
+        if not plan.tests:
+            return
+        shell = (shell or shell_of(event)) if plan.needs_shell else _NO_SHELL
+        outcome.gaps.extend(shell.gaps)
+        self._run(plan.tests, event, shell, outcome, held)
+        cwd = event.project_path
+        if not (cwd or shell.folders) or not (gained := gained_facts(shell, cwd, self._facts) & self._paths):
+            return
+        tests = [gated for gated in plan.tests if gated[2].paths & gained]
+        self._run([gated for gated in tests if not gated[2].rule.exceptions], event, placed(shell, cwd), outcome, held)
+        for gated in tests:
+            if (rule := gated[2].rule).exceptions:
+                # What was excused as it is written stays so, but hides no other command on its line.
+                was_excused = any(rule is excused for excused in outcome.excused)
+                commands = excuse(rule.exceptions, event, shell.commands) if was_excused else shell.commands
+                if commands:
+                    self._run([gated], event, placed(shell._replace(commands=tuple(commands)), cwd), outcome, held)
+
+    def _run(self, tests: list[_Gated], event: Event, shell: Shell, outcome: Outcome, held: list[_Test]) -> None:
+        frame, facts = self._frame(event, shell.commands, shell)
+        for by_name, by_word, test in tests:
+            if by_word & facts and by_name & facts and test not in held and _holds(test, frame, outcome):
+                if test.rule.exceptions and self._excused(test, event, shell, outcome):
+                    outcome.excused.append(test.rule)
+                else:
+                    held.append(test)
+
+    def _cite_writes(self, outcome: Outcome, scripts: Files) -> None:
+        """A finding that only a script's text gave cites the event that wrote it too."""
+        of_the_line = {match.rule.id for match in self.evaluate(outcome.event).matches}
+        links = list({written["link"]["event_id"]: written["link"] for written in scripts.values()}.values())
+        for position, match in enumerate(outcome.matches):
+            if match.rule.id not in of_the_line:
+                outcome.matches[position] = match._replace(earlier=links)
 
     def _frame(self, event: Event, commands: Sequence[Command], shell: Shell) -> tuple[Frame, int]:
         each = list(map(self._facts.of, commands))
@@ -131,15 +220,15 @@ class Engine:
             facts |= one
         return new_frame(event, commands, each, SYNTAX in shell.gaps), facts
 
-    def _excused(self, test: _Test, shell: Shell, outcome: Outcome) -> bool:
+    def _excused(self, test: _Test, event: Event, shell: Shell, outcome: Outcome) -> bool:
         """Whether the test is plainly false once the excused commands are taken away. Doubt excuses nothing."""
-        remaining = excuse(test.rule.exceptions, outcome.event, shell.commands)
+        remaining = excuse(test.rule.exceptions, event, shell.commands)
         if remaining is None:
             return True
         if shell.gaps or len(remaining) == len(shell.commands):
             return False
         # With no command left, a rule on the command line's raw text can only have matched what was excused.
-        return not remaining or _holds(test, self._frame(outcome.event, remaining, shell)[0], outcome) is False
+        return not remaining or _holds(test, self._frame(event, remaining, shell)[0], outcome) is False
 
     def _plan(self, event: Event) -> _Plan:
         known: dict[str, str] = {"event_type": event.event_type, "source_type": event.source_type}
@@ -156,10 +245,30 @@ class Scanner:
 
     def __init__(self, engine: Engine) -> None:
         self.engine = engine
-        self._states: defaultdict[str | None, State] = defaultdict(new_state)
+        self.states: defaultdict[str | None, State] = defaultdict(new_state)
+        self._sizes: dict[str | None, int] = {}
+        """The characters of each session's files. The session that wrote last is last."""
+        self._characters = 0
 
     def feed(self, event: Event, shell: Shell | None = None) -> Outcome:
-        return self.engine.step(self._states[session_key(event)], event, shell)
+        key = session_key(event)
+        outcome = self.engine.step(state := self.states[key], event, shell)
+        if "files" in state and event.is_call:
+            self._keep_within_bounds(key, characters(state["files"]))
+        return outcome
+
+    def shell_of(self, event: Event, shell: Shell | None = None) -> Shell:
+        """The commands that `feed` would judge for the next event, those of the session's scripts among them."""
+        return _shell_in_session(self.states[session_key(event)].get("files", {}), event, shell) or shell_of(event)
+
+    def _keep_within_bounds(self, key: str | None, size: int) -> None:
+        self._characters += size - self._sizes.pop(key, 0)
+        self._sizes[key] = size
+        while self._characters > SCANNER_CHARACTERS:
+            oldest = next(iter(self._sizes))
+            self._characters -= self._sizes.pop(oldest)
+            if oldest in self.states:
+                forget(self.states[oldest].get("files", {}), 0)
 
 
 def _holds(test: _Test, frame: Frame, outcome: Outcome) -> bool | None:

@@ -10,12 +10,13 @@ from bisect import bisect_left, bisect_right
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cmp_to_key
-from typing import Any, NamedTuple, TypedDict
+from typing import Any, NamedTuple, NotRequired, TypedDict
 
 import orjson
 
 from rules.engine.findings import Link, link_to, seconds_of
 from rules.engine.rule import Chain, Rule
+from rules.engine.session_scripts import Files
 from streams.agents.events import Event
 
 VERSION = 1
@@ -69,6 +70,8 @@ class State(TypedDict):
     marks: list[Mark]
     fired: dict[str, list[str]]
     """By `chain_key`, the events that ended a sequence."""
+    files: NotRequired[Files]
+    """What the session wrote, unmasked. Only `Engine.step` keeps this, so it reaches no topic."""
 
 
 class Completed(NamedTuple):

@@ -82,6 +82,8 @@ LAUNCHERS = {
     "parallel": Launcher("-a -I -j -n -N -S --jobs", joins=True),
     "ssh": Launcher("-b -B -c -D -e -E -F -i -I -J -l -L -m -o -O -p -Q -R -S -w -W", "-G -V", 1, joins=True),
 }
+ELSEWHERE = frozenset({"ssh", "docker", "docker-compose", "podman", "kubectl", "oc", "chroot", "nsenter"})
+"""Launchers whose command runs on another machine, or in another tree of files."""
 RUN_OTHERS = SHELLS | LAUNCHERS.keys() | {"find", "source", "."}
 _STANDARD_INPUT = ("/dev/stdin", "/dev/fd/0", "/proc/self/fd/0")
 
@@ -110,10 +112,10 @@ def launches(name: str, words: Sequence[Word]) -> Iterator[Launch]:
     elif name in LAUNCHERS:
         yield from _launcher(name, LAUNCHERS[name], words)
     elif len(words) > 1:
-        yield _from_file(words, words[1])
+        yield from_file(words, words[1])
 
 
-def _from_file(words: Sequence[Word], file: Word | None) -> Launch:
+def from_file(words: Sequence[Word], file: Word | None) -> Launch:
     return Launch(words, reads_script=True, file=None if file and file.text in _STANDARD_INPUT else file)
 
 
@@ -178,11 +180,11 @@ def _shell(words: Sequence[Word]) -> Iterator[Launch]:
         if text in ("--rcfile", "--init-file") or (text[1:2] != "-" and text[-1] in "oO"):  # It takes a value.
             at += 1
     if at >= len(words):  # After a bare -c too, since xargs then adds the script from its input.
-        yield _from_file(words, None)
+        yield from_file(words, None)
     elif "c" in letters:
         yield Launch(words[:at], script=words[at].text)
     else:
-        yield _from_file(words, None if "s" in letters else words[at])
+        yield from_file(words, None if "s" in letters else words[at])
 
 
 def _find(words: Sequence[Word]) -> Iterator[Launch]:

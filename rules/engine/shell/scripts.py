@@ -1,15 +1,16 @@
-"""The text that a command line feeds to a shell: by a heredoc, a pipe, or a file that the same line wrote."""
+"""The text that a command line feeds to a shell: by a heredoc, a pipe, or a file that it or its session wrote."""
 
 import re
-from posixpath import normpath
+from collections.abc import Mapping, Sequence
+from posixpath import basename, join
 
+from rules.engine.shell.folders import file_key
 from rules.engine.shell.launchers import program
 from rules.engine.shell.syntax import Simple, Statement
 from rules.engine.shell.words import Word, unescape
 
 WRITERS = frozenset({"echo", "printf", "cat", "tee"})
 _DOWNLOADERS = ("curl", "wget")
-_OTHER_LANGUAGE = re.compile(r"#!(?![^\n]{0,80}sh\b)")
 _ECHO_OPTION = re.compile(r"-[neE]+|--")
 _MOST_CHARACTERS = 1 << 20
 
@@ -20,8 +21,13 @@ Text = list[str] | None
 class Scripts:
     """What the line has written to each file. Copies multiply, so past a limit no file's text is known."""
 
-    def __init__(self) -> None:
-        self._files: dict[str, list[str]] = {}
+    def __init__(self, folder: str, earlier: Mapping[str, str | None]) -> None:
+        self.folder = folder
+        self.written: dict[str, Text] = {}
+        self.needed: dict[str, bool] = {}
+        """The files whose earlier text matters to the line, and whether that is because it runs them."""
+        self._earlier = earlier
+        self._is_copying = False
         self._room = _MOST_CHARACTERS
 
     def note(self, simple: Simple, upstream: Statement | None) -> None:
@@ -29,25 +35,46 @@ class Scripts:
         targets = [(each.target, each.operator == ">>") for each in outputs if each.operator in (">", ">|", ">>")]
         if program(simple.words[0].value) == "tee":
             appends = any(word.text in ("-a", "--append") for word in simple.words)
-            targets += [(word, appends) for word in simple.words[1:]]
-        if not targets or self._room < 0 or not (text := self._output(simple, upstream)):
-            return
-        self._room -= len(targets) * (len(text) + sum(map(len, text)))
-        if self._room < 0:
+            targets += [(word, appends) for word in simple.words[1:] if not word.text.startswith("-")]
+        if targets and self._room >= 0:
+            self._is_copying = True
+            self._write(targets, self._output(simple, upstream))
+            self._is_copying = False
+
+    def note_copy(self, words: Sequence[Word]) -> None:
+        """`cp` or `mv` of one file, to a new name or into a folder."""
+        operands = [word for word in words[1:] if not word.text.startswith("-")]
+        if len(operands) == 2 and self._room >= 0:
+            source, target = operands
+            if target.text.endswith(("/", ".")):
+                target = target._replace(text=join(target.text, basename(source.text)))
+            self._is_copying = True
+            self._write([(target, False)], self.in_file(source))
+            self._is_copying = False
+
+    def _write(self, targets: list[tuple[Word, bool]], text: Text) -> None:
+        if text == []:
             return
         for target, appends in targets:
-            path = normpath(target.text)
-            self._files[path] = self._files.get(path, []) if appends else []
-            self._files[path] += text
-
-    def executable(self, path: Word) -> Text:
-        lines = self.in_file(path)
-        return [] if lines and _OTHER_LANGUAGE.match(lines[0]) else lines
+            before = self.in_file(target) if appends else []
+            lines = None if text is None or before is None else before + text
+            self._room -= len(lines) + sum(map(len, text or ())) if lines else 1
+            if self._room < 0:
+                return
+            self.written[file_key(self.folder, target.text)] = lines
 
     def in_file(self, file: Word) -> Text:
-        if not file.source.startswith("<("):
-            return self._files.get(normpath(file.text), []) if self._room >= 0 else None
-        return self._output(file.substitutions[0], None) if len(file.substitutions) == 1 else None
+        if file.source.startswith("<("):
+            return self._output(file.substitutions[0], None) if len(file.substitutions) == 1 else None
+        if self._room < 0:
+            return None
+        path = file_key(self.folder, file.text)
+        if path in self.written:
+            return self.written[path]
+        self.needed[path] = self.needed.get(path) or not self._is_copying
+        if path not in self._earlier:
+            return []
+        return None if (text := self._earlier[path]) is None else [text]
 
     def on_input(self, simple: Simple, upstream: Statement | None) -> Text:
         for redirection in reversed(simple.redirections):

@@ -51,6 +51,7 @@ class Compound(NamedTuple):
     redirections: list[Redirection]
     variable: str = ""
     """What a loop sets to each of its words."""
+    is_subshell: bool = False
 
 
 class Pipeline(NamedTuple):
@@ -211,7 +212,7 @@ class Parser(WordReader):
             if self.source.startswith("((", self.at) and (sum_ := self.arithmetic()):
                 return self._compound([], [sum_])
             self.at += 1
-            return self._compound(self._block(")", []), [])
+            return self._compound(self._block(")", []), [])._replace(is_subshell=True)
         return self._simple()
 
     def _simple(self) -> Statement | None:

@@ -21,13 +21,13 @@ class Variables(dict[str, str]):
     """The last value of each, in the order of the text. Branches and loops may give others, so this only adds."""
 
     def assign(self, name: str, value: str, append: bool) -> None:
-        value, before = self._filled(value), self.pop(name, "")
+        value, before = self.filled(value), self.pop(name, "")
         value = before + value if append else value
         if len(value) <= _LONGEST and "$(" not in value and "`" not in value:
             self[name] = value
 
     def loop(self, name: str, words: Sequence[Word]) -> None:
-        choices = [text for word in words[:_MOST_WORDS] if re.fullmatch(_CHOICE, text := self._filled(word.text))]
+        choices = [text for word in words[:_MOST_WORDS] if re.fullmatch(_CHOICE, text := self.filled(word.text))]
         self.pop(name, "")
         if choices:
             self.assign(name, "{" + ",".join(choices) + "}" if choices[1:] else choices[0], False)
@@ -35,31 +35,31 @@ class Variables(dict[str, str]):
     def enter(self, folder: str) -> None:
         """Only a folder of settings, logs or secrets is kept: elsewhere a relative path says as much."""
         self.pop(_HERE, "")
-        if _GUARDED_FOLDER.search(self._filled(folder)):
+        if _GUARDED_FOLDER.search(self.filled(folder)):
             self.assign(_HERE, folder.rstrip("/"), False)
 
     def resolve(self, word: Word, is_program: bool = False) -> list[Word]:
         if _HERE in self and not is_program and _RELATIVE.fullmatch(word.text):
             pieces = [f"{self[_HERE]}/{word.text.removeprefix('./')}"]
         elif word.expands and not word.substitutions:
-            text = self._filled(word.text)
+            text = self.filled(word.text)
             pieces = text.split(maxsplit=_MOST_WORDS) if text != word.text and '"' not in word.source else [text]
             pieces = [each for piece in pieces for each in _choices(piece)]
         else:
             return [word]
         return [word] if pieces == [word.text] else [word._replace(value=each, text=each) for each in pieces]
 
+    def filled(self, text: str) -> str:
+        return _VARIABLE.sub(lambda match: self.get(match[1] or match[2], match[0]), text)
+
     def hides_program(self, word: Word) -> bool:
         """Whether a first word's program is chosen at run time. In `$VENV/bin/python` only its folder is."""
         if word.quote == "double":
             return bool(_COMPUTED.search(word.text.rpartition("/")[2]))
         folder = _FOLDER.fullmatch(word.text)
-        if folder and "IFS" not in folder.groups() and " " not in self._filled(word.text):
+        if folder and "IFS" not in folder.groups() and " " not in self.filled(word.text):
             return False
         return bool(_COMPUTED.search(word.text))
-
-    def _filled(self, text: str) -> str:
-        return _VARIABLE.sub(lambda match: self.get(match[1] or match[2], match[0]), text)
 
 
 def _choices(text: str) -> list[str]:

@@ -1,13 +1,24 @@
 """The flat list of commands that rules see, with numbat's field names."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from rules.engine.shell.launchers import RUN_OTHERS, launches, program
+from rules.engine.shell.folders import UNKNOWN, after_cd
+from rules.engine.shell.interpreters import OTHER_INTERPRETERS, OTHER_LANGUAGE, PYTHON, python_launch, script_operand
+from rules.engine.shell.launchers import ELSEWHERE, RUN_OTHERS, Launch, launches, program
 from rules.engine.shell.scripts import WRITERS, Scripts, Text
 from rules.engine.shell.syntax import ASSIGNMENT, Compound, Function, Parser, Pipeline, Redirection, Simple, Statement
 from rules.engine.shell.variables import BRACES, Variables
+from rules.engine.shell.windows import (
+    DIALECTS,
+    POSIX_NAMES,
+    has_windows_word,
+    inline_script,
+    is_windows_program,
+    may_have_windows_words,
+    respelt,
+)
 from rules.engine.shell.words import MAX_DEPTH, TOO_DEEP, Word
 
 MAX_CHARACTERS = 1 << 18
@@ -18,12 +29,8 @@ COMPUTED = "script known only at run time"
 DORMANT = "function or alias left for a later command"
 WINDOWS = "PowerShell or cmd syntax"
 
-_DIALECTS = {"powershell": "powershell", "pwsh": "powershell", "cmd": "cmd"}
-_CMDLET = re.compile(
-    r"(?:add|clear|convert(?:to|from)|copy|disable|enable|format|get|import|invoke|move|new|out|register|remove|set"
-    r"|start|stop|write)-[a-z]+|iex|iwr|irm|\$env:.*"
-)
-_POSIX_PROGRAMS = frozenset({"write-good", "import-linter", "get-pip", "start-server", "add-shell", "remove-shell"})
+_SHEBANG = re.compile(r"#![^\n]{0,80}?(?:(python)|(sh)\b)|#!")
+_DRIVE = re.compile("[A-Za-z]:/")
 _DECLARATIONS = frozenset({"export", "declare", "local", "readonly", "typeset"})
 _OPERATIONS = {"<": "read", "<>": "read_write", ">": "write", ">|": "write", "&>": "write", ">>": "append"}
 _OPERATIONS |= {"&>>": "append", "<&": "duplicate", ">&": "duplicate"}
@@ -81,6 +88,14 @@ class Shell(NamedTuple):
 
     commands: tuple[Command, ...] = ()
     gaps: tuple[str, ...] = ()
+    folders: Mapping[int, str] = {}
+    """By `statement_id`, the folder of each statement that does not run in the event's own."""
+    written: Mapping[str, str | None] = {}
+    """By `file_key`, the text that the line leaves in files, or None where a program computes it."""
+    needed: Mapping[str, bool] = {}
+    """The files whose earlier text matters to the line, and whether that is because it runs them."""
+    recalled: tuple[str, ...] = ()
+    """Those of them that the session had written, and whose text the commands include."""
 
 
 class _Place(NamedTuple):
@@ -94,29 +109,60 @@ class _Place(NamedTuple):
     upstream: Statement | None = None
 
 
-def analyse(source: str, tool_name: str = "") -> Shell:
-    """PowerShell and cmd are read as if they were POSIX, which finds their plainer commands, and marked."""
+def analyse(source: str, tool_name: str = "", cwd: str = UNKNOWN, earlier: Mapping[str, str | None] = {}) -> Shell:
+    """PowerShell and cmd are read as if they were POSIX, which finds their plainer commands, and marked.
+
+    `earlier` has the text of files that were written before this line, by `file_key`.
+    """
     if len(source) > MAX_CHARACTERS:
         return Shell(gaps=(TOO_LONG,))
-    view = _View(_DIALECTS.get(program(tool_name), "posix"), source)
+    tool = program(tool_name)
+    view = _View(DIALECTS.get(tool, "posix"), source, cwd, earlier)
+    if tool != "bash" and _DRIVE.match(cwd):
+        view.gaps.add(WINDOWS)
     # To Bash a carriage return is part of a word, but an editor or a terminal may have added it.
     for reading in dict.fromkeys([source, source.replace("\r\n", "\n").replace("\r", "\n")]):
-        view.walk(Parser(reading, view.gaps).script(), _Place())
-    return Shell(tuple(view.commands), tuple(sorted(view.gaps | {DORMANT} if view.uncalled else view.gaps)))
+        view.read(reading)
+    if WINDOWS in view.gaps and (posix := respelt(source)) != source:
+        view.read(posix)
+    return view.result()
+
+
+def analyse_cell(code: str, cwd: str = UNKNOWN, earlier: Mapping[str, str | None] = {}) -> Shell:
+    """A Python cell, listed as `python -c CODE` and then what the code does."""
+    if len(code) > MAX_CHARACTERS:
+        return Shell(gaps=(TOO_LONG,))
+    view = _View("posix", code, cwd, earlier)
+    view.python([code], _Place((Wrapper("python", "python", ("python",)),)), is_cell=True)
+    return view.result()
 
 
 class _View:
-    def __init__(self, dialect: str, source: str) -> None:
+    def __init__(self, dialect: str, source: str, cwd: str, earlier: Mapping[str, str | None]) -> None:
         self.commands: list[Command] = []
         self.gaps = set() if dialect == "posix" else {WINDOWS}
         self._dialect = dialect
-        self.uncalled: dict[int, Statement] = {}
-        self._room = 4 * len(source) + 10_000
+        self._uncalled: dict[int, Statement] = {}
+        self._cwd, self._recalled = cwd, tuple(earlier)
+        self._folders: dict[int, str] = {}
+        if earlier:
+            source = "\n".join([source, *filter(None, earlier.values())])
+        self._room = 8 * len(source) + 10_000
         self._has_braces = "{" in source and bool(BRACES.search(source))
-        self._scripts = Scripts()
+        self._may_be_windows = may_have_windows_words(source)
+        self._scripts = Scripts(cwd, earlier)
         self._functions: dict[str, Statement] = {}
         self._variables = Variables()
         self._statements = self._pipelines = 0
+
+    def read(self, source: str) -> None:
+        self._scripts.folder = self._cwd
+        self.walk(Parser(source, self.gaps).script(), _Place())
+
+    def result(self) -> Shell:
+        gaps = tuple(sorted(self.gaps | {DORMANT} if self._uncalled else self.gaps))
+        written = {path: lines if lines is None else "\n".join(lines) for path, lines in self._scripts.written.items()}
+        return Shell(tuple(self.commands), gaps, self._folders, written, self._scripts.needed, self._recalled)
 
     def walk(self, statements: Sequence[Statement], place: _Place) -> None:
         for statement in statements:
@@ -126,10 +172,10 @@ class _View:
                 self._simple(statement, place)
                 if resolved and self._fits(_size(resolved), place):
                     self._simple(resolved, place)
-                if statement.words and statement.words[0].text in ("cd", "pushd"):
-                    self._variables.enter(statement.words[-1].text)
+                if statement.words and statement.words[0].text in ("cd", "pushd", "popd"):
+                    self._enter(statement.words)
             elif isinstance(statement, Function):
-                self._functions[statement.name] = self.uncalled[id(statement.body)] = statement.body
+                self._functions[statement.name] = self._uncalled[id(statement.body)] = statement.body
             elif isinstance(statement, Pipeline):
                 self._pipelines += 1
                 member = place._replace(pipeline_id=place.pipeline_id or self._pipelines)
@@ -138,6 +184,14 @@ class _View:
                     member = member._replace(upstream=each)
             elif self._fits(len(statement.body) + len(statement.words) if place.calls else 0, place):
                 self._compound(statement, place._replace(depth=place.depth + 1))
+
+    def _enter(self, words: Sequence[Word]) -> None:
+        if words[0].text == "popd":
+            self._scripts.folder = self._cwd
+            return
+        self._variables.enter(words[-1].text)
+        target = self._variables.filled(words[-1].text) if words[1:] else "~"
+        self._scripts.folder = after_cd(self._scripts.folder, target)
 
     def _fits(self, size: int, place: _Place) -> bool:
         """Launchers, scripts and functions repeat text. Their total is held to a multiple of the input."""
@@ -169,7 +223,10 @@ class _View:
             self._statements += bool(word.substitutions)
         if compound.variable:
             self._variables.loop(compound.variable, compound.words)
+        folder = self._scripts.folder
         self.walk(compound.body, place)
+        if compound.is_subshell:
+            self._scripts.folder = folder
         if compound.redirections:
             self._simple(Simple([], [], compound.redirections), place)
 
@@ -177,7 +234,9 @@ class _View:
         if not word.substitutions or not self._fits(0, place):
             return ()
         first = self._statements = max(self._statements, host)
+        folder = self._scripts.folder
         self.walk(word.substitutions, _Place(place.wrappers, 0, host, place.depth + 1, place.calls))
+        self._scripts.folder = folder
         return tuple(range(first + 1, self._statements + 1))
 
     def _simple(self, simple: Simple, place: _Place) -> None:
@@ -231,47 +290,136 @@ class _View:
         content = (name, executable, argv, arguments, assignments, redirects, place.wrappers, self._dialect)
         position = (number, place.pipeline_id, place.parent_id, "normal", called is not None, recursive)
         self.commands.append(tuple.__new__(Command, content + position))
-        if name in _DIALECTS or (_CMDLET.fullmatch(name) and name not in _POSIX_PROGRAMS and "/" not in executable):
+        if self._scripts.folder != self._cwd:
+            self._folders[number] = self._scripts.folder
+        if words and not called and self._is_windows(name, simple, words):
             self.gaps.add(WINDOWS)
         if words and words[0].expands and self._variables.hides_program(words[0]):
             self.gaps.add(DYNAMIC)
         if name == "alias" and any("=" in word for word in argv):
             self.gaps.add(DORMANT)
         if called and not recursive and self._fits(1, place):
-            self.uncalled.pop(id(called), None)
+            self._uncalled.pop(id(called), None)
             self.walk([called], place._replace(depth=place.depth + 1, calls=(*place.calls, executable)))
         if name in WRITERS and (redirects or name == "tee"):
             self._scripts.note(simple._replace(words=list(words)), place.upstream)
-        elif "/" in executable and (written := self._scripts.executable(words[0])) != []:
-            wrappers = (*place.wrappers, Wrapper(name, executable, argv))
-            self._script(written, place._replace(wrappers=wrappers, depth=place.depth + 1))
-        if name not in RUN_OTHERS:
-            return
+        elif name in ("cp", "mv"):
+            self._scripts.note_copy(words)
+        elif "/" in executable or name.endswith((".py", ".sh")):
+            self._executable(words[0], _under(place, name, argv))
+        if name in RUN_OTHERS:
+            self._launch(name, simple, words, arguments, redirects, number, place)
+        elif "py" in name and PYTHON.fullmatch(name):
+            launch = python_launch(words)
+            inner = _under(place, name, argv[: len(launch.own)])
+            self.python(self._text(launch, simple, place), inner, is_listed=launch.script is not None)
+        elif name in OTHER_INTERPRETERS and (file := script_operand(words)) and self._scripts.in_file(file) != []:
+            self.gaps.add(OTHER_LANGUAGE)
+        elif name in DIALECTS:
+            self._script([respelt(inline_script(words))], _under(place, name, argv[:1]))
+        elif WINDOWS in self.gaps and name in POSIX_NAMES and "-whatif" not in map(str.lower, argv):
+            self._list(POSIX_NAMES[name], self.commands[-1])
+
+    def _is_windows(self, name: str, simple: Simple, words: Sequence[Word]) -> bool:
+        if is_windows_program(name, words):
+            return True
+        if not self._may_be_windows:
+            return False
+        targets = [redirection.target for redirection in simple.redirections if not redirection.body]
+        return has_windows_word(name, words) or has_windows_word("", targets)
+
+    def _list(self, name: str, like: Command) -> None:
+        """List a command again as another program's."""
+        arguments = (Argument(name, name, "none", False, ()), *like.arguments[1:])
+        self.commands.append(
+            like._replace(name=name, executable=name, argv=(name, *like.argv[1:]), arguments=arguments)
+        )
+
+    def _launch(
+        self,
+        name: str,
+        simple: Simple,
+        words: Sequence[Word],
+        arguments: tuple[Argument, ...],
+        redirects: tuple[Redirect, ...],
+        number: int,
+        place: _Place,
+    ) -> None:
         argument_of = dict(zip(map(id, words), arguments, strict=True))
+        folder = self._scripts.folder
         for launch in launches(name, words):
-            if not self._fits(len(launch.own) + len(launch.words) + len(redirects) + len(assigned), place):
-                return
-            wrapper = () if name == "eval" else (Wrapper(name, executable, argv[: len(launch.own)]),)
-            inner = place._replace(wrappers=place.wrappers + wrapper, depth=place.depth + 1)
+            if not self._fits(len(launch.own) + len(launch.words) + len(redirects) + len(simple.assignments), place):
+                break
+            own = tuple([word.value for word in launch.own])
+            inner = place._replace(depth=place.depth + 1) if name == "eval" else _under(place, name, own)
+            text = [] if launch.words else self._text(launch, simple, place)
+            if name in ELSEWHERE:
+                self._scripts.folder = UNKNOWN
             if launch.words:
                 if name == "find":  # Each of its actions is a statement of its own.
                     self._statements = number = self._statements + 1
                 launched = tuple([argument_of[id(word)] for word in launch.words])
                 self._run(simple, launch.words, launched, redirects, number, inner)
-            elif launch.file:
-                self._script(self._scripts.in_file(launch.file), inner)
-            elif launch.reads_script:
-                is_fed = place.upstream or not place.parent_id or redirects  # Not so the shell in `tee >(sh)`.
-                text = self._scripts.on_input(simple, place.upstream) if is_fed else None
-                self._script(text, inner._replace(upstream=None))
-            elif launch.script:
-                self._script([launch.script], inner)
+            else:
+                self._script(text, inner._replace(upstream=None) if launch.reads_script and not launch.file else inner)
+        if name not in ("eval", "source", "."):
+            self._scripts.folder = folder
+
+    def _text(self, launch: Launch, simple: Simple, place: _Place) -> Text:
+        """The script that a shell or an interpreter is given."""
+        if launch.file:
+            return self._scripts.in_file(launch.file)
+        if launch.reads_script:
+            is_fed = place.upstream or not place.parent_id or simple.redirections  # Not so the shell in `tee >(sh)`.
+            return self._scripts.on_input(simple, place.upstream) if is_fed else None
+        return [launch.script] if launch.script else []
+
+    def _executable(self, file: Word, place: _Place) -> None:
+        """A file that is run by its own name is in the language of its first line."""
+        text, folder = self._scripts.in_file(file), self._scripts.folder
+        shebang = _SHEBANG.match(text[0]) if text else None
+        if shebang[1] if shebang else file.text.endswith(".py"):
+            self.python(text, place)
+        elif shebang and not shebang[2]:
+            self.gaps.add(OTHER_LANGUAGE)
+        else:
+            self._script(text, place)
+        self._scripts.folder = folder
 
     def _script(self, text: Text, place: _Place) -> None:
+        if script := self._joined(text, place):
+            self.walk(Parser(script, self.gaps, place.depth).script(), place)
+
+    def python(self, text: Text, place: _Place, *, is_listed: bool = False, is_cell: bool = False) -> None:
+        """List `python -c CODE`, unless the line spells it so, and then the commands that stand for what it does."""
+        if not (code := self._joined(text, place)):
+            return
+        from rules.engine.python.actions import actions_of
+
+        place = place._replace(pipeline_id=0, parent_id=0, upstream=None)
+        if not is_listed:
+            self._statements += 1
+            argv = ("python", "-c", code)
+            arguments = tuple([Argument(word, word, "single", False, ()) for word in argv])
+            content = ("python", "python", argv, arguments, (), (), place.wrappers, self._dialect)
+            self.commands.append(Command(*content, self._statements, 0, 0, "normal", False, False))
+        actions, folder = actions_of(code, is_cell=is_cell), self._scripts.folder
+        self.gaps |= actions.gaps
+        for script in actions.scripts:
+            self._script([script], place)
+        self._scripts.folder = folder
+
+    def _joined(self, text: Text, place: _Place) -> str:
+        """A script's text, or nothing if it is unknown or there is no room for it."""
         if text is None:
             self.gaps.add(COMPUTED)
         elif text and self._fits(1, place) and self._fits(len(script := "\n".join(text)), place):
-            self.walk(Parser(script, self.gaps, place.depth).script(), place)
+            return script
+        return ""
+
+
+def _under(place: _Place, name: str, argv: tuple[str, ...]) -> _Place:
+    return place._replace(wrappers=(*place.wrappers, Wrapper(name, argv[0], argv)), depth=place.depth + 1)
 
 
 def _size(simple: Simple) -> int:

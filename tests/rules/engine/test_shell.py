@@ -2,7 +2,7 @@ import random
 
 import pytest
 
-from rules.engine.shell.view import COMPUTED, DORMANT, DYNAMIC, TOO_LONG, WINDOWS, analyse
+from rules.engine.shell.view import COMPUTED, DORMANT, DYNAMIC, TOO_LONG, WINDOWS, Shell, analyse
 from rules.engine.shell.words import SYNTAX, TOO_DEEP
 
 
@@ -105,10 +105,10 @@ NOT_RUN = [
     "a # ; bad x",
     "cat > notes <<'E'\nbad x\n$(bad x)\nE",
     "cat <<E\nbad x\n\\$(bad x)\nE",
-    "python3 <<E\nbad x\nE",
+    "python3 <<E\nbad (x)\nE",
     "bash script.sh <<E\nbad x\nE",
     "echo 'bad x' > a.sh; echo b > a.sh; sh a.sh",
-    "cat > a <<E\n#!/usr/bin/python3\nbad x\nE\n./a",
+    "cat > a <<E\n#!/usr/bin/python3\nbad (x)\nE\n./a",
     "command -v bad x",
     "sudo -l bad x",
     "docker rm a bad x",
@@ -168,7 +168,7 @@ def test_what_is_not_understood_is_marked_and_hides_nothing_else(source, gap):
 
 def test_other_shells_and_huge_commands_are_marked():
     assert analyse("dir", tool_name="PowerShell").gaps == (WINDOWS,)
-    assert analyse("a" * 300_000) == ((), (TOO_LONG,))
+    assert analyse("a" * 300_000) == Shell(gaps=(TOO_LONG,))
 
 
 def test_fields_are_numbats():

@@ -1,0 +1,86 @@
+"""The files that a session has written, kept in case it runs one."""
+
+import re
+from typing import TypedDict
+
+from rules.engine.findings import Link, link_to
+from rules.engine.shell.folders import file_key
+from rules.engine.shell.view import MAX_CHARACTERS, Shell
+from streams.agents.events import Event
+from streams.agents.tags import EDIT, REPOSITORY
+
+SESSION_CHARACTERS = 1 << 20
+SESSION_FILES = 512
+_SCRIPT_NAME = re.compile(r"(?:^|/)\.?[^./]+$|\.(?:\w*sh|py|command|env|txt|tmp)$", re.I)
+
+
+class Written(TypedDict):
+    text: str | None
+    """None if it cannot be told or was not kept. To run the file is then a gap."""
+    link: Link
+    """The event that last wrote to it."""
+
+
+Files = dict[str, Written]
+"""By `file_key`, the latest last."""
+
+
+def writes_of(event: Event, shell: Shell | None) -> dict[str, str | None]:
+    """What an event puts in each file. It is None where the log does not hold it, or it does not look like a script."""
+    if event.event_type == "file.write" and event.content and REPOSITORY not in event.tags:
+        texts = {file_key(event.project_path, event.file_path): None if event.content_truncated else event.content}
+    else:
+        texts = dict(shell.written) if shell else {}
+    return {path: text if text and _may_be_script(path, text) else None for path, text in texts.items()}
+
+
+def remember(files: Files, event: Event, shell: Shell | None) -> None:
+    for path, text in writes_of(event, shell).items():
+        earlier = files.pop(path, None)
+        if earlier and text and EDIT in event.tags:
+            text = earlier["text"] and _edited(earlier["text"], text, event)
+        files[path] = Written(text=text if text and len(text) <= MAX_CHARACTERS else None, link=link_to(event))
+    for path in list(files)[: max(len(files) - SESSION_FILES, 0)]:
+        del files[path]
+    forget(files, SESSION_CHARACTERS)
+
+
+def forget(files: Files, room: int) -> None:
+    """Drop the oldest texts until the rest fit. The names stay."""
+    excess = characters(files) - room
+    for written in files.values():
+        if excess <= 0:
+            return
+        excess -= len(written["text"] or "")
+        written["text"] = None
+
+
+def characters(files: Files) -> int:
+    return sum(len(written["text"] or "") for written in files.values())
+
+
+def recall(files: Files, paths: tuple[str, ...]) -> Files:
+    """The files that these paths mean. Where the log gives no folder, a relative path means the latest that ends so."""
+    found = {}
+    for path in paths:
+        same = path if path in files else next((known for known in reversed(files) if _may_be_same(known, path)), None)
+        if same:
+            found[path] = files[same]
+    return found
+
+
+def _may_be_same(one: str, other: str) -> bool:
+    return one.endswith("/" + other) or other.endswith("/" + one)
+
+
+def _may_be_script(path: str, text: str) -> bool:
+    return text.startswith("#!") or bool(_SCRIPT_NAME.search(path))
+
+
+def _edited(text: str, added: str, event: Event) -> str:
+    """The new text takes the place of the old where the call says which that is, and else goes at the end."""
+    arguments = event.arguments if isinstance(event.arguments, dict) else {}
+    old = arguments.get("old_string") or arguments.get("old_str") or arguments.get("oldString")
+    if isinstance(old, str) and old in text:
+        return text.replace(old, added, 1)
+    return f"{text}\n{added}"
