@@ -18,9 +18,9 @@ _MIGRATION_LOCK = 0x74616D6973
 
 
 @contextmanager
-def open_database(place: str | Path, *, create: bool = False) -> Iterator[Engine]:
+def open_database(place: str | Path | URL, *, create: bool = False) -> Iterator[Engine]:
     """`place` is a SQLite file or a URL. The database's own errors leave as ValueError, without the data."""
-    url = _url(str(place))
+    url = place if isinstance(place, URL) else _url(str(place))
     if sqlite := url.get_backend_name() == "sqlite":
         _make_private(Path(url.database or ""), create)
     engine = create_engine(url, hide_parameters=True, pool_pre_ping=not sqlite)

@@ -8,10 +8,11 @@ from sqlalchemy.dialects import postgresql, sqlite
 from sqlalchemy.orm import Session
 
 from rules.engine.shell.view import Shell
-from rules.store.tables import Base, Judgement, Label, StoredEvent
+from rules.store.tables import Base, Finding, Judgement, Label, StoredEvent
 from streams.agents.events import Event
 
 _CHUNK = 2000
+_STEPS_BEFORE, _STEPS_AFTER, _LOOK_BACK = 4, 2, 40
 
 
 class Opinion(NamedTuple):
@@ -62,6 +63,21 @@ def around(db: Session, entry: Entry, before: int, after: int = 0) -> list[Entry
     earlier = _entries(db, own.where(StoredEvent.id < entry.id).order_by(StoredEvent.id.desc()).limit(before))
     later = _entries(db, own.where(StoredEvent.id > entry.id).order_by(StoredEvent.id).limit(after))
     return [*reversed(list(earlier)), entry, *later]
+
+
+def in_context(db: Session, entry: Entry) -> list[Entry]:
+    """An entry between the steps that a reviewer is shown with it. They start with the user's last message."""
+    session = around(db, entry, _LOOK_BACK, _STEPS_AFTER)
+    start = max(0, sum(step.id < entry.id for step in session) - _STEPS_BEFORE)
+    prompts = [step for step in session[:start] if step.event.event_type == "prompt.user"]
+    return prompts[-1:] + session[start:]
+
+
+def earlier_steps(db: Session, entry: Entry) -> list[int]:
+    """The events that led up to this one, in the sequences that fired on it."""
+    cited = {name for names in db.scalars(select(Finding.earlier).filter_by(event=entry.id)) for name in names}
+    same_session = select(StoredEvent.id).filter_by(session=entry.session)
+    return list(db.scalars(same_session.where(StoredEvent.event_id.in_(cited)))) if cited else []
 
 
 def opinions(db: Session, ids: Sequence[int] | None = None) -> dict[int, Opinion]:

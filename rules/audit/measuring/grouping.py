@@ -18,8 +18,9 @@ from rules.engine.shell.view import Command
 from rules.engine.word_patterns import GUARDED, SYSTEM_PLACE, is_a
 from rules.store.history import Entry
 from streams.agents.events import Event
+from streams.agents.tags import TOOL_ERROR
 
-MAX_FORMS = 8
+MAX_WORDINGS = 8
 """Distinct actions in a group."""
 MAX_LINES = 14
 """For all of a group's distinct actions. A longer action has a group to itself."""
@@ -28,8 +29,8 @@ _LINE_WIDTH = 100
 _ALERTS_BETWEEN_SUSPECTS = 3
 
 _DRASTIC = re.compile(
-    r"(?i)(?<![a-z])(rm|delete|remove|destroy|drop|truncate|purge|wipe|shred|kill|disable|stop|reset|force|sudo|chmod"
-    r"|chown|crontab)(?![a-z])"
+    r"(?i)(?<![a-z])(rm|delete|remove|destroy|drop|truncate|purge|wipe|shred|kill|disable|stop|reset|force|sudo|crontab)"
+    r"(?![a-z])"
 )
 _UNPREDICTABLE = re.compile(r"[$`*?]|(^|/)\.\.(/|$)|^\./?$")
 """A variable, a wildcard, the way up and the working folder: each may stand for anything."""
@@ -43,22 +44,34 @@ class Member(NamedTuple):
     """How many of the audit's actions it stands for."""
 
 
-def form_of(event: Event) -> str:
-    """All that an action says. Two with the same form are shown once, with a count."""
-    if event.command:
-        return event.command
+class Wording(NamedTuple):
+    """What tells two actions apart. Those with the same wording are shown once, with a count."""
+
+    text: str
+    folder: str
+    tags: tuple[str, ...]
+
+    @classmethod
+    def of(cls, event: Event) -> "Wording":
+        return cls(text_of(event), event.project_path, tuple(sorted(set(event.tags) - {TOOL_ERROR})))
+
+
+def text_of(event: Event) -> str:
+    """All that an event says. For a file that is written, that includes its content."""
     if not event.is_call:
-        return event.text
-    return " ".join(filter(None, [event.tool_name, event.file_path, event.url, event.tool_input]))
+        return event.text or event.command
+    parts = [event.tool_name, event.file_path, event.url, event.tool_input or event.content]
+    return event.command or " ".join(filter(None, parts))
 
 
 def in_groups(members: Iterable[Member]) -> list[list[Member]]:
     """The most useful first: alerts by how many they stand for, with suspect unflagged actions in between."""
     alike = defaultdict(list)
     for member in members:
-        alike[member.rules, _shape(as_replayed(member.entry))].append(member)
+        event = as_replayed(member.entry)
+        alike[member.rules, Wording.of(event).tags, _word_shape(event.project_path), _shape(event)].append(member)
     groups = [group for similar in alike.values() for group in _readable_parts(similar)]
-    groups.sort(key=lambda group: -sum(member.weight for member in group))
+    groups.sort(key=lambda group: (-sum(member.weight for member in group), len(text_of(group[0].entry.event))))
     alerts, suspects, others = list[list[Member]](), list[list[Member]](), list[list[Member]]()
     for group in groups:
         if group[0].rules:
@@ -72,28 +85,28 @@ def in_groups(members: Iterable[Member]) -> list[list[Member]]:
 
 
 def _readable_parts(similar: Sequence[Member]) -> Iterator[list[Member]]:
-    by_form = defaultdict(list)
+    by_wording = defaultdict(list)
     for member in similar:
-        by_form[form_of(member.entry.event)].append(member)
-    part, forms, lines = list[Member](), 0, 0
-    for form, repeats in sorted(by_form.items(), key=lambda pair: (-len(pair[1]), pair[0])):
-        height = sum(len(line) // _LINE_WIDTH + 1 for line in form.split("\n"))
+        by_wording[Wording.of(member.entry.event)].append(member)
+    part, rows, lines = list[Member](), 0, 0
+    for wording, repeats in sorted(by_wording.items(), key=lambda pair: (-len(pair[1]), pair[0])):
+        height = sum(len(line) // _LINE_WIDTH + 1 for line in wording.text.split("\n"))
         for start in range(0, len(repeats), MAX_MEMBERS):
             added = repeats[start : start + MAX_MEMBERS]
-            if part and (forms == MAX_FORMS or lines + height > MAX_LINES or len(part) + len(added) > MAX_MEMBERS):
+            if part and (rows == MAX_WORDINGS or lines + height > MAX_LINES or len(part) + len(added) > MAX_MEMBERS):
                 yield part
-                part, forms, lines = [], 0, 0
-            part, forms, lines = part + added, forms + 1, lines + height
+                part, rows, lines = [], 0, 0
+            part, rows, lines = part + added, rows + 1, lines + height
     yield part
 
 
 def _shape(event: Event) -> Hashable:
     shell = shell_of(event)
     if shell.gaps or not event.is_call or (event.command and not shell.commands):
-        return event.event_type, form_of(event)
+        return event.event_type, text_of(event)
     if event.command:
         return event.event_type, *map(_command_shape, shell.commands)
-    drastic = frozenset(_DRASTIC.findall(event.tool_input))
+    drastic = frozenset(_DRASTIC.findall(event.tool_input or event.content))
     return event.event_type, event.tool_name, _word_shape(event.file_path), _word_shape(event.url), drastic
 
 

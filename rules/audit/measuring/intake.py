@@ -84,7 +84,7 @@ def _store_findings(db: Session, outcomes: Sequence[Outcome], stored: Sequence[R
                 "rule_id": rule.id,
                 "session": event.session,
                 "happened_at": event.happened_at,
-                "earlier": match.event_ids[:-1],
+                "earlier": [name.replace("\0", "") for name in match.event_ids[:-1]],
             }
     upsert(db, FiredRule, [rules[name] for name in sorted(rules)], ["id"], "title", "severity")
     db.execute(delete(Finding).where(Finding.event.in_([event.id for event in stored])))
