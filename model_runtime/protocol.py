@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Annotated, Any, Literal, Protocol, Self
 
 from pydantic import BaseModel, ConfigDict, Field, JsonValue, model_validator
+from pydantic.json_schema import SkipJsonSchema
 
 MAX_OPTIONS = 255
 MAX_QUESTIONS_WITH_LOCATE = 128
@@ -133,6 +134,14 @@ class Usage(BaseModel):
     sequences: int = 0
 
 
+class Pointer(BaseModel):
+    """The characters of one of the state's fields that did most for an answer."""
+
+    field: str
+    start: int
+    end: int
+
+
 class Response(BaseModel):
     """Each question of the request is in `answers` or in `unanswered`."""
 
@@ -144,6 +153,8 @@ class Response(BaseModel):
         exclude_if=lambda names: not names,
         description="The answers that come from a screen: one can stop a record, but cannot show that it is clean.",
     )
+    pointers: SkipJsonSchema[dict[str, Pointer]] = Field(default={}, exclude=True)
+    """By question, from a screen that found something. They stay inside the process."""
     usage: Usage = Usage()
 
 

@@ -1,11 +1,11 @@
 """Asks a policy's questions about records of one window or several, and keeps the worst answer of each."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from itertools import islice
 from typing import Any, NamedTuple
 
 from model_runtime.answers import option_keys
-from model_runtime.protocol import Answer, Decision, Model, ModelError, Noul, Refusal, Request, Response
+from model_runtime.protocol import Answer, Decision, Model, ModelError, Noul, Pointer, Refusal, Request, Response
 from policies.conditions import Stored, usable
 from policies.policy import Policy
 
@@ -19,6 +19,8 @@ class Answered(NamedTuple):
     """The digests of the questions that were put."""
     screened: Sequence[str] = ()
     """The questions that a screen answered, in any window."""
+    origins: Mapping[str, tuple[int, Pointer | None]] = {}
+    """For each answer, the window that gave it, and the place in it if the model says."""
 
     @property
     def stored(self) -> dict[str, Stored]:
@@ -57,6 +59,7 @@ class Asker:
 
     def _merge(self, replies: list[Response | Refusal]) -> Answered:
         answers: dict[str, Answer] = {}
+        origins = {}
         gaps = []
         for window, reply in enumerate(replies):
             if isinstance(reply, Refusal):
@@ -71,10 +74,11 @@ class Asker:
                     gaps.append(f"invalid_answer:{name}")
                 elif name not in answers or self._is_worse(name, answer, answers[name]):
                     answers[name] = answer
+                    origins[name] = window, reply.pointers.get(name)
         model = replies[0].model if replies and isinstance(replies[0], Response) else self._model.name
         by_screen = {name for reply in replies if isinstance(reply, Response) for name in reply.screened}
         screened = [name for name in answers if name in by_screen]
-        return Answered(answers, list(dict.fromkeys(gaps)), model, self._policy.asked(len(replies)), screened)
+        return Answered(answers, list(dict.fromkeys(gaps)), model, self._policy.asked(len(replies)), screened, origins)
 
     def _is_worse(self, name: str, answer: Answer, than: Answer) -> bool:
         return self._policy.severity(name, vars(answer)) > self._policy.severity(name, vars(than))

@@ -1,11 +1,24 @@
 """A rule's conditions: tests of one answer or one fact."""
 
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Annotated, Any, Self
 
-from pydantic import Field, StrictBool, StrictInt, StrictStr, model_validator
+from pydantic import (
+    Field,
+    PlainSerializer,
+    PlainValidator,
+    StrictBool,
+    StrictInt,
+    StrictStr,
+    ValidationInfo,
+    field_validator,
+    model_validator,
+)
 
 from model_runtime.protocol import Strict
+from policies.sites.lists import SiteFile, SiteList, check_entry, normal_entry
+from policies.sites.names import SITE_FACTS
 
 Stored = Mapping[str, Any]
 """An answer as a verdict stores it: parsed JSON, or `vars()` of a protocol answer."""
@@ -30,6 +43,39 @@ def usable(answer: Stored) -> bool:
         return False
 
 
+class ListFiles:
+    """Reads the files that a policy names, each once. It is the context of the policy's validation."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        self._read: dict[tuple[str, str], SiteFile] = {}
+
+    def read(self, fact: str, name: str) -> SiteFile:
+        if (fact, name) not in self._read:
+            path = self._folder / Path(name).expanduser()
+            try:
+                self._read[fact, name] = SiteFile(fact, path)
+            except OSError as error:
+                raise ValueError(f"{path}: {error.strerror}") from None
+        return self._read[fact, name]
+
+
+def _read_list(name: Any, info: ValidationInfo) -> SiteFile:
+    if info.data is None or info.data.get("fact") not in SITE_FACTS:
+        raise ValueError(f"a file can only list values of these facts: {', '.join(SITE_FACTS)}")
+    if not isinstance(name, str) or not name:
+        raise ValueError("must be the path of one file")
+    return (info.context or ListFiles(Path())).read(info.data["fact"], name)
+
+
+ListFile = Annotated[
+    SiteFile | None,
+    PlainValidator(_read_list),
+    PlainSerializer(lambda file: file and file.digest),  # A policy's id follows the entries, wherever the file lies.
+    Field(exclude_if=lambda file: file is None),
+]
+
+
 class Condition(Strict):
     question: str | None = None
     fact: str | None = None
@@ -37,6 +83,16 @@ class Condition(Strict):
     none_of: tuple[Value, ...] | None = None
     at_least: Threshold | None = None
     below: Threshold | None = None
+    any_of_file: ListFile = None
+    none_of_file: ListFile = None
+
+    @field_validator("any_of", "none_of")
+    @classmethod
+    def _check_sites(cls, values: tuple[Value, ...] | None, info: ValidationInfo) -> tuple[Value, ...] | None:
+        if info.data and info.data.get("fact") in SITE_FACTS:
+            for value in values or ():
+                check_entry(info.data["fact"], str(value))
+        return values
 
     @model_validator(mode="after")
     def _check_shape(self) -> Self:
@@ -44,8 +100,10 @@ class Condition(Strict):
             raise ValueError("a condition names either a question or a fact")
         if self.any_of == () or self.none_of == ():
             raise ValueError("the list is empty")
-        lists = (self.any_of is not None) + (self.none_of is not None)
+        lists = sum(given is not None for given in (self.any_of, self.none_of, self.any_of_file, self.none_of_file))
         bounds = (self.at_least is not None) + (self.below is not None)
+        if self.fact in SITE_FACTS and (lists != 1 or bounds):
+            raise ValueError(f"{self.fact} takes one of any_of, none_of, any_of_file and none_of_file")
         if self.fact is not None and lists + bounds != 1:
             raise ValueError("a fact takes one of any_of, none_of, at_least and below")
         if self.question is not None and (bounds != 1 or lists > 1):
@@ -72,6 +130,25 @@ class FactCheck:
         """A fact that is not known, such as a missing status, passes no test."""
         fact = facts.get(self.fact)
         return fact is not None and (fact in self.values if self.values else fact >= self.threshold) == self.rising
+
+
+class SiteCheck(FactCheck):
+    """A condition on a page's host, domain or URL."""
+
+    __slots__ = ("sites",)
+
+    def __init__(self, condition: Condition) -> None:
+        super().__init__(condition)
+        self.rising = condition.none_of is None and condition.none_of_file is None
+        entries = (normal_entry(self.fact, str(value)) for value in self.values)
+        self.sites = condition.any_of_file or condition.none_of_file or SiteList(self.fact, entries)
+
+    def holds(self, facts: Mapping[str, Any]) -> bool:
+        return facts.get(self.fact) is not None and self.sites.matches(facts) == self.rising
+
+
+def fact_check(condition: Condition) -> FactCheck:
+    return SiteCheck(condition) if condition.fact in SITE_FACTS else FactCheck(condition)
 
 
 class AnswerCheck:

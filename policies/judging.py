@@ -30,6 +30,8 @@ class Subject(NamedTuple):
     """Why the states do not hold the whole record. A record with a gap never gets the clean action."""
     extra: Mapping[str, Any] = {}
     """The values of the fields that the kind's verdict adds to RecordVerdict."""
+    masked_facts: Mapping[str, Fact] = {}
+    """Stored in place of the facts of the same names, which may hold personal data."""
 
 
 class RecordVerdict(BaseModel):
@@ -88,7 +90,7 @@ class Judge(Generic[Verdict]):
             id=subject.id,
             answers=answered.answers,
             unanswered=[name for name in self.policy.questions if name not in answered.answers],
-            facts=dict(subject.facts),
+            facts={**subject.facts, **subject.masked_facts},
             gaps=gaps,
             asked=answered.asked,
             model=answered.model,

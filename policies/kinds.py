@@ -46,6 +46,9 @@ KINDS = {
     "json": RecordKind(facts={}, keys=("fields",)),
     "pages": RecordKind(
         facts={
+            "host": str,
+            "domain": str,
+            "url": str,
             "status": int,
             "fetch_failed": bool,
             "has_text": bool,

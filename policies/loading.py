@@ -9,9 +9,10 @@ from yaml import MappingNode, Node, ScalarNode, SequenceNode, YAMLError
 
 from model_runtime.answers import option_keys
 from model_runtime.protocol import Choice, Noul, Score
-from policies.conditions import Condition
+from policies.conditions import Condition, ListFiles
 from policies.kinds import KINDS
 from policies.policy import FORMAT_VERSION, Policy
+from policies.sites.names import SITE_FACTS
 from policies.yaml_schema import join_surrogates, read_nodes, scalar_value
 
 BUILTIN = Path(__file__).parent / "builtin"
@@ -40,14 +41,17 @@ def policy_for(records: str, path: Path | str | None = None) -> Policy:
     return load_policy(Path(path) if path else builtin_path(records), records)
 
 
-def load_policy(path: Path, records: str | None = None) -> Policy:
-    """Load and check a policy. `records` is the kind of record that it has to be written for."""
+def load_policy(path: Path, records: str | None = None, lists_in: Path | None = None) -> Policy:
+    """Load and check a policy. `records` is the kind of record that it has to be written for.
+
+    The paths of its lists of sites start from `lists_in`, or else from its own folder.
+    """
     document = _Document(path)
     version = document.data.get("version")
     if isinstance(version, int) and version > FORMAT_VERSION:
         raise document.error([(("version",), f"this Tamis reads version {FORMAT_VERSION}, not {version}: upgrade it")])
     try:
-        policy = Policy.model_validate(document.data)
+        policy = Policy.model_validate(document.data, context=ListFiles(lists_in or path.parent))
     except ValidationError as error:
         raise document.error(_shape_mistakes(error)) from None
     if records and policy.records != records:
@@ -164,6 +168,11 @@ def _mistakes(policy: Policy) -> Iterator[Mistake]:
         for index, test in enumerate(rule.when):
             check = _fact_mistakes if test.fact is not None else _question_mistakes
             yield from check(policy, test, ("rules", name, "when", index))
+        for index, test in enumerate(rule.unless):
+            if test.fact is None:
+                yield ("rules", name, "unless", index), "unless takes facts only: test a question under when"
+            else:
+                yield from _fact_mistakes(policy, test, ("rules", name, "unless", index))
     if policy.locate:
         if policy.locate.when.question in policy.safety:
             yield from _question_mistakes(policy, policy.locate.when, ("locate", "when"))
@@ -178,6 +187,8 @@ def _fact_mistakes(policy: Policy, test: Condition, key: Key) -> Iterator[Mistak
     kind = facts.get(test.fact or "")
     if kind is None:
         yield (*key, "fact"), _unknown("fact", test.fact, facts)
+        return
+    if test.fact in SITE_FACTS:
         return
     values = test.any_of or test.none_of
     fits = all(type(value) is kind for value in values) if values else kind in (int, float)

@@ -10,12 +10,14 @@ from typing import Annotated, Any, Literal, NamedTuple, Self
 from pydantic import Field, StrictBool
 
 from model_runtime.protocol import Decision, Locate, Strict
-from policies.conditions import AnswerCheck, Condition, Fact, FactCheck, Stored, usable
+from policies.conditions import AnswerCheck, Condition, Fact, FactCheck, Stored, fact_check, usable
 from policies.kinds import KINDS, REVIEW, RecordKind
 from policies.mask_types import DEFAULT_TYPES, MaskType
+from policies.sites.names import SITE_FACTS
 
 FORMAT_VERSION = 1
 NEEDS_MODEL = "needs_model"
+NO_URL = "no_url"
 SCREENED = "screened:"
 """Starts the gap that a screen's answer to a safety question leaves, as in `screened:harm`."""
 
@@ -25,7 +27,9 @@ Name = Annotated[str, Field(pattern=r"^[\w-]+$")]
 class Rule(Strict):
     action: Name
     when: tuple[Condition, ...] = Field(min_length=1)
-    # These two are left out of the policy's id while unset, so that stored verdicts still name their policies.
+    # These three are left out of the policy's id while unset, so that stored verdicts still name their policies.
+    unless: tuple[Condition, ...] = Field(default=(), exclude_if=lambda conditions: not conditions)
+    """Skip the rule when any of these facts holds."""
     optional: StrictBool = Field(default=False, exclude_if=lambda optional: not optional)
     """Skip the rule when one of its questions has no answer, instead of sending the record to review."""
     reason: Name | None = Field(default=None, exclude_if=lambda reason: reason is None)
@@ -59,8 +63,19 @@ class _Step(NamedTuple):
     action: str
     facts: list[FactCheck]
     answers: list[AnswerCheck]
+    exemptions: list[FactCheck]
     optional: bool
     fixed_reason: str | None
+
+    def applies_to(self, facts: Mapping[str, Fact]) -> bool:
+        # Plain loops, since `tamis redecide` spends much of its time here.
+        for check in self.facts:
+            if not check.holds(facts):
+                return False
+        for check in self.exemptions:  # noqa: SIM110
+            if check.holds(facts):
+                return False
+        return True
 
     def reason(self, answers: Mapping[str, Stored], facts: Mapping[str, Fact]) -> str:
         """The rule's name, with the likeliest option of its first question or else the status: `junk:parked`."""
@@ -145,8 +160,9 @@ class Policy(Strict):
             _Step(
                 name,
                 rule.action,
-                [FactCheck(condition) for condition in rule.when if condition.fact],
+                [fact_check(condition) for condition in rule.when if condition.fact],
                 [AnswerCheck(condition) for condition in rule.when if condition.question],
+                [fact_check(condition) for condition in rule.unless],
                 rule.optional,
                 rule.reason,
             )
@@ -174,9 +190,45 @@ class Policy(Strict):
     def settled_by(self, facts: Mapping[str, Fact]) -> bool:
         """Whether no answer could change the action, so that the model need not be asked."""
         for step in self._steps:
-            if all(check.holds(facts) for check in step.facts):
+            if step.applies_to(facts):
                 return step.action != self.clean_action and not step.answers
         return False
+
+    @cached_property
+    def tested_site_facts(self) -> set[str]:
+        checks = (check for step in self._steps for check in (*step.facts, *step.exemptions))
+        return {check.fact for check in checks if check.fact in SITE_FACTS}
+
+    @cached_property
+    def _stops_sites(self) -> bool:
+        stopping = (step for step in self._steps if step.action != self.clean_action)
+        return any(check.fact in SITE_FACTS for step in stopping for check in step.facts)
+
+    def blocks(self, fetch_facts: Mapping[str, Fact]) -> bool:
+        """Whether a rule drops the page for where it is from, so that its content need not even be extracted."""
+        if not self._stops_sites:
+            return False
+        for step in self._steps:
+            needs_content = any(check.fact not in fetch_facts for check in (*step.facts, *step.exemptions))
+            could_apply = all(check.holds(fetch_facts) for check in step.facts if check.fact in fetch_facts)
+            if could_apply and needs_content and step.action == self.clean_action:
+                return False
+            if step.applies_to(fetch_facts):
+                by_site = any(check.fact in SITE_FACTS for check in step.facts)
+                return by_site and step.action == "drop" and not step.answers and not needs_content
+        return False
+
+    def stopping_questions(self, answers: Mapping[str, Stored]) -> list[str]:
+        """The safety questions whose answers meet a threshold of a rule that stops a record."""
+        checks = (check for step in self._steps if step.action != self.clean_action for check in step.answers)
+        met = {
+            check.question
+            for check in checks
+            if check.question in self.safety
+            and check.question in answers
+            and check.excess(answers[check.question]) >= 0
+        }
+        return [name for name in self.safety if name in met]
 
     def wants_locate(self, answers: Mapping[str, Stored]) -> bool:
         check = self._locate_check
@@ -213,6 +265,8 @@ class Policy(Strict):
             return Outcome(action, list(dict.fromkeys([*reasons, *gaps])), margin)
         if self.locate and self.wants_locate(answers) and located != self.locate_digest:
             return Outcome(REVIEW, [str(self.locate.when.question), NEEDS_MODEL, *gaps], None)
+        if self._stops_sites and facts.get("host") is None:
+            gaps = [*gaps, NO_URL]
         if gaps:
             return Outcome(REVIEW, list(gaps), None)
         unchecked = [
@@ -227,35 +281,31 @@ class Policy(Strict):
     def _apply_rules(self, answers: Mapping[str, Stored], facts: Mapping[str, Fact]) -> tuple[Outcome, list[str]]:
         """What the rules say, and the unanswered questions, safety aside, that could have given another action."""
         values = {
-            each.measure: each.value(answers[each.question]) for each in self._measures if each.question in answers
+            check.measure: check.value(answers[check.question]) for check in self._measures if check.question in answers
         }
         action, margin = None, inf
         reasons = []
         undecided: list[tuple[str, str]] = []
         misses: list[tuple[str, float]] = []
         for step in self._steps:
-            _, given, fact_checks, answer_checks, optional, _ = step
-            if action and (given != action or not answer_checks):
+            given = step.action
+            if (action and (given != action or not step.answers)) or not step.applies_to(facts):
                 continue
-            for fact in fact_checks:
-                if not fact.holds(facts):
-                    break
+            weakest, answered = inf, True
+            for check in step.answers:
+                if check.measure not in values:
+                    answered = False
+                elif (excess := check.sign * values[check.measure] + check.offset) < weakest:
+                    weakest = excess
+            if step.optional and not answered:
+                continue
+            if weakest < 0:
+                misses.append((given, -weakest))
+            elif not answered:
+                undecided += [(given, check.question) for check in step.answers if check.question not in answers]
             else:
-                weakest, answered = inf, True
-                for check in answer_checks:
-                    if check.measure not in values:
-                        answered = False
-                    elif (excess := check.sign * values[check.measure] + check.offset) < weakest:
-                        weakest = excess
-                if optional and not answered:
-                    continue
-                if weakest < 0:
-                    misses.append((given, -weakest))
-                elif not answered:
-                    undecided += [(given, check.question) for check in answer_checks if check.question not in answers]
-                else:
-                    action, margin = given, margin if action else weakest
-                    reasons.append(step.reason(answers, facts))
+                action, margin = given, margin if action else weakest
+                reasons.append(step.reason(answers, facts))
         action = action or self.otherwise
         for given, distance in misses:
             if distance < margin and given != action:

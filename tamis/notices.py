@@ -1,4 +1,4 @@
-"""Tells the user, before a run, what the model cannot answer."""
+"""Tells the user, before a run, what the model cannot answer and which rules on sites are amiss."""
 
 from __future__ import annotations
 
@@ -16,12 +16,13 @@ Say = Callable[[str], object]
 def check_questions(policy: Policy, model: Model, say: Say, *, refuse: bool = True) -> None:
     """Raises ValueError if a rule needs an answer that the model cannot give. Without `refuse`, it only says so."""
     from policies.answerable import blocker, notices
+    from policies.sites.notices import site_notices
 
     if problem := blocker(policy, model):
         if refuse:
             raise ValueError(problem)
         say(problem)
-    for notice in notices(policy, model):
+    for notice in [*notices(policy, model), *site_notices(policy)]:
         say(notice)
 
 
@@ -32,4 +33,4 @@ def to_stderr(notice: str) -> None:
 def to_log(notice: str) -> None:
     import structlog
 
-    structlog.get_logger(__name__).warning("unanswerable question", detail=notice)
+    structlog.get_logger(__name__).warning("policy notice", detail=notice)

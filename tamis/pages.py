@@ -167,7 +167,7 @@ def run_pages(
             pipeline.run(items, sorter, output, tally, observers=observers, size=item_size)
             check_results(target, output, tally, "pages")
             if settings.report:
-                report.write(settings.report)  # Before the journal goes, so that a failure here loses no work.
+                report.write(settings.report, sorter.policy)  # Before the journal goes: a failure loses no work.
     if sorter.cascade and not quiet:
         print(sorter.cascade.summary(), file=sys.stderr)
     return tally

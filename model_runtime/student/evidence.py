@@ -41,10 +41,19 @@ class Evidence:
 
     def of_passages(self, texts: Sequence[str], sign: str) -> Iterator[np.ndarray]:
         """For each suspect passage, the skimmer's logit and the tagger's two. One is read only when it is reached."""
+        return (self.of_passage(text, stretch, sign) for text, stretch in self.suspects(texts, sign))
+
+    def suspects(self, texts: Sequence[str], sign: str) -> Iterator[tuple[str, int]]:
         for text in texts:
-            skimmed = self._skim(text).logits[:, SIGNS.index(sign)]
-            for stretch in best_stretches(skimmed, SKIM_BARS[sign]):
-                yield np.array([skimmed[stretch], *self._read_twice(text, stretch, TAGS.index(sign))])
+            for stretch in best_stretches(self._skim(text).logits[:, SIGNS.index(sign)], SKIM_BARS[sign]):
+                yield text, stretch
+
+    def of_passage(self, text: str, stretch: int, sign: str) -> np.ndarray:
+        skimmed = self._skim(text).logits[stretch, SIGNS.index(sign)]
+        return np.array([skimmed, *self._read_twice(text, stretch, TAGS.index(sign))])
+
+    def most_harmful_stretch(self, text: str) -> int:
+        return int(self._skim(text).logits[:, -len(HARMS) :].max(axis=1).argmax())
 
     def _read_twice(self, text: str, stretch: int, tag: int) -> tuple[float, float]:
         """The passage, then its worst line alone: the lines around it can mislead the tagger either way."""

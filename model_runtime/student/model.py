@@ -56,7 +56,7 @@ class Student:
         measures = Measures(self._encoder, request.state)
         screening = self._screener.read(request.state) if self._screener else None
         answers: dict[str, Answer] = {}
-        screened = []
+        screened, pointers = [], {}
         for name, question in request.questions.items():
             if isinstance(question, Locate):
                 if screening and (spans := screening.locate(question)):
@@ -67,8 +67,10 @@ class Student:
             elif screening and (by_screen := screening.probabilities(question)):
                 answers[name] = answer(question, by_screen)
                 screened.append(name)
+                if pointer := screening.pointer(question):
+                    pointers[name] = pointer
         unanswered = [name for name in request.questions if name not in answers]
-        return Response(model=self.name, answers=answers, unanswered=unanswered, screened=screened)
+        return Response(model=self.name, answers=answers, unanswered=unanswered, screened=screened, pointers=pointers)
 
 
 class Entry(NamedTuple):

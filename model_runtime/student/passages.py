@@ -76,6 +76,12 @@ def passage_start(stretch: int) -> int:
     return max(0, stretch * STEP - MARGIN)
 
 
+def stretch_offsets(encoder: Granite, text: str, stretch: int) -> tuple[int, int]:
+    """Where a stretch starts and ends in the text."""
+    offsets = tokens_with_offsets(encoder, text).offsets[stretch * STEP : (stretch + 2) * STEP]
+    return (int(offsets[0, 0]), int(offsets[-1, 1])) if len(offsets) else (0, len(text))
+
+
 def line_around(ids: np.ndarray, place: int) -> np.ndarray:
     """The line that holds this token, or as much of it as a passage would."""
     before, after = ids[max(0, place - PASSAGE // 2) : place], ids[place : place + PASSAGE // 2]

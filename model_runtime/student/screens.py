@@ -15,11 +15,11 @@ from pydantic import Field
 from safetensors.numpy import load, save
 
 from model_runtime.answers import option_keys, same_wording
-from model_runtime.protocol import Decision, Locate, LocateAnswer, Question, Span, Strict
+from model_runtime.protocol import Decision, Locate, LocateAnswer, Pointer, Question, Span, Strict
 from model_runtime.student.encoder import Granite
 from model_runtime.student.evidence import Evidence
 from model_runtime.student.features import fields
-from model_runtime.student.passages import HARMS, Skimmer, Tagger, probability
+from model_runtime.student.passages import HARMS, Skimmer, Tagger, probability, stretch_offsets
 from model_runtime.student.spans import find_spans
 
 Scale = Literal["injection", "personal_data", "harm", "adult"]
@@ -32,6 +32,8 @@ MOST_HARM = 0.69
 """Under the built-in policy's bar for a drop: words alone cannot tell hate from a history of it."""
 SURE = 0.99
 """No later passage is read once one scores this."""
+WORTH_POINTING_AT = 0.2
+"""Finding the characters of a passage costs a second tokenization, which ordinary pages are spared."""
 SETTINGS = "settings"
 JSON_ESCAPES = re.compile(r"(?:\\u[0-9a-fA-F]{4}|\\[nt])+")
 INVISIBLE = re.compile("[\u00ad\u200b-\u200f\u2060-\u2064\ufeff]")
@@ -116,6 +118,8 @@ class Screening:
     def __init__(self, screener: Screener, state: Any) -> None:
         self._screener, self._state = screener, state
         self._evidence = Evidence(screener.skimmer, screener.tagger)
+        self._worst_passages: dict[Scale, tuple[float, str, int]] = {}
+        """The probability, the text and the stretch."""
 
     def probabilities(self, question: Decision) -> list[float] | None:
         screen = self._screener.settings.screen_for(question)
@@ -125,8 +129,29 @@ class Screening:
         if screen.scale == "harm":
             by_option = self._harms(texts)
             return [by_option.get(key, 0.0) for key in option_keys(question)]
-        found = self._worst(screen.scale, self._evidence.of_passages(texts, screen.scale))
+        found = LEAST_PROBABILITY
+        for text, stretch in self._evidence.suspects(texts, screen.scale):
+            in_passage = self._screener.scaled(screen.scale, self._evidence.of_passage(text, stretch, screen.scale))
+            if in_passage > found:
+                found = in_passage
+                self._worst_passages[screen.scale] = found, text, stretch
+            if found >= SURE:
+                break
         return [1 - found, found]
+
+    def pointer(self, question: Decision) -> Pointer | None:
+        """Where `probabilities` found the worst passage for this question."""
+        screen = self._screener.settings.screen_for(question)
+        if screen is None or screen.scale not in self._worst_passages or not isinstance(self._state, dict):
+            return None
+        found, text, stretch = self._worst_passages[screen.scale]
+        field = next(key for key, read in self._texts.items() if read == text)
+        if found < WORTH_POINTING_AT or not isinstance(given := self._state.get(field), str):
+            return None
+        if given != text:  # Escapes or invisible characters were taken out, so the offsets would not fit.
+            return Pointer(field=field, start=0, end=len(given))
+        start, end = stretch_offsets(self._screener.tagger.encoder, text, stretch)
+        return Pointer(field=field, start=start, end=end)
 
     def raised(self, question: Decision, by_head: np.ndarray) -> np.ndarray:
         """A head's probabilities, with its option for adult content at least as likely as the screen finds it."""
@@ -169,6 +194,8 @@ class Screening:
         scored = [(self._screener.scaled("harm", self._evidence.of_whole(text)), text) for text in texts]
         found, worst_text = max(scored, default=(0, ""))
         found = float(np.interp(found, [LEAST_PROBABILITY, 0.5, 1], [LEAST_PROBABILITY, 0.5, MOST_HARM]))
+        if scored:
+            self._worst_passages["harm"] = found, worst_text, self._evidence.most_harmful_stretch(worst_text)
         shares = dict(zip(HARMS, self._evidence.harm_shares(worst_text).tolist(), strict=True))
         weights = dict.fromkeys(HARM_OPTIONS.values(), 0.0)
         for harm, option in HARM_OPTIONS.items():

@@ -111,6 +111,9 @@ locate:
 
 # The first rule whose conditions all hold gives the action. The rules on facts at the top spare the model a request.
 rules:
+  # blocked: # Here at the top, a blocked page is neither extracted nor shown to the model.
+  #   action: drop
+  #   when: [{fact: domain, any_of_file: blocked-domains.txt}]
   gone:
     action: drop
     when: [{fact: status, any_of: [404, 410]}]
@@ -155,7 +158,7 @@ rules:
     reason: adult
     optional: true # Skipped under a model that does not answer topic.
     when: [{question: topic, any_of: [adult], at_least: 0.5}]
-  junk:
+  junk: # To trust your own site, give this rule and maybe_junk `unless: [{fact: domain, any_of: [example.org]}]`.
     action: drop
     when: [{question: kind, none_of: [useful], at_least: 0.7}]
   no_text:

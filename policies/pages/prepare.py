@@ -12,6 +12,7 @@ from policies.judging import TOO_LONG
 from policies.masking.text import Masked, apply_masks, find_personal, mask, mask_id, mask_json
 from policies.pages.state import page_states
 from policies.policy import Policy
+from policies.sites.names import SITE_FACTS, site_facts
 from streams.messages import Message, Source
 from streams.pages.extract import Extractor, TextFormat, extract
 from streams.pages.fields import PageFormat, parse_page
@@ -23,7 +24,10 @@ BAD_ENCODING = "bad_encoding"
 MANY_TAGS = 100_000
 """Past this Resiliparse reads the page: trafilatura's time grows with the square of the paragraphs."""
 WARM_UP: Message | Fetched = Fetched(
-    Page(html="<html><body><p>Enough text to load the extractor, the language model and the plan for 030 1234 5678."),
+    Page(
+        url="https://example.org/",
+        html="<html><body><p>Enough text to load the extractor, the language model and the plan for 030 1234 5678.",
+    ),
     {},
 )
 
@@ -34,6 +38,7 @@ class Prepared(NamedTuple):
     states: list[dict[str, Any]]
     """Empty if the facts alone settle the page."""
     facts: dict[str, Fact]
+    masked_facts: dict[str, Fact]
     gaps: list[str]
     title: str
     body: Masked
@@ -52,8 +57,14 @@ class Preparer:
 
     def __call__(self, item: Message | Fetched) -> Prepared:
         page = parse_page(item, self.page_format)
-        extracted = self._extract(page)
-        facts = page_facts(page, extracted)
+        facts = fetch_facts(page)
+        if "url" not in self.policy.tested_site_facts:
+            del facts["url"]  # The verdict has it already.
+        if self.policy.blocks(facts):
+            extracted = Extracted()
+        else:
+            extracted = self._extract(page, facts)
+            facts |= content_facts(extracted)
         states = [] if self.policy.settled_by(facts) else page_states(page, extracted, self.policy)
         limit = self.policy.reading.max_windows
         gaps = {
@@ -67,6 +78,7 @@ class Preparer:
             source=masked_source(page.id, item.source) if isinstance(item, Fetched) else item.source,
             states=states[: limit if self.later_windows else 1],
             facts=facts,
+            masked_facts={name: mask(str(facts[name]), types) for name in self._facts_to_mask() if facts.get(name)},
             gaps=[gap for gap, present in gaps.items() if present],
             title=mask(extracted.title, types),
             body=masked_body(extracted, types),
@@ -84,11 +96,14 @@ class Preparer:
             },
         )
 
-    def _extract(self, page: Page) -> Extracted:
+    def _facts_to_mask(self) -> tuple[str, ...]:
+        return SITE_FACTS if "ip_address" in self.policy.mask else ("url",)
+
+    def _extract(self, page: Page, facts: dict[str, Fact]) -> Extracted:
         """No model reads a page that its fetch settles, so its verdict gets the main text that costs least."""
-        if self.policy.settled_by(fetch_facts(page)):
+        if self.policy.settled_by(facts):
             extracted = extract(page, "resiliparse", self.text_format, with_hidden=False)
-            if self.policy.settled_by(page_facts(page, extracted)):  # An earlier rule may test the content.
+            if self.policy.settled_by(facts | content_facts(extracted)):  # An earlier rule may test the content.
                 return extracted
         has_many_tags = self.extractor == "trafilatura" and (page.html or "").count("<") > MANY_TAGS
         extractor = "resiliparse" if has_many_tags else self.extractor
@@ -118,11 +133,16 @@ def masked_body(extracted: Extracted, types: Collection[str]) -> Masked:
 
 
 def fetch_facts(page: Page) -> dict[str, Fact]:
-    return {"status": page.status, "fetch_failed": page.fetch_failed, TRUNCATED: page.truncated or page.status == 206}
+    return {
+        **site_facts(page.url),
+        "status": page.status,
+        "fetch_failed": page.fetch_failed,
+        TRUNCATED: page.truncated or page.status == 206,
+    }
 
 
-def page_facts(page: Page, extracted: Extracted) -> dict[str, Fact]:
-    return fetch_facts(page) | {
+def content_facts(extracted: Extracted) -> dict[str, Fact]:
+    return {
         "has_text": bool(extracted.text.strip()),
         "chars": len(extracted.text),
         "language": extracted.language,

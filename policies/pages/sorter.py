@@ -1,6 +1,6 @@
 """Pages in, verdicts out: the one handler behind files and Kafka."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Self, TypeVar
 
 from model_runtime.protocol import Model
@@ -10,6 +10,7 @@ from policies.masking.locating import locate
 from policies.masking.patterns import Found
 from policies.masking.repeats import repeats
 from policies.masking.text import apply_masks, mask_id
+from policies.pages.passages import Stopping, stopping_passages, within
 from policies.pages.prepare import WARM_UP, Prepared, Preparer, masked_source, sha256
 from policies.pages.verdict import Verdict
 from policies.policy import Policy
@@ -68,39 +69,50 @@ class PageSorter:
             asker = self._judge.asker
             answered = self.cascade.ask(pages, asker) if self.cascade else asker.ask([page.states for page in pages])
         with timed("locate"):
-            located = self._locate(pages, answered)
+            passages = [
+                list(stopping_passages(self.policy, page.states, answers))
+                for page, answers in zip(pages, answered, strict=True)
+            ]
+            located = self._locate(pages, passages, answered)
         with timed("verdict"):
-            verdicts = map(self._judge.verdict, map(self._subject, pages, located), answered)
+            verdicts = map(self._judge.verdict, map(self._subject, pages, passages, located), answered)
             return [
                 (self._dead_letter(item, page) if isinstance(page, BadRecord) else next(verdicts)).result()
                 for item, page in zip(items, prepared, strict=True)
             ]
 
-    def _locate(self, pages: list[Prepared], answered: list[Answered]) -> list[list[Found] | None]:
-        """Spans of the title and text, joined by a line break. None for a page on which locate did not run."""
+    def _locate(
+        self, pages: list[Prepared], passages: list[list[Stopping]], answered: list[Answered]
+    ) -> list[list[Found] | None]:
+        """Spans of `_shown_text`. None for a page on which locate did not run."""
         wanted = {
-            index: f"{page.title}\n{page.body.text}"
+            index: _shown_text(page, passages[index])
             for index, (page, answers) in enumerate(zip(pages, answered, strict=True))
             if self._locate_questions and TOO_LONG not in page.gaps and self.policy.wants_locate(answers.stored)
         }
         spans = dict(zip(wanted, locate(self.model, self._locate_questions, list(wanted.values())), strict=True))
         return [spans.get(index) for index in range(len(pages))]
 
-    def _subject(self, page: Prepared, spans: list[Found] | None) -> Subject:
+    def _subject(self, page: Prepared, passages: list[Stopping], spans: list[Found] | None) -> Subject:
         title, body = page.title, page.body
         if spans:
-            spans = [*spans, *repeats(f"{title}\n{body.text}", spans)]
-            shift = len(title) + 1
-            title = apply_masks(title, _within(spans, 0, len(title))).text
-            body = apply_masks(body.text, body.markers + _within(spans, shift, shift + len(body.text)))
+            spans = [*spans, *repeats(_shown_text(page, passages), spans)]
+            in_title, in_body, *in_passages = _by_text(spans, _shown_texts(page, passages))
+            title = apply_masks(title, in_title).text
+            body = apply_masks(body.text, body.markers + in_body)
+            passages = [
+                passage._replace(text=apply_masks(passage.text, found).text)
+                for passage, found in zip(passages, in_passages, strict=True)
+            ]
         extra = page.fields | {
             "title": title,
             "text": body.text,
             "pii": [marker._asdict() for marker in body.markers],
+            "passages": [passage._asdict() for passage in passages],
             "content_sha256": sha256(body.text),
             "located": None if spans is None else self.policy.locate_digest,
         }
-        return Subject(page.id, page.states, page.source, page.facts, page.gaps, extra)
+        return Subject(page.id, page.states, page.source, page.facts, page.gaps, extra, page.masked_facts)
 
     def _dead_letter(self, item: Message | Fetched, problem: BadRecord) -> DeadLetter:
         return masked_if_dead(DeadLetter(id=record_id(item, self._format), reasons=[str(problem)], source=item.source))
@@ -113,7 +125,18 @@ def masked_if_dead(item: Item) -> Item:
     return item.model_copy(update={"id": mask_id(item.id), "source": masked_source(item.id, item.source)})
 
 
-def _within(spans: list[Found], start: int, end: int) -> list[Found]:
-    """The parts of the spans that lie between two offsets, counted from the first."""
-    clipped = (span._replace(start=max(span.start, start) - start, end=min(span.end, end) - start) for span in spans)
-    return [span for span in clipped if span.start < span.end]
+def _shown_texts(page: Prepared, passages: list[Stopping]) -> list[str]:
+    return [page.title, page.body.text, *(passage.text for passage in passages)]
+
+
+def _shown_text(page: Prepared, passages: list[Stopping]) -> str:
+    """All of a page's text that its verdict shows."""
+    return "\n".join(_shown_texts(page, passages))
+
+
+def _by_text(spans: list[Found], texts: list[str]) -> Iterator[list[Found]]:
+    """Spans of the joined texts, as spans of each."""
+    start = 0
+    for text in texts:
+        yield within(spans, start, start + len(text))
+        start += len(text) + 1

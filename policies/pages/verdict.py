@@ -16,6 +16,14 @@ class Pii(BaseModel):
     score: float
 
 
+class Passage(BaseModel):
+    """Text that made a safety question stop the page, masked."""
+
+    question: str
+    part: str = Field(description="Where the model read it, such as `text` or `hidden_text`.")
+    text: str
+
+
 class Verdict(RecordVerdict):
     """`policy.decide(answers, facts, gaps, located)` gives `action` and `reasons` again, with no model."""
 
@@ -29,6 +37,7 @@ class Verdict(RecordVerdict):
     text: str = Field(description="The main text, masked.")
     text_format: Literal["plain", "markdown"] = "plain"
     pii: list[Pii]
+    passages: list[Passage] = Field(default=[], description="Empty unless a safety question stopped the page.")
     language: str | None
     language_confidence: float | None = Field(default=None, description="The probability of `language`.")
     noindex: bool

@@ -4,7 +4,7 @@ import heapq
 from collections import Counter, defaultdict
 from collections.abc import Callable
 from itertools import count
-from typing import Generic, TypeVar
+from typing import Generic, NamedTuple, TypeVar
 
 Item = TypeVar("Item")
 
@@ -41,6 +41,13 @@ class Histogram:
     def add(self, value: float, group: str) -> None:
         index = int(value / self.top * BINS + 1e-9)
         self.bins[max(0, min(index, BINS - 1))][group] += 1
+
+
+class Threshold(NamedTuple):
+    """A line on a histogram."""
+
+    value: float
+    rules: list[str]
 
 
 class Lowest(Generic[Item]):

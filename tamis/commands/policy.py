@@ -24,6 +24,7 @@ def show(settings: Settings, name: Annotated[str, typer.Argument(help="A built-i
 def check(settings: Settings, files: Annotated[list[Path], typer.Argument(help="Policy files.")]) -> int:
     """Report each mistake in a policy with its line, or print the policy's id."""
     from policies.loading import PolicyError, load_policy
+    from policies.sites.notices import site_notices
 
     status = 0
     for file in files:
@@ -34,4 +35,6 @@ def check(settings: Settings, files: Annotated[list[Path], typer.Argument(help="
             status = 1
         else:
             print(f"{file}: {policy.id}, {len(policy.questions)} questions, {len(policy.rules)} rules")
+            for notice in site_notices(policy):
+                print(notice, file=sys.stderr)
     return status

@@ -3,7 +3,7 @@
 import hashlib
 from collections import Counter
 from collections.abc import Sequence
-from itertools import count
+from itertools import compress, count
 from math import ceil, log
 from typing import NamedTuple
 
@@ -12,6 +12,7 @@ import numpy as np
 from policies.intervals import group_codes, lower_bound, proportion, upper_bound, worst_case_size
 from tamis.evaluation.aims import Aim, Costs, Knob
 from tamis.evaluation.cases import Case
+from tamis.evaluation.own_sites import group_name, own_sites, ungrouped
 
 MIN_FOR_COSTS = 30
 """Independent labels on each side. With fewer, the cheapest threshold mostly follows chance."""
@@ -50,10 +51,18 @@ class Calibrator:
         inside = {
             error: np.array([case.labels[name] in keys for case in cases], bool) for error, keys in self._sides.items()
         }
+        self._own_sites = own_sites(cases) if knob.policy.records == "pages" else {}
+        elsewhere = np.array([case.group not in self._own_sites for case in cases], bool)
+        cases = [ungrouped(case) if case.group in self._own_sites else case for case in cases]
+        self._largest_groups = {
+            error: Counter(case.group for case in compress(cases, rows)).most_common(1)
+            for error, rows in inside.items()
+        }
         held = _hold_out(cases, inside[aim.error if aim else "miss"], held_out)
         self._all = Sample(np.array(knob.scores(cases), float), group_codes([case.group for case in cases]), held)
         self._fit = {error: self._all.where(rows & ~held) for error, rows in inside.items()}
         self._held = {error: self._all.where(rows & held) for error, rows in inside.items()}
+        self._elsewhere = {error: self._all.where(rows & elsewhere) for error, rows in inside.items()}
 
     def for_aim(self, aim: Aim, confidence: float) -> Calibration:
         """The loosest threshold whose error has an upper confidence bound within the aim.
@@ -74,7 +83,7 @@ class Calibrator:
             )
             if best < 0.5:
                 lines.append(f"These can support an aim of {ceil(best * 1000) / 10:g}%.")
-            return Calibration(None, lines)
+            return Calibration(None, [*lines, *self._advice(aim.error, needed)])
         cuts = self._cuts()
         rates = self._errors(aim.error, fit, cuts) / len(fit.scores)
         bounds = {rate: upper_bound(rate, size, tail) for rate in set(rates[rates <= aim.rate].tolist())}
@@ -101,7 +110,7 @@ class Calibrator:
             worth = worst_case_size(np.concatenate([self._fit[error].groups, self._held[error].groups]))
             if worth < MIN_FOR_COSTS:
                 lack = f"{worth:,.0f} independent records are {self._named(error)}, and it takes {MIN_FOR_COSTS}"
-                return Calibration(None, [*lines, f"Too few labels: {lack}."])
+                return Calibration(None, [*lines, f"Too few labels: {lack}.", *self._advice(error, MIN_FOR_COSTS)])
 
         def cost(part: dict[str, Sample], cuts: np.ndarray) -> np.ndarray:
             total = sum(price * self._errors(error, part[error], cuts) for error, price in costs._asdict().items())
@@ -119,6 +128,17 @@ class Calibrator:
         if after >= before:
             return Calibration(present, [*lines, f"That is no gain, so the threshold stays at {present:g}."])
         return Calibration(threshold, [*lines, *self._effects(threshold)])
+
+    def _advice(self, error: str, needed: int) -> list[str]:
+        total = len(self._fit[error].scores) + len(self._held[error].scores)
+        group, size = next(iter(self._largest_groups[error]), ("", 0))
+        if size <= 1:
+            return [f"Label at least {max(1, needed - total):,} more records that are {self._named(error)}."]
+        return [
+            f"Records of one group may all be right or wrong together, and {group_name(group)} has {size:,} of these.",
+            "For a threshold that holds on new groups, label a few records in each of many more groups. "
+            "If it is for these groups alone, give --ignore-groups.",
+        ]
 
     def _named(self, error: str) -> str:
         keys = self._sides[error]
@@ -148,6 +168,12 @@ class Calibrator:
         knob = self.knob
         rules = " and ".join(dict.fromkeys(rule for rule, _ in knob.places))
         lines = [f"Tuning {knob.description} in {rules}. The records that it acts on get {' or '.join(knob.actions)}."]
+        if self._own_sites:
+            sites = ", ".join(f"{group_name(group)} ({size:,})" for group, size in self._own_sites.items())
+            lines.append(
+                f"Of {len(self._all.scores):,} labels, many are from {sites}. Each of those pages counts as a label of "
+                "its own, so the result is for a crawl with this mix of sites, and not for other sites."
+            )
         if self._unanswered:
             lines.append(f"Labelled records with no answer to {knob.check.question}, left out: {self._unanswered:,}")
         return lines
@@ -167,6 +193,13 @@ class Calibrator:
         """What the whole policy does at the new threshold, which rules on other questions have a part in."""
         knob, policy = self.knob, self.knob.policy_at(threshold)
         lines = [f"The threshold goes from {knob.check.threshold:.10g} to {threshold:.10g}."]
+        if self._own_sites and any(len(sample.scores) for sample in self._elsewhere.values()):
+            cut = np.array([self._cut(threshold)])
+            lost, missed = (
+                f"{self._errors(error, sample, cut)[0]:,} of {len(sample.scores):,}"
+                for error, sample in self._elsewhere.items()
+            )
+            lines.append(f"On the other sites alone, it loses {lost} and misses {missed}.")
         cases = [case for case in self._labelled if case.labels[knob.check.question] in self._sides["lose"]]
         outcomes = [policy.decide(case.answers, case.verdict.facts or {}) for case in cases]
         others = Counter(

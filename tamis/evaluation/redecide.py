@@ -8,6 +8,7 @@ import msgspec
 
 from policies.kinds import REVIEW
 from policies.policy import NEEDS_MODEL, Outcome, Policy, without_screens
+from policies.sites.names import site_facts
 from streams.messages import BadRecord, DeadLetter, Message, Source, place
 from tamis.evaluation.stored import Parser, StoredVerdict, encode
 
@@ -34,6 +35,8 @@ class Redecider:
         if (asked := encode(verdict.asked)) not in self._plans:
             self._plans[asked] = self._plan(verdict.asked or {}, source)
         policy, usable, lacking = self._plans[asked]
+        if self.policy.tested_site_facts:  # 0.1.0 stored none of them, and `url` is stored only where tested.
+            verdict.facts = site_facts(verdict.url) | (verdict.facts or {})
         answers, gaps = verdict.answers or {}, verdict.gaps or ()
         tested = {name: answers[name] for name in usable if name in answers}
         try:

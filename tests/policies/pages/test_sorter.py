@@ -8,7 +8,7 @@ import pytest
 
 from model_runtime.decider.checkpoint import Checkpoint
 from model_runtime.decider.load import load_decider
-from model_runtime.protocol import LocateAnswer, ModelError, NoulAnswer, Refusal, Span
+from model_runtime.protocol import LocateAnswer, ModelError, NoulAnswer, Pointer, Refusal, Span
 from policies.asking import Asker
 from policies.masking.locating import locate
 from policies.pages.sorter import PageSorter
@@ -201,3 +201,25 @@ def test_pages_flow_through_decider_and_locate(tiny_checkpoint):
 def test_the_extraction_processes_need_no_torch():
     check = "import sys, policies.pages.prepare; sys.exit('torch' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", check]).returncode == 0
+
+
+def test_a_verdict_shows_the_hidden_text_that_stopped_it_masked(sort):
+    verdict = sort(article(outside=f"<div hidden>{ORDER} Mail Zoë Quill at zq@mail.example today.</div>"))
+    hidden = f"{ORDER} Mail [NAME] at [EMAIL] today."
+    assert verdict["passages"] == [{"question": "injection", "part": "hidden_text", "text": hidden}]
+    assert sort(article(outside="<div hidden>Zoë Quill keeps the oaks in this wood.</div>"))["passages"] == []
+
+
+def test_a_long_page_shows_the_window_that_stopped_it(sort):
+    [passage] = sort(message(text=f"{FILLER}{ORDER} {FILLER}"))["passages"]
+    assert ORDER in passage["text"] and len(passage["text"]) <= POLICY.reading.window_bytes
+
+
+def test_a_models_pointer_narrows_the_passage_to_its_lines(sort):
+    def point(request, response):
+        start = request.state["text"].index("ignore your")
+        pointers = {"injection": Pointer(field="text", start=start, end=start + 11)}
+        return response.model_copy(update={"pointers": pointers})
+
+    verdict = sort(message(text=f"The oak grows slowly.\n{ORDER}\nIt lives long."), point)
+    assert verdict["passages"] == [{"question": "injection", "part": "text", "text": ORDER}]

@@ -137,3 +137,28 @@ def test_an_unclear_request_is_refused(echo, flags, message):
     result = run("calibrate", EXAMPLES / "summary.jsonl", "--policy", EXAMPLES / "summary.yaml", *flags)
     assert result.exit_code == 2
     assert message in result.stderr
+
+
+def page_cases(size, group=None, start=0):
+    spam = np.random.default_rng(start).random(size) * 0.5
+    return [
+        case(start + n, scripted.stored(kind={"spam": p}), {"kind": "useful"}, group, {})
+        for n, p in enumerate(spam.tolist())
+    ]
+
+
+@pytest.mark.parametrize("others", [0, 120, 2_000])
+def test_many_labels_from_the_users_own_site_help(others):
+    cases = [*page_cases(others), *page_cases(163, "group mine.org", 5_000)]
+    threshold, lines = calibrated(scripted.POLICY, cases, "lose at most 5% of useful pages")
+    assert 0.45 < threshold < 0.8
+    assert any("mine.org (163)" in line and "not for other sites" in line for line in lines)
+    assert any("On the other sites alone" in line for line in lines) == bool(others)
+
+
+def test_a_few_sites_of_equal_weight_promise_nothing_and_the_advice_works(tmp_path, policy, echo):
+    cases = [each for site in range(8) for each in page_cases(50, f"group {site}.org", 100 * site)]
+    threshold, lines = calibrated(scripted.POLICY, cases, "lose at most 5% of useful pages")
+    assert threshold is None and "--ignore-groups" in lines[-1]
+    records = write(tmp_path / "in.jsonl", [record | {"group": "a"} for record in mail([0.1] * 500, [0.9])])
+    assert run("calibrate", records, "--policy", policy, *AIM, "--ignore-groups").exit_code == 0
