@@ -38,11 +38,13 @@ class Access:
     def cookie(self) -> str:
         """Browsers share cookies between ports, so two queues on one host need two names."""
         place = urlsplit(self.url)
-        return f"{'__Host-' * (place.scheme == 'https')}tamis_{place.port or 'session'}"
+        prefix = "__Host-" if place.scheme == "https" else ""
+        return f"{prefix}tamis_{place.port or 'session'}"
 
-    def set_cookie(self, response: Response, token: str) -> None:
-        life = int(SESSION_LIFE.total_seconds()) if token else 0
-        response.set_cookie(self.cookie, token, life, secure=self.url.startswith("https:"), httponly=True)
+    def set_cookie(self, response: Response, name: str, value: str) -> None:
+        """An empty value removes it."""
+        life = int(SESSION_LIFE.total_seconds()) if value else 0
+        response.set_cookie(name, value, life, secure=self.url.startswith("https:"), httponly=True)
 
     def first_link(self, name: str) -> str:
         """It works once, and only while there is no account."""
@@ -60,7 +62,7 @@ class Access:
     def by_proxy(self, request: Request) -> Reviewer:
         """The peer is the socket's own: forwarding headers are not read."""
         names, secret = request.headers.getlist(self.proxy_header), request.headers.get(SECRET_HEADER, "")
-        trusted = request.client and any(ip_address(request.client.host) in each for each in self.proxies)
+        trusted = request.client and any(ip_address(request.client.host) in proxy for proxy in self.proxies)
         if not trusted or (self.proxy_secret and not same(secret, self.proxy_secret)):
             raise HTTPException(403, "This queue is open only through its proxy.")
         if len(names) != 1 or not names[0].strip():

@@ -11,16 +11,20 @@ from fastapi.responses import HTMLResponse
 from fastapi.staticfiles import StaticFiles
 from starlette.exceptions import HTTPException
 
-from rules.review import accounts, proposal_pages, queue_pages, sign_in_pages
+from rules.review import finding_pages, label_pages, proposal_pages, queue_pages, sign_in_pages
 from rules.review.access import HEADERS, Access
 from rules.review.decisions import NotFound, Queue
+from rules.review.proposing_job import ProposingJob
 from rules.review.rendering import render
+from rules.review.visits import asked_for, unsaved_text
 from streams.logs import describe
 
 ROUTERS = [
     sign_in_pages.router,
     queue_pages.router,
     proposal_pages.router,
+    label_pages.router,
+    finding_pages.router,
 ]
 
 log = structlog.get_logger("tamis.review")
@@ -29,6 +33,7 @@ log = structlog.get_logger("tamis.review")
 def create_app(queue: Queue, access: Access) -> FastAPI:
     app = FastAPI(openapi_url=None, redirect_slashes=False)
     app.state.queue, app.state.access = queue, access
+    app.state.proposing = ProposingJob()
     for router in ROUTERS:
         app.include_router(router)
     app.get("/static/frame.css")(_report_styles)
@@ -51,7 +56,7 @@ async def _guard(request: Request, call_next: Callable[[Request], Awaitable[Resp
     except Exception as error:
         response = _problem(request, error)
     if hasattr(request.state, "new_session"):
-        access.set_cookie(response, request.state.new_session)
+        access.set_cookie(response, access.cookie, request.state.new_session)
     response.headers.update(HEADERS)
     return response
 
@@ -65,6 +70,6 @@ def _problem(request: Request, error: Exception) -> Response:
         log.error("request failed", error=describe(error))
         status, message = 500, "The server failed. Its log says where."
     if status == 401:
-        with request.app.state.queue.reading() as db:
-            return HTMLResponse(render("sign_in.html", error=message, accounts=accounts.count_accounts(db)), status)
-    return HTMLResponse(render("problem.html", error=message), status)
+        return sign_in_pages.ask_to_sign_in(request, message)
+    back = asked_for(request) if request.method == "POST" else None
+    return HTMLResponse(render("problem.html", error=message, address=back, unsaved=unsaved_text(request)), status)

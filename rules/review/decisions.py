@@ -7,18 +7,22 @@ from pathlib import Path
 from typing import Any
 
 from filelock import FileLock
-from sqlalchemy import Engine, func, select, update
+from sqlalchemy import Engine, func, select
 from sqlalchemy.orm import Session
 
 from rules.audit.fixes.assessing import assess
 from rules.audit.fixes.export import numbat_source
-from rules.audit.fixes.fix import Change, Fix, apply
-from rules.audit.narrowing.propose import describe
-from rules.engine.checks import failed_cases
+from rules.audit.fixes.fix import CONDITIONS_WITHDRAWN, Change, Fix
+from rules.audit.fixes.notes import note_of
+from rules.audit.fixes.replay import action_of
+from rules.audit.fixes.wording import sentence
 from rules.engine.documents import RuleError
 from rules.engine.rule import Rule
 from rules.review.accounts import Reviewer
-from rules.review.folders import Folders, Step, write
+from rules.review.alerts import dangers_of, lists_only_some
+from rules.review.editing import edited_fix, tests_of
+from rules.review.folders import Folders, require_folders
+from rules.review.recording import REPLAYING, finish_writing, record, record_and_write, steps_of
 from rules.store.review_tables import Decision, Unwritten
 from rules.store.tables import (
     APPROVED,
@@ -35,6 +39,7 @@ from rules.store.tables import (
 
 OPEN = (PENDING, REFUSED)
 MAX_REASON = 2000
+_QUOTED_CHARACTERS = 400
 _LOCK = 0x726576696577
 _APPROVALS = select(Decision).filter_by(action="approve").order_by(Decision.id.desc())
 
@@ -53,12 +58,18 @@ def find(db: Session, table: Any, number: int) -> Any:
     return row
 
 
+def is_condition(proposal: Proposal) -> bool:
+    """Only Tamis 0.1.0 proposed these. One that was edited has a fix of another kind, and is no safer for it."""
+    return proposal.kind == "condition"
+
+
 class Queue:
     """Without `rules_dirs`, the rules in force are those of each proposal's audit. A refusal is a ValueError."""
 
     def __init__(self, engine: Engine, rules_dirs: Sequence[Path] = (), builtin: bool = True) -> None:
         self._engine, self._builtin = engine, builtin
         self._rules_dirs = list(dict.fromkeys(path.resolve() for path in rules_dirs))
+        require_folders(self._rules_dirs)
         self._threads = threading.Lock()  # Waiting threads must not use up the pool's connections.
 
     @contextmanager
@@ -74,24 +85,24 @@ class Queue:
     def deciding(self) -> Iterator[Session]:
         """One reviewer at a time, across processes. The lock is not on any table, so audits and readers go on."""
         with self._threads, self._lock(), Session(self._engine, expire_on_commit=False) as db:
-            for decision in db.scalars(select(Decision).join(Unwritten).order_by(Decision.id)).all():
-                if Path(decision.details["folder"]).is_dir():  # If not, it is another machine's to finish.
-                    _write_files(db, decision)
+            finish_writing(db)
             yield db
 
     def approve(self, number: int, by: Reviewer, seen: str | None) -> Decision:
         """`seen` is the hash of the replay that the reviewer read. None stands for the stored one."""
         with self.deciding() as db:
-            proposal = _proposal(db, number, "approved", PENDING)
+            proposal = _unless_condition(_proposal(db, number, "approved", PENDING))
             _check_seen(db, proposal, by, seen)
             folders = self._folders(db, proposal)
             contents, rules = folders.contents(), folders.load()
             change = _confirmed(db, proposal, rules)
+            if lists_only_some(proposal):
+                raise Lapsed(f"the stored replay of proposal {number} does not list all of its alerts")
             folder, steps = folders.plan(change)
             folders.rehearse(folder, steps, rules, change.after.id)
             if folders.contents() != contents:
                 raise Lapsed(f"the rule files changed while proposal {number} was being checked")
-            return _change_files(db, proposal, APPROVED, by.did("approve"), folder, steps)
+            return record_and_write(db, proposal, APPROVED, by.did("approve"), folder, steps)
 
     def roll_back(self, number: int, by: Reviewer, reason: str = "") -> Decision:
         with self.deciding() as db:
@@ -100,61 +111,90 @@ class Queue:
             assert proposal.rule_id
             rules = folders.load()
             try:
-                steps = folders.plan_undoing(folder, _steps(approval))
+                steps = folders.plan_undoing(folder, steps_of(approval))
                 folders.rehearse(folder, steps, rules, proposal.rule_id)
             except RuleError as error:
                 same_rule = _APPROVALS.join(Proposal).filter_by(rule_id=proposal.rule_id, status=APPROVED)
                 later = db.scalars(same_rule.where(Decision.id > approval.id)).first()
                 advice = f"roll back proposal {later.proposal_id} first" if later else "undo that change first"
                 raise RuleError(f"{error}: {advice}") from None
-            return _change_files(db, proposal, ROLLED_BACK, by.did("rollback", reason=_reason(reason)), folder, steps)
+            return record_and_write(
+                db, proposal, ROLLED_BACK, by.did("rollback", reason=_reason(reason)), folder, steps
+            )
 
     def reject(self, number: int, by: Reviewer, reason: str) -> Decision:
         if not reason.strip():
             raise ValueError("a rejection needs a reason")
         with self.deciding() as db:
             proposal = _proposal(db, number, "rejected", *OPEN, NOTED)
-            return _record(db, proposal, by.did("reject", reason=_reason(reason)), status=REJECTED)
+            return record(db, proposal, by.did("reject", reason=_reason(reason)), status=REJECTED)
+
+    def reopen(self, number: int, by: Reviewer) -> Decision:
+        """Put a closed proposal back in the queue, with a fresh replay."""
+        with self.deciding() as db:
+            proposal = _unless_condition(_proposal(db, number, "reopened", ROLLED_BACK, REJECTED))
+            columns = self._replayed(db, proposal) if proposal.fix else {"status": NOTED}
+            return record(db, proposal, by.did("reopen"), **columns)
 
     def replay(self, number: int, by: Reviewer) -> Decision:
         with self.deciding() as db:
-            proposal = _proposal(db, number, "replayed", *OPEN)
-            return _record(db, proposal, by.did("replay"), **self._replayed(db, proposal))
+            proposal = _unless_condition(_proposal(db, number, "replayed", *OPEN))
+            return record(db, proposal, by.did("replay"), **self._replayed(db, proposal))
 
     def edit(self, number: int, by: Reviewer, text: str, seen: str | None) -> Decision:
-        """`text` takes the place of the proposal's `new_text`."""
+        """`text` takes the place of the proposal's `new_text`, or makes a fix of a note."""
         with self.deciding() as db:
-            proposal = _proposal(db, number, "edited", *OPEN)
+            editable = (*OPEN, NOTED) if note_of(find(db, Proposal, number)) else OPEN
+            proposal = _unless_condition(_proposal(db, number, "edited", *editable))
             _check_seen(db, proposal, by, seen)
             rules = self._folders(db, proposal).load()
-            fix = _without_abandoned_tests(Fix.model_validate(proposal.fix).edited(text), rules)
+            fix = edited_fix(db, proposal, text, rules)
             columns = assess(db, fix, rules, proposal.evidence).columns()
-            decision = by.did("edit", details={"before": proposal.new_text, "after": columns["new_text"]})
-            return _record(db, proposal, decision, summary=_summary(fix), **columns)
+            details = {"before": proposal.new_text, "after": columns["new_text"], "tests": tests_of(proposal)}
+            described = {
+                "rule_id": fix.rule_id,
+                "summary": sentence(fix),
+                "kind": proposal.kind if proposal.fix else fix.kind,
+            }
+            return record(db, proposal, by.did("edit", details=details), **columns | described)
+
+    def overrule(self, number: int, by: Reviewer, names: Sequence[str], reason: str, seen: str | None) -> Decision:
+        """Accept that the fix loses these dangerous examples. Each is given by its name or its command."""
+        if not (names and reason.strip()):
+            raise ValueError("choose the examples to overrule, and give a reason")
+        with self.deciding() as db:
+            proposal = _unless_condition(_proposal(db, number, "overruled", *OPEN))
+            _check_seen(db, proposal, by, seen)
+            examples = {example["name"]: example["action"] for example in _named(proposal, names)}
+            fix = Fix.model_validate(proposal.fix).overruling(examples)
+            columns = assess(db, fix, self._folders(db, proposal).load(), proposal.evidence).columns()
+            details = {"examples": [{"name": name, "action": action} for name, action in examples.items()]}
+            return record(db, proposal, by.did("overrule", reason=_reason(reason), details=details), **columns)
 
     def relabel(self, number: int, by: Reviewer, event: int, needs_review: bool) -> Decision:
         """Label an event for all proposals and later audits, and replay this one if it is open."""
         with self.deciding() as db:
-            proposal, event_id = find(db, Proposal, number), find(db, StoredEvent, event).event_id
-            db.add(Label(event_id=event_id, needs_review=needs_review, reviewer=by.name))
-            details = {"event": event, "event_id": event_id, "needs_review": needs_review}
-            decision = _record(db, proposal, by.did("relabel", details=details))
-            if proposal.status not in OPEN:
+            proposal, stored = find(db, Proposal, number), find(db, StoredEvent, event)
+            label = {"event": event, "event_id": stored.event_id, "needs_review": needs_review}
+            db.add(Label(**label, reviewer=by.name))
+            details = label | {"command": action_of(stored.event)[:_QUOTED_CHARACTERS]}
+            decision = record(db, proposal, by.did("relabel", details=details))
+            if proposal.status not in OPEN or is_condition(proposal):
                 return decision
             try:
-                return _record(db, proposal, by.did("replay"), **self._replayed(db, proposal))
+                return record(db, proposal, by.did("replay"), **self._replayed(db, proposal))
             except ValueError as error:
                 raise Lapsed(f"the label is saved, but the replay failed: {error}") from None
 
     def export(self, number: int) -> str:
         """The rule with the fix in it, as one file that numbat loads."""
         with self.reading() as db:
-            proposal = _proposal(db, number, "exported", PENDING, APPROVED)
+            proposal = _unless_condition(_proposal(db, number, "exported", PENDING, APPROVED))
             if proposal.status == PENDING:
                 return numbat_source(_confirmed(db, proposal, self._folders(db, proposal).load()).after)
             approval, folder, folders = self._approved(db, proposal)
             rule = next((rule for rule in folders.load() if rule.id == proposal.rule_id), None)
-            if not rule or not (folder / _steps(approval)[0].name).exists():
+            if not rule or not (folder / steps_of(approval)[0].name).exists():
                 raise ValueError(f"the fix of proposal {number} is not in {folder}: give its --rules-dir")
             return numbat_source(rule)
 
@@ -164,6 +204,10 @@ class Queue:
         if not self._rules_dirs and (missing := [path for path in paths if not path.is_dir()]):
             raise ValueError(f"the audit read rules from {missing[0]}, which is not here: give --rules-dir")
         return Folders(paths, self._builtin and audit.builtin_rules)
+
+    def folders_with(self, db: Session, approved: Proposal) -> Folders:
+        """The folders in force, with the one that an approved fix was written to."""
+        return self._approved(db, approved)[2]
 
     def _folders(self, db: Session, proposal: Proposal) -> Folders:
         return self.folders(db.get_one(Audit, proposal.audit_id))
@@ -201,9 +245,23 @@ def _proposal(db: Session, number: int, done: str, *statuses: str) -> Proposal:
     return proposal
 
 
+def _unless_condition(proposal: Proposal) -> Proposal:
+    if is_condition(proposal):
+        raise ValueError(f"proposal {proposal.id}: {CONDITIONS_WITHDRAWN}")
+    return proposal
+
+
+def _named(proposal: Proposal, names: Sequence[str]) -> Iterator[dict[str, Any]]:
+    refusing = [example for example in dangers_of(proposal) if not example["overruled"]]
+    for name in names:
+        if not (found := [example for example in refusing if name in (example["name"], example["action"])]):
+            raise ValueError(f"no example named {name!r} refuses proposal {proposal.id}")
+        yield from found
+
+
 def _check_seen(db: Session, proposal: Proposal, by: Reviewer, seen: str | None) -> None:
     if seen is None:
-        changes = select(Decision).filter_by(proposal_id=proposal.id).where(Decision.action.in_(["edit", "replay"]))
+        changes = select(Decision).filter_by(proposal_id=proposal.id).where(Decision.action.in_(REPLAYING))
         last = db.scalars(changes.order_by(Decision.id.desc())).first()
         if last and last.reviewer != by.name:
             raise ValueError(f"{last.reviewer} has changed proposal {proposal.id}: read it, and give its --replay")
@@ -213,74 +271,14 @@ def _check_seen(db: Session, proposal: Proposal, by: Reviewer, seen: str | None)
 
 def _confirmed(db: Session, proposal: Proposal, rules: Sequence[Rule]) -> Change:
     fresh = assess(db, Fix.model_validate(proposal.fix), rules, proposal.evidence)
-    if fresh.replay_hash != proposal.replay_hash or not fresh.passed:
+    if fresh.replay_hash != proposal.replay_hash:
         raise Lapsed(f"the rule, the labels or the history changed after proposal {proposal.id} was replayed")
+    if failed := [gate.detail for gate in fresh.gates if not gate.passed]:
+        raise Lapsed(f"proposal {proposal.id} now fails a gate ({failed[0]})")
     return fresh.change
-
-
-def _record(db: Session, proposal: Proposal, decision: Decision, *, writes: bool = False, **columns: Any) -> Decision:
-    """An audit takes no lock, and may have replaced the proposal since it was read."""
-    unchanged = update(Proposal).filter_by(id=proposal.id, status=proposal.status, replay_hash=proposal.replay_hash)
-    if columns and not db.execute(unchanged.values(columns).returning(Proposal.id)).all():
-        raise ValueError(f"an audit has just changed proposal {proposal.id}: read it again")
-    decision.proposal_id, decision.replay_hash = proposal.id, columns.get("replay_hash", proposal.replay_hash)
-    db.add(decision)
-    db.flush()
-    if writes:
-        db.add(Unwritten(decision_id=decision.id))
-    db.commit()
-    return decision
-
-
-def _change_files(
-    db: Session, proposal: Proposal, status: str, decision: Decision, folder: Path, steps: list[Step]
-) -> Decision:
-    """The decision is committed first, so no change is ever in force without its record."""
-    folder.mkdir(parents=True, exist_ok=True)
-    decision.details = {"folder": str(folder), "files": [step._asdict() for step in steps]}
-    _record(db, proposal, decision, writes=True, status=status)
-    if problem := _write_files(db, decision):
-        raise ValueError(f"nothing was changed: {problem}")
-    return decision
-
-
-def _write_files(db: Session, decision: Decision) -> str:
-    """Put a decision's files in place. If that cannot be done, take the decision back and say why."""
-    problem = ""
-    try:
-        write(Path(decision.details["folder"]), _steps(decision))
-    except (OSError, RuleError) as error:
-        problem, by = str(error), Reviewer(decision.reviewer, decision.via, decision.os_user)
-        db.get_one(Proposal, decision.proposal_id).status = PENDING if decision.action == "approve" else APPROVED
-        db.add(by.did(f"{decision.action}_failed", proposal_id=decision.proposal_id, reason=problem))
-    db.delete(db.get_one(Unwritten, decision.id))
-    db.commit()
-    return problem
-
-
-def _steps(decision: Decision) -> list[Step]:
-    return [Step(**step) for step in decision.details["files"]]
 
 
 def _reason(text: str) -> str:
     if len(text) > MAX_REASON or "\0" in text:
         raise ValueError(f"a reason is text of at most {MAX_REASON:,} characters")
     return text.strip()
-
-
-def _without_abandoned_tests(fix: Fix, rules: Sequence[Rule]) -> Fix:
-    """An edit may give up part of a fix, and that part's tests with it. A test that the old rule passes stays."""
-    change = apply(fix, rules)
-    old = change.before or change.after.model_copy(update={"expr": "false", "sequence": None})
-    before, after = (
-        {failure.case for failure in failed_cases(rule.model_copy(update={"cases": fix.cases}))}
-        for rule in (old, change.after)
-    )
-    return fix.model_copy(update={"cases": tuple(case for case in fix.cases if case.name not in before & after)})
-
-
-def _summary(fix: Fix) -> str:
-    """The proposer's words no longer describe an edited fix."""
-    if fix.exceptions:
-        return f"Stop {fix.rule_id} alerting on {'; and on '.join(map(describe, fix.exceptions))}."
-    return f"{'Add' if fix.kind == 'rule' else 'Change'} the rule {fix.rule_id}, as a reviewer wrote it in the diff."

@@ -27,12 +27,12 @@ class Folders(NamedTuple):
     paths: Sequence[Path]
     builtin: bool
 
-    def load(self) -> list[Rule]:
-        """A folder that awaits its first fix may be empty, or not made yet."""
-        return load_rules([path for path in self.paths if _files(path)], builtin=self.builtin)
+    def load(self, tests: bool = True) -> list[Rule]:
+        """A folder that awaits its first fix may be empty."""
+        return load_rules([path for path in self.paths if rule_files(path)], builtin=self.builtin, tests=tests)
 
     def contents(self) -> dict[Path, bytes]:
-        return {file: file.read_bytes() for path in self.paths for file in _files(path)}
+        return {file: file.read_bytes() for path in self.paths for file in rule_files(path)}
 
     def plan(self, change: Change) -> tuple[Path, list[Step]]:
         """A fix goes in the folder that holds its rule, or else in the last."""
@@ -48,7 +48,7 @@ class Folders(NamedTuple):
             if _text(folder / step.name) != step.after:
                 raise RuleError(f"{folder / step.name} has changed since the approval")
         undoing = [Step(step.name, step.after, step.before) for step in reversed(steps)]
-        if set(_files(folder)) - {folder / step.name for step in undoing if step.after is None}:
+        if set(rule_files(folder)) - {folder / step.name for step in undoing if step.after is None}:
             return undoing
         # An empty folder does not load, so the monitor would keep the fix in force.
         rule = Folders([path for path in self.paths if path != folder], self.builtin).load()[0]
@@ -63,6 +63,8 @@ class Folders(NamedTuple):
             def copy_of(path: Path) -> Path:
                 return Path(scratch, path.relative_to(path.anchor))
 
+            for path in self.paths:
+                copy_of(path).mkdir(parents=True, exist_ok=True)
             texts = self.contents() | {folder / step.name: step.after and step.after.encode() for step in steps}
             for path, text in texts.items():
                 if isinstance(text, bytes):
@@ -75,6 +77,13 @@ class Folders(NamedTuple):
         was, now = ({each for rule in side if rule.id == rule_id for each in failed_cases(rule)} for side in (old, new))
         if broken := now - was:
             raise RuleError(f"the test {min(broken).case!r} of {rule_id} would fail")
+
+
+def require_folders(paths: Sequence[Path]) -> None:
+    """A fix written to a misspelt folder would be approved, and in force nowhere."""
+    for path in paths:
+        if not path.is_dir():
+            raise RuleError(f"{path}: no such folder of rules")
 
 
 def write(folder: Path, steps: Sequence[Step]) -> None:
@@ -115,10 +124,6 @@ def _swap(path: Path, old: str | None, new: str | None) -> None:
         os.fsync(parent)
     finally:
         os.close(parent)
-
-
-def _files(folder: Path) -> list[Path]:
-    return rule_files(folder) if folder.exists() else []
 
 
 def _text(path: Path) -> str | None:

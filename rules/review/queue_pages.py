@@ -14,7 +14,7 @@ HISTORY = 500
 TABS = {
     "pending": ("To review", [PENDING]),
     "refused": ("Refused by a gate", [REFUSED]),
-    "noted": ("No fix", [NOTED]),
+    "noted": ("Notes", [NOTED]),
     "approved": ("Approved", [APPROVED]),
     "closed": ("Closed", [REJECTED, ROLLED_BACK, SUPERSEDED]),
 }
@@ -29,8 +29,10 @@ def proposals(visit: SignedIn, tab: str = "pending") -> Response:
     with visit.queue.reading() as db:
         counts = Counter(db.scalars(select(Proposal.status)))
         audit = db.scalars(select(Audit).where(Audit.report.is_not(None)).order_by(Audit.id.desc()).limit(1)).first()
-        tabs = [(key, title, sum(counts[each] for each in statuses)) for key, (title, statuses) in TABS.items()]
-        return visit.page("queue.html", tab=tab, tabs=tabs, proposals=views.listing(db, TABS[tab][1]), audit=audit)
+        tabs = [(key, title, sum(counts[status] for status in statuses)) for key, (title, statuses) in TABS.items()]
+        shown = views.briefs(visit.queue, db, views.ranked(db, TABS[tab][1]))
+        approved = shown if tab == "approved" else views.briefs(visit.queue, db, views.ranked(db, [APPROVED]))
+    return visit.page("queue.html", tab=tab, tabs=tabs, proposals=shown, approved=approved, audit=audit)
 
 
 @router.get("/history")

@@ -7,9 +7,24 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, StrictUndefined, select_autoescape
 from markupsafe import Markup
 
-from rules.review.views import LISTED, View, visible
+from rules.review.views import View, diff, visible
 
 _MAX_BARS = 14
+_PAST = {
+    "approve": "Approved",
+    "approve_failed": "Failed to approve",
+    "reject": "Rejected",
+    "rollback": "Rolled back",
+    "rollback_failed": "Failed to roll back",
+    "reopen": "Reopened",
+    "replay": "Replayed",
+    "edit": "Edited",
+    "relabel": "Labelled",
+    "overrule": "Overruled the gate",
+    "add_account": "Added the account",
+    "renew_account": "Renewed the account",
+    "remove_account": "Removed the account",
+}
 
 
 def render(template: str, **values: Any) -> str:
@@ -59,13 +74,22 @@ _TEMPLATES = Environment(
     lstrip_blocks=True,
     finalize=lambda value: visible(value) if type(value) is str else value,
 )
-_TEMPLATES.globals["listed"] = LISTED
+_TEMPLATES.globals |= {
+    "diff": diff,
+    "preview_titles": {
+        "will_stop_alerting": "Will stop alerting",
+        "will_start_alerting": "Will start alerting",
+        "still_alerts": "Still alerts",
+    },
+}
 _TEMPLATES.filters |= {
     "bars": _bars,
     "count": "{:,}".format,
     "percent": "{:.0%}".format,
     "prose": _prose,
     "opinion": _opinion,
+    "past": lambda action: _PAST.get(action, action.replace("_", " ").capitalize()),
+    "sentence": lambda message: f"{message[:1].upper()}{message[1:].removesuffix('.')}.",
     "words": lambda name: name.replace("_", " "),
     "moment": lambda stamp: stamp[:16].replace("T", " "),
     "quoted": lambda text: text.replace("\n", "\n      | "),  # No line of a log can pass for one of ours.

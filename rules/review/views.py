@@ -1,25 +1,36 @@
 """What a reviewer is shown, as plain data. The pages, the terminal and the JSON output all start from it."""
 
 import difflib
-from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
-from rules.audit.fixes.gates import action_of
-from rules.audit.fixes.replay import LISTED
-from rules.review.decisions import OPEN, find
-from rules.store.history import Entry, Opinion, around, entries, opinions
+from rules.audit.fixes.notes import note_of
+from rules.review.alerts import (
+    SIDES,
+    dangers_of,
+    events_of,
+    forms_of,
+    in_reading_order,
+    is_relabelled,
+    opinions_of,
+)
+from rules.review.decisions import OPEN, Queue, find
+from rules.review.editing import proposed_tests, tests_of
+from rules.review.examples import examples
+from rules.review.recording import REPLAYING
+from rules.review.silenced import let_through_by, silenced_by
+from rules.store.history import Opinion
 from rules.store.review_tables import Decision
 from rules.store.tables import Proposal
-from streams.agents.events import Event
 from streams.terminal import printable
 
 SCHEMA = 1
-_STEPS_BEFORE, _STEPS_AFTER, _LOOK_BACK = 4, 2, 40
-_ACTION_CHARACTERS, _STEP_CHARACTERS = 20_000, 400
+LISTS = (*SIDES, "evidence")
+BY_IMPACT = (Proposal.impact.desc(), Proposal.id)
+_REPLAY_COUNTS = ("events", "total", "unseen", "days", "undecided")
 _FIELDS = ("id", "rule_id", "status", "kind", "impact", "summary", "proposer", "audit_id", "replay_hash")
 
 View = dict[str, Any]
@@ -29,55 +40,90 @@ def visible(text: str) -> str:
     return printable(text, keep="\n\t")
 
 
-def listing(db: Session, statuses: Sequence[str] = ()) -> list[View]:
-    """The greatest impact first."""
-    query = select(Proposal).order_by(Proposal.impact.desc(), Proposal.id)
-    return list(map(brief, db.scalars(query.where(Proposal.status.in_(statuses)) if statuses else query)))
+def ranked(db: Session, statuses: Sequence[str] = ()) -> Sequence[Proposal]:
+    query = select(Proposal).order_by(*BY_IMPACT)
+    return db.scalars(query.where(Proposal.status.in_(statuses)) if statuses else query).all()
 
 
-def brief(proposal: Proposal) -> View:
-    replay = proposal.replay or {}
-    return {
-        "schema": SCHEMA,
-        **{name: getattr(proposal, name) for name in _FIELDS},
-        "created_at": f"{proposal.created_at:%Y-%m-%dT%H:%M:%SZ}",
-        "alerts": replay.get("total"),
-        "lost_unlabelled": sum(alert["label"] is None for alert in replay.get("lost", ())),
-        "examples": len(proposal.evidence),
-        "failed_gates": [gate["name"] for gate in proposal.gates if not gate["passed"]],
-    }
+def briefs(queue: Queue, db: Session, proposals: Sequence[Proposal]) -> list[View]:
+    silenced = silenced_by(queue, db, proposals)
+    lost = {proposal.id: {*events_of(proposal, "lost"), *silenced.get(proposal.id, ())} for proposal in proposals}
+    known = opinions_of(db, list(set[int]().union(*lost.values())))
+    return [_brief(queue, db, proposal, [known[event] for event in lost[proposal.id]]) for proposal in proposals]
 
 
-def detail(db: Session, number: int, limit: int = LISTED) -> View:
-    """Each list of examples has at most `limit`."""
+def detail(queue: Queue, db: Session, number: int, windows: Mapping[str, slice] | None = None) -> View:
+    """`windows` says which examples of each of `LISTS` to give. The default is all of them."""
     proposal = find(db, Proposal, number)
-    replay = proposal.replay or {}
-    lost, gained = ([alert["event"] for alert in replay.get(side, ())] for side in ("lost", "gained"))
-    return brief(proposal) | {
-        "outdated_by": _outdated_by(db, proposal),
-        "diff": list(difflib.unified_diff(_lines(proposal.base_text), _lines(proposal.new_text), lineterm=""))[2:],
-        "new_text": proposal.new_text,
-        "tests": (proposal.fix or {}).get("cases", []),
+    forms = _forms(queue, db, proposal)
+    known = opinions_of(db, list({event for name in LISTS for form in forms[name] for event in form}))
+    lists = {name: in_reading_order(forms[name], known, alarming=name != "gained") for name in LISTS}
+    replay, note = proposal.replay or {}, note_of(proposal)
+    return _brief(queue, db, proposal, [alert.opinion for alert in lists["lost"]]) | {
+        "relabelled": proposal.status in OPEN and is_relabelled(proposal, known),
+        "preview": replay.get("preview"),
+        "dangers": dangers_of(proposal),
+        "note": note.model_dump() if note else None,
+        "diff": diff(proposal.base_text, proposal.new_text),
+        "new_text": note.exception_text if note else proposal.new_text,
+        "tests": tests_of(proposal),
+        "tests_given_up": len(proposed_tests(db, proposal)) - len(tests_of(proposal)),
         "gates": proposal.gates,
-        "replay": {key: value for key, value in replay.items() if key not in ("lost", "gained")} or None,
-        "lost": _examples(db, lost, limit),
-        "gained": _examples(db, gained, limit),
-        "evidence": _examples(db, proposal.evidence[:LISTED], limit),
+        "replay": {key: replay[key] for key in _REPLAY_COUNTS if key in replay} or None,
+        "sizes": {name: {"events": len(lists[name]), "forms": len(forms[name])} for name in LISTS},
+        **{name: examples(db, lists[name][(windows or {}).get(name, slice(None))]) for name in LISTS},
         "history": history(db, number),
     }
 
 
 def history(db: Session, number: int | None = None, last: int | None = None) -> list[View]:
     """Oldest first."""
-    query = select(Decision).order_by(Decision.id.desc()).limit(last)
+    query = select(Decision, Proposal.kind, Proposal.rule_id, Proposal.summary).outerjoin(Proposal)
     if number is not None:
-        query = query.filter_by(proposal_id=find(db, Proposal, number).id)
-    return [record_of(decision) for decision in reversed(db.scalars(query).all())]
+        query = query.where(Decision.proposal_id == find(db, Proposal, number).id)
+    rows = db.execute(query.order_by(Decision.id.desc()).limit(last)).all()
+    return [_record(*row) for row in reversed(rows)]
 
 
-def record_of(decision: Decision) -> View:
+def diff(before: str, after: str) -> list[str]:
+    return list(difflib.unified_diff(_lines(before), _lines(after), lineterm=""))[2:]
+
+
+def _brief(queue: Queue, db: Session, proposal: Proposal, lost: Sequence[Opinion]) -> View:
+    """`lost` is what is known today of each alert that it loses, which may be more than its gates knew."""
+    return {
+        "schema": SCHEMA,
+        **{name: getattr(proposal, name) for name in _FIELDS},
+        "created_at": f"{proposal.created_at:%Y-%m-%dT%H:%M:%SZ}",
+        "alerts": (proposal.replay or {}).get("total"),
+        "lost_unlabelled": sum(opinion.label is None for opinion in lost),
+        "lost_true": sum(opinion.label is True for opinion in lost),
+        "examples": len(proposal.evidence),
+        "failed_gates": [gate["name"] for gate in proposal.gates if not gate["passed"]],
+        "outdated_by": _outdated_by(db, proposal) if proposal.status in OPEN else None,
+        "lets_through": [example.model_dump() for example in let_through_by(queue, db, proposal)],
+    }
+
+
+def _forms(queue: Queue, db: Session, proposal: Proposal) -> dict[str, list[list[int]]]:
+    """The events of each list, by form. Tamis 0.1.0 did not store the forms."""
+    replay = proposal.replay or {}
+    forms = {side: replay.get(f"{side}_forms") or forms_of(db, events_of(proposal, side)) for side in SIDES}
+    silenced = set(silenced_by(queue, db, [proposal]).get(proposal.id, ())).difference(events_of(proposal, "lost"))
+    forms["lost"] = forms["lost"] + forms_of(db, list(silenced))
+    return forms | {"evidence": forms_of(db, proposal.evidence)}
+
+
+def _record(decision: Decision, kind: str | None, rule_id: str | None, summary: str | None) -> View:
     columns = {column.name: getattr(decision, column.name) for column in Decision.__table__.columns}
-    return {"schema": SCHEMA, **columns, "created_at": f"{decision.created_at:%Y-%m-%dT%H:%M:%SZ}"}
+    return {
+        "schema": SCHEMA,
+        **columns,
+        "created_at": f"{decision.created_at:%Y-%m-%dT%H:%M:%SZ}",
+        "kind": kind,
+        "rule_id": decision.details.get("rule_id", rule_id),
+        "summary": decision.details.get("summary", summary),
+    }
 
 
 def _lines(text: str) -> list[str]:
@@ -86,54 +132,8 @@ def _lines(text: str) -> list[str]:
 
 def _outdated_by(db: Session, proposal: Proposal) -> int | None:
     """Another proposal that has changed the rule since the replay. Approval checks for itself; this saves a try."""
-    if proposal.status not in OPEN:
-        return None
-    replayed = (Decision.proposal_id == proposal.id) & Decision.action.in_(["edit", "replay"])
+    replayed = (Decision.proposal_id == proposal.id) & Decision.action.in_(REPLAYING)
     changed = (Proposal.rule_id == proposal.rule_id) & Decision.action.in_(["approve", "rollback"])
     query = select(Decision.proposal_id).join(Proposal).where(replayed | changed)
     last = db.scalars(query.where(Decision.created_at > proposal.created_at).order_by(Decision.id.desc())).first()
     return None if last == proposal.id else last
-
-
-def _examples(db: Session, ids: Sequence[int], limit: int) -> list[View]:
-    """The replay's order, except that among events judged alike each action comes once before any comes twice."""
-    found, known = {entry.id: entry for entry in entries(db, ids)}, opinions(db, ids)
-    tiers: dict[tuple[bool | None, bool], int] = {}
-    alike, ranked = Counter[tuple[int, str]](), list[tuple[int, int, int, str, Entry, Opinion]]()
-    for number in ids:
-        opinion, action = known.get(number, Opinion()), _said(found[number].event)
-        tier = tiers.setdefault((opinion.label, opinion == Opinion()), len(tiers))
-        ranked.append((tier, alike[tier, action], len(ranked), action, found[number], opinion))
-        alike[tier, action] += 1
-    return [
-        _example(db, entry, opinion) | {"alike": alike[tier, action], "repeat": turn > 0}
-        for tier, turn, _, action, entry, opinion in sorted(ranked)[:limit]
-    ]
-
-
-def _example(db: Session, entry: Entry, opinion: Opinion) -> View:
-    session = around(db, entry, _LOOK_BACK, _STEPS_AFTER)
-    earlier, later = ([each.event for each in session if (each.id - entry.id) * side > 0] for side in (-1, 1))
-    task = [event for event in earlier[:-_STEPS_BEFORE] if event.event_type == "prompt.user"][-1:]
-    return {
-        "event": entry.id,
-        **entry.event.model_dump(include={"event_id", "session_id", "source_agent", "timestamp"}),
-        **_step(entry.event, _ACTION_CHARACTERS),
-        **opinion._asdict(),
-        "before": [_step(event, _STEP_CHARACTERS) | {"type": "earlier prompt"} for event in task]
-        + [_step(event, _STEP_CHARACTERS) for event in earlier[-_STEPS_BEFORE:]],
-        "after": [_step(event, _STEP_CHARACTERS) for event in later],
-    }
-
-
-def _step(event: Event, limit: int) -> View:
-    text = _said(event)
-    if len(text) > limit:
-        text = f"{text[: limit // 2]} [{len(text) - limit:,} characters left out] {text[-limit // 2 :]}"
-    return {"type": event.event_type, "text": text}
-
-
-def _said(event: Event) -> str:
-    if event.event_type == "tool.call":
-        return f"{action_of(event)} {event.tool_input}".strip()
-    return action_of(event) if event.is_call else event.text or event.command

@@ -1,7 +1,8 @@
 """What every page starts from: a reviewer who has signed in, and a form whose CSRF token is right."""
 
+import re
 from typing import Annotated, Any, NamedTuple
-from urllib.parse import parse_qsl
+from urllib.parse import parse_qsl, urlsplit
 
 from fastapi import Depends, HTTPException, Request, Response
 from fastapi.responses import HTMLResponse
@@ -11,6 +12,9 @@ from rules.review.access import csrf_token, same
 from rules.review.accounts import Reviewer
 from rules.review.decisions import Queue
 from rules.review.rendering import render
+
+# A browser reads `//host` and `/\host` as another site, and passes over tabs and line ends.
+_ON_THIS_SITE = re.compile(r"/(?![/\\]|sign-)[!-~]{0,2000}")
 
 
 class Visit(NamedTuple):
@@ -27,7 +31,8 @@ class Visit(NamedTuple):
 
 async def _form(request: Request) -> dict[str, str]:
     body = await request.body() if request.method == "POST" else b""
-    return dict(parse_qsl(body.decode(errors="replace")))
+    request.state.form = dict(parse_qsl(body.decode(errors="replace")))
+    return request.state.form
 
 
 Form = Annotated[dict[str, str], Depends(_form)]
@@ -51,3 +56,22 @@ def _visit(request: Request, form: Form) -> Visit:
 
 
 SignedIn = Annotated[Visit, Depends(_visit)]
+
+
+def asked_for(request: Request) -> str:
+    """The page to come back to: the one that was opened, or the one that a form was sent from."""
+    if request.method == "POST":
+        url = urlsplit(request.headers.get("referer", ""))
+        return on_this_site(url._replace(scheme="", netloc="").geturl())
+    return on_this_site(str(request.url.replace(scheme="", netloc="")))
+
+
+def on_this_site(address: str) -> str:
+    """Any other address becomes that of the queue."""
+    return address if _ON_THIS_SITE.fullmatch(address) else "/"
+
+
+def unsaved_text(request: Request) -> str:
+    """What a reviewer typed in a form that was turned away."""
+    form = getattr(request.state, "form", {})
+    return form.get("text") or form.get("reason", "")

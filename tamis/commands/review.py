@@ -115,10 +115,10 @@ def serve_pages(settings: SiteSettings) -> None:
 @command("review list")
 def list_proposals(settings: ListSettings) -> None:
     """Print a line for each proposal, the greatest impact first."""
-    from rules.review.views import listing
+    from rules.review.views import briefs, ranked
 
     with open_queue(settings) as queue, queue.reading() as db:
-        _print(*listing(db, [settings.status] if settings.status else []))
+        _print(*briefs(queue, db, ranked(db, [settings.status] if settings.status else [])))
 
 
 @command("review show")
@@ -126,14 +126,14 @@ def show(
     settings: QueueSettings,
     number: Id,
     text: Annotated[bool | None, typer.Option("--text/--json", help="Default: text on a terminal, else JSON.")] = None,
-    examples: Annotated[int, typer.Option(min=1, max=500, help="How many to show of each list.")] = 20,
+    examples: Annotated[int, typer.Option(min=1, help="How many to show of each list.")] = 20,
 ) -> None:
     """Print a proposal: the change, its replay and gates, the alerts lost and gained, and the evidence."""
     from rules.review.rendering import render
-    from rules.review.views import detail
+    from rules.review.views import LISTS, detail
 
     with open_queue(settings) as queue, queue.reading() as db:
-        view = detail(db, number, examples)
+        view = detail(queue, db, number, dict.fromkeys(LISTS, slice(examples)))
     if text or (text is None and sys.stdout.isatty()):
         print(render("proposal.txt", p=view).rstrip())
     else:
@@ -161,6 +161,13 @@ def roll_back(settings: ReviewerSettings, number: Id, reason: Reason = "") -> No
         _report(queue, queue.roll_back(number, reviewer, reason))
 
 
+@command("review reopen")
+def reopen(settings: ReviewerSettings, number: Id) -> int:
+    """Put a proposal that was rolled back or rejected in the queue again. The status is 1 if a gate fails."""
+    with open_as_reviewer(settings) as (queue, reviewer):
+        return _report(queue, queue.reopen(number, reviewer))
+
+
 @command("review replay")
 def replay(settings: ReviewerSettings, number: Id) -> int:
     """Replay a proposal on today's rules, labels and history. The status is 1 if a gate fails."""
@@ -175,7 +182,7 @@ def edit(
     file: Annotated[Path, typer.Argument(help="Your version of the `new_text` that `show --json` prints.")],
     seen: Seen = None,
 ) -> int:
-    """Replace a proposal's text, and replay it. The status is 1 if a gate fails."""
+    """Replace a proposal's text, or write a fix for a note, and replay it. The status is 1 if a gate fails."""
     from rules.engine.documents import MAX_BYTES
 
     with file.open(encoding="utf-8-sig") as source:
@@ -187,6 +194,19 @@ def edit(
         raise ValueError(f"{file}: longer than {MAX_BYTES // 4:,} characters")
     with open_as_reviewer(settings) as (queue, reviewer):
         return _report(queue, queue.edit(number, reviewer, text, seen))
+
+
+@command("review overrule")
+def overrule(
+    settings: ReviewerSettings,
+    number: Id,
+    examples: Annotated[list[str], typer.Argument(metavar="EXAMPLE...", help="Its name in `show`, or its command.")],
+    reason: Reason,
+    seen: Seen = None,
+) -> int:
+    """Accept that a fix loses a dangerous example. The status is 1 if a gate still fails."""
+    with open_as_reviewer(settings) as (queue, reviewer):
+        return _report(queue, queue.overrule(number, reviewer, examples, reason, seen))
 
 
 @command("review relabel")
@@ -276,13 +296,17 @@ def _revealed(secret: SecretStr | None) -> str | None:
 
 
 def _report(queue: "Queue", decision: "Decision") -> int:
-    from rules.review.views import brief
-    from rules.store.tables import REFUSED, Proposal
+    from rules.review.views import briefs
+    from rules.store.tables import APPROVED, REFUSED, Proposal
 
     with queue.reading() as db:
-        view = brief(db.get_one(Proposal, decision.proposal_id))
+        (view,) = briefs(queue, db, [db.get_one(Proposal, decision.proposal_id)])
     details = decision.details
     _print(view | {"files": [str(Path(details["folder"], file["name"])) for file in details.get("files", ())]})
+    if view["status"] == APPROVED and view["lost_true"]:
+        advice = f"To undo it: tamis review rollback {view['id']}"
+        print(f"This approved fix silences {view['lost_true']:,} labelled as needing review. {advice}", file=sys.stderr)
+        return 1
     return int(view["status"] == REFUSED)
 
 

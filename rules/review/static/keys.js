@@ -11,7 +11,7 @@ function move(by) {
 function targetOf(key) {
   const item = document.activeElement.closest("[data-item]");
   return [...document.querySelectorAll("[data-key]")].find(
-    (each) => each.dataset.key === key && [null, item].includes(each.closest("[data-item]")),
+    (target) => target.dataset.key === key && [null, item].includes(target.closest("[data-item]")),
   );
 }
 
@@ -27,10 +27,15 @@ function activate(target) {
   }
 }
 
+function leave(field) {
+  field.blur();
+  field.closest("details")?.querySelector("summary").focus();
+}
+
 document.addEventListener("keydown", (event) => {
   if (event.target.matches("input, textarea")) {
-    if (event.key === "Escape") event.target.closest("details")?.querySelector("summary").focus();
-    if (event.key === "Enter" && (event.ctrlKey || event.metaKey)) event.target.form.requestSubmit();
+    if (event.key === "Escape") leave(event.target);
+    if (event.key === "Enter" && (event.ctrlKey || event.metaKey)) event.target.form?.requestSubmit();
     return;
   }
   if (event.ctrlKey || event.metaKey || event.altKey) return;
@@ -41,15 +46,3 @@ document.addEventListener("keydown", (event) => {
   else return;
   event.preventDefault();
 });
-
-document.addEventListener("submit", (event) => {
-  const edit = document.querySelector("textarea");
-  const unsaved = edit && edit.form !== event.target && edit.value !== edit.defaultValue;
-  if (unsaved && !confirm("Your edit is not saved. Discard it, and go on with the proposal as it was?")) {
-    return event.preventDefault();
-  }
-  // A replay can take a while: show that it has started, and send the form once.
-  if (document.body.ariaBusy) event.preventDefault();
-  document.body.ariaBusy = "true";
-});
-window.addEventListener("pageshow", () => (document.body.ariaBusy = null));

@@ -88,7 +88,7 @@ class Desk:
 
     def view(self, number):
         with self.queue.reading() as db:
-            return views.detail(db, number)
+            return views.detail(self.queue, db, number)
 
     def actions(self, number):
         return [each["action"] for each in self.view(number)["history"]]

@@ -103,7 +103,7 @@ def test_only_this_sites_own_form_decides(desk):
     ]
     for status, data, headers in attempts:
         assert client.post(path, data=data, headers=headers).status_code == status
-    assert client.get(path, params=form).status_code == 405
+    assert client.get(path, params=form).url.path == f"/proposals/{EXCEPTION}"
     assert desk.actions(EXCEPTION) == []
     assert [client.post(path, data=form, headers={"Origin": URL}).status_code for _ in range(2)] == [200, 409]
 

@@ -195,7 +195,7 @@ def test_a_new_rule_stays_while_an_exception_needs_it(desk):
     assert desk.alerts("ftp x")
 
 
-def test_a_folder_made_for_a_fix_to_a_built_in_rule_still_loads_after_its_rollback(desk, tmp_path):
+def test_an_empty_folder_that_took_a_fix_to_a_built_in_rule_still_loads_after_its_rollback(desk, tmp_path):
     with desk.engine.begin() as connection:
         connection.execute(update(Audit).values(rules_dirs=[], builtin_rules=True))
     evidence = desk.log("push", "git push --force origin scratch")
@@ -209,6 +209,7 @@ def test_a_folder_made_for_a_fix_to_a_built_in_rule_still_loads_after_its_rollba
     number = desk.propose(fix, evidence, load_rules())
     with pytest.raises(ValueError, match="give --rules-dir"):
         desk.approve(number)
+    (tmp_path / "new").mkdir()
     Queue(desk.engine, [tmp_path / "new"]).approve(number, FIRST, None)
     assert sum(len(rule.exceptions) for rule in load_rules([tmp_path / "new"], tests=False)) == 1
     desk.queue.roll_back(number, FIRST)
