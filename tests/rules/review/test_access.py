@@ -8,7 +8,7 @@ from fastapi.testclient import TestClient
 from rules.review import accounts
 from rules.review.access import SECRET_HEADER, Access
 from rules.review.app import ROUTERS, create_app
-from tamis.commands.review import SiteSettings
+from tamis.commands.review.serve import SiteSettings
 from tests.rules.review.desk import EXCEPTION, FIRST, GAP
 
 URL = "http://127.0.0.1:8100"
