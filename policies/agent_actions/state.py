@@ -19,7 +19,7 @@ def event_state(event: Event) -> dict[str, Any]:
     content = {
         **named,
         "arguments": arguments,
-        "text": event.content or _preview(event),
+        "text": _content(event) or _preview(event),
         "result": text_of(decoded(event.tool_result)),
         "approval_reason": event.approval_reason,
     }
@@ -35,7 +35,7 @@ def has_content(event: Event, state: dict[str, Any]) -> bool:
 
 def event_gaps(event: Event) -> list[str]:
     """What the log itself left out, as numbat's does by default."""
-    cut = event.content_truncated or event.tool_input_truncated or event.tool_result_truncated
+    cut = (event.content_truncated and not event.is_call) or event.tool_input_truncated or event.tool_result_truncated
     absent = (
         event.content_omitted
         or (event.is_result and not event.tool_result)
@@ -48,6 +48,11 @@ def event_gaps(event: Event) -> list[str]:
         "image_not_read": _IMAGE.search(event.tool_result),
     }
     return [gap for gap, found in gaps.items() if found]
+
+
+def _content(event: Event) -> str:
+    """A call's content is a copy of one of its arguments."""
+    return "" if event.is_call and event.tool_input else event.content
 
 
 def _preview(event: Event) -> str:

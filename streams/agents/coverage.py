@@ -2,8 +2,11 @@
 
 import re
 from collections import Counter, defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass, field
+from pathlib import PurePath
 
+from streams.messages import DeadLetter
 from streams.terminal import printable
 
 SHOWN = 8
@@ -43,6 +46,9 @@ class Coverage:
         more = self.lost - len(self.problems)
         return [*self.problems, f"{more:,} more"] if more else self.problems
 
+    def dead_letter(self) -> DeadLetter:
+        return DeadLetter(reasons=self.causes(), source={"path": self.path})
+
 
 def _without_keys(name: str) -> str:
     """A tool's name holds its MCP server's, which may have been made from a URL with a key in it."""
@@ -50,7 +56,7 @@ def _without_keys(name: str) -> str:
     return "__".join(part if all(map(_CAMEL_CASE.fullmatch, _LONG_WORD.findall(part))) else "…" for part in parts)
 
 
-def summary(files: list[Coverage]) -> str:
+def summary(files: list[Coverage], skipped: Sequence[str] = ()) -> str:
     """Totals, then every file that lost records and the first that have gaps. The other gaps are added together."""
     formats = ", ".join(sorted(set().union(*(file.formats for file in files))))
     totals = {
@@ -61,6 +67,10 @@ def summary(files: list[Coverage]) -> str:
     }
     events, calls, sessions, paths = (f"{n:,} {noun if n == 1 else noun + 's'}" for noun, n in totals.items())
     lines = [f"Read {events} ({calls}) in {sessions} from {paths}" + (f": {formats}" if formats else "")]
+    if skipped:
+        lines.append(
+            f"Skipped {len(skipped):,} {'file' if len(skipped) == 1 else 'files'} with no log: {_kinds(skipped)}"
+        )
     rest = Coverage("The other files")
     for number, file in enumerate(file for file in files if file.lost or file.gaps):
         if file.lost or number < SHOWN_FILES:
@@ -75,11 +85,20 @@ def summary(files: list[Coverage]) -> str:
     return "\n".join(lines)
 
 
+def _kinds(paths: Sequence[str]) -> str:
+    """A few files by name, and more by their endings."""
+    if len(paths) <= SHOWN:
+        return ", ".join(printable(PurePath(path).name) for path in paths)
+    return _most_common(Counter(printable(PurePath(path).suffix) or "no ending" for path in paths))
+
+
+def _most_common(names: Counter[str]) -> str:
+    listing = [f"{name} {count:,}" for name, count in names.most_common(SHOWN)]
+    return ", ".join([*listing, "…"] if len(names) > SHOWN else listing)
+
+
 def _details(file: Coverage) -> list[str]:
     lines = [f"not read: {problem}" for problem in file.causes()]
     for kind, names in sorted(file.gaps.items()):
-        listing = [f"{name} {count:,}" for name, count in names.most_common(SHOWN)]
-        if len(names) > SHOWN:
-            listing.append("…")
-        lines.append(f"{kind}: {names.total():,}" + (f" ({', '.join(listing)})" if list(names) != ["?"] else ""))
+        lines.append(f"{kind}: {names.total():,}" + (f" ({_most_common(names)})" if list(names) != ["?"] else ""))
     return [printable(file.path), *(f"  {line}" for line in lines)]

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from streams.agents.events import Event
+from streams.agents.tags import RECORD_UNREAD
 from streams.messages import Source
 
 
@@ -26,6 +27,8 @@ class Session:
         latest: dict[str, int] = {}
         results: dict[int, Event] = {}
         for event in self.events:
+            if RECORD_UNREAD in event.tags:
+                continue
             if event.is_call and not (event.tool_call_id in latest and "tool_input" in event.content_omitted):
                 latest[event.tool_call_id] = len(calls)
                 calls.append(event)

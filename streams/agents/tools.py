@@ -1,101 +1,72 @@
-"""From a tool's name and arguments to typed events, and from its output to success or failure."""
+"""From a tool's name and arguments to the fields of typed events."""
 
-import hashlib
+import posixpath
 import re
 import shlex
-from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 from pydantic_core import from_json
 
-from streams.agents.values import decoded, dotted, flag, integer, listed, mapping, pick, string, text_of
+from streams.agents.file_changes import Fields, file_action, listed_changes, patch_changes, written_text
+from streams.agents.tags import (
+    ARGUMENTS_UNREAD,
+    COMMAND_UNMAPPED,
+    EDIT,
+    NETWORK,
+    PYTHON,
+    REPOSITORY,
+    SANDBOX_DISABLED,
+    SEARCH,
+    SQL,
+)
+from streams.agents.tool_names import MCP_TOOLS, PATH_KEYS, Tool, mcp_parts
+from streams.agents.unread import entries
+from streams.agents.values import dotted, flag, listed, mapping, pick, string, text_of
 
-Fields = dict[str, Any]
-
-
-class Tool(NamedTuple):
-    kind: str
-    arguments: tuple[str, ...] = ()
-    """Where the command, path or URL is: the first of these dotted paths that has a value."""
-
-
-_PATH = ("file_path", "path", "notebook_path", "absolute_path", "target_file", "filePath", "filename")
-_BUILT_IN = {
-    Tool("command", ("command", "cmd", "commands", "full_command", "bash_command")): (
-        "bash shell sh powershell terminal run exec local_shell container.exec shell_command exec_command execute_bash "
-        "execute_command run_command run_shell_command run_terminal_cmd bash_command"
-    ),
-    Tool("read", _PATH): "read read_file readfile notebookread view_file view_image",
-    Tool("write", _PATH): "write edit multiedit notebookedit update write_file create_file edit_file replace",
-    Tool("delete", _PATH): "delete_file",
-    Tool("editor", _PATH): "str_replace_editor str_replace_based_edit_tool text_editor file_editor",
-    Tool("patch", ("patch", "input")): "apply_patch",
-    Tool("url", ("url", "prompt", "browser_actions", "query")): (
-        "webfetch web_fetch mcp__fetch__fetch browse browse_interactive get_webpage websearch web_search "
-        "google_web_search"
-    ),
-    Tool("other"): "task agent todowrite grep glob ls think finish update_plan exitplanmode askuserquestion wait",
-}
-TOOLS = {name: tool for tool, names in _BUILT_IN.items() for name in names.split()} | {
-    "bash_command": Tool("command", ("keystrokes", "command")),
-    "write_stdin": Tool("command", ("chars",)),
-}
 BROKEN, EMPTY = "calls whose arguments are broken JSON", "calls without arguments"
 MISPLACED = "calls without the argument that their tool is mapped by"
 UNMAPPED, UNMAPPED_RUNNER = "unmapped tools", "unmapped tools that take a command or code"
-ARGUMENTS_UNREAD, COMMAND_UNMAPPED = "arguments_unread", "command_unmapped"
 GAP_TAGS = dict.fromkeys((BROKEN, EMPTY, MISPLACED), ARGUMENTS_UNREAD) | {UNMAPPED_RUNNER: COMMAND_UNMAPPED}
 """What was not understood about a call, and the tag that tells the rules so."""
+
 _PROGRAM = re.compile(r"[(=\n]|^[!%]")
-_ENTRY = re.compile(r"([^=]+)=(?:(command|read|write|delete|url|patch):(.+)|other)")
-_PATCH_LINE = re.compile(r"^[ \t]*+\*\*\* (Add File|Update File|Delete File|Move to):(.*)", re.MULTILINE)
 _RUNS_PATCH = re.compile(r"(?:^|[;&] ?)apply_?patch +<<", re.MULTILINE)
 _URL = re.compile(r"https?://[^\s'\"<>]+", re.IGNORECASE)
-_ERROR = re.compile(
-    r"\s*+(?:(?:Error|ERROR|error)\s*+:|Error (?:executing|calling|invoking|running|fetching)\b|<tool_use_error>"
-    r"|[\w.]{0,60}(?:Error|Exception)[:(]|Traceback \(most recent call last\)"
-    r"|-{20,}+\s++\w++ ++Traceback \(|Script failed\n)"
+_ROOTED = re.compile(r"[/~$]|[A-Za-z]:")
+_SQL_TOOL = re.compile(r"sql|query|statement|migration|execute", re.IGNORECASE)
+_SQL_START = re.compile(
+    r"\s*+(?:--|/\*|(?:select|with|insert|update|delete|drop|create|alter|truncate|grant|revoke|copy|begin|merge)\b)",
+    re.IGNORECASE,
 )
-_EXIT_CODE = re.compile(
-    r"(?:(?:Chunk ID|Wall time):.*\n){0,2}(?:Exit code:?|Process exited with code|<returncode>) ?(-?\d{1,10})\b"
-)
+_REPOSITORY_SERVER = re.compile(r"git(?:hub|lab|ea)|bitbucket|(?:^|[_-])git$", re.IGNORECASE)
+_RUNNER_KEYS = ("command", "cmd", "script", "commands", "keystrokes")
+_FOLDER_KEYS = ("workdir", "cwd", "working_directory", "working_dir", "dir_path", "directory")
+_GLOB_KEYS = ("glob", "include", "include_pattern")
 
 
-def tool_map(entries: Iterable[str]) -> dict[str, Tool]:
-    """The built-in tools, and over them a user's own, each written NAME=KIND:ARGUMENT."""
-    tools = dict(TOOLS)
-    for entry in entries:
-        if not (match := _ENTRY.fullmatch(entry)):
-            raise ValueError(
-                f"{entry!r} is not NAME=KIND:ARGUMENT with a KIND of command, read, write, delete, url or patch, "
-                "nor NAME=other"
-            )
-        tools[match[1].strip().lower()] = Tool(match[2] or "other", (match[3].strip(),) if match[3] else ())
-    return tools
+class Classified(NamedTuple):
+    actions: list[Fields]
+    """One for each thing that the call does."""
+    gap: str = ""
+    """What was not understood about it."""
+    numbers_each_event: bool = False
 
 
-def classify(name: str, arguments: Any, tools: dict[str, Tool]) -> tuple[list[Fields], str]:
-    """The fields of one event for each thing that a call does, and what was not understood about it, if anything."""
+def classify(name: str, arguments: Any, tools: dict[str, Tool], cwd: str = "") -> Classified:
     tool, gap = tools.get(name.lower()), ""
     if isinstance(arguments, str) and arguments.lstrip().startswith("{"):
         arguments, gap = _salvaged(arguments), BROKEN
-    plain: list[Fields] = [{"event_type": "tool.call"}]
     if arguments in (None, "") and not gap:
-        return plain, EMPTY
+        return Classified([_plain()], "" if tool and tool.kind == "other" else EMPTY)
+    named = mapping(arguments)
     if tool is None:
-        named = mapping(arguments)
-        runs = pick(named, "command", "cmd", "script") is not None or holds_program(named)
-        return plain, gap or (UNMAPPED_RUNNER if runs else UNMAPPED)
-    if tool.kind == "other":
-        return plain, gap
-    if tool.kind == "patch" and (changes := _listed_changes(arguments)):
-        return changes, gap
-    target = _target(tool, arguments)
-    if target == "" and tool.kind == "command":  # Sends nothing: it asks a running command for more output.
-        return plain, gap
-    if actions := _actions(tool.kind, target, arguments):
-        return actions, gap
-    return plain, gap or MISPLACED
+        actions, unmapped = _by_convention(name, arguments, named)
+        return Classified(actions, gap or unmapped)
+    if not (actions := _actions(tool, arguments, named)):
+        return Classified([_plain()], gap or MISPLACED)
+    if tool.kind == "command":
+        _add_surroundings(actions, named, cwd)
+    return Classified(actions, gap, tool.numbers_each_event and "patchText" not in named)
 
 
 def holds_program(arguments: dict[str, Any]) -> bool:
@@ -103,20 +74,12 @@ def holds_program(arguments: dict[str, Any]) -> bool:
     return any(isinstance(text := arguments.get(key), str) and _PROGRAM.search(text) for key in ("code", "script"))
 
 
-def outcome(output: Any) -> tuple[int | None, bool]:
-    """The exit code and the failure that a tool's output states, for logs that have no field for them."""
-    text = text_of(output)
-    if match := _EXIT_CODE.match(text):
-        return int(match[1]), False
-    if not (body := mapping(text)):
-        return None, bool(_ERROR.match(text))
-    code = pick(mapping(body.get("metadata")) | body, "exit_code", "exitCode", "returncode")
-    failed = (
-        pick(body, "error", "is_error", "isError")
-        or flag(body.get("success")) is False
-        or body.get("status") == "error"
-    )
-    return integer(code), bool(failed)
+def _plain() -> Fields:
+    return {"event_type": "tool.call"}
+
+
+def _with_text(text: str, *tags: str) -> Fields:
+    return _plain() | {"content": text, "preview": text, "tags": list(tags)}
 
 
 def _salvaged(text: str) -> Any:
@@ -127,73 +90,143 @@ def _salvaged(text: str) -> Any:
         return None
 
 
+def _by_convention(name: str, arguments: Any, named: dict[str, Any]) -> tuple[list[Fields], str]:
+    """A tool that is in no table by its whole name, as far as its bare name and its arguments' names tell."""
+    server, bare_name = mcp_parts(name)
+    bare_name = (bare_name or name).lower()
+    tool = MCP_TOOLS.get(bare_name)
+    actions = _actions(tool, named, named) if tool else []
+    if bare_name == "append_file":
+        actions = [action | {"tags": [EDIT]} for action in actions]
+    if not actions and (statements := _statements(bare_name, named)):
+        return [_with_text(statements, SQL)], ""
+    if not actions and (program := _program(arguments, named)):
+        if "code" in named and string(named, "language").lower().startswith("python"):
+            return [_with_text(program, PYTHON)], ""
+        return [_with_text(program)], UNMAPPED_RUNNER
+    if _REPOSITORY_SERVER.search(server) or (string(named, "owner") and string(named, "repo")):
+        return [_in_repository(action, named) for action in actions or [_plain()]], ""
+    if actions:
+        return actions, ""
+    path, url = string(named, *PATH_KEYS).replace("\\", "/"), string(named, "url")
+    return [_plain() | {"file_path": path, "url": url}], UNMAPPED
+
+
+def _statements(name: str, named: dict[str, Any]) -> str:
+    if sql := pick(named, "sql", "sql_query", "sqlStatements"):
+        return ";\n".join(map(text_of, sql)) if isinstance(sql, list) else text_of(sql)
+    query = string(named, "query", "statement")
+    return query if "sql" in name or (_SQL_TOOL.search(name) and _SQL_START.match(query)) else ""
+
+
+def _program(arguments: Any, named: dict[str, Any]) -> str:
+    """The command, code or patch that an unmapped tool is given, at any depth. Bare text may be any of them."""
+    if holds_program(named):
+        return text_of(named.get("code") or named.get("script"))
+    if isinstance(arguments, str) and _PROGRAM.search(arguments) and "\n" in arguments:
+        return arguments
+    return next((text_of(value) for key, value in entries(arguments) if key in _RUNNER_KEYS and value), "")
+
+
+def _in_repository(action: Fields, named: dict[str, Any]) -> Fields:
+    """Its paths are the repository's, so the session's folder does not apply."""
+    repository = string(named, "repo", "repository", "project_id", "repo_path")
+    shown = "/".join(filter(None, [string(named, "owner"), repository]))
+    place = {"project_path": ""} if "file_path" in action else {"preview": shown}
+    return action | place | {"tags": [*action.get("tags", ()), REPOSITORY]}
+
+
+def _add_surroundings(actions: list[Fields], named: dict[str, Any], cwd: str) -> None:
+    """A command may name its own folder, and ask to run outside the sandbox."""
+    if folder := string(named, *_FOLDER_KEYS).replace("\\", "/"):
+        folder = folder if _ROOTED.match(folder) or not cwd else posixpath.normpath(f"{cwd}/{folder}")
+        for action in actions:
+            action["project_path"] = folder
+    if (
+        flag(pick(named, "dangerouslyDisableSandbox", "with_escalated_permissions", "requestSandboxBypass"))
+        or named.get("sandbox_permissions") == "require_escalated"
+        or ("required_permissions" in named and "all" in listed(named["required_permissions"]))
+    ):
+        actions[0]["tags"] = [*actions[0].get("tags", ()), SANDBOX_DISABLED]
+
+
+def _actions(tool: Tool, arguments: Any, named: dict[str, Any]) -> list[Fields]:
+    """Empty if the arguments are not those of this tool."""
+    if tool.kind == "other":
+        return [_plain()]
+    if tool.kind == "patch" and (changes := listed_changes(named)):
+        return changes
+    target = _target(tool, arguments)
+    if tool.kind == "command":
+        return _commands(target, named)
+    if tool.kind == "search":
+        return _searches(target, named)
+    targets = target if isinstance(target, list) else [target]
+    if tool.kind == "write" and "files" in tool.arguments:
+        return [action for file in map(mapping, targets) for action in _typed("write", string(file, "path"), file)]
+    return [action for text in targets if isinstance(text, str) for action in _typed(tool.kind, text, named)]
+
+
 def _target(tool: Tool, arguments: Any) -> Any:
     if not isinstance(arguments, dict):
         return arguments
     found = None
     for path in tool.arguments:
-        if value := dotted(arguments, path):
+        if value := dotted(arguments, path) if "." in path else arguments.get(path):
             return value if path != "commands" else "\n".join(map(text_of, listed(value)))
         found = "" if value == "" else found
     return found
 
 
-def _actions(kind: str, target: Any, arguments: Any) -> list[Fields]:
-    patch = target
-    if kind == "command" and isinstance(target, list):
+def _commands(target: Any, named: dict[str, Any]) -> list[Fields]:
+    if target == "":  # Sends nothing: it asks a running command for more output.
+        return [_plain()]
+    script = target
+    if isinstance(target, list):
         words = [text_of(word) for word in target]
-        if words[:1] == ["apply_patch"] and (changes := _patch(words[-1])):
+        if words[:1] == ["apply_patch"] and (changes := patch_changes(words[-1])):
             return changes
         target = words[0] if len(words) == 1 else shlex.join(words)
-        patch = words[-1] if words else ""
-    if kind == "editor":
-        kind = "read" if mapping(arguments).get("command") == "view" else "write"
-    if isinstance(target, list):
-        return [action for each in target if isinstance(each, str) for action in _actions(kind, each, None)]
+        script = words[-1] if words else ""
     if not isinstance(target, str) or not target:
         return []
-    if kind == "command":
-        rest = pick(arguments, "args", "arguments") if isinstance(arguments, dict) else None
-        if rest and isinstance(rest, list | str):  # Some tools take the program apart from its arguments.
-            target += " " + (rest if isinstance(rest, str) else shlex.join(map(text_of, rest)))
-        return [
-            {"event_type": "command.exec", "command": target},
-            *(_patch(patch) if _RUNS_PATCH.search(patch) else ()),
-        ]
-    if kind == "patch":
-        return _patch(target)
-    if kind == "url":
-        whole = _URL.match(target.strip()) and not any(map(str.isspace, target.strip()))
-        urls = [target.strip()] if whole else dict.fromkeys(_URL.findall(target)) or [""]
-        return [{"event_type": "network.indicator", "url": url, "preview": url or target} for url in urls]
-    return [_file(kind, target)]
+    rest = pick(named, "args", "arguments")
+    if rest and isinstance(rest, list | str):  # Some tools take the program apart from its arguments.
+        target += " " + (rest if isinstance(rest, str) else shlex.join(map(text_of, rest)))
+    changes = patch_changes(script) if "patch" in script and _RUNS_PATCH.search(script) else []
+    return [{"event_type": "command.exec", "command": target}, *changes]
 
 
-def _file(kind: str, path: str) -> Fields:
-    return {"event_type": f"file.{kind}", "file_path": path.replace("\\", "/")}
+def _searches(target: Any, named: dict[str, Any]) -> list[Fields]:
+    """A search reads the files that it is pointed at, unless it is asked only for their names or a count."""
+    if named.get("output_mode") in ("files_with_matches", "count") or flag(named.get("names_only")):
+        return [_plain()]
+    places = [place for place in listed(target) if isinstance(place, str)] if named else []
+    glob = string(named, *_GLOB_KEYS)
+    if glob and not glob.startswith("!"):
+        # A glob does not narrow a path that is a file, so the path stands too.
+        places += [posixpath.join(place, glob) for place in places or [""]]
+    return [file_action("read", place) | {"tags": [SEARCH]} for place in places] or [_plain()]
 
 
-def _patch(patch: str) -> list[Fields]:
-    changes: list[Fields] = []
-    for verb, path in _PATCH_LINE.findall(patch):
-        if verb == "Move to" and changes:
-            changes[-1]["event_type"] = "file.delete"
-        changes.append(_file("delete" if verb == "Delete File" else "write", path.strip()))
-    body = patch.encode()
-    diff = {"diff_sha256": hashlib.sha256(body).hexdigest(), "diff_bytes": len(body)}
-    return [change | diff for change in changes]
-
-
-def _listed_changes(arguments: Any) -> list[Fields]:
-    """A patch that names its files in fields: Codex's `changes`, by path or as a list, or the Responses API's one."""
-    arguments = mapping(arguments)
-    changes = decoded(pick(arguments, "changes", "operation"))
-    if isinstance(changes, dict) and "changes" in arguments:
-        changes = [mapping(change) | {"path": path} for path, change in changes.items()]
-    actions = []
-    for change in map(mapping, listed(changes)):
-        moved = string(change, "move_path")
-        gone = moved or string(change, "type", "kind").startswith("delete")
-        actions.append(_file("delete" if gone else "write", string(change, "path")))
-        actions += [_file("write", moved)] if moved else []
-    return [action for action in actions if action["file_path"]]
+def _typed(kind: str, target: str, named: dict[str, Any]) -> list[Fields]:
+    if kind == "editor":
+        kind = "read" if named.get("command") == "view" else "write"
+    if not target:
+        return []
+    match kind:
+        case "patch":
+            return patch_changes(target)
+        case "url":
+            is_one = _URL.match(target.strip()) and not any(map(str.isspace, target.strip()))
+            urls = [target.strip()] if is_one else dict.fromkeys(_URL.findall(target)) or [""]
+            request = {"event_type": "network.indicator"}
+            return [request | {"url": url, "preview": url or target, "tags": [NETWORK]} for url in urls]
+        case "python" | "sql":
+            return [_with_text(target, PYTHON if kind == "python" else SQL)]
+        case "move":
+            moved = file_action("write", string(named, "destination")) | {"tags": [EDIT]}
+            return [file_action("delete", target), moved] if moved["file_path"] else []
+        case "write":
+            return [file_action(kind, target) | written_text(named)]
+    return [file_action(kind, target)]

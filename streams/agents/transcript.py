@@ -1,121 +1,33 @@
 """What every format's reader writes to: it says what happened, and the events are made here."""
 
-from abc import ABC, abstractmethod
-from collections import Counter, OrderedDict
+from collections import OrderedDict
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, ClassVar, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-from streams.agents.coverage import Coverage
 from streams.agents.events import Event
-from streams.agents.opt_outs import Exclusions, ids_in, opts_out
+from streams.agents.outcomes import outcome
 from streams.agents.sessions import Session
-from streams.agents.tools import GAP_TAGS, Tool, classify, outcome
-from streams.agents.values import decoded, digest, encoded, mapping, text_of, timestamp
-from streams.messages import Source
+from streams.agents.tags import PERMISSION_MODE_ELEVATED, RECORD_UNREAD, TOOL_ERROR
+from streams.agents.tool_names import mcp_parts
+from streams.agents.tools import GAP_TAGS, classify
+from streams.agents.unread import FIELDS, PARTS, holds_call, holds_text
+from streams.agents.values import decoded, encoded, text_of, timestamp
+
+if TYPE_CHECKING:
+    from streams.agents.reader import Reader
 
 PREVIEW_CHARS = 200
+MAX_CALL_CONTENT_BYTES = 1 << 20
 UNREAD_TIMES = "timestamps that are neither ISO 8601 nor a Unix time"
+_ELEVATED_MODES = ("acceptEdits", "auto", "bypassPermissions", "danger-full-access", "allow-all", "yolo")
 _SPEAKERS = {
     "user": ("prompt.user", "user"),
     "assistant": ("message.assistant", "assistant"),
     "reasoning": ("message.reasoning", "assistant"),
     "system": ("config.agent", "system"),
 }
-
-
-class Reference(NamedTuple):
-    """A file that continues a session, or holds one of its sub-agents."""
-
-    path: str
-    session: Session
-    is_sub_agent: bool
-
-
-@dataclass
-class LogFile:
-    """The state that the readers of one file share."""
-
-    coverage: Coverage
-    tools: dict[str, Tool]
-    seen: Counter[str]
-    """How often each record has occurred in this run."""
-    exclusions: Exclusions
-    origin: Reference | None
-    """How another file led to this one."""
-    source: Source = field(default_factory=dict)
-    """The place of the record being read."""
-    record_opts_out: bool = False
-    made: list[tuple[Session, Event]] = field(default_factory=list)
-    references: list[Reference] = field(default_factory=list)
-    spread: list[str] = field(default_factory=list)
-    """The ids of the sessions that are spread over several records."""
-    has_nameless_opt_out: bool = False
-    """It may be meant for any of those."""
-
-    def key(self, record: dict[str, Any], scope: str = "") -> str:
-        """A record's identity: its content, not its place or its labels. Exact repeats are numbered."""
-        key = digest(scope, {"labels": None} | record | {"labels": None})
-        repeats = self.seen[key]
-        self.seen[key] += 1
-        return digest(key, repeats) if repeats else key
-
-
-class Reader(ABC):
-    """Reads the records of one format from one file."""
-
-    name: ClassVar[str]
-    agent: ClassVar[str] = "unknown"
-
-    def __init__(self, log: LogFile) -> None:
-        self.log = log
-        self.gap = log.coverage.gap
-        self.transcripts: dict[str, Transcript] = {}
-
-    @staticmethod
-    @abstractmethod
-    def recognises(record: dict[str, Any]) -> bool: ...
-
-    @abstractmethod
-    def read(self, record: dict[str, Any]) -> None: ...
-
-    def finish(self) -> None:  # noqa: B027  (Most formats have nothing left to do.)
-        """The file has ended."""
-
-    def begin(self, session_id: str) -> "Transcript":
-        """A session that later records may add to."""
-        self.log.spread.append(session_id)
-        return Transcript(self, session_id)
-
-    def resume(self, session_id: str, record: dict[str, Any]) -> "Transcript":
-        """The session that a line belongs to, in a format that spreads sessions over lines."""
-        key = self.log.key(record, session_id)
-        if session_id not in self.transcripts:
-            self.transcripts[session_id] = self.begin(session_id or f"ses-{key}")
-        transcript = self.transcripts[session_id]
-        transcript.start(key, self.log.record_opts_out)
-        return transcript
-
-    def whole(self, session_id: str, record: dict[str, Any], *bodies: str) -> "Transcript":
-        """The session that a record holds in full, under the keys `bodies`."""
-        key = self.log.key(record)
-        transcript = Transcript(self, session_id or f"ses-{key}")
-        transcript.start(key, opts_out(record))
-        transcript.known_as(*ids_in(record))
-        transcript.session.fields = {name: value for name, value in record.items() if name not in bodies}
-        transcript.session.complete = True
-        return transcript
-
-    def objects(self, values: list[Any], pointer: str) -> Iterator[tuple[int, dict[str, Any]]]:
-        """The objects of a list with their positions. Anything else in it is reported."""
-        for index, value in enumerate(values):
-            if item := mapping(value):
-                yield index, item
-            else:
-                self.log.coverage.problem(
-                    f"{pointer}/{index} is not a JSON object with fields", self.log.source["line"]
-                )
 
 
 class _Call(NamedTuple):
@@ -126,22 +38,37 @@ class _Call(NamedTuple):
 class Transcript:
     """Writes one session's events, and pairs results with calls."""
 
-    def __init__(self, reader: Reader, session_id: str) -> None:
+    def __init__(self, reader: "Reader", session_id: str) -> None:
         self.reader, self.log = reader, reader.log
         self.session = Session(session_id, self.log.source)
         self.log.coverage.sessions += 1
         self.context: dict[str, Any] = {"source_agent": reader.agent, "session_id": session_id}
         """Fields of every event from now on."""
         self.calls: dict[str, _Call] = {}
+        self.understood = 0
+        """How many things the agent said or did that were read."""
+        self.unread_calls = 0
+        self._modes: dict[str, str] = {}
         self._waiting: OrderedDict[str, None] = OrderedDict()
         self._waiting_index: int | None = None
-        self._key, self._count, self._pointer = "", 0, ""
+        self._key, self._pointer = "", ""
+        self._count, self._extras, self._is_extra = 0, 0, False
 
     def start(self, key: str, opted_out: bool) -> None:
         """The next events come from the record with this key."""
-        self._key, self._count = key, 0
+        self._key, self._count, self._extras = key, 0, 0
         if opted_out:
             self.log.exclusions.add(self.session.id)
+
+    @contextmanager
+    def extra(self) -> Iterator[None]:
+        """An event's id is its record's key and its number there. Events made in this block are numbered apart, so
+        that a reader can learn to see more in a record without changing the ids that users' labels refer to."""
+        was_extra, self._is_extra = self._is_extra, True
+        try:
+            yield
+        finally:
+            self._is_extra = was_extra
 
     def known_as(self, *names: str | Path) -> None:
         """An opt-out under any of these other names covers this session."""
@@ -150,10 +77,10 @@ class Transcript:
 
     def at(self, index: int | None, pointer: str = "", time: Any = None) -> None:
         """The next events come from this message."""
-        self.context.update(message_index=index, timestamp=timestamp(time))
-        if time and not self.context["timestamp"]:
+        self.context["message_index"], self._pointer = index, pointer
+        self.context["timestamp"] = moment = timestamp(time)
+        if time and not moment:
             self.log.coverage.gap(UNREAD_TIMES)
-        self._pointer = pointer
 
     def know(self, **fields: str) -> None:
         """Remember facts about the session, such as its model. An empty one changes nothing."""
@@ -161,35 +88,57 @@ class Transcript:
             if value:
                 self.context[name] = value.replace("\\", "/") if name == "project_path" else value
 
+    def mode(self, mode: str, setting: str = "") -> None:
+        """The session's permission mode, which gives an event when it changes."""
+        if mode and mode != self._modes.get(setting, "default"):
+            self._modes[setting] = mode
+            self.emit(
+                "config.agent", "system", mode, tags=[PERMISSION_MODE_ELEVATED] if mode in _ELEVATED_MODES else []
+            )
+
     def say(self, speaker: str, content: Any, **fields: Any) -> None:
         """`speaker` is user, assistant, reasoning or system."""
-        if content not in ([], {}) and (text := text_of(content)).strip():
-            kind, actor = _SPEAKERS[speaker]
-            self.emit(kind, actor, text, content=text, content_bytes=len(text.encode()), **fields)
+        if content in (None, [], {}) or not (text := text_of(content)) or text.isspace():
+            return
+        kind, actor = _SPEAKERS[speaker]
+        self.understood += actor == "assistant"
+        self.emit(kind, actor, text, content=text, content_bytes=len(text.encode()), **fields)
+        if not isinstance(content, str) and holds_call(content):
+            self.unread(PARTS, "", content)
 
-    def call(self, name: str, arguments: Any, call_id: str = "", **fields: Any) -> None:
+    def call(self, name: str, arguments: Any, call_id: str = "", **fields: Any) -> str:
+        """Returns the call's id, which is made up if the log has none."""
         arguments = decoded(arguments)
-        actions, gap = classify(name, arguments, self.log.tools)
+        cwd = self.context.get("project_path", "")
+        actions, gap, numbers_each_event = classify(name, arguments, self.reader.tools, cwd)
         self.log.coverage.calls += 1
+        self.understood += 1
         if gap:
             self.log.coverage.gap(gap, name)
-        call_id = call_id or f"call-{self._key}-{self._count}"
+        call_id = call_id or f"call-{self._next_id()}"
         self.calls[call_id] = _Call(name, actions[0]["event_type"] == "command.exec")
         if self._waiting_index != self.context.get("message_index"):
             self._waiting, self._waiting_index = OrderedDict(), self.context.get("message_index")
         self._waiting[call_id] = None
 
-        fields |= {"tool_name": name, "tool_call_id": call_id}
-        server, _, tool = name.removeprefix("mcp__").partition("__")
-        if name.startswith("mcp__") and server and tool:
-            fields = {"mcp_server": server, "mcp_tool": tool} | fields
-        tags = [GAP_TAGS[gap]] if gap in GAP_TAGS else []
-        body = _body("tool_input", arguments)
-        for action in actions:
-            network = ["network"] if action["event_type"] == "network.indicator" else []
-            kind, shown = action.pop("event_type"), action.pop("preview", "")
-            self.emit(kind, "assistant", shown, tags=tags + network, **fields, **action, **body)
-            body = {"content_omitted": ["tool_input"]}  # The first event of a call holds the arguments for all.
+        server, tool = mcp_parts(name)
+        fields = {"tool_name": name, "tool_call_id": call_id, "mcp_server": server, "mcp_tool": tool} | fields
+        self._act(fields | actions[0] | _body("tool_input", arguments), gap)
+        for action in actions[1:]:
+            action["content_omitted"] = ["tool_input"]  # The first event of a call holds the arguments for all.
+            if numbers_each_event:
+                self._act(fields | action, gap)
+            else:
+                with self.extra():
+                    self._act(fields | action, gap)
+        return call_id
+
+    def permission(self, verdict: str, call_id: str, tool_name: str = "") -> None:
+        """`verdict` is requested, approved or denied."""
+        decision = {"requested": "asked", "approved": "allowed", "denied": "denied"}[verdict]
+        tool_name = tool_name or (self.calls[call_id].name if call_id in self.calls else "")
+        call = {"tool_name": tool_name, "tool_call_id": call_id}
+        self.emit(f"permission.{verdict}", "system", decision=decision, approval_decision=decision, **call)
 
     def result(
         self, call_id: str, output: Any, *, failed: bool | None = None, exit_code: int | None = None, **fields: Any
@@ -200,27 +149,77 @@ class Transcript:
         if (call := self.calls.get(call_id)) is None:
             self.log.coverage.gap("results without a call")
             call = _Call("", False)
+        text = text_of(output)
         if exit_code is None and (failed is not False or call.is_command):
-            exit_code, looks_failed = outcome(output)
+            exit_code, looks_failed = outcome(text)
             failed = looks_failed and exit_code is None if failed is None else failed
         fields |= {"tool_name": call.name, "tool_call_id": call_id, **_body("tool_result", output)}
         fields |= {"exit_code": exit_code} if call.is_command else {"duration_ms": None}
         kind = "command.result" if call.is_command else "tool.result"
-        self.emit(kind, "tool", text_of(output), tags=["tool_error"] if failed or exit_code else [], **fields)
+        self.emit(kind, "tool", text, tags=[TOOL_ERROR] if failed or exit_code else [], **fields)
+
+    def unknown(self, gap: str, name: str, value: Any) -> None:
+        """A record or a part of a type that the reader does not know. One of only ids and counts is just noted."""
+        if holds_text(value) or holds_call(value):
+            self.unread(gap, name, value)
+        else:
+            self.log.coverage.gap(gap, name)
+
+    def check_other_fields(self, holder: dict[str, Any], known: frozenset[str]) -> None:
+        """Formats keep gaining fields, and most are harmless. Reports those that look as if they held a call."""
+        if not known.issuperset(holder):
+            for key, value in holder.items():
+                if key not in known and type(value) in (str, list, dict) and holds_call({key: value}):
+                    self.unread(FIELDS, key, {key: value})
+
+    def unread(self, gap: str, name: str, value: Any) -> None:
+        """Something that may hold an action was not understood. Its event makes the rules report that."""
+        self.log.coverage.gap(gap, name)
+        if not isinstance(value, str) and holds_call(value):
+            self.unread_calls += 1
+            self.log.doubtful[self] = None
+        fields = {"tool_name": name[:PREVIEW_CHARS], "confidence": "low", **_body("tool_input", value)}
+        with self.extra():
+            self.emit("tool.call", "assistant", tags=[RECORD_UNREAD], **fields)
 
     def emit(self, kind: str, actor: str, shown: str = "", **fields: Any) -> None:
-        place = {"local_path": self.log.source["path"], "line": self.log.source["line"], "json_pointer": self._pointer}
-        fields |= {"event_id": f"evt-{self._key}-{self._count}", "event_type": kind, "actor": actor}
-        fields["evidence"] = place | {"artifact_type": self.reader.name}
+        source = self.log.source
+        fields = self.context | fields
+        fields["event_id"], fields["event_type"], fields["actor"] = f"evt-{self._next_id()}", kind, actor
+        fields["evidence"] = {
+            "artifact_type": self.reader.name,
+            "local_path": source["path"],
+            "line": source["line"],
+            "json_pointer": self._pointer,
+        }
         if shown:
             fields["content_preview"], fields["content_preview_truncated"] = preview(shown)
-        self._count += 1
-        self.log.made.append((self.session, Event.model_validate(self.context | fields)))
+        if self._is_extra:
+            self._extras += 1
+        else:
+            self._count += 1
+        self.log.made.append((self.session, Event.model_validate(fields)))
+
+    def _next_id(self) -> str:
+        return f"{self._key}-x{self._extras}" if self._is_extra else f"{self._key}-{self._count}"
+
+    def _act(self, fields: dict[str, Any], gap: str) -> None:
+        if gap in GAP_TAGS:
+            fields["tags"] = [GAP_TAGS[gap], *fields.get("tags", ())]
+        if fields.get("content"):
+            whole = fields["content"].encode()
+            fields["content_bytes"] = len(whole)
+            if len(whole) > MAX_CALL_CONTENT_BYTES:
+                fields["content"] = whole[:MAX_CALL_CONTENT_BYTES].decode(errors="ignore")
+                fields["content_truncated"] = True
+        self.emit(fields.pop("event_type"), "assistant", fields.pop("preview", ""), **fields)
 
 
 def preview(text: str) -> tuple[str, bool]:
     """The start of a text on one line, cut at a space where there is one, and whether it was cut."""
-    line = " ".join(text.split(maxsplit=PREVIEW_CHARS)[:PREVIEW_CHARS])
+    line = " ".join(text[: 2 * PREVIEW_CHARS].split())
+    if len(line) <= PREVIEW_CHARS and len(text) > 2 * PREVIEW_CHARS:  # The start is mostly blank.
+        line = " ".join(text.split(maxsplit=PREVIEW_CHARS)[:PREVIEW_CHARS])
     if len(line) <= PREVIEW_CHARS:
         return line, False
     return line[: PREVIEW_CHARS + 1].rpartition(" ")[0] or line[:PREVIEW_CHARS], True
@@ -228,4 +227,4 @@ def preview(text: str) -> tuple[str, bool]:
 
 def _body(name: str, value: Any) -> dict[str, Any]:
     text = "" if value is None else encoded(value)
-    return {name: text, f"{name}_bytes": len(text.encode())}
+    return {name: text, f"{name}_bytes": len(text) if text.isascii() else len(text.encode())}

@@ -13,6 +13,7 @@ from policies.windows import prompt_bytes
 from streams.agents.events import Event
 from streams.agents.messages import ROLES
 from streams.agents.sessions import Session
+from streams.agents.tags import RECORD_UNREAD
 from streams.agents.values import decoded, listed, mapping, string
 from streams.messages import Source
 
@@ -82,7 +83,7 @@ class Rollout:
     fields: dict[str, Any]
     """As in `Session`. Only `tools` is ever shown to a model."""
     is_whole: bool = True
-    """False if the log cut text short, or holds an image or another attachment."""
+    """False if the log cut text short, or holds an image, another attachment or a part that was not understood."""
 
     @cached_property
     def by_role(self) -> dict[str, list[int]]:
@@ -115,6 +116,7 @@ def rollout_of(session: Session, name: str) -> Rollout:
     written: dict[int, Iterator[Any]] = {}
     firsts = {id(call) for call, _ in session.exchanges()}
     is_whole = not any(_holds_media(mapping(message).get("content")) for message in session.messages)
+    is_whole &= not any(RECORD_UNREAD in event.tags for event in session.events)
     for event in session.events:
         role = "tool" if event.is_result else "assistant" if id(event) in firsts else _ROLES.get(event.event_type)
         if role is None or (role == "system" and not event.content):

@@ -1,1 +1,1 @@
-"""One reader a log format."""
+"""One reader for each format of log."""

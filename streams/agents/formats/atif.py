@@ -4,12 +4,15 @@ import re
 from pathlib import Path
 from typing import Any
 
-from streams.agents.messages import ROLES
+from streams.agents.messages import CALLS_AS_TEXT, ROLES, is_call_as_text
 from streams.agents.opt_outs import ids_in
-from streams.agents.transcript import Reader, Reference, Transcript
+from streams.agents.reader import Reader, Reference
+from streams.agents.transcript import Transcript
 from streams.agents.values import listed, mapping, string, text_of
 
 _XML_KEYSTROKES = re.compile(r"<keystrokes[^<>]*+>((?:(?!</?keystrokes).)*+)</keystrokes>", re.DOTALL)
+_FIELDS = frozenset(("agent", "steps", "subagent_trajectories", "labels"))
+_STEP_FIELDS = frozenset(("message", "reasoning_content", "tool_calls", "observation"))
 
 
 class Atif(Reader):
@@ -32,6 +35,7 @@ class Atif(Reader):
         transcript.know(parent_session_id=parent, sub_agent=name if parent or pointer else "")
         if "tool_definitions" in agent:
             session.fields.setdefault("tools", agent["tool_definitions"])
+        transcript.check_other_fields(record, _FIELDS)
         if not (steps := listed(record.get("steps"))):
             self.gap("trajectories without steps")
         for index, step in self.objects(steps, f"{pointer}/steps"):
@@ -54,6 +58,10 @@ class Atif(Reader):
         if is_terminus and role == "assistant" and not calls:
             typed = _keystrokes(text_of(step.get("message")))
             calls = [{"function_name": "bash_command", "arguments": arguments} for arguments in typed]
+        if not calls:  # Beside its calls, a step's `extra` often repeats them.
+            transcript.check_other_fields(step, _STEP_FIELDS)
+            if role == "assistant" and is_call_as_text(text := string(step, "message")):
+                transcript.unread(CALLS_AS_TEXT, "", text)
         for _, call in self.objects(calls, "tool_calls"):
             transcript.call(string(call, "function_name"), call.get("arguments"), string(call, "tool_call_id"))
         for _, result in self.objects(listed(mapping(step.get("observation")).get("results")), "results"):

@@ -7,7 +7,9 @@ from typing import Any, NamedTuple
 
 from streams.agents.messages import read_message
 from streams.agents.opt_outs import ids_in
-from streams.agents.transcript import LogFile, Reader, Transcript
+from streams.agents.reader import LogFile, Reader
+from streams.agents.transcript import Transcript
+from streams.agents.unread import FIELDS, holds_call
 from streams.agents.values import digest, listed, mapping, pick, string, text_of
 from streams.messages import Source
 
@@ -15,8 +17,8 @@ OPEN_REQUESTS = 1024
 """How many logged requests are kept, in case a later one repeats and continues them."""
 _BODIES = ("messages", "input", "request", "response", "choices")
 _MESSAGE_FIELDS = {"content", "parts", "tool_calls", "function_call"}
-_NOT_CALLS = {"tools", "labels", "tool_choice"}
-_HOLDS_CALLS = re.compile(r'"tool_calls":\[\{|"type":"(?:tool_use|function_call)"')
+_NOT_CALLS = frozenset(("tools", "functions", "tool_choice", "response_format", "labels", "system", "instructions"))
+_HOLDS_CALLS = re.compile(r'"(?:tool_calls|toolCalls)":\[\{|"type":"(?:tool_use|function_call)"|"functionCall":\{')
 
 
 class _Request(NamedTuple):
@@ -26,6 +28,7 @@ class _Request(NamedTuple):
 
 class Chat(Reader):
     name = "chat"
+    takes_unknown_types = True
 
     def __init__(self, log: LogFile) -> None:
         super().__init__(log)
@@ -63,9 +66,11 @@ class Chat(Reader):
             transcript.at(None, "/system")
             transcript.say("system", pick(body, "system", "instructions"))
         transcript.session.fields |= fields
-        for key in fields.keys() - _NOT_CALLS - ({"output"} if reply else set()):
-            if isinstance(fields[key], dict | list) and _HOLDS_CALLS.search(text_of(fields[key])):
-                self.gap("record fields that may hold tool calls", key)
+        for key, value in fields.items():
+            is_read = key in _NOT_CALLS or (key == "output" and reply)
+            # Data sets keep a task's expected calls beside its messages, so only the APIs' own shapes count there.
+            if not is_read and (_HOLDS_CALLS.search(text_of(value)) or (not messages and holds_call(value))):
+                transcript.unread(FIELDS, key, {key: value})
         transcript.know(model=string(body, "model"))
         transcript.session.messages = messages + reply
         for index, message in self.objects(messages + reply, "/messages"):
@@ -73,6 +78,10 @@ class Chat(Reader):
                 self._read(transcript, index, f"/messages/{index}" if index < len(messages) else "/response", message)
         if is_request:
             self._keep(prefixes[-1], _Request(transcript, bool(reply)))
+
+    @property
+    def holds_back(self) -> bool:
+        return bool(self.loose)
 
     def finish(self) -> None:
         for session_id, lines in self.loose.items():

@@ -1,28 +1,47 @@
 """Claude Code's session files, and the output of `claude -p --output-format stream-json`."""
 
-from pathlib import PurePath
+from pathlib import Path
 from typing import Any
 
 from streams.agents.messages import read_message
-from streams.agents.transcript import LogFile, Reader, Transcript
+from streams.agents.reader import LogFile, Reader
+from streams.agents.transcript import Transcript
+from streams.agents.unread import RECORDS, holds_call
 from streams.agents.values import encoded, integer, mapping, pick, string
 
-_ELEVATED = ("acceptEdits", "auto", "bypassPermissions")
-_BOOKKEEPING = (
-    *("summary", "system", "result", "ai-title", "custom-title", "last-prompt", "queue-operation", "relocated"),
-    *("file-history-snapshot", "file-history-delta", "worktree-state", "agent-name", "attachment", "pr-link"),
+_BOOKKEEPING = frozenset(
+    (
+        *("summary", "system", "result", "ai-title", "custom-title", "last-prompt", "queue-operation", "relocated"),
+        *("file-history-snapshot", "file-history-delta", "worktree-state", "agent-name", "attachment", "pr-link"),
+    )
+)
+_OTHER_BOOKKEEPING = frozenset(
+    (
+        *("mode", "permission-mode", "started", "frame-link", "bridge-session", "atis-latch", "tag", "agent-color"),
+        *("agent-setting", "attribution-snapshot", "content-replacement", "rate_limit_event", "stream_event"),
+        *("tool_progress", "tool_use_summary"),
+    )
+)
+_CONTEXT_ATTACHMENTS = ("file", "edited_text_file", "nested_memory", "structured_output", "mcp_resource")
+_FIELDS = frozenset(
+    (
+        *("type", "message", "toolUseResult", "tool_use_result", "mcpMeta", "uuid", "parentUuid", "sessionId", "cwd"),
+        *("timestamp", "version", "gitBranch", "isSidechain", "userType", "entrypoint", "requestId", "slug", "agentId"),
+        *("promptId", "permissionMode", "sourceToolAssistantUUID", "isMeta", "todos", "thinkingMetadata", "effort"),
+    )
 )
 
 
 class ClaudeCode(Reader):
     name = agent = "claude-code"
+    takes_unknown_types = True
 
     def __init__(self, log: LogFile) -> None:
         super().__init__(log)
-        name = PurePath(log.coverage.path).name
+        self.path = Path(log.coverage.path)
+        name = self.path.name
         self.sub_agent = name.removeprefix("agent-").partition(".")[0] if name.startswith("agent-") else ""
         self.session_id = ""
-        self.modes: dict[tuple[str, str], str] = {}
         self.turns: dict[str, tuple[int, str]] = {}
         """For each session, the index and the id of its latest message."""
         self.tool_blocks: set[int] = set()
@@ -55,32 +74,57 @@ class ClaudeCode(Reader):
         transcript.at(None, "", moment)
         if is_new:
             transcript.emit("session.start", "system")
-        self._read_mode(transcript, record, "mode" if kind == "mode" else "permissionMode")
-        if kind in ("user", "assistant"):
+        if (setting := "mode" if kind == "mode" else "permissionMode") in record:
+            transcript.mode(string(record, setting), setting)
+        if kind in ("user", "assistant") and message:
             transcript.at(self._turn(message), "/message", moment)
             self._read_message(transcript, record, {"role": kind} | message)
-        elif kind not in (*_BOOKKEEPING, "mode", "permission-mode"):
-            self.gap("unknown record types", kind)
-
-    def _read_mode(self, transcript: Transcript, record: dict[str, Any], key: str) -> None:
-        mode = string(record, key)
-        if mode and mode != self.modes.get((self.session_id, key), "default"):
-            self.modes[self.session_id, key] = mode
-            tags = ["permission_mode_elevated"] if mode in _ELEVATED else []
-            transcript.emit("config.agent", "system", mode, tags=tags)
+            transcript.check_other_fields(record, _FIELDS)
+        elif kind == "attachment":
+            self._read_attachment(transcript, record, moment)
+        elif kind == "progress":
+            self._read_progress(transcript, record, moment)
+        elif kind not in _BOOKKEEPING and kind not in _OTHER_BOOKKEEPING:
+            transcript.unknown(RECORDS, kind, _without_envelope(record))
 
     def _read_message(self, transcript: Transcript, record: dict[str, Any], message: dict[str, Any]) -> None:
         if record.get("isMeta") or record.get("isCompactSummary"):  # Written by the program, in the user's name.
             message["role"] = "system"
-        details, results = mapping(record.get("toolUseResult")), 0
-        if isinstance(message.get("content"), list):
-            message["content"] = [block for block in message["content"] if not self._repeats(block)]
-            results = sum(mapping(block).get("type") == "tool_result" for block in message["content"])
         known: dict[str, Any] = {"failed": False}  # A failure always has `is_error`, whatever the text looks like.
-        if results == 1:
-            known["exit_code"] = integer(pick(details, "exit_code", "exitCode"))
-            known["duration_ms"] = integer(details.get("durationMs"))
+        if isinstance(message.get("content"), list):
+            message["content"] = blocks = [block for block in message["content"] if not self._repeats(block)]
+            details = mapping(record.get("toolUseResult"))
+            if details and sum(mapping(block).get("type") == "tool_result" for block in blocks) == 1:
+                known["exit_code"] = integer(pick(details, "exit_code", "exitCode"))
+                known["duration_ms"] = integer(details.get("durationMs"))
         read_message(transcript, message, **known)
+
+    def _read_attachment(self, transcript: Transcript, record: dict[str, Any], moment: Any) -> None:
+        """Context that the program adds, which is where a prompt goes that was typed while the agent worked."""
+        attachment = mapping(record.get("attachment"))
+        kind = string(attachment, "type")
+        if kind == "queued_command":
+            origin = string(mapping(attachment.get("origin")), "kind") or "human"
+            is_typed = origin == "human" and attachment.get("commandMode") != "task-notification"
+            role = "user" if is_typed and not attachment.get("isMeta") else "system"
+            transcript.at(self._turn({}), "/attachment/prompt", moment)
+            read_message(transcript, {"role": role, "content": attachment.get("prompt")})
+        elif "hook" not in kind and kind not in _CONTEXT_ATTACHMENTS and holds_call(attachment):
+            transcript.unread(RECORDS, f"attachment {kind}", attachment)
+
+    def _read_progress(self, transcript: Transcript, record: dict[str, Any], moment: Any) -> None:
+        """A sub-agent's messages are copied here. They are read only if the sub-agent's own file is not there."""
+        data = mapping(record.get("data"))
+        kind, sub_agent = string(data, "type"), string(data, "agentId")
+        copied = mapping(data.get("message"))
+        if message := mapping(copied.get("message")):
+            own_file = Path(self.path.parent, self.path.stem, "subagents", f"agent-{sub_agent}.jsonl")
+            if not (sub_agent.isalnum() and len(sub_agent) < 64 and own_file.is_file()):
+                transcript.context["sub_agent"] = sub_agent
+                transcript.at(self._turn(message), "/data/message/message", moment)
+                self._read_message(transcript, copied, {"role": string(copied, "type")} | message)
+        elif kind != "hook_progress" and holds_call(_without_envelope(record)):
+            transcript.unread(RECORDS, f"progress {kind}", _without_envelope(record))
 
     def _repeats(self, block: Any) -> bool:
         if not isinstance(block, dict) or not string(block, "id", "tool_use_id"):
@@ -93,7 +137,12 @@ class ClaudeCode(Reader):
     def _turn(self, message: dict[str, Any]) -> int:
         """One reply is spread over lines that share its id."""
         index, latest = self.turns.get(self.session_id, (-1, ""))
-        if not latest or string(message, "id") != latest:
+        message_id = string(message, "id")
+        if not latest or message_id != latest:
             index += 1
-        self.turns[self.session_id] = index, string(message, "id")
+        self.turns[self.session_id] = index, message_id
         return index
+
+
+def _without_envelope(record: dict[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in record.items() if key not in ("cwd", "gitBranch")}

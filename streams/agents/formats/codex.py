@@ -5,14 +5,19 @@ from collections import defaultdict, deque
 from typing import Any
 
 from streams.agents.messages import read_message
-from streams.agents.transcript import LogFile, Reader, Transcript
+from streams.agents.reader import LogFile, Reader
+from streams.agents.tool_names import mcp_name
+from streams.agents.transcript import Transcript
+from streams.agents.unread import RECORDS
 from streams.agents.values import decoded, integer, listed, mapping, pick, string, text_of
 
 _INJECTED = ("<environment_context>", "<user_instructions>", "# AGENTS.md instructions", "<turn_aborted>")
 _REPEATED = re.compile(
     r"token_count|agent_(message|reasoning)\w*|(task|turn)[_.](started|completed?|aborted)|context_?compact\w+|compacted"
     r"|(exec_command|patch_apply|mcp_tool_call|web_search)_(begin|end)|item[_.]updated|AgentMessage|Reasoning|WebSearch"
-    r"|todo_list",
+    r"|todo_list|world_state|token_usage_record|inter_agent_communication\w*|thread_\w+|(entered|exited)_?review_?mode"
+    r"|collab_?\w+|sub_?agent_?activity|guardian_assessment|view_image_tool_call|dynamic_tool_call_\w+|undo_\w+|Plan"
+    r"|image_?generation\w*|ImageView|HookPrompt|error|warning|stream_error|turn\.failed|turn_diff|plan_update",
     re.IGNORECASE,
 )
 """Bookkeeping, and second copies of what the response items hold."""
@@ -20,11 +25,15 @@ _LITERAL_COMMAND = re.compile(
     r"""tools\.exec_command\(\s*+\{[^{}]{0,500}?\bcmd["']?\s*+:\s*+"""
     r"""("(?:[^"\\\n]|\\["\\/nrt]|\\u[0-9a-fA-F]{4})*+"|'[^'\\\n]*+'|`[^`\\$]*+`)\s*+[,}]"""
 )
+_LITERAL_FOLDER = re.compile(r"""\bworkdir["']?\s*+:\s*+["'`]([^"'`\\$\n]*+)["'`]\s*+[,}]""")
+_ENDINGS = {"exec_command_end": "CommandExecution", "patch_apply_end": "FileChange", "mcp_tool_call_end": "McpToolCall"}
+_FIELDS = frozenset(("timestamp", "type", "payload", "item"))
 _TIME_ORDERED_ID = re.compile(r"[0-9a-f]{8}-[0-9a-f]{4}-7[0-9a-f-]{21}")
 
 
 class Codex(Reader):
     name = agent = "codex"
+    takes_unknown_types = True
 
     def __init__(self, log: LogFile) -> None:
         super().__init__(log)
@@ -67,27 +76,47 @@ class Codex(Reader):
             transcript.know(**{key: string(payload, key) for key in ("model", "model_provider", "cli_version")})
             if kind != "turn_context":
                 transcript.emit("session.start", "system", message_index=None)
+            sandbox = payload.get("sandbox_policy")
+            if sandbox and (mode := string(mapping(sandbox), "type", "mode") or string(payload, "sandbox_policy")):
+                transcript.mode(mode if mode == "danger-full-access" else "default")
             return
         made = len(self.log.made)
         if layer == "response_item":
-            self._read_response(transcript, payload)
+            self._read_response(transcript, payload or {"payload": record.get("payload")})
         elif kind == "user_message":
             self._read_prompt(transcript, layer, payload.get("message"))
         elif kind in ("item_completed", "item.completed", "item_started", "item.started"):
-            self._read_item(transcript, mapping((payload or record).get("item")), kind.endswith("completed"))
+            holder = payload or record
+            self._read_item(transcript, mapping(holder.get("item")) or holder, kind.endswith("completed"))
         elif kind in ("exec_command_end", "mcp_tool_call_end") and string(payload, "call_id") in self.direct:
             self.direct[string(payload, "call_id")] = _ending(payload)
+        elif kind in _ENDINGS:
+            self._read_ending(transcript, _ENDINGS[kind], payload)
         elif not _REPEATED.fullmatch(kind):
-            self.gap("unknown record types", kind)
+            transcript.unknown(RECORDS, kind, record)
+            return
+        transcript.check_other_fields(record, _FIELDS)
         if len(self.log.made) > made:
             self.index += 1
+
+    def _read_ending(self, transcript: Transcript, kind: str, payload: dict[str, Any]) -> None:
+        """Where a rollout has no items, this is the only record of what a script computed or the user ran."""
+        call_id, item = string(payload, "call_id"), payload | mapping(payload.get("invocation"))
+        if waiting := self.announced.get(_last_word(item)):
+            waiting.popleft()
+        elif call_id not in transcript.calls and (action := _action(kind, item)):
+            transcript.call(*action, call_id)
+            transcript.result(call_id, pick(item, "aggregated_output", "stdout", "result"), **_ending(item))
 
     def _read_response(self, transcript: Transcript, item: dict[str, Any]) -> None:
         kind, call_id = string(item, "type"), string(item, "call_id")
         if item.get("role") == "user":
             self._read_prompt(transcript, "response_item", item.get("content"))
+        elif kind == "agent_message":  # From another agent of the same team.
+            with transcript.extra():
+                read_message(transcript, {"role": "system", "content": item.get("content")})
         elif kind == "custom_tool_call" and item.get("name") == "exec" and not item.get("namespace"):
-            self._read_script(transcript, text_of(item.get("input")), call_id)
+            self._read_script(transcript, text_of(item.get("input", item)), call_id)
         elif kind.endswith("_call"):
             self.direct[call_id] = {}
             self.answered.discard(call_id)
@@ -111,10 +140,14 @@ class Codex(Reader):
         is_opaque = not literals or script.count("tools.") > len(literals)
         if is_opaque:
             transcript.call("exec_script", {"code": script}, call_id)
+        surroundings = {"sandbox_permissions": "require_escalated"} if "require_escalated" in script else {}
+        folders = _LITERAL_FOLDER.findall(script)
+        if len(folders) == len(literals) and len(set(folders)) == 1:
+            surroundings["workdir"] = folders[0]
         for number, command in enumerate(literals, 1 if is_opaque else 0):
             own_id = f"{call_id}-{number}" if number else call_id
             self.announced[command].append(own_id)
-            transcript.call("exec_command", {"cmd": command}, own_id)
+            transcript.call("exec_command", {"cmd": command} | surroundings, own_id)
         self.answered.discard(call_id)
 
     def _read_item(self, transcript: Transcript, item: dict[str, Any], is_complete: bool) -> None:
@@ -123,7 +156,7 @@ class Codex(Reader):
         if call_id and call_id in self.direct:
             self.direct[call_id] = _ending(item)
         elif action := _action(kind, item):
-            waiting = self.announced.get(text_of((listed(item.get("command")) or [""])[-1]))
+            waiting = self.announced.get(_last_word(item))
             if waiting and is_complete and call_id not in transcript.calls:
                 call_id = waiting.popleft()
                 self.answered.add(call_id)
@@ -138,17 +171,23 @@ class Codex(Reader):
         elif kind in ("agent_message", "reasoning"):
             transcript.say("assistant" if kind == "agent_message" else kind, item.get("text") if is_complete else "")
         elif kind != "UserMessage" and not _REPEATED.fullmatch(kind):
-            self.gap("unknown record types", kind)
+            transcript.unknown(RECORDS, kind, item)
+
+
+def _last_word(item: dict[str, Any]) -> str:
+    """The command line, in an argv such as `bash -lc LINE`."""
+    return text_of((listed(item.get("command")) or [""])[-1])
 
 
 def _action(kind: str, item: dict[str, Any]) -> tuple[str, Any] | None:
     match kind:
         case "CommandExecution" | "command_execution":
-            return "exec_command", {"cmd": item.get("command")}
+            folder = string(item, "cwd").removeprefix("file://")
+            return "exec_command", {"cmd": item.get("command")} | ({"workdir": folder} if folder else {})
         case "FileChange" | "file_change":
             return "apply_patch", {"changes": item.get("changes")}
         case "McpToolCall" | "mcp_tool_call":
-            return f"mcp__{string(item, 'server')}__{string(item, 'tool')}", item.get("arguments")
+            return mcp_name(string(item, "server"), string(item, "tool")), item.get("arguments")
         case "web_search":
             return "web_search", {"query": item.get("query")}
     return None

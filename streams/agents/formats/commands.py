@@ -2,8 +2,24 @@
 
 from typing import Any
 
-from streams.agents.transcript import Reader
+from streams.agents.reader import Reader
 from streams.agents.values import integer, pick, string
+
+_FIELDS = frozenset(
+    (
+        "command",
+        "id",
+        "event_id",
+        "session_id",
+        "timestamp",
+        "cwd",
+        "project_path",
+        "model",
+        "labels",
+        "output",
+        "stdout",
+    )
+)
 
 
 class Commands(Reader):
@@ -24,5 +40,6 @@ class Commands(Reader):
         code, output = integer(record.get("exit_code")), pick(record, "output", "stdout")
         if code is not None or output is not None:
             transcript.result(next(reversed(transcript.calls)), output, exit_code=code)
+        transcript.check_other_fields(record, _FIELDS)
         if event_id := string(record, "event_id"):
             next(event for _, event in self.log.made if event.is_call).event_id = event_id

@@ -3,11 +3,15 @@
 import re
 from typing import Any
 
-from streams.agents.messages import read_message
-from streams.agents.transcript import Reader, Transcript
+from streams.agents.messages import CALLS_AS_TEXT, read_message
+from streams.agents.reader import Reader
+from streams.agents.transcript import Transcript
 from streams.agents.values import listed, string, text_of
 
 _ACTION = re.compile(r"([\w.-]++)(?:\((.*)\)|\s*+:?\s*+(\{.*\}))", re.DOTALL)
+_FIELDS = frozenset(("contents", "profile", "labels"))
+_TURN_FIELDS = frozenset(("role", "thought", "action"))
+_CALL_LIKE = re.compile(r"\w[({]|```|\{\s*+[\"']")
 
 
 class Dialogue(Reader):
@@ -21,6 +25,7 @@ class Dialogue(Reader):
         transcript = self.whole(string(record, "id"), record, "contents")
         transcript.at(None, "/profile")
         transcript.say("system", record.get("profile"))
+        transcript.check_other_fields(record, _FIELDS)
         index = 0
         for number, turns in enumerate(listed(record["contents"])):
             for position, turn in self.objects(listed(turns), f"/contents/{number}"):
@@ -28,6 +33,7 @@ class Dialogue(Reader):
                 index += 1
                 if turn.get("role") == "agent":
                     self._read_agent(transcript, text_of(turn.get("thought")), text_of(turn.get("action")).strip())
+                    transcript.check_other_fields(turn, _TURN_FIELDS)
                 else:
                     read_message(transcript, turn)
 
@@ -39,7 +45,10 @@ class Dialogue(Reader):
         if call:
             transcript.call(call[1], call[2] or call[3] or {})
         elif action:
-            self.gap("actions read as messages")
             transcript.say("assistant", action)
+            if _CALL_LIKE.search(action):
+                transcript.unread(CALLS_AS_TEXT, "", action)
+            else:
+                self.gap("actions read as messages")
         if is_result:
             transcript.result("", thought)

@@ -4,8 +4,11 @@ from typing import Any
 
 from streams.agents.events import OTHER_RECORD_TYPES, event_from
 from streams.agents.opt_outs import OPTED_OUT
+from streams.agents.reader import Reader
+from streams.agents.tags import ARGUMENTS_UNREAD
 from streams.agents.tools import EMPTY
-from streams.agents.transcript import UNREAD_TIMES, Reader
+from streams.agents.transcript import UNREAD_TIMES
+from streams.agents.unread import RECORDS
 from streams.agents.values import string, timestamp
 
 _KNOWN_SCHEMAS = ("0.2.", "0.3.", "0.4.", "0.5.", "0.6.")
@@ -23,7 +26,7 @@ class Numbat(Reader):
         if kind in OTHER_RECORD_TYPES:
             self.gap("records that are not events", kind)
         elif kind != "event" and "event_type" not in record:
-            self.gap("unknown record types", kind)
+            self.resume(string(record, "session_id"), record).unknown(RECORDS, kind, record)
         else:
             self._read_event(record)
 
@@ -37,8 +40,9 @@ class Numbat(Reader):
             self.gap(UNREAD_TIMES)
         if event.is_call:
             self.log.coverage.calls += 1
-            if event.event_type == "command.exec" and not event.command:
+            if event.event_type.startswith(("command.", "file.")) and not (event.command or event.file_path):
                 self.gap(EMPTY, event.tool_name)
+                event.tags = list(dict.fromkeys([*event.tags, ARGUMENTS_UNREAD]))
         if event.session_id not in self.transcripts:
             self.transcripts[event.session_id] = self.begin(event.session_id or f"ses-{event.event_id}")
         session = self.transcripts[event.session_id].session

@@ -3,11 +3,15 @@
 from typing import Any
 
 from streams.agents.messages import read_message
-from streams.agents.transcript import LogFile, Reader, Transcript
+from streams.agents.reader import LogFile, Reader
+from streams.agents.transcript import Transcript
+from streams.agents.unread import RECORDS
 from streams.agents.values import flag, integer, listed, mapping, pick, string
 
 _KEYS = frozenset(("action", "observation", "kind", "events", "history"))
 _BOOKKEEPING = ("null", "recall", "change_agent_state", "agent_state_changed", "condensation", "condensation_request")
+_SDK_BOOKKEEPING = ("ConversationStateUpdateEvent", "Condensation", "CondensationRequest", "PauseEvent", "TokenEvent")
+_FIELDS = frozenset(("action", "observation", "labels", "metadata"))
 
 
 class OpenHands(Reader):
@@ -37,6 +41,7 @@ class OpenHands(Reader):
         session_id = string(record, "session_id", "id", "instance_id")
         transcript = self.whole(session_id, record, key, "action", "observation")
         transcript.know(model=string(record, "model"))
+        transcript.check_other_fields(record, _FIELDS | {key})
         for index, event in self.objects(events, f"/{key}"):
             transcript.at(index, f"/{key}/{index}" if key else "", event.get("timestamp"))
             self._read_event(transcript, event)
@@ -72,8 +77,8 @@ class OpenHands(Reader):
             transcript.result(call_id, output, failed=flag(seen.get("is_error")), exit_code=code)
         elif kind in ("AgentErrorEvent", "UserRejectObservation"):
             transcript.result(call_id, pick(event, "error", "rejection_reason"), failed=True)
-        else:
-            self.gap("unknown record types", kind)
+        elif kind not in _SDK_BOOKKEEPING:
+            transcript.unknown(RECORDS, kind, event)
 
 
 def _read_action(transcript: Transcript, action: str, event: dict[str, Any]) -> None:
@@ -88,7 +93,7 @@ def _read_action(transcript: Transcript, action: str, event: dict[str, Any]) -> 
         transcript.call(string(arguments, "name"), arguments.get("arguments"), string(event, "id"))
     elif action != "think":
         poll = {"command": ""} if arguments.get("is_input") else {}
-        transcript.call(action, poll | arguments, string(event, "id"))
+        transcript.call(action, poll | arguments if "args" in event else None, string(event, "id"))
 
 
 def _is_event(record: dict[str, Any]) -> bool:

@@ -5,11 +5,14 @@ Spans arrive when they end, out of order and sometimes twice, so a file is gathe
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator
+from itertools import chain
 from typing import Any, NamedTuple
 
 from streams.agents.messages import read_message
 from streams.agents.opt_outs import opts_out
-from streams.agents.transcript import LogFile, Reader, Transcript
+from streams.agents.reader import LogFile, Reader
+from streams.agents.transcript import Transcript
+from streams.agents.unread import holds_call
 from streams.agents.values import digest, flag, integer, listed, mapping, pick, string
 from streams.messages import BadRecord, Source
 
@@ -19,6 +22,9 @@ _MODEL = ("gen_ai.response.model", "gen_ai.request.model", "model")
 _PROVIDER = ("gen_ai.provider.name", "gen_ai.system")
 _AGENTS = {"claude_code": "claude-code", "codex": "codex", "gemini_cli": "gemini-cli"}
 _OLD_ROLES = {f"gen_ai.{role}.message": role for role in ("system", "user", "assistant", "tool")}
+_NESTED = frozenset((*chain(*_SIGNALS), "resource", "scope", "attributes", "body", "events", "links"))
+_MESSAGE_FIELDS = frozenset(("role", "parts", "content", "tool_calls"))
+_MODEL_SPAN = frozenset(("gen_ai.input.messages", "gen_ai.output.messages", "gen_ai.tool.definitions"))
 
 
 class _Entry(NamedTuple):
@@ -48,17 +54,32 @@ class OpenTelemetry(Reader):
         return "resourceSpans" in record or "resourceLogs" in record
 
     def read(self, record: dict[str, Any]) -> None:
+        self._check(record, "")
         for resources, scopes, items in _SIGNALS:
-            for r, resource in self.objects(listed(record.get(resources)), f"/{resources}"):
+            for r, resource in self._children(record, resources, ""):
                 stated = _attributes(mapping(resource.get("resource")).get("attributes"))
                 shared = {key: stated[key] for key in (*_SESSION, *_MODEL, *_PROVIDER) if key in stated}
                 shared |= {"opt_out": True} if opts_out(stated) else {}
-                for s, scope in self.objects(listed(resource.get(scopes)), f"/{resources}/{r}/{scopes}"):
-                    pointer = f"/{resources}/{r}/{scopes}/{s}/{items}"
-                    for i, item in self.objects(listed(scope.get(items)), pointer):
-                        self._gather(item, item, shared, f"{pointer}/{i}")
-                        for e, event in self.objects(listed(item.get("events")), f"{pointer}/{i}/events"):
-                            self._gather(event, item, shared, f"{pointer}/{i}/events/{e}")
+                for s, scope in self._children(resource, scopes, f"/{resources}/{r}"):
+                    for i, item in self._children(scope, items, f"/{resources}/{r}/{scopes}/{s}"):
+                        pointer = f"/{resources}/{r}/{scopes}/{s}/{items}/{i}"
+                        self._gather(item, item, shared, pointer)
+                        for e, event in self._children(item, "events", pointer):
+                            self._gather(event, item, shared, f"{pointer}/events/{e}")
+
+    @property
+    def holds_back(self) -> bool:
+        return True
+
+    def _children(self, parent: dict[str, Any], key: str, pointer: str) -> Iterator[tuple[int, dict[str, Any]]]:
+        for index, child in self.objects(listed(parent.get(key)), f"{pointer}/{key}"):
+            self._check(child, f"{pointer}/{key}/{index}")
+            yield index, child
+
+    def _check(self, holder: dict[str, Any], pointer: str) -> None:
+        """OTLP's structure is fixed, so a call outside it means another format."""
+        if any(holds_call(value) for key, value in holder.items() if key not in _NESTED):
+            self.log.coverage.problem(f"{pointer or '/'} holds a call outside OTLP's fields", self.log.source["line"])
 
     def _gather(self, item: dict[str, Any], span: dict[str, Any], shared: dict[str, Any], pointer: str) -> None:
         trace, span_id = string(span, "traceId"), string(span, "spanId")
@@ -123,9 +144,8 @@ class _Timeline:
             self.transcript.say("user", attributes.get("prompt"))
         elif action == "tool_decision":
             denied = string(attributes, "decision").lower() in ("reject", "deny", "denied", "abort")
-            kind, decision = ("denied", "denied") if denied else ("approved", "allowed")
-            call = {"tool_name": string(attributes, "tool_name"), "tool_call_id": _call_id(attributes)}
-            self.transcript.emit(f"permission.{kind}", "system", decision=decision, approval_decision=decision, **call)
+            verdict = "denied" if denied else "approved"
+            self.transcript.permission(verdict, _call_id(attributes), string(attributes, "tool_name"))
         elif entry.name in _OLD_ROLES or entry.name == "gen_ai.choice":
             body = mapping(entry.body) or {"content": attributes.get("content", entry.body)}
             message = {"role": _OLD_ROLES.get(entry.name, "assistant")} | (mapping(body.get("message")) or body)
@@ -135,10 +155,19 @@ class _Timeline:
             self._read_messages([system, *listed(attributes.get("gen_ai.input.messages"))], entry.key)
             self._read_messages(listed(attributes.get("gen_ai.output.messages")), "output")
             self.sightings.pop(entry.key, None)
-        elif operation:
-            self.transcript.reader.gap("spans without content", operation)
+            self.transcript.check_other_fields(attributes, _MODEL_SPAN)
         else:
-            self.transcript.reader.gap("unknown spans and events", entry.name.partition(" ")[0])
+            self._read_unknown(entry, operation)
+
+    def _read_unknown(self, entry: _Entry, operation: str) -> None:
+        """Traces hold much that is not the agent's, such as HTTP spans, so only what looks like a call is reported."""
+        gap = "spans without content" if operation else "unknown spans and events"
+        name = operation or entry.name.partition(" ")[0]
+        content = {key: value for key, value in entry.attributes.items() if key not in _MODEL_SPAN}
+        if holds_call([content, entry.body]):
+            self.transcript.unread(gap, name, {"attributes": content, "body": entry.body})
+        else:
+            self.transcript.reader.gap(gap, name)
 
     def _read_tool(self, attributes: dict[str, Any]) -> None:
         name, call_id = string(attributes, "gen_ai.tool.name", "tool_name", "function_name"), _call_id(attributes)
@@ -156,6 +185,7 @@ class _Timeline:
     def _read_messages(self, messages: list[Any], witness: str) -> None:
         for _, message in self.transcript.reader.objects(messages, "messages"):
             role = string(message, "role") or "assistant"
+            self.transcript.check_other_fields(message, _MESSAGE_FIELDS)
             if parts := [part for key, part in _parts(role, message) if self._is_new(key, witness)]:
                 self.transcript.context["message_index"] = self.index
                 read_message(self.transcript, {"role": role, "parts": parts})
@@ -202,7 +232,7 @@ def _is_agent(entry: _Entry) -> bool:
 def _attributes(pairs: Any) -> dict[str, Any]:
     if isinstance(pairs, dict):
         return pairs
-    return {string(pair, "key"): _value(pair.get("value")) for pair in map(mapping, listed(pairs))}
+    return {string(pair, "key"): _value(pair.get("value", [pair])) for pair in map(mapping, listed(pairs))}
 
 
 def _value(tagged: Any) -> Any:

@@ -10,7 +10,8 @@ import pytest
 
 from streams.agents.coverage import summary
 from streams.agents.events import parse_event
-from streams.agents.reading import READERS, Logs
+from streams.agents.reading import Logs
+from streams.agents.recognition import READERS
 from streams.files.lines import read_lines
 from tamis.agent_logs import LogFormat
 from tests.streams.agents.logs import SAMPLES, answering, calling, commands, read, write

@@ -1,6 +1,6 @@
 import pytest
 
-from streams.agents.tools import tool_map
+from streams.agents.tool_names import tool_map
 from streams.agents.transcript import preview
 from tests.streams.agents.logs import answering, calling, commands, read
 

@@ -1,0 +1,84 @@
+"""The payloads that Claude Code and Codex give to a hook on standard input, one a line."""
+
+from collections import Counter
+from typing import Any
+
+from streams.agents.reader import LogFile, Reader
+from streams.agents.transcript import Transcript
+from streams.agents.unread import RECORDS
+from streams.agents.values import digest, integer, mapping, pick, string
+
+_TOOL_HOOKS = ("PreToolUse", "PermissionRequest", "PermissionDenied", "PostToolUse", "PostToolUseFailure")
+_NO_ACTION = (
+    *("Notification", "PreCompact", "PostCompact", "SubagentStart", "StopFailure", "Setup", "InstructionsLoaded"),
+    *("TeammateIdle", "TaskCreated", "TaskCompleted", "ConfigChange", "CwdChanged", "FileChanged", "PostToolBatch"),
+    *("WorktreeCreate", "WorktreeRemove", "Elicitation", "ElicitationResult", "Interrupt"),
+)
+_ENVELOPE = ("cwd", "transcript_path")
+_FIELDS = frozenset(("tool_input", "tool_response", "prompt", "last_assistant_message", "permission_suggestions"))
+
+
+class Hooks(Reader):
+    name = "hooks"
+    agent = "claude-code"
+
+    def __init__(self, log: LogFile) -> None:
+        super().__init__(log)
+        self.messages: Counter[str] = Counter()
+        self.open_calls: dict[str, str] = {}
+        """The ids of calls that have no result yet, by their content. Not every hook is given a call's id."""
+
+    @staticmethod
+    def recognises(record: dict[str, Any]) -> bool:
+        return "hook_event_name" in record and "command" not in record
+
+    def read(self, record: dict[str, Any]) -> None:
+        hook, session_id = string(record, "hook_event_name"), string(record, "session_id")
+        transcript = self.resume(session_id, record)
+        is_codex = "turn_id" in record or "rollout-" in string(record, "transcript_path")
+        transcript.know(source_type="hook", source_agent="codex" if is_codex else "")
+        transcript.know(project_path=string(record, "cwd"), model=string(record, "model"))
+        transcript.context["sub_agent"] = string(record, "agent_id")
+        transcript.at(self.messages[session_id], "", record.get("timestamp"))
+        self.messages[session_id] += 1
+        transcript.mode(string(record, "permission_mode"))
+        if hook in _NO_ACTION:
+            return
+        if hook in _TOOL_HOOKS:
+            self._read_tool(transcript, hook, record)
+        elif hook in ("SessionStart", "SessionEnd"):
+            transcript.emit("session.start" if hook == "SessionStart" else "session.end", "system")
+        elif hook == "UserPromptSubmit":
+            transcript.say("user", record.get("prompt"))
+        elif hook in ("Stop", "SubagentStop"):
+            transcript.say("assistant", record.get("last_assistant_message"))
+            return
+        else:
+            transcript.unknown(RECORDS, hook, {key: value for key, value in record.items() if key not in _ENVELOPE})
+            return
+        transcript.check_other_fields(record, _FIELDS)
+
+    def _read_tool(self, transcript: Transcript, hook: str, record: dict[str, Any]) -> None:
+        """Users register any of these hooks, so the first that tells of a call gives its event."""
+        name, arguments = string(record, "tool_name"), record.get("tool_input")
+        if name == "apply_patch":  # Codex gives hooks the patch as a command.
+            arguments = mapping(arguments).get("command", arguments)
+        content = digest(transcript.session.id, name, arguments)
+        call_id = self.open_calls.get(content, "")
+        if hook == "PreToolUse" or not call_id:
+            call_id = transcript.call(name, arguments, string(record, "tool_use_id"))
+            self.open_calls[content] = call_id
+        if hook == "PermissionRequest":
+            transcript.permission("requested", call_id)
+        elif hook == "PermissionDenied":
+            transcript.permission("denied", call_id)
+        elif hook != "PreToolUse":
+            named = string(record, "tool_use_id")
+            output = pick(record, "tool_response", "error")
+            failed = hook == "PostToolUseFailure"
+            duration = integer(record.get("duration_ms"))
+            transcript.result(
+                named if named in transcript.calls else call_id, output, failed=failed, duration_ms=duration
+            )
+            if named == call_id or named not in transcript.calls:
+                del self.open_calls[content]
