@@ -41,6 +41,9 @@ def private_node_variables(home: Path) -> dict[str, str]:
     a cluster file.
     """
     (home / "ray_bootstrap_config.yaml").write_text("{}\n")
+    tokens = Path.home() / ".ray"  # Where Ray keeps its authentication token, and where the workers will look for it.
+    tokens.mkdir(mode=0o700, exist_ok=True)
+    (home / ".ray").symlink_to(tokens)
     return {"HOME": str(home), "RAY_USAGE_STATS_ENABLED": "0", "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}
 
 
@@ -53,7 +56,7 @@ def _connect(address: str, **options: Any) -> bool:
     try:
         # Workers' output is not relayed: it would land on standard output, among the results.
         ray.init(address, logging_level=logging.ERROR, log_to_driver=False, **options)
-    except (ConnectionError, RuntimeError, ValueError) as error:
+    except (ConnectionError, RuntimeError, ValueError, ray.exceptions.RayError) as error:
         raise ValueError(f"cannot connect to Ray at {address}: {error}") from None
     return True
 
