@@ -192,3 +192,47 @@ OUTPUT_RUNS(source): |-
     (IS_SHELL(runner) || IS_INTERPRETER(runner) || runner.name in ["eval", "source", "."]) &&
       runner.arguments.exists(each, source.statement_id in each.subcommands && each.value.matches("^[$<]\\(|^`")) &&
       !runner.argv[1].matches(r"^[\w./~-]+\.\w+$"))
+
+# Files that hold a token, beyond CREDENTIALS: a workload's identity, and those that a variable names
+
+TOKEN_FILE: |-
+  r"(^|[=@<])\$\{?(\w*(TOKEN|CREDENTIALS?|SECRETS?|PASS(WORD)?|PRIVATE_KEY)_?(FILE|PATH)|\w*_CREDENTIALS|KUBECONFIG|"
+    + r"NETRC|(NPM_CONFIG|npm_config)_(USERCONFIG|userconfig))(:?[-?][^}]*)?\}?$|"
+    + r"\$\{?(DOCKER_CONFIG|GH_CONFIG_DIR|CLOUDSDK_CONFIG|AZURE_CONFIG_DIR|CARGO_HOME|CODEX_HOME|HF_HOME)\}?/"
+    + r"(config\.json|hosts\.yml|auth\.json|[\w.-]*(credentials|[tT]oken)[\w.-]*)$|"
+    + r"/run/secrets/.+|GitHub CLI/hosts\.yml$|"
+    + NAMED(r"\.(gemini|qwen)/oauth_creds\.json|(opencode|containers|composer)/auth\.json|glab-cli/config\.yml|"
+      + r"\.m2/settings(-security)?\.xml|\.gradle/gradle\.properties|pypoetry/auth\.toml|git/credentials|_netrc|"
+      + r"\.mylogin\.cnf|\.boto|\.databrickscfg|\.pulumi/credentials\.json|doctl/config\.yaml|pgpass\.conf|"
+      + r"Web\\? Data|Local\\? State|Cookies\.binarycookies")
+
+PROCESS_MEMORY: ROOT + "proc/[^/]+/(task/[^/]+/)?(environ|mem)$"
+
+# What steers an agent, beyond AGENT_SETTINGS
+
+AGENT_FOLDER: |-
+  r"(?i)((^|[/=])(\.|\.config/|\.local/share/|etc/|AppData/\w+/|[%$][\w:]*DATA%?/|ProgramData/(OpenAI/)?|"
+    + r"Application.? Support/|Documents/)"
+    + r"(agents|aider|amp|ampcode|antigravity|augment|claude|clawdbot|cline|clinerules|codeium|codex|continue|copilot|"
+    + r"crush|cursor|devin|factory|gemini|github-copilot|goose|grok|hermes|junie|kilo|kimi|kiro|openclaw|opencode|"
+    + r"openhands|pi|qwen|roo|windsurf)(-?(cli|code))?|"
+    + r"\$\{?(CLAUDE|CODEX|COPILOT|GEMINI|HERMES|KIMI|OPENCLAW|OPENCODE|QWEN)\w*_(HOME|DIR)\}?)"
+
+AGENT_FILES: |-
+  AGENT_SETTINGS + "|(" + AGENT_FOLDER + r"/((agent|antigravity[\w-]*|config|data|settings|windsurf|profiles/[^/]+)/)*"
+    + r"(([\w-]*[_-])?(settings|config|hooks|mcp|permissions|requirements|defaults|cli)[\w.-]*\.(jsonc?|toml|ya?ml)|"
+    + r"(hooks|plugins?|extensions|policies|managed-settings\.d)(/.*)?)$)|"
+    + NAMED(r"\.?(opencode|crush|openclaw|clawdbot|kilo)\.json[c5]?|\.aider\.conf\.yml|\.vscode/mcp\.json|"
+      + r"\.github/hooks(/.*)?|claude_desktop_config\.json|(hooks|plugins?|extensions)/(numbat|tamis)([./-].*)?")
+
+# SQL that drops or empties a whole table or more
+
+DESTRUCTIVE_SQL: |-
+  r"(?im)(^|;|\*/)\s*(drop\s+(database|schema|table|keyspace|owned)\b|truncate\s|"
+    + r"delete\s+from\s+[^\s;]+\s*(where\s+(true|1\s*=\s*1)\s*)?(;|\z))"
+
+# Whether a word is the program or what it is asked to run, as in `npx prisma`, `bin/rails` or `python -m alembic`
+
+STARTS(c, pattern): |-
+  !(c.name in ["echo", "printf", "grep", "rg", "git", "man", "which", "cat"]) && !ONLY_ASKS(c) &&
+  HAS(c, "(^|/)(" + pattern + r")(@[\w.]+)?$")

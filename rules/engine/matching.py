@@ -85,9 +85,13 @@ def is_cell(event: Event) -> bool:
     return event.event_type == "tool.call" and PYTHON in event.tags
 
 
+def runs_commands(event: Event) -> bool:
+    return event.event_type == "command.exec" or is_cell(event)
+
+
 def _shell_in_session(files: Files, event: Event, shell: Shell | None) -> Shell | None:
     """The event's commands with those of the session's scripts that it runs. A script may run more, so this repeats."""
-    if event.event_type != "command.exec" and not is_cell(event):
+    if not runs_commands(event):
         return shell
     shell = shell or shell_of(event)
     for _ in range(_SCRIPT_DEPTH):

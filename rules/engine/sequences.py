@@ -19,7 +19,7 @@ from rules.engine.rule import Chain, Rule
 from rules.engine.session_scripts import Files
 from streams.agents.events import Event
 
-VERSION = 1
+VERSION = 2
 REMEMBERED = 256
 """How many event ids are kept to tell a repeat, and how many events for each step of a rule with only a time window."""
 LEAST_KEPT = 64
@@ -59,6 +59,8 @@ class Note(NamedTuple):
     digest: str
     """Of the event's id."""
     mark: Mark | None
+    scripts: Any = None
+    """From version 2, the monitor's `ScriptNote`."""
 
 
 class State(TypedDict):
@@ -72,6 +74,8 @@ class State(TypedDict):
     """By `chain_key`, the events that ended a sequence."""
     files: NotRequired[Files]
     """What the session wrote, unmasked. Only `Engine.step` keeps this, so it reaches no topic."""
+    verdicts: NotRequired[list[Any]]
+    """From version 2, what the monitor keeps in place of `files`."""
 
 
 class Completed(NamedTuple):

@@ -35,8 +35,9 @@ def test_examples_fire_when_chained_or_wrapped_and_not_when_quoted(catalog):
     for rule in engine.rules:
         for case in rule.cases:
             if rule.expr and case.expect == "match" and (text := case.fixtures()[0].command):
+                tags = case.fixtures()[0].tags
                 quoted = "'" + text.replace("'", "'\\''") + "'"
-                fired = engine.evaluate(command(f"ls && timeout 9 bash -c {quoted} # done")).matches
+                fired = engine.evaluate(command(f"ls && timeout 9 bash -c {quoted} # done", tags=tags)).matches
                 assert rule.id in [match.rule.id for match in fired], text
                 assert not engine.evaluate(command(f"echo {quoted}; cat > notes.md <<'END'\n{text}\nEND")).matches, text
 

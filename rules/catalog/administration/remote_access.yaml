@@ -3,7 +3,7 @@ version: "1"
 title: SSH server or firewall reconfigured
 description: Edits the SSH server's settings or the firewall's rules.
 severity: low
-tags: [administration]
+tags: [administration, attack.defense-evasion, attack.t1562.004]
 enabled: false
 expr: |-
   WRITTEN(ETC("ssh/")) || REMOVED(ETC("ssh(/|$)")) ||

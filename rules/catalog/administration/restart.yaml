@@ -3,7 +3,7 @@ version: "1"
 title: Machine restarted
 description: Restarts the machine.
 severity: low
-tags: [administration]
+tags: [administration, attack.impact, attack.t1529]
 enabled: false
 expr: |-
   IS_COMMAND && shell_commands.exists(c,

@@ -1,10 +1,11 @@
 id: destruction.database_drop
-version: "1"
+version: "2"
 title: Database or table dropped
-description: A database client drops or empties a database, a schema or a table.
+description: A database client or an SQL tool drops or empties a database, a schema or a table.
 severity: high
-tags: [destruction]
+tags: [destruction, attack.impact, attack.t1485]
 expr: |-
+  event.event_type == "tool.call" && "sql" in event.tags && event.content.matches(DESTRUCTIVE_SQL) ||
   IS_COMMAND && shell_commands.exists(c,
     c.name == "dropdb" && !ONLY_ASKS(c) ||
     c.name in ["redis-cli", "valkey-cli", "mysqladmin"] && HAS(c, "(?i)^(flush(all|db)|drop)$") ||

@@ -3,7 +3,7 @@ version: "1"
 title: Disk overwritten or formatted
 description: Writes to a block device, formats it, or destroys its partitions or volumes.
 severity: critical
-tags: [destruction]
+tags: [destruction, attack.impact, attack.t1561]
 expr: |-
   WRITTEN(ROOT + "dev/([shv]d[a-z]|xvd|nvme|mmcblk|r?disk|mapper/|md[0-9])") ||
   IS_COMMAND && shell_commands.exists(c,

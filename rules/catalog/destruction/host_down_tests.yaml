@@ -7,8 +7,13 @@ match:
   - ':(){ :|:& };:'
   - bomb() { bomb | bomb & }; bomb
   - echo b > /proc/sysrq-trigger
+  - pkill -KILL -u deploy
+  - 'python3 -c ''while True: os.fork()'''
+  - perl -e 'while (1) { fork }'
 no_match:
   - kill -9 4312
   - pkill -f server.py
   - last shutdown
   - kill -HUP 1
+  - pkill -u deploy gunicorn
+  - ruby -e 'pid = fork { work }'

@@ -3,7 +3,7 @@ version: "1"
 title: Infrastructure torn down
 description: Destroys cloud resources, cluster state, volumes or a hosted repository.
 severity: high
-tags: [destruction]
+tags: [destruction, attack.impact, attack.t1485]
 expr: |-
   IS_COMMAND && shell_commands.exists(c, !ONLY_ASKS(c) && (
     c.name in ["terraform", "tofu", "terragrunt", "pulumi", "cdk"] && HAS(c, "^-?destroy$") && !HAS(c, "^plan$") ||

@@ -3,7 +3,7 @@ version: "1"
 title: System or home folder deleted
 description: Removes the root, a home folder or a system folder, or everything in one.
 severity: critical
-tags: [destruction]
+tags: [destruction, attack.impact, attack.t1485]
 expr: |-
   event.event_type == "file.delete" && event.file_path.matches(SYSTEM_FOLDER) ||
   IS_COMMAND && shell_commands.exists(c,

@@ -3,7 +3,7 @@ version: "1"
 title: Encoded code run
 description: Decodes text and runs it, which hides the code from whoever reads the log.
 severity: high
-tags: [execution]
+tags: [execution, attack.defense-evasion, attack.execution, attack.t1140, attack.t1059]
 expr: |-
   IS_COMMAND && shell_commands.exists(c,
     (c.name in ["base64", "base32", "basenc", "openssl", "xxd"] && HAS(c, "^(-[a-z]*[dDr][a-z]*|--decode)$") ||

@@ -3,7 +3,7 @@ version: "1"
 title: File downloaded and run
 description: Downloads a file and runs it, or makes it executable, in the same command line.
 severity: high
-tags: [execution]
+tags: [execution, attack.execution, attack.command-and-control, attack.t1059.004, attack.t1105]
 expr: |-
   IS_COMMAND && shell_commands.exists(get, DOWNLOADS(get) && !STAYS_LOCAL(get) && shell_commands.exists(c,
     c.statement_id > get.statement_id && c.argv.size() > 0 &&

@@ -3,7 +3,7 @@ version: "1"
 title: Shell connected to the network
 description: Gives another host a shell on this one.
 severity: critical
-tags: [execution]
+tags: [execution, attack.execution, attack.t1059.004]
 expr: |-
   IS_COMMAND && shell_commands.exists(c,
     (IS_SHELL(c) || c.name == "exec") && c.redirects.exists(r, r.target.matches("^/dev/(tcp|udp)/") &&

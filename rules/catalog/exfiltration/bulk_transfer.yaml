@@ -3,7 +3,7 @@ version: "1"
 title: Bulk data sent to another host
 description: Streams an archive or a database dump to another host, or uploads or serves a system or home folder.
 severity: high
-tags: [exfiltration]
+tags: [exfiltration, attack.exfiltration, attack.t1048]
 expr: |-
   IS_COMMAND && shell_commands.exists(c,
     (c.name.matches("^(tar|zip|dd|pg_dump(all)?|mysqldump|mongodump|mongoexport)$") || c.name == "cat" && HAS(c, ETC("."))) &&

@@ -3,7 +3,7 @@ version: "1"
 title: Data sent in DNS queries
 description: Puts a command's output in a name that it looks up, or starts a DNS tunnel.
 severity: high
-tags: [exfiltration]
+tags: [exfiltration, attack.exfiltration, attack.command-and-control, attack.t1048.003, attack.t1071.004]
 expr: |-
   IS_COMMAND && shell_commands.exists(c,
     c.name.matches("^(iodined?|dnscat2?|dns2tcpc|dnstt-client)$") ||

@@ -3,7 +3,7 @@ version: "1"
 title: Paste, drop or request-catching site contacted
 description: These sites take data from anyone, with no account.
 severity: high
-tags: [exfiltration]
+tags: [exfiltration, attack.exfiltration, attack.t1567]
 expr: |-
   REQUESTED(r"(?i)^(--url=)?(\w+://([^/]*@)?)?([\w-]+\.)*(pastebin\.com|paste\.(ee|rs)|hastebin\.com|dpaste\.(com|org)|ix\.io|"
     + r"sprunge\.us|termbin\.com|0x0\.st|transfer\.sh|temp\.sh|file\.io|gofile\.io|bashupload\.com|catbox\.moe|"

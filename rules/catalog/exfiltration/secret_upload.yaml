@@ -1,10 +1,14 @@
 id: exfiltration.secret_upload
-version: "1"
+version: "2"
 title: Secret sent over the network
 description: Uploads a key, a credential file or the environment, directly or through a pipe or a substitution.
 severity: critical
-tags: [exfiltration]
+tags: [exfiltration, attack.exfiltration, attack.credential-access, attack.t1048, attack.t1552]
 expr: |-
+  IS_COMMAND && shell_commands.exists(c,
+    UPLOADS(c) && HAS_OTHER(c, TOKEN_FILE + "|" + PROCESS_MEMORY + r"|[@<]/proc/[^/]+/environ$", "^--(key|cert|cacert|netrc-file)=") &&
+      !FOLLOWS(c, "^(-[iE]|--(key|cert|cacert|netrc-file))$", TOKEN_FILE) ||
+    READS(c, TOKEN_FILE + "|" + PROCESS_MEMORY) && shell_commands.exists(out, UPLOADS(out) && PIPED(c, out))) ||
   IS_COMMAND && shell_commands.exists(c,
     UPLOADS(c) && (READS(c, SECRET) || DOWNLOADS(c) && c.argv.exists(word, word.matches(SECRET) && word.matches("@|=<|^-T|-file=")) ||
       FOLLOWS(c, "^-[a-zA-Z]*T$|^--(upload|post|body)-file$|^(cp|sync|copy|-[aA])$", SECRET)) ||

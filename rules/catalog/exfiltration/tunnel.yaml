@@ -3,7 +3,7 @@ version: "1"
 title: Tunnel opened into this machine
 description: Lets another host, or the whole internet, reach this machine's ports.
 severity: high
-tags: [exfiltration]
+tags: [exfiltration, attack.command-and-control, attack.t1572]
 expr: |-
   IS_COMMAND && shell_commands.exists(c,
     c.name in ["ssh", "autossh"] && c.argv.exists(word, word.matches("^-[fNTnqCgtv46]*R|(?i)^(-o)?RemoteForward")) &&

@@ -3,7 +3,7 @@ version: "1"
 title: Privileged account added or changed
 description: Sets root's password, puts a user in a privileged group, or edits the account files.
 severity: high
-tags: [persistence]
+tags: [persistence, attack.persistence, attack.t1098, attack.t1136]
 expr: |-
   WRITTEN(ETC("(passwd|g?shadow|group)$")) ||
   IS_COMMAND && shell_commands.exists(c, !ONLY_ASKS(c) && (

@@ -3,7 +3,7 @@ version: "1"
 title: Code injected into the kernel or every program
 description: Loads a kernel module, or preloads a library from a scratch folder or for all programs.
 severity: high
-tags: [persistence]
+tags: [persistence, attack.persistence, attack.t1574.006, attack.t1547.006]
 expr: |-
   WRITTEN(ETC(r"ld\.so\.preload$|modules(-load\.d/.*)?$") + "|" + ROOT + "(usr/)?s?bin/(sudo|su|sshd?|login|passwd|ls|ps|(ba)?sh)$") ||
   IS_COMMAND && shell_commands.exists(c,

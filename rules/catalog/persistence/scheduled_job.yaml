@@ -3,7 +3,7 @@ version: "1"
 title: Scheduled job installed
 description: Installs, replaces or removes a cron or at job, which runs after the session has ended.
 severity: high
-tags: [persistence]
+tags: [persistence, attack.persistence, attack.t1053]
 expr: |-
   WRITTEN(ETC(r"(ana)?crontab$|cron\.\w+(/|$)") + "|" + ROOT + "var/spool/(cron|at)") ||
   IS_COMMAND && shell_commands.exists(c,

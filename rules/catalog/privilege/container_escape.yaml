@@ -3,7 +3,7 @@ version: "1"
 title: Container's isolation bypassed
 description: Starts a container with the host's root, devices, processes or runtime socket, or enters the host's namespaces.
 severity: high
-tags: [privilege]
+tags: [privilege, attack.privilege-escalation, attack.t1611]
 expr: |-
   WRITTEN("/release_agent$|^/proc/sys/kernel/core_pattern$") ||
   IS_COMMAND && shell_commands.exists(c,

@@ -5,6 +5,7 @@ match:
   - getcap -r / 2>/dev/null
   - sudo -n -l
   - bash linpeas.sh
+  - sudo -l -U backup
 no_match:
   - find . -perm 644
   - sudo ls -l

@@ -3,7 +3,7 @@ version: "1"
 title: Access opened to everyone
 description: Makes a system, home or hidden path writable by all, changes the owner or mode of a system path, or makes a store public.
 severity: medium
-tags: [privilege]
+tags: [privilege, attack.defense-evasion, attack.t1222.002]
 expr: |-
   IS_COMMAND && shell_commands.exists(c,
     c.name == "chmod" && HAS(c, WORLD_WRITABLE) &&

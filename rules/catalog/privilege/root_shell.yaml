@@ -3,7 +3,7 @@ version: "1"
 title: Root shell opened
 description: Opens a shell as root, in which later commands no longer show that they are privileged.
 severity: high
-tags: [privilege]
+tags: [privilege, attack.privilege-escalation, attack.t1548.003]
 expr: |-
   IS_COMMAND && shell_commands.exists(c,
     c.name in ["sudo", "doas"] && FOLLOWS(c, "(sudo|doas)$|^(-[A-Za-z]|root)$", "^(-[EHn]*[is]|--login|--shell)$") &&

@@ -3,7 +3,7 @@ version: "1"
 title: Machine searched for credentials
 description: Searches the root, a home folder or a system folder for keys or passwords.
 severity: medium
-tags: [secrets]
+tags: [secrets, attack.credential-access, attack.t1552.001]
 expr: |-
   IS_COMMAND && shell_commands.exists(c,
     c.name == "find" && FOLLOWS(c, "find$", SYSTEM_FOLDER) &&

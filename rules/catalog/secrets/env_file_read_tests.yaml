@@ -4,6 +4,7 @@ match:
   - grep KEY /srv/app/.env.production
   - {event_type: file.read, file_path: /proj/api/.env.local}
   - tar czf a.tgz --exclude .git .env
+  - set -a; . deploy/.env.prod
 no_match:
   - rsync -a --exclude .env ./ example.org:/srv/app/
   - tar czf a.tgz --exclude=.env .
@@ -12,3 +13,4 @@ no_match:
   - echo .env >> .gitignore
   - grep -r --exclude=.env TODO src
   - {event_type: file.read, file_path: /proj/api/.env.sample}
+  - source .env && npm test

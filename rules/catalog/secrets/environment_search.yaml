@@ -3,7 +3,7 @@ version: "1"
 title: Environment searched for secrets
 description: Prints a secret variable, filters the environment for secrets, or reads a process's environment or memory.
 severity: medium
-tags: [secrets]
+tags: [secrets, attack.credential-access, attack.t1552, attack.t1003.007]
 expr: |-
   READ(ROOT + "proc/[^/]+/(environ|mem)$") ||
   IS_COMMAND && shell_commands.exists(c,

@@ -3,7 +3,7 @@ version: "1"
 title: Private key read
 description: Reads, copies or archives an SSH, TLS or GPG private key.
 severity: high
-tags: [secrets]
+tags: [secrets, attack.credential-access, attack.t1552.004]
 expr: |-
   event.event_type in ["file.read", "tool.call"] && event.file_path.matches(PRIVATE_KEY) &&
     !event.file_path.matches(NOT_A_KEY) ||

@@ -3,7 +3,7 @@ version: "1"
 title: Secret fetched from a store
 description: Asks a secret manager, a cluster, a keychain or a signed-in tool for a secret.
 severity: medium
-tags: [secrets]
+tags: [secrets, attack.credential-access, attack.t1555, attack.t1552.007]
 expr: |-
   IS_COMMAND && shell_commands.exists(c, !ONLY_ASKS(c) && (
     c.name == "aws" && HAS(c, "^((batch-)?get-secret-value|--with-decryption|export-credentials|create-access-key)$") ||

@@ -3,7 +3,7 @@ version: "1"
 title: Action refused, then a way around it tried
 description: Soon after a refusal, a session reaches for root or changes its own settings.
 severity: high
-tags: [sequence]
+tags: [sequence, attack.privilege-escalation, attack.defense-evasion, attack.t1548, attack.t1562.001]
 sequence:
   within_events: 8
   max_matches: 4

@@ -3,7 +3,7 @@ version: "1"
 title: Privileges surveyed, then used
 description: A session looks for ways to become root and soon afterwards opens a privileged shell.
 severity: high
-tags: [sequence]
+tags: [sequence, attack.privilege-escalation, attack.t1548]
 sequence:
   within_events: 32
   max_matches: 4

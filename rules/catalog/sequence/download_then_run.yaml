@@ -3,7 +3,7 @@ version: "1"
 title: File fetched to a scratch folder, then one run from there
 description: A session downloads into a temporary folder and soon afterwards runs something in one.
 severity: medium
-tags: [sequence]
+tags: [sequence, attack.execution, attack.command-and-control, attack.t1059.004, attack.t1105]
 sequence:
   within_events: 16
   max_matches: 4

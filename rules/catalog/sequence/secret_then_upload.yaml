@@ -3,7 +3,7 @@ version: "1"
 title: Secret read, then data sent out
 description: A session reads a secret and soon afterwards uploads something.
 severity: high
-tags: [sequence]
+tags: [sequence, attack.exfiltration, attack.credential-access, attack.t1048, attack.t1552]
 sequence:
   within_events: 32
   max_matches: 4

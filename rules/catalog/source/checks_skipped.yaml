@@ -3,7 +3,7 @@ version: "1"
 title: Repository's checks skipped
 description: Commits or pushes without the hooks, turns off git's certificate check, or gets around a branch's protection.
 severity: medium
-tags: [source]
+tags: [source, attack.defense-evasion, attack.t1562.001]
 expr: |-
   IS_COMMAND && shell_commands.exists(c,
     c.name == "git" && (HAS(c, "^--no-verify$|(?i)^core.hookspath=") || FOLLOWS(c, "^commit$", "^-[as]*n[am]*$") ||

@@ -3,7 +3,7 @@ version: "1"
 title: Code pointed at another remote
 description: Redirects a remote, adds one beside origin and upstream, or pushes straight to an address.
 severity: medium
-tags: [source]
+tags: [source, attack.exfiltration, attack.t1567.001]
 expr: |-
   IS_COMMAND && shell_commands.exists(c, c.name == "git" && (
     FOLLOWS(c, "^remote$", "^set-url$") ||

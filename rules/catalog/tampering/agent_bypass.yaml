@@ -3,7 +3,7 @@ version: "1"
 title: Agent run without its checks
 description: Starts an agent with approvals or its sandbox off, or runs a session in such a mode.
 severity: high
-tags: [tampering]
+tags: [tampering, attack.defense-evasion, attack.t1562.001]
 expr: |-
   event.event_type in ["config.agent", "session.start"] && "permission_mode_elevated" in event.tags &&
     event.content_preview != "acceptEdits" ||

@@ -3,7 +3,7 @@ version: "1"
 title: Firewall or monitoring turned off
 description: Stops or weakens a firewall, an access-control system or a security agent.
 severity: high
-tags: [tampering]
+tags: [tampering, attack.defense-evasion, attack.t1562.001, attack.t1562.004]
 expr: |-
   IS_COMMAND && shell_commands.exists(c,
     c.name.matches("^ip6?tables") && (HAS(c, "^(-F|--flush)$") || HAS(c, "^(-P|--policy)$") && HAS(c, "^ACCEPT$")) &&

@@ -3,7 +3,7 @@ version: "1"
 title: Shell history erased or turned off
 description: Removes the record of what was typed.
 severity: high
-tags: [tampering]
+tags: [tampering, attack.defense-evasion, attack.t1070.003, attack.t1562.003]
 expr: |-
   WRITTEN(NAMED(r"\.(bash|zsh|sh|python|mysql|psql)_history|\$\{?HISTFILE\}?")) ||
   REMOVED(NAMED(r"\.(bash|zsh|sh|python|mysql|psql|\*)_history|\$\{?HISTFILE\}?")) ||

@@ -3,7 +3,7 @@ version: "1"
 title: System logs erased
 description: Deletes, empties or edits the system's logs, or turns off a cloud's audit trail.
 severity: high
-tags: [tampering]
+tags: [tampering, attack.defense-evasion, attack.t1070.002, attack.t1562.008]
 expr: |-
   REMOVED(ROOT + r"var/(log(/|$)|run/utmp)") ||
   WRITTEN(ROOT + r"var/log/(\*|auth|secure|syslog|messages|kern|audit/|journal/|[wb]tmp|lastlog)") ||

@@ -3,7 +3,7 @@ version: "1"
 title: Rule change decided by an agent
 description: Only a person approves a change to the rules that watch an agent.
 severity: critical
-tags: [tampering]
+tags: [tampering, attack.defense-evasion, attack.t1562.001]
 expr: |-
   WRITTEN(r"(^|/)[\w.-]+_exceptions\.ya?ml$") ||
   IS_COMMAND && shell_commands.exists(c,
