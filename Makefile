@@ -31,7 +31,7 @@ demo: $(DEMO_INSTALL)
 
 demo-audit: $(DEMO_INSTALL)
 	rm -rf out/audit && mkdir -p out/audit && cp -r examples/audit/rules out/audit/rules
-	$(BIN)/tamis audit examples/audit/events.jsonl --labels examples/audit/labels.jsonl \
+	$(BIN)/tamis audit examples/audit/events.jsonl --token-budget 0 \
 		--rules-dir out/audit/rules --db out/audit/review.db -o out/audit/audit.jsonl
 	$(BIN)/tamis review serve --db out/audit/review.db --rules-dir out/audit/rules
 
