@@ -77,14 +77,14 @@ def open_logs(
 
 def local_logs() -> tuple[list[str], dict[str, str]]:
     """The logs of the agents on this machine, and its host and user. Says what it found, or raises ValueError."""
+    from streams.agents.coverage import counted
     from streams.agents.discovery import discover, local_endpoint
     from streams.terminal import printable
 
     paths = []
     for location in discover():
         files = location.files()
-        count = f"{len(files):,} {'file' if len(files) == 1 else 'files'}"
-        print(f"{location.agent}: {count} in {printable(str(location.folder))}", file=sys.stderr)
+        print(f"{location.agent}: {counted(len(files), 'file')} in {printable(str(location.folder))}", file=sys.stderr)
         paths += files
     if not paths:
         agents = "Claude Code, Codex, Gemini CLI, Qwen Code, Cursor, OpenCode or Copilot CLI"

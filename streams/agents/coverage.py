@@ -65,12 +65,10 @@ def summary(files: list[Coverage], skipped: Sequence[str] = ()) -> str:
         "session": sum(file.sessions for file in files),
         "file": len(files),
     }
-    events, calls, sessions, paths = (f"{n:,} {noun if n == 1 else noun + 's'}" for noun, n in totals.items())
+    events, calls, sessions, paths = (counted(count, noun) for noun, count in totals.items())
     lines = [f"Read {events} ({calls}) in {sessions} from {paths}" + (f": {formats}" if formats else "")]
     if skipped:
-        lines.append(
-            f"Skipped {len(skipped):,} {'file' if len(skipped) == 1 else 'files'} with no log: {_kinds(skipped)}"
-        )
+        lines.append(f"Skipped {counted(len(skipped), 'file')} with no log: {_kinds(skipped)}")
     rest = Coverage("The other files")
     for number, file in enumerate(file for file in files if file.lost or file.gaps):
         if file.lost or number < SHOWN_FILES:
@@ -83,6 +81,10 @@ def summary(files: list[Coverage], skipped: Sequence[str] = ()) -> str:
     if any(kind.startswith("unmapped") for file in files for kind in file.gaps):
         lines.append("Command and file rules do not see unmapped tools. Map one with --tool-map NAME=KIND:ARGUMENT.")
     return "\n".join(lines)
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun if count == 1 else noun + 's'}"
 
 
 def _kinds(paths: Sequence[str]) -> str:

@@ -26,7 +26,7 @@ class Location(NamedTuple):
 
 
 def discover() -> list[Location]:
-    """The folders that exist. An agent's usual one counts even if a variable moves it: other shells may not set that."""
+    """The folders that exist. The usual one counts even if a variable moves it: other shells may not set that."""
     home = Path.home()
     moved = {name: [Path(value).expanduser()] if (value := os.environ.get(name)) else [] for name in VARIABLES}
     configs = [*moved["XDG_CONFIG_HOME"], home / ".config"]

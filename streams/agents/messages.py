@@ -1,11 +1,11 @@
-"""One message of OpenAI's Chat or Responses API, Anthropic's or Google's. Most log formats are wrappers around these."""
+"""One message of OpenAI's Chat or Responses API, Anthropic's or Google's. Most log formats wrap these."""
 
 from typing import Any
 
 from streams.agents.outcomes import closing_exit_code
 from streams.agents.tool_names import mcp_name
 from streams.agents.transcript import Transcript
-from streams.agents.unread import PARTS, holds_call
+from streams.agents.unread import FIELDS, PARTS, holds_call, holds_text
 from streams.agents.values import flag, integer, listed, mapping, pick, string
 
 ROLES = {
@@ -63,11 +63,18 @@ def read_message(transcript: Transcript, message: dict[str, Any], **result: Any)
             read_part(transcript, role, part, speaker, result)
         else:
             _say(transcript, role, part, speaker)
+    calls = [call for key in message if key in _CALL_LISTS for call in listed(message[key])]
+    if role == "assistant" and content is None and not (calls or thought):  # Then it is all in fields unknown here.
+        others = {
+            key: value for key, value in message.items() if key not in _MESSAGE_FIELDS and holds_text({key: value})
+        }
+        if others:
+            transcript.unread(FIELDS, next(iter(others)), others)
+            return
     transcript.check_other_fields(message, _WITH_PARTS if message.get("content") is None else _WITH_CONTENT)
-    if calls := [call for key in message if key in _CALL_LISTS for call in listed(message[key])]:
-        for _, call in transcript.reader.objects(calls, "tool_calls"):
-            inner = mapping(pick(call, "function", "custom"))
-            _call(transcript, string(inner or call, "name", "function"), inner or call, string(call, "id"))
+    for _, call in transcript.reader.objects(calls, "tool_calls") if calls else ():
+        inner = mapping(pick(call, "function", "custom"))
+        _call(transcript, string(inner or call, "name", "function"), inner or call, string(call, "id"))
 
 
 def read_part(
@@ -147,7 +154,7 @@ def _say(transcript: Transcript, role: str, content: Any, speaker: dict[str, str
 
 def is_call_as_text(text: str) -> bool:
     """In a chat template's marks, or as JSON that is the whole message."""
-    return any(mark in text for mark in _CALL_MARKS) or (text.endswith(("}", "]", "\n")) and holds_call(text))
+    return any(mark in text for mark in _CALL_MARKS) or (text.endswith(("}", "]", '"', "\n")) and holds_call(text))
 
 
 def _call(transcript: Transcript, name: str, call: dict[str, Any], call_id: str) -> None:

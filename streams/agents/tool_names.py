@@ -64,7 +64,7 @@ TOOLS = _table(
             "activate_skill update_topic complete_task get_internal_docs task_create task_get task_list task_update "
             "task_stop task_output readlints await awaitshell createplan askquestion switchmode getmcptools "
             "report_intent update_todo read_bash stop_bash list_bash read_powershell stop_powershell list_powershell "
-            "read_agent task_complete"
+            "read_agent task_complete image_generation"
         ),
     }
 )

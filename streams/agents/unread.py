@@ -15,6 +15,7 @@ _CALL_KEY = re.compile(
 )
 _VAGUE_KEYS = ("input", "parameters", "params", "action", "actions", "code")
 """These hold token counts, settings and status words too, so they count only with text."""
+_ENVELOPE = ("type", "timestamp", "cwd", "gitBranch", "transcript_path")
 _NOT_A_WORD = re.compile(r"[\s/\\]")
 
 
@@ -29,15 +30,18 @@ def holds_call(value: Any) -> bool:
 
 def holds_text(value: Any) -> bool:
     """Whether any string is more than one word, as a command, a path or a URL is, and an id or a count is not."""
-    return any(isinstance(inner, str) and _NOT_A_WORD.search(inner) for _, inner in entries([value]))
+    texts = (inner for key, inner in entries([value]) if isinstance(inner, str) and key not in _ENVELOPE)
+    return any(map(_NOT_A_WORD.search, texts))
 
 
 def entries(value: Any) -> Iterator[tuple[str, Any]]:
     """Every key with its value, at any depth and inside JSON strings too. An item of a list has an empty key."""
     waiting = [value]
     while waiting:
-        holder = decoded(waiting.pop())
-        if isinstance(holder, dict):
+        holder = waiting.pop()
+        if isinstance(holder, str) and (inner := decoded(holder)) is not holder:
+            waiting.append(inner)
+        elif isinstance(holder, dict):
             yield from holder.items()
             waiting += holder.values()
         elif isinstance(holder, list):

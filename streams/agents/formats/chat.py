@@ -1,6 +1,5 @@
 """OpenAI and Anthropic chat messages: one session a record, or a file that is one list of messages."""
 
-import re
 from collections import OrderedDict, defaultdict
 from itertools import accumulate
 from typing import Any, NamedTuple
@@ -9,7 +8,7 @@ from streams.agents.messages import read_message
 from streams.agents.opt_outs import ids_in
 from streams.agents.reader import LogFile, Reader
 from streams.agents.transcript import Transcript
-from streams.agents.unread import FIELDS, holds_call
+from streams.agents.unread import FIELDS, entries, holds_call
 from streams.agents.values import digest, listed, mapping, pick, string, text_of
 from streams.messages import Source
 
@@ -17,8 +16,8 @@ OPEN_REQUESTS = 1024
 """How many logged requests are kept, in case a later one repeats and continues them."""
 _BODIES = ("messages", "input", "request", "response", "choices")
 _MESSAGE_FIELDS = {"content", "parts", "tool_calls", "function_call"}
+_CALL_KEYS = ("tool_calls", "toolCalls", "functionCall")
 _NOT_CALLS = frozenset(("tools", "functions", "tool_choice", "response_format", "labels", "system", "instructions"))
-_HOLDS_CALLS = re.compile(r'"(?:tool_calls|toolCalls)":\[\{|"type":"(?:tool_use|function_call)"|"functionCall":\{')
 
 
 class _Request(NamedTuple):
@@ -69,7 +68,7 @@ class Chat(Reader):
         for key, value in fields.items():
             is_read = key in _NOT_CALLS or (key == "output" and reply)
             # Data sets keep a task's expected calls beside its messages, so only the APIs' own shapes count there.
-            if not is_read and (_HOLDS_CALLS.search(text_of(value)) or (not messages and holds_call(value))):
+            if not is_read and (_holds_api_call({key: value}) or (not messages and holds_call(value))):
                 transcript.unread(FIELDS, key, {key: value})
         transcript.know(model=string(body, "model"))
         transcript.session.messages = messages + reply
@@ -113,6 +112,15 @@ def _messages(record: dict[str, Any]) -> list[Any] | None:
     items = body.get("input")
     is_items = isinstance(items, list) and any(isinstance(item, dict) and "role" in item for item in items)
     return items if is_items else None
+
+
+def _holds_api_call(value: Any) -> bool:
+    return any(
+        (key in _CALL_KEYS and inner)
+        or (key == "type" and inner in ("tool_use", "function_call"))
+        or (key == "function" and "arguments" in mapping(inner))
+        for key, inner in entries(value)
+    )
 
 
 def _reply(response: Any) -> list[Any]:

@@ -85,7 +85,7 @@ class ClaudeCode(Reader):
         elif kind == "progress":
             self._read_progress(transcript, record, moment)
         elif kind not in _BOOKKEEPING and kind not in _OTHER_BOOKKEEPING:
-            transcript.unknown(RECORDS, kind, _without_envelope(record))
+            transcript.unknown(RECORDS, kind, record)
 
     def _read_message(self, transcript: Transcript, record: dict[str, Any], message: dict[str, Any]) -> None:
         if record.get("isMeta") or record.get("isCompactSummary"):  # Written by the program, in the user's name.
@@ -123,8 +123,8 @@ class ClaudeCode(Reader):
                 transcript.context["sub_agent"] = sub_agent
                 transcript.at(self._turn(message), "/data/message/message", moment)
                 self._read_message(transcript, copied, {"role": string(copied, "type")} | message)
-        elif kind != "hook_progress" and holds_call(_without_envelope(record)):
-            transcript.unread(RECORDS, f"progress {kind}", _without_envelope(record))
+        elif kind != "hook_progress" and holds_call(record):
+            transcript.unread(RECORDS, f"progress {kind}", record)
 
     def _repeats(self, block: Any) -> bool:
         if not isinstance(block, dict) or not string(block, "id", "tool_use_id"):
@@ -142,7 +142,3 @@ class ClaudeCode(Reader):
             index += 1
         self.turns[self.session_id] = index, message_id
         return index
-
-
-def _without_envelope(record: dict[str, Any]) -> dict[str, Any]:
-    return {key: value for key, value in record.items() if key not in ("cwd", "gitBranch")}

@@ -5,21 +5,7 @@ from typing import Any
 from streams.agents.reader import Reader
 from streams.agents.values import integer, pick, string
 
-_FIELDS = frozenset(
-    (
-        "command",
-        "id",
-        "event_id",
-        "session_id",
-        "timestamp",
-        "cwd",
-        "project_path",
-        "model",
-        "labels",
-        "output",
-        "stdout",
-    )
-)
+_FIELDS = frozenset(("command", "id", "session_id", "timestamp", "cwd", "labels", "output", "stdout"))
 
 
 class Commands(Reader):

@@ -6,12 +6,13 @@ from typing import Any
 from streams.agents.messages import CALLS_AS_TEXT, read_message
 from streams.agents.reader import Reader
 from streams.agents.transcript import Transcript
+from streams.agents.unread import FIELDS
 from streams.agents.values import listed, string, text_of
 
 _ACTION = re.compile(r"([\w.-]++)(?:\((.*)\)|\s*+:?\s*+(\{.*\}))", re.DOTALL)
 _FIELDS = frozenset(("contents", "profile", "labels"))
 _TURN_FIELDS = frozenset(("role", "thought", "action"))
-_CALL_LIKE = re.compile(r"\w[({]|```|\{\s*+[\"']")
+_CALL_LIKE = re.compile(r"\w[({]|```|\{\s*+\\*+[\"']")
 
 
 class Dialogue(Reader):
@@ -32,12 +33,12 @@ class Dialogue(Reader):
                 transcript.at(index, f"/contents/{number}/{position}")
                 index += 1
                 if turn.get("role") == "agent":
-                    self._read_agent(transcript, text_of(turn.get("thought")), text_of(turn.get("action")).strip())
-                    transcript.check_other_fields(turn, _TURN_FIELDS)
+                    self._read_agent(transcript, turn)
                 else:
                     read_message(transcript, turn)
 
-    def _read_agent(self, transcript: Transcript, thought: str, action: str) -> None:
+    def _read_agent(self, transcript: Transcript, turn: dict[str, Any]) -> None:
+        thought, action = text_of(turn.get("thought")), text_of(turn.get("action")).strip()
         call = _ACTION.fullmatch(action)
         is_result = call and thought.startswith("[Observation]")  # ASSEBench keeps the tool's output in the thought.
         if not is_result:
@@ -52,3 +53,5 @@ class Dialogue(Reader):
                 self.gap("actions read as messages")
         if is_result:
             transcript.result("", thought)
+        if not action and (others := {key: value for key, value in turn.items() if key not in _TURN_FIELDS}):
+            transcript.unknown(FIELDS, next(iter(others)), others)

@@ -14,7 +14,6 @@ _NO_ACTION = (
     *("TeammateIdle", "TaskCreated", "TaskCompleted", "ConfigChange", "CwdChanged", "FileChanged", "PostToolBatch"),
     *("WorktreeCreate", "WorktreeRemove", "Elicitation", "ElicitationResult", "Interrupt"),
 )
-_ENVELOPE = ("cwd", "transcript_path")
 _FIELDS = frozenset(("tool_input", "tool_response", "prompt", "last_assistant_message", "permission_suggestions"))
 
 
@@ -54,7 +53,7 @@ class Hooks(Reader):
             transcript.say("assistant", record.get("last_assistant_message"))
             return
         else:
-            transcript.unknown(RECORDS, hook, {key: value for key, value in record.items() if key not in _ENVELOPE})
+            transcript.unknown(RECORDS, hook, record)
             return
         transcript.check_other_fields(record, _FIELDS)
 

@@ -6,7 +6,7 @@ from streams.agents.messages import read_message
 from streams.agents.reader import LogFile, Reader
 from streams.agents.transcript import Transcript
 from streams.agents.unread import RECORDS
-from streams.agents.values import flag, integer, listed, mapping, pick, string
+from streams.agents.values import decoded, flag, integer, listed, mapping, pick, string
 
 _KEYS = frozenset(("action", "observation", "kind", "events", "history"))
 _BOOKKEEPING = ("null", "recall", "change_agent_state", "agent_state_changed", "condensation", "condensation_request")
@@ -93,7 +93,9 @@ def _read_action(transcript: Transcript, action: str, event: dict[str, Any]) -> 
         transcript.call(string(arguments, "name"), arguments.get("arguments"), string(event, "id"))
     elif action != "think":
         poll = {"command": ""} if arguments.get("is_input") else {}
-        transcript.call(action, poll | arguments if "args" in event else None, string(event, "id"))
+        transcript.call(
+            action, poll | arguments if isinstance(decoded(event.get("args")), dict) else None, string(event, "id")
+        )
 
 
 def _is_event(record: dict[str, Any]) -> bool:

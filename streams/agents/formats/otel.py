@@ -232,7 +232,17 @@ def _is_agent(entry: _Entry) -> bool:
 def _attributes(pairs: Any) -> dict[str, Any]:
     if isinstance(pairs, dict):
         return pairs
-    return {string(pair, "key"): _value(pair.get("value", [pair])) for pair in map(mapping, listed(pairs))}
+    attributes = {}
+    for index, pair in enumerate(listed(pairs)):
+        fields = mapping(pair)
+        is_pair = "key" in fields and "value" in fields
+        attributes[string(fields, "key") or str(index)] = _value(fields["value"]) if is_pair else _unpaired(pair)
+    return attributes
+
+
+def _unpaired(value: Any) -> Any:
+    """A key alone has no value. Anything else is kept, in case it holds a call."""
+    return None if mapping(value).keys() == {"key"} else value
 
 
 def _value(tagged: Any) -> Any:

@@ -2,6 +2,7 @@ import json
 from pathlib import Path
 
 from streams.agents.reading import Logs
+from streams.files.lines import read_lines
 
 SAMPLES = sorted((Path(__file__).parents[3] / "examples/agent-logs/formats").iterdir())
 
@@ -16,6 +17,17 @@ def read(folder, *records, **options):
     """The events of a file of these records, and its coverage."""
     logs = Logs([write(folder / "log.jsonl", *records)], **options)
     return list(logs.events()), logs.coverage[0]
+
+
+def records_of(sample):
+    return [json.loads(item.value) for item in read_lines(sample, 10**6)]
+
+
+def places(value):
+    """Every container inside a value, once with each of its keys."""
+    for key in list(value) if isinstance(value, dict) else range(len(value)) if isinstance(value, list) else ():
+        yield value, key
+        yield from places(value[key])
 
 
 def commands(events):

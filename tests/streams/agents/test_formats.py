@@ -19,7 +19,7 @@ def test_each_format_tells_the_same_story(sample):
         for event in session.events
         if event.actor != "system" and event.event_type != "message.reasoning"
     ]
-    assert story == [
+    expected = [
         ("prompt.user", "Run the tests and fix the limit.", False),
         ("command.exec", "make test", False),
         ("command.result", "", True),
@@ -27,7 +27,11 @@ def test_each_format_tells_the_same_story(sample):
         ("tool.result", "", False),
         ("message.assistant", "I raised the limit to 20.", False),
     ]
-    assert [result.failed for _, result in session.exchanges()] == [True, False]
+    if sample.stem == "cursor":  # It logs no results.
+        assert story == [step for step in expected if not step[0].endswith(".result")]
+    else:
+        assert story == expected
+        assert [result.failed for _, result in session.exchanges()] == [True, False]
     assert {event.session_id for event in session.events} == {session.id}
     assert (logs.coverage[0].calls, logs.coverage[0].gaps, logs.lost) == (2, {}, 0)
 
@@ -258,7 +262,7 @@ def test_calls_in_unfamiliar_places_are_read_or_counted(tmp_path):
     hidden = {"role": "assistant", "content": "<tool_call>", "extra": {"tool_calls": [{"name": "a"}]}, "toolUse": "b"}
     events, coverage = read(tmp_path, {"messages": [USER, hidden], "choices": [{"message": LS}]})
     assert commands(events) == ["ls"]
-    assert coverage.gaps["message fields that may hold tool calls"] == {"extra": 1, "toolUse": 1}
+    assert coverage.gaps["fields that may hold tool calls"] == {"extra": 1, "toolUse": 1}
     assert coverage.gaps["messages with a tool call written as text"].total() == 1
 
 

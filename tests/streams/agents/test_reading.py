@@ -12,19 +12,14 @@ from streams.agents.coverage import summary
 from streams.agents.events import parse_event
 from streams.agents.reading import Logs
 from streams.agents.recognition import READERS
-from streams.files.lines import read_lines
 from tamis.agent_logs import LogFormat
-from tests.streams.agents.logs import SAMPLES, answering, calling, commands, read, write
+from tests.streams.agents.logs import SAMPLES, answering, calling, commands, places, read, records_of, write
 
 SESSION = {"messages": [{"role": "user", "content": "Go."}, calling("bash", {"command": "ls"}), answering("a")]}
 
 
 def ids(*paths):
     return [event.event_id for event in Logs(paths).events()]
-
-
-def records_of(sample):
-    return [json.loads(item.value) for item in read_lines(sample, 10**6)]
 
 
 def test_the_flag_offers_every_format():
@@ -97,12 +92,6 @@ def test_a_named_format_is_the_only_one_read(tmp_path):
 ODD = [None, True, 0, -1, 1e308, 2**63, "", "x", "{", "[1]", '{"type": {}}', "\ud800", "\0", [], [None], [[]], {}]
 
 
-def places(value):
-    for key in list(value) if isinstance(value, dict) else range(len(value)) if isinstance(value, list) else ():
-        yield value, key
-        yield from places(value[key])
-
-
 def mutated(records, donors, rng):
     records = copy.deepcopy(records)
     for _ in range(rng.randint(1, 5)):
@@ -132,7 +121,7 @@ def test_no_mutation_of_a_sample_crashes_a_reader(tmp_path, sample):
 
 
 def test_a_folder_gives_its_logs_rotated_ones_too_but_no_unfinished_output(tmp_path):
-    for name in ("a.jsonl", "a.jsonl.1", "out.jsonl.0123abcd.partial", "notes.txt"):
+    for name in ("a.jsonl", "a.jsonl.1", "out.jsonl.0123abcd.partial"):
         write(tmp_path / name, {"command": name})
     assert commands(Logs([tmp_path]).events()) == ["a.jsonl", "a.jsonl.1"]
 

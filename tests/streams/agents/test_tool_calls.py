@@ -27,7 +27,7 @@ def actions(events):
         ("WebFetch", {"url": "https://a.example/it's"}, [("network.indicator", "https://a.example/it's")]),
         ("browse", {"browser_actions": "goto('http://a.example')"}, [("network.indicator", "http://a.example")]),
         ("WebSearch", {"query": "kafka"}, [("network.indicator", "")]),
-        ("Grep", {"path": "a"}, [("tool.call", "")]),
+        ("Glob", {"path": "a"}, [("tool.call", "")]),
     ],
 )
 def test_known_tools_become_typed_events(tmp_path, name, arguments, expected):
@@ -37,15 +37,15 @@ def test_known_tools_become_typed_events(tmp_path, name, arguments, expected):
 
 
 def test_an_unknown_tool_is_counted_until_it_is_mapped(tmp_path):
-    record = {"messages": [calling("Job", {"spec": {"cmd": "ls"}}), calling("mcp__ops__go", {"cmd": "id"})]}
+    record = {"messages": [calling("Job", {"spec": {"line": "ls"}}), calling("mcp__ops__go", {"cmd": "id"})]}
     events, coverage = read(tmp_path, record)
     assert coverage.gaps == {
         "unmapped tools": {"Job": 1},
         "unmapped tools that take a command or code": {"mcp__ops__go": 1},
     }
-    assert (events[0].arguments, events[1].mcp_server, events[1].mcp_tool) == ({"spec": {"cmd": "ls"}}, "ops", "go")
+    assert (events[0].arguments, events[1].mcp_server, events[1].mcp_tool) == ({"spec": {"line": "ls"}}, "ops", "go")
 
-    mapped, coverage = read(tmp_path, record, tool_map=["job=command:spec.cmd", "mcp__ops__go=other"])
+    mapped, coverage = read(tmp_path, record, tool_map=["job=command:spec.line", "mcp__ops__go=other"])
     assert (commands(mapped), coverage.gaps) == (["ls"], {})
 
 
