@@ -2,6 +2,7 @@
 
 import logging
 import os
+import secrets
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -11,6 +12,8 @@ from typing import Any
 from tamis.installation import has_extra, missing_extra
 
 LOCAL = "local"
+_TOKEN = secrets.token_hex(32)
+"""Ray would keep one in the home folder, which differs between a private node and its workers."""
 
 
 @contextmanager
@@ -41,10 +44,12 @@ def private_node_variables(home: Path) -> dict[str, str]:
     a cluster file.
     """
     (home / "ray_bootstrap_config.yaml").write_text("{}\n")
-    tokens = Path.home() / ".ray"  # Where Ray keeps its authentication token, and where the workers will look for it.
-    tokens.mkdir(mode=0o700, exist_ok=True)
-    (home / ".ray").symlink_to(tokens)
-    return {"HOME": str(home), "RAY_USAGE_STATS_ENABLED": "0", "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}
+    return {
+        "HOME": str(home),
+        "RAY_AUTH_TOKEN": _TOKEN,
+        "RAY_USAGE_STATS_ENABLED": "0",
+        "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # On Linux too, this is what keeps a node to loopback.
+    }
 
 
 def _connect(address: str, **options: Any) -> bool:
