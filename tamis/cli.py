@@ -61,8 +61,6 @@ def command(name: str) -> Callable[[Run], Run]:
         _known_keys.update(fields)
 
         def invoke(config: Path | None, **given: Any) -> None:
-            from model_runtime.protocol import ModelError  # Only after `main` has settled the path.
-
             flags = {key: value for key in fields if (value := given.pop(key)) is not None}
             try:
                 status = run(settings_class(**_gather(name.split()[0], fields, flags, config)), **given)
@@ -74,7 +72,11 @@ def command(name: str) -> Callable[[Run], Run]:
                 _fail(f"{error.filename}: {error.strerror}" if error.filename else str(error))
             except MemoryError:
                 _fail("out of memory")
-            except (ValueError, ModelError) as error:
+            except Exception as error:
+                from model_runtime.protocol import ModelError  # Slow to import, and most commands use no model.
+
+                if not isinstance(error, ValueError | ModelError):
+                    raise
                 _fail(str(error))
             raise typer.Exit(status or 0)
 
@@ -162,6 +164,8 @@ def _load(words: list[str]) -> None:
 
 
 def main() -> None:
+    # Looking for them reads every installed package's metadata, and one that is found would see the records.
+    os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "__all__")
     prefer_own_packages()
     _load([word for word in sys.argv[1:2] if word in COMMANDS] or COMMANDS)
     try:

@@ -49,3 +49,15 @@ groups:
         for: 15m
         labels: {severity: warning}
         annotations: {summary: "{{ $labels.instance }} keeps doing its batches again."}
+      - alert: TamisCriticalFinding
+        # The second part sees a finding that a monitor made before its first scrape.
+        expr: >
+          sum by (rule) (increase(tamis_findings_total{severity="critical"}[15m]) > 0
+          or (tamis_findings_total{severity="critical"} > 0 unless tamis_findings_total offset 15m))
+        labels: {severity: critical}
+        annotations: {summary: "An agent's action matched the critical rule {{ $labels.rule }}."}
+      - alert: TamisWebhookFailing
+        expr: increase(tamis_webhook_failures_total[5m]) > 0 and tamis_webhook_waiting_records > 0
+        for: 10m
+        labels: {severity: warning}
+        annotations: {summary: "{{ $labels.instance }} cannot deliver findings to its webhook."}

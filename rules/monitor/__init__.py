@@ -1,1 +1,1 @@
-"""The rules, applied live: to events in any order, while the rule files change."""
+"""The rules at work: over a folder of logs, over logs as they grow, and over a topic of events in any order."""

@@ -2,6 +2,7 @@ from __future__ import annotations
 
 import threading
 import time
+from functools import partial
 from typing import TYPE_CHECKING, Self
 
 from pydantic import Field, model_validator
@@ -10,13 +11,14 @@ from tamis.agent_logs import MAX_EVENT_BYTES
 from tamis.cli import command
 from tamis.kafka import ServiceSettings, open_service
 from tamis.rules import RuleSettings, notices, rules_in_force
+from tamis.webhooks import WebhookSettings, sending
 
 if TYPE_CHECKING:
     from rules.engine.rule import Rule
     from rules.monitor.watcher import RuleWatcher
 
 
-class MonitorSettings(RuleSettings, ServiceSettings):
+class MonitorSettings(WebhookSettings, RuleSettings, ServiceSettings):
     group: str = Field(
         "tamis-monitor",
         pattern=r"^[A-Za-z0-9._-]{1,200}$",
@@ -38,6 +40,7 @@ class MonitorSettings(RuleSettings, ServiceSettings):
 @command("monitor")
 def monitor(settings: MonitorSettings) -> None:
     """Apply the rules to a topic of agent events as they come, until SIGTERM."""
+    from rules.delivery.topic import TopicSource
     from streams.faust_app.app import Plan, run
     from streams.faust_app.login import credentials
     from streams.faust_app.stages import Topics
@@ -50,7 +53,8 @@ def monitor(settings: MonitorSettings) -> None:
         sessions, state = own_topics(cluster, settings.group, settings.partitions)
         topics = Topics(settings.input, settings.output, settings.dead_letters, sessions, state, limits)
         plan = Plan(settings.brokers, options, login, settings.group, topics, idle_seconds, settings.max_state_bytes)
-        run(plan, watcher, health)
+        with sending(settings, partial(TopicSource, cluster, f"{settings.group}-webhook", settings.output)):
+            run(plan, watcher, health)
 
 
 def rules_to_follow(settings: MonitorSettings) -> list[Rule]:

@@ -36,3 +36,34 @@ tests:
       - alertname: TamisNoWorkers
         eval_time: 11m
         exp_alerts: [{exp_labels: {severity: critical}, exp_annotations: {summary: No worker is running.}}]
+  - name: a critical finding names its rule, even if it came before the first scrape, and the alert then ends
+    interval: 1m
+    input_series:
+      - {series: 'tamis_findings_total{instance="a", rule="later", severity="critical"}', values: 0x20 1x40}
+      - {series: 'tamis_findings_total{instance="a", rule="at_once", severity="critical"}', values: 1x60}
+      - {series: 'tamis_findings_total{instance="a", rule="noisy", severity="high"}', values: 0+5x60}
+    alert_rule_test:
+      - alertname: TamisCriticalFinding
+        eval_time: 1m
+        exp_alerts:
+          - exp_labels: {severity: critical, rule: at_once}
+            exp_annotations: {summary: An agent's action matched the critical rule at_once.}
+      - alertname: TamisCriticalFinding
+        eval_time: 22m
+        exp_alerts:
+          - exp_labels: {severity: critical, rule: later}
+            exp_annotations: {summary: An agent's action matched the critical rule later.}
+      - {alertname: TamisCriticalFinding, eval_time: 45m, exp_alerts: []}
+  - name: a webhook that keeps failing is an alert, and one failure is not
+    interval: 1m
+    input_series:
+      - {series: 'tamis_webhook_failures_total{instance="a"}', values: 0+1x30}
+      - {series: 'tamis_webhook_waiting_records{instance="a"}', values: 3x30}
+      - {series: 'tamis_webhook_failures_total{instance="b"}', values: 0x10 1x20}
+      - {series: 'tamis_webhook_waiting_records{instance="b"}', values: 3x30}
+    alert_rule_test:
+      - alertname: TamisWebhookFailing
+        eval_time: 14m
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: a}
+            exp_annotations: {summary: a cannot deliver findings to its webhook.}

@@ -15,6 +15,7 @@ import typer
 import yaml
 from prometheus_client import REGISTRY
 
+import rules.delivery.webhook
 import rules.monitor.reloading
 import rules.monitor.watcher  # noqa: F401  Their metrics register on import.
 import tamis.commands

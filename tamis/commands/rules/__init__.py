@@ -2,4 +2,4 @@ from tamis.cli import group
 
 group("rules", "Check rules, and apply them to agent logs.")
 
-from tamis.commands.rules import check, listing, scan, show  # noqa: E402, F401  They add their commands to the group.
+from tamis.commands.rules import check, listing, scan, show, watch  # noqa: E402, F401  They add their commands.

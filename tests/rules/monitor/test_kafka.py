@@ -3,9 +3,14 @@
 import json
 import re
 import signal
+from contextlib import closing
 from pathlib import Path
 
+from rules.delivery.topic import TopicSource
+from streams.kafka.cluster import Cluster
 from tests.broker import SASL_PASSWORD, SASL_USER, read_topic, wait_until
+from tests.rules.delivery.receiver import TOKEN, receiving
+from tests.rules.delivery.records import records_of
 from tests.rules.monitor.events import event, findings, first_step, last_step, rule, start
 from tests.streams.kafka.rig import letter_of, tamis
 from tests.streams.kafka.test_pages import comparable
@@ -42,6 +47,21 @@ def test_a_sequence_outlives_two_kills_and_its_repeats_share_an_id(rig):
     monitor.finish()
     cited = {finding["finding_id"]: finding["cited_event_ids"] for finding in findings(rig)}
     assert sorted(cited.values()) == sorted([f"{name}-0", f"{name}-1"] for name in names)
+
+
+def test_events_of_an_aborted_transaction_give_no_finding(rig):
+    producer = Cluster(rig.brokers, {}, 1 << 20).producer({rig.input: 1 << 20}, f"{rig.group}-agent")
+    producer.init_transactions()
+    for name, end in ("aborted", producer.abort_transaction), ("committed", producer.commit_transaction):
+        producer.begin_transaction()
+        for step in first_step(name), last_step(name):
+            producer.produce(rig.input, step, partition=0)
+        producer.flush()
+        end()
+    monitor = start(rig)
+    wait_until(lambda: "committed" in sessions_found(rig))
+    monitor.finish()
+    assert sessions_found(rig) == {"committed"}
 
 
 def read_state(rig):
@@ -145,3 +165,36 @@ def test_a_header_name_that_is_not_utf8_makes_a_dead_letter_and_stops_nothing(ri
     assert (letter.value(), letter.headers()[0]) == (first_step("broken"), ("a\\xff", b"1"))
     assert "not UTF-8" in letter_of(letter)["reasons"][0]
     assert len(findings(rig, "secrets.credential_file_read")) == 2
+
+
+def test_findings_reach_a_webhook_that_was_down_when_the_monitor_was_killed(rig):
+    with receiving() as receiver:
+        receiver.answer = lambda body: 503
+        rig.send_raw(first_step("s"))
+        rig.send_raw(last_step("s"))
+        monitor = start(rig, TAMIS_WEBHOOK=receiver.url)
+        wait_until(lambda: findings(rig) and monitor.events("the webhook failed"))
+        monitor.kill()
+        assert TOKEN not in monitor.log()
+
+        receiver.answer = lambda body: 200
+        monitor = start(rig, TAMIS_WEBHOOK=receiver.url)
+        wait_until(lambda: set(receiver.ids()) == {record["finding_id"] for record in rig.verdicts()})
+        monitor.finish()
+
+
+def test_the_webhooks_place_is_saved_only_up_to_the_first_finding_that_waits(rig):
+    def take(source, count):
+        taken = []
+        wait_until(lambda: taken.extend(source.take(10)) or len(taken) >= count)
+        return taken
+
+    records = records_of("wipe a", "wipe b", "wipe c")
+    for value in ["not a finding", *map(json.dumps, records)]:
+        rig.send_raw(value, partition=0)
+    cluster = Cluster(rig.brokers, {}, 1 << 20)
+    with closing(TopicSource(cluster, rig.group, rig.input)) as source:
+        first, _, third = take(source, 3)
+        source.settle([first[0], third[0]])
+    with closing(TopicSource(cluster, rig.group, rig.input)) as source:
+        assert [record for _, record in take(source, 2)] == records[1:]

@@ -144,7 +144,7 @@ def test_a_padded_command_still_gives_a_small_finding_and_an_unread_one_is_marke
     monitor = Monitor()
     monitor.send(first_step("s"))
     monitor.send(last_step("s", command=f"{UPLOAD} # {'x ' * 100_000}"))
-    monitor.send(event("s", 2, "Remove-Item C:\\ -Recurse", tool_name="powershell"))
+    monitor.send(event("s", 2, "Remove-Item build -Recurse", tool_name="powershell"))
     assert [record.get("rule_id", record["record_type"]) for record in monitor.records[-2:]] == [
         SEQUENCE,
         "not_analysed",
@@ -180,7 +180,7 @@ def test_an_input_topic_that_was_made_anew_is_not_taken_for_a_repeat():
     assert monitor.cited()
 
 
-@pytest.mark.parametrize(("state", "note"), [(b'{"schema": 2}', b"[1]"), (None, b"[2]")])
+@pytest.mark.parametrize(("state", "note"), [(b'{"schema": 3}', b"[1]"), (None, b"[3]")])
 def test_state_from_a_newer_version_is_refused(state, note):
-    with pytest.raises(OSError, match="version 2"):
+    with pytest.raises(OSError, match="version 3"):
         RuleWatcher(BUILTIN).fold(state, [note])

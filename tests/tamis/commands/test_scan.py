@@ -1,11 +1,15 @@
+import gc
 import subprocess
 import sys
 
 import orjson
 import pytest
 
+from tamis.commands.rules.scan import ScanFileSettings, scan_files
 from tamis.rules import scan_logs
+from tests.rules.delivery.records import write_rules
 from tests.rules.helpers import rule_text
+from tests.rules.monitor.logs import bare
 
 
 def tamis(*arguments):
@@ -34,6 +38,51 @@ def test_scan_writes_findings_gaps_and_unread_records(log):
     ]
     assert "rules: 2" in result.stderr and "not fully analysed: 1" in result.stderr
     assert result.returncode == 1
+
+
+@pytest.fixture
+def scan(tmp_path):
+    """Runs the command's function on some lines, and gives its status."""
+    rules, thresholds = write_rules(tmp_path / "rules"), gc.get_threshold()
+
+    def run(lines, output="out.jsonl", **flags):
+        (tmp_path / "log.jsonl").write_text("".join(lines))
+        settings = ScanFileSettings(rules_dir=rules, no_builtin_rules=True, output=tmp_path / output, **flags)
+        return scan_files(settings, [tmp_path / "log.jsonl"])
+
+    yield run
+    gc.set_threshold(*thresholds)
+
+
+@pytest.mark.parametrize(
+    ("line", "flags", "status"),
+    [
+        (bare("wipe"), {}, 0),
+        (bare("wipe"), {"fail_on": "high"}, 1),
+        (bare("peek"), {"fail_on": "medium"}, 0),
+        (bare("peek"), {"fail_on": "low", "min_severity": "high"}, 1),
+        (bare("$x"), {}, 0),
+        (bare("$x"), {"fail_on": "critical"}, 1),
+        (bare("$x"), {"fail_on": "critical", "allow_not_analysed": True}, 0),
+        ("{torn\n", {"fail_on": "critical", "allow_not_analysed": True}, 1),
+    ],
+)
+def test_fail_on_passes_only_what_was_checked(scan, capsys, line, flags, status):
+    assert scan([bare("ls"), line], **flags) == status
+    assert ("Failed: " in capsys.readouterr().err) == bool(status)
+
+
+def test_each_format_leaves_out_lesser_findings_and_keeps_what_was_not_checked(scan, tmp_path):
+    def written(name):
+        lines = [bare("peek"), bare("wipe"), bare("$x"), "{torn\n"]
+        scan(lines, name, min_severity="high", report=tmp_path / "report.html")
+        return [orjson.loads(line) for line in (tmp_path / name).read_text().splitlines()]
+
+    rules = ["wipe", "tamis.not_analysed", "tamis.not_read"]
+    assert [record["record_type"] for record in written("a.jsonl")] == ["finding", "not_analysed", "error"]
+    assert [record["finding_info"]["analytic"]["uid"] for record in written("a.ocsf.jsonl")] == rules
+    assert [result["ruleId"] for result in written("a.sarif")[0]["runs"][0]["results"]] == rules
+    assert "<h1>1 finding</h1>" in (tmp_path / "report.html").read_text()
 
 
 def test_the_python_call_takes_the_flags_and_names_rules_that_do_not_run(log, tmp_path, capsys):

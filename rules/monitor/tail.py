@@ -1,0 +1,202 @@
+"""Follows one log as it grows, and gives its records as a scan of the whole file would."""
+
+import codecs
+import hashlib
+import os
+import re
+import secrets
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
+from typing import BinaryIO, NamedTuple
+
+import orjson
+
+from rules.delivery.rows import error_record, evidence_of, row_of
+from rules.engine.findings import Record
+from rules.engine.matching import Engine, Outcome, Scanner
+from rules.monitor.scanning import is_confined, locate
+from rules.monitor.watch_state import Progress
+from streams.agents.events import Event
+from streams.agents.reading import LogFeed, Logs
+from streams.files.locations import path_text
+from streams.messages import DeadLetter, Source
+
+FINGERPRINT_BYTES = 64 << 10
+"""How much of each end of what was read is compared, to tell a file that has grown from one that was rewritten."""
+_BLOCK_BYTES = 256 << 10
+_DOCUMENT = re.compile(rb"\s*+(?:\[|\{[ \t\r]*+\n)")
+"""The start of an array, or of indented JSON."""
+
+
+class Report(NamedTuple):
+    key: bytes
+    """The same whenever this record is made again."""
+    record: Record
+
+
+class Reading(NamedTuple):
+    """How to read a log: line by line, or all at once."""
+
+    feed: Callable[[str], LogFeed]
+    logs: Callable[[str], Logs]
+    max_line_bytes: int
+
+
+class SharedSessions:
+    """The sessions that may go on in another file, as those of hooks do when their log is rotated."""
+
+    def __init__(self, engine: Engine) -> None:
+        self.scanner = Scanner(engine)
+        self._fed: set[int] = set()
+
+    def feed(self, event: Event) -> Outcome:
+        """An event that is read again, in a copy or a rewritten file, must not take a second place in its session."""
+        key = hash((event.session_id, event.event_id, event.timestamp, event.command, event.file_path, event.url))
+        if key in self._fed:
+            return self.scanner.engine.evaluate(event)
+        self._fed.add(key)
+        return self.scanner.feed(event)
+
+
+class Tail:
+    """A reader's state is not stored, so a new tail starts at the first line. Its reports have the keys they had."""
+
+    def __init__(self, progress: Progress, reading: Reading, shared: SharedSessions) -> None:
+        self.progress, self._reading, self._shared = progress, reading, shared
+        self.unfinished = False
+        """The file ends in a record that may still be being written."""
+        self._restart()
+
+    def _restart(self) -> None:
+        self._feed = self._reading.feed(self.progress.path)
+        self._scanner = Scanner(self._shared.scanner.engine)
+        self._path_in_events = path_text(self.progress.path)
+        self._offset, self._line_number, self._is_document = 0, 1, False
+
+    @property
+    def is_read_by_line(self) -> bool:
+        return not (self._is_document or self._feed.needs_whole_file)
+
+    def read(self, file: BinaryIO, *, settled: bool) -> Iterator[list[Report]]:
+        """What has been added, in batches. In a `settled` file, a record that is cut short is an error."""
+        progress = self.progress
+        if not progress.scope or not continues(file, progress):
+            progress.scope, progress.read_bytes, progress.fingerprint = secrets.token_hex(8), 0, _fingerprint(file, 0)
+            self._offset = 0
+        if not self._offset:
+            self._restart()
+            self._is_document = bool(_DOCUMENT.match(os.pread(file.fileno(), 4096, 0).removeprefix(codecs.BOM_UTF8)))
+        self._scanner.engine = self._shared.scanner.engine
+        if not self._is_document:
+            yield from self._added_lines(file, settled)
+        progress.read_bytes, progress.fingerprint = self._offset, _fingerprint(file, self._offset)
+        if not self.is_read_by_line:
+            yield self._whole_file(settled)
+
+    def _added_lines(self, file: BinaryIO, settled: bool) -> Iterator[list[Report]]:
+        end = os.fstat(file.fileno()).st_size  # A busy writer must not keep the other files waiting.
+        file.seek(self._offset)
+        reports: list[Report] = []
+        batch_start, self.unfinished = self._offset, False
+        while self._offset < end and not self._feed.needs_whole_file:
+            line, has_ended = _next_line(file, self._reading.max_line_bytes)
+            if not has_ended and not _is_whole(line):
+                self.unfinished = not settled
+                if settled and (line is None or line.strip()):
+                    reports.append(self._error("the last line is cut short"))
+                break
+            reports += self._line(line)
+            self._offset, self._line_number = file.tell(), self._line_number + has_ended
+            if self._offset - batch_start > _BLOCK_BYTES:
+                yield reports
+                reports, batch_start = [], self._offset
+        yield reports
+
+    def _line(self, line: bytes | None) -> list[Report]:
+        if line is None:
+            return [self._error(f"the record is over the limit of {self._reading.max_line_bytes:,} bytes")]
+        reports = []
+        source: Source = {"path": self._path_in_events, "line": self._line_number}
+        for record in self._records(self._feed.read(line, self._line_number), source):
+            row = row_of(record)
+            scope = "" if row.timestamp else self.progress.scope
+            reports.append(Report(_key(scope, row.id, row.session, row.timestamp, row.action), record))
+        problems = self._feed.coverage.problems
+        reports += map(self._error, problems)
+        problems.clear()
+        return reports
+
+    def _whole_file(self, settled: bool) -> list[Report]:
+        """The id of an event with no timestamp may depend on the whole document, so its place stands for it."""
+        self._scanner = Scanner(self._shared.scanner.engine)
+        self._path_in_events = path_text(self.progress.path)
+        logs = self._reading.logs(self.progress.path)
+        reports, opening, occurrences = [], None, Counter[bytes]()
+        for event in logs.events():
+            opening = opening or [self._path_in_events, event.content_preview, event.command, event.file_path]
+            for record in self._records([event], logs.source_of(event)):
+                row = row_of(record)
+                if row.timestamp:
+                    key = _key("", row.id, row.session, row.timestamp, row.action)
+                else:
+                    place = _key(opening, row.rule, row.action, event.evidence.json_pointer)
+                    occurrences[place] += 1
+                    key = _key(place.hex(), occurrences[place])
+                reports.append(Report(key, record))
+        self.unfinished = bool(logs.lost) and not settled
+        if settled:
+            letters = [error_record(letter) for letter in logs.dead_letters()]
+            reports += [Report(_key(letter), letter) for letter in letters]
+        return reports
+
+    def _records(self, events: Iterable[Event], source: Source) -> Iterator[Record]:
+        for event in events:
+            if is_confined(event, self._path_in_events):
+                outcome = self._scanner.feed(event)
+            else:
+                self.progress.spans_files = True
+                locate(event, source)
+                outcome = self._shared.feed(event)
+            for record in outcome.records():
+                for evidence in evidence_of(record):
+                    if evidence.get("local_path") == self._path_in_events:
+                        evidence["local_path"] = path_text(self.progress.path)  # It may have been renamed.
+                yield record
+
+    def _error(self, reason: str) -> Report:
+        source: Source = {"path": path_text(self.progress.path), "line": self._line_number}
+        record = error_record(DeadLetter(reasons=[reason], source=source))
+        return Report(_key(self.progress.scope, self._line_number, reason), record)
+
+
+def continues(file: BinaryIO, progress: Progress) -> bool:
+    """Whether a file starts with the bytes that were read."""
+    return _fingerprint(file, progress.read_bytes) == progress.fingerprint
+
+
+def _fingerprint(file: BinaryIO, size: int) -> str:
+    length = min(size, FINGERPRINT_BYTES)
+    ends = os.pread(file.fileno(), length, 0) + os.pread(file.fileno(), length, size - length)
+    return hashlib.sha256(ends).hexdigest()
+
+
+def _next_line(file: BinaryIO, max_bytes: int) -> tuple[bytes | None, bool]:
+    """The line, or None if it is too long, and whether its end has been written."""
+    line = file.readline(max_bytes + 1)
+    if len(line) <= max_bytes or line.endswith(b"\n"):
+        return line, line.endswith(b"\n")
+    while line and not line.endswith(b"\n"):
+        line = file.readline(_BLOCK_BYTES)
+    return None, bool(line)
+
+
+def _is_whole(line: bytes | None) -> bool:
+    """Some writers end a line only when they start the next."""
+    try:
+        return line is not None and isinstance(orjson.loads(line), dict)
+    except orjson.JSONDecodeError:
+        return False
+
+
+def _key(*parts: object) -> bytes:
+    return hashlib.blake2b(orjson.dumps(parts), digest_size=16).digest()
