@@ -216,8 +216,9 @@ class Queue:
         """A fix's approval, the folder that holds its files, and the folders in force with that one."""
         approval = db.scalars(_APPROVALS.filter_by(proposal_id=proposal.id)).all()[0]
         folder, folders = Path(approval.details["folder"]), self._folders(db, proposal)
-        if self._rules_dirs and not folder.is_dir():  # The checkout has moved.
-            folder = self._rules_dirs[-1]
+        if self._rules_dirs and folder not in self._rules_dirs:  # The checkout may have been moved, or copied.
+            copies = (path for path in self._rules_dirs if (path / steps_of(approval)[0].name).exists())
+            folder = next(copies, folder if folder.is_dir() else self._rules_dirs[-1])
         return approval, folder, folders._replace(paths=list(dict.fromkeys([*folders.paths, folder])))
 
     def _replayed(self, db: Session, proposal: Proposal) -> dict[str, Any]:

@@ -7,7 +7,8 @@ from contextlib import suppress
 import yaml
 from pydantic import ValidationError
 
-from rules.engine.cel.syntax import ExpressionError, parse
+from rules.engine.cel.parser import parse
+from rules.engine.cel.syntax import ExpressionError
 from rules.engine.documents import Document, Kind, RuleError, read_document, read_yaml
 from rules.engine.macros import TOKEN
 

@@ -20,7 +20,7 @@ _PAST = {
     "replay": "Replayed",
     "edit": "Edited",
     "relabel": "Labelled",
-    "overrule": "Overruled the gate",
+    "overrule": "Overruled a gate",
     "add_account": "Added the account",
     "renew_account": "Renewed the account",
     "remove_account": "Removed the account",

@@ -4,21 +4,26 @@ import subprocess
 import sys
 from contextlib import contextmanager
 
-from sqlalchemy import select
+from fastapi.testclient import TestClient
+from sqlalchemy import select, update
 from sqlalchemy.orm import Session
 
 from rules.audit.fixes.assessing import assess
 from rules.audit.fixes.fix import Fix
+from rules.audit.fixes.notes import NOISY_CLAUSE, Group, Note
 from rules.audit.measuring.intake import take_in
 from rules.engine.loading import load_rules
 from rules.engine.matching import Engine
 from rules.review import views
+from rules.review.access import Access
 from rules.review.accounts import Reviewer
+from rules.review.app import create_app
 from rules.review.decisions import Queue
 from rules.store.database import open_database
 from rules.store.tables import NOTED, Audit, Judgement, Label, Proposal, StoredEvent
 from streams.agents.events import Event
 
+URL = "http://127.0.0.1:8100"
 FIRST, SECOND = Reviewer("first", "cli", "ops"), Reviewer("second", "token")
 EXCEPTION, CLAUSE, OTHER_CLAUSE, GAP = 1, 2, 3, 4
 RULE = """\
@@ -46,6 +51,8 @@ ALLOWED = {
     "paths": ["dist/**"],
     "hosts": ["builds.example.org"],
 }
+WIDER = ("- dist/**", "- dist/**\n  operands: [path]")
+"""An edit of EXCEPTION that only the made-up dangerous commands refuse."""
 FIXES = [
     _fix("exception", "no_match", GOOD, exceptions=[ALLOWED]),
     _fix("clause", "match", "sftp a", clause='shell_commands.exists(c, c.name == "sftp")'),
@@ -76,6 +83,24 @@ class Desk:
             db.add(proposal := Proposal(audit_id=1, evidence=list(evidence), **names, **texts, **columns))
             db.commit()
             return proposal.id
+
+    def note(self):
+        """Queues a note on the false alarms that EXCEPTION would excuse."""
+        group = Group(name="scp", count=2, examples=[GOOD], events=[])
+        text = self.view(EXCEPTION)["new_text"]
+        note = Note(clause='c.name == "scp"', groups=[group], rule_text=RULE, exception_text=text)
+        number = self.propose(None)
+        with self.engine.begin() as connection:
+            columns = {"kind": NOISY_CLAUSE, "rule_id": "team.upload", "replay": {"note": note.model_dump()}}
+            connection.execute(update(Proposal).filter_by(id=number).values(columns))
+        return number
+
+    def edit(self, number, old, new, by=FIRST):
+        """Returns the view of the edited proposal."""
+        view = self.view(number)
+        assert old in view["new_text"]
+        self.queue.edit(number, by, view["new_text"].replace(old, new), view["replay_hash"])
+        return self.view(number)
 
     def rules(self):
         return load_rules([self.folder], builtin=False)
@@ -129,3 +154,14 @@ def serving(*arguments):
         finally:
             server.terminate()
         assert (server.stderr.read(), server.wait()) == ("", 0)
+
+
+def client_of(desk, access, peer="127.0.0.1"):
+    return TestClient(create_app(desk.queue, access), access.url, client=(peer, 50000))
+
+
+def signed_in(desk):
+    access = Access(URL)
+    client = client_of(desk, access)
+    assert client.get(access.first_link("owner")).status_code == 200
+    return client

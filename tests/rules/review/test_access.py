@@ -3,26 +3,12 @@ from datetime import timedelta
 from ipaddress import ip_network
 
 import pytest
-from fastapi.testclient import TestClient
 
 from rules.review import accounts
 from rules.review.access import SECRET_HEADER, Access
-from rules.review.app import ROUTERS, create_app
+from rules.review.app import ROUTERS
 from tamis.commands.review.serve import SiteSettings
-from tests.rules.review.desk import EXCEPTION, FIRST, GAP
-
-URL = "http://127.0.0.1:8100"
-
-
-def client_of(desk, access, peer="127.0.0.1"):
-    return TestClient(create_app(desk.queue, access), access.url, client=(peer, 50000))
-
-
-def signed_in(desk):
-    access = Access(URL)
-    client = client_of(desk, access)
-    assert client.get(access.first_link("owner")).status_code == 200
-    return client
+from tests.rules.review.desk import EXCEPTION, FIRST, GAP, URL, client_of, signed_in
 
 
 def form_of(client):
@@ -67,6 +53,19 @@ def test_an_account_signs_in_until_its_token_is_replaced(each_desk):
     assert (decision["reviewer"], decision["via"]) == ("security", "token")
     add_account(each_desk, "security")
     assert [client.get("/").status_code, client.post("/sign-in", data={"token": token}).status_code] == [401, 401]
+
+
+def test_signing_in_returns_to_the_page_that_was_asked_for_and_never_to_another_site(desk):
+    access, page = Access(URL), f"/proposals/{EXCEPTION}?show=lost"
+    client = client_of(desk, access)
+    assert client.get(page).status_code == 401
+    assert client.get(access.first_link("owner")).url == URL + page
+    token = add_account(desk, "security")
+    for reply in [client.get(page), client.post("/sign-in", data={"token": "wrong", "back": page})]:
+        assert (reply.status_code, f'name="back" value="{page}"' in reply.text) == (401, True)
+    for back in [page, "//example.org", "/\\example.org", "/\t/example.org", "https://example.org", "/sign-out"]:
+        reply = client.post("/sign-in", data={"token": token, "back": back}, follow_redirects=False)
+        assert reply.headers["location"] == (page if back == page else "/")
 
 
 def test_the_database_is_private_and_holds_no_token(desk, tmp_path):
@@ -141,7 +140,9 @@ def test_unsafe_settings_are_refused(settings, advice):
 
 def test_bad_addresses_and_forms_get_a_page_that_says_so(desk):
     client = signed_in(desk)
-    for path in ["/proposals/99", f"/proposals/{2**70}", "/proposals/x", "/?tab=x", "/static/app.py", "/docs"]:
+    for path in ["/proposals/99", f"/proposals/{2**70}", "/proposals/x", "/?tab=x", "/static/app.py", "/docs"] + [
+        f"/proposals/1?{query}" for query in ("show=x", "show=lost&page=0", "start=x")
+    ]:
         assert client.get(path).status_code == 404
     form = form_of(client)
     reply = client.post(f"/proposals/{EXCEPTION}/edit", data=form | {"text": "</textarea><b>: ["})

@@ -1,14 +1,17 @@
 import json
+import shutil
 
+import pytest
 from typer.testing import CliRunner
 
 import tamis.commands.review  # noqa: F401
 from rules.engine.matching import Engine
 from rules.engine.rule import parse_rule
-from rules.review.accounts import os_user
+from rules.review.accounts import Reviewer, os_user
+from rules.review.decisions import Queue
 from tamis.cli import app
 from tests.rules.helpers import command
-from tests.rules.review.desk import BAD, CLAUSE, EXCEPTION, GAP, GOOD
+from tests.rules.review.desk import BAD, CLAUSE, EXCEPTION, FIRST, GAP, GOOD, WIDER
 
 
 def review(desk, *arguments, status=0, **env):
@@ -69,6 +72,48 @@ def test_once_accounts_exist_each_change_needs_a_token(desk):
     history = records(desk, "history")
     assert [each["action"] for each in history] == ["add_account", "approve", "add_account", "remove_account"]
     assert (history[1]["reviewer"], history[1]["os_user"]) == ("security", os_user())
+
+
+def test_a_named_example_is_overruled_and_the_history_says_which(desk):
+    first, *others = desk.edit(EXCEPTION, *WIDER, by=Reviewer(os_user(), "cli"))["dangers"]
+    assert first["action"] in review(desk, "show", EXCEPTION, "--text")
+    assert "no longer alert" in review(desk, "approve", EXCEPTION, status=2)
+    assert "no example named" in review(desk, "overrule", EXCEPTION, GOOD, "--reason", "Ours", status=2)
+    assert "give a reason" in review(desk, "overrule", EXCEPTION, first["name"], "--reason", " ", status=2)
+    review(desk, "overrule", EXCEPTION, first["action"], "--reason", "Our own server", status=1)
+    review(desk, "overrule", EXCEPTION, *(example["name"] for example in others), "--reason", "Likewise")
+    review(desk, "approve", EXCEPTION)
+    assert not desk.alerts(first["action"])
+    overruling = records(desk, "history", EXCEPTION)[1]
+    assert (overruling["action"], overruling["reason"]) == ("overrule", "Our own server")
+    assert overruling["details"]["examples"] == [{"name": first["name"], "action": first["action"]}]
+
+
+def test_a_label_against_an_approved_fix_brings_a_warning_and_the_fix_can_come_back(desk):
+    review(desk, "approve", EXCEPTION)
+    event = desk.view(EXCEPTION)["lost"][0]["event"]
+    assert records(desk, "relabel", EXCEPTION, event, "needs-review", status=1)[0]["lost_true"] == 1
+    text = review(desk, "show", EXCEPTION, "--text")
+    assert f"tamis review rollback {EXCEPTION}" in text and "No alert labelled true is lost" not in text
+    assert "cannot be reopened" in review(desk, "reopen", EXCEPTION, status=2)
+    review(desk, "rollback", EXCEPTION)
+    assert records(desk, "reopen", EXCEPTION, status=1)[0]["failed_gates"] == ["true_alerts"]
+    review(desk, "relabel", EXCEPTION, event, "routine")
+    review(desk, "approve", EXCEPTION)
+    assert not desk.alerts(GOOD)
+    review(desk, "rollback", EXCEPTION)
+    assert desk.alerts(GOOD)
+
+
+def test_a_missing_folder_of_rules_is_an_error_and_is_not_made(desk, tmp_path):
+    for arguments in [("approve", EXCEPTION), ("list",)]:
+        assert "no such folder" in review(desk, *arguments, "--rules-dir", tmp_path / "rulse", status=2)
+    running = Queue(desk.engine, [desk.folder])
+    shutil.rmtree(desk.folder)
+    assert "not here" in review(desk, "approve", EXCEPTION, status=2)
+    with pytest.raises(ValueError, match="no such folder"):
+        running.approve(EXCEPTION, FIRST, None)
+    assert not desk.folder.exists() and not (tmp_path / "rulse").exists()
 
 
 def test_log_text_cannot_steer_the_terminal_or_pass_for_our_lines(desk):

@@ -1,5 +1,6 @@
 import os
 import random
+import shutil
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -186,6 +187,13 @@ def test_a_rollback_does_not_clobber_a_later_change(desk):
     assert desk.files() == original
 
 
+def test_a_rollback_changes_the_copy_of_the_rules_that_it_is_given(desk, tmp_path):
+    desk.approve(EXCEPTION)
+    approved, copy = desk.files(), shutil.copytree(desk.folder, tmp_path / "copy")
+    Queue(desk.engine, [copy]).roll_back(EXCEPTION, FIRST)
+    assert ([path.name for path in copy.iterdir()], desk.files()) == (["upload.yaml"], approved)
+
+
 def test_a_new_rule_stays_while_an_exception_needs_it(desk):
     source = RULE.replace("team.upload", "team.transfer").replace('== "scp"', 'in ["ftp", "sftp"]')
     desk.approve(rule := desk.propose(Fix(kind="rule", rule_id="team.transfer", source=source)))
@@ -252,7 +260,7 @@ def test_a_label_can_refuse_a_fix_and_free_it_again(each_desk):
         assert (view["status"], view["lost"][0]["label"]) == (status, label or None)
 
 
-def test_a_rejection_needs_a_reason_and_is_final(desk):
+def test_a_rejection_needs_a_reason_and_closes_the_proposal(desk):
     for reason in [" ", "a\0", "a" * 3000]:
         with pytest.raises(ValueError, match="reason"):
             desk.queue.reject(EXCEPTION, FIRST, reason)
