@@ -1,6 +1,7 @@
 """The one event model. Its fields and defaults are numbat's, through schema 0.6, and it is the record on topics."""
 
-from typing import Any, Literal, get_args
+from itertools import compress
+from typing import Any, Literal, TypeVar, get_args
 
 import orjson
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
@@ -43,7 +44,7 @@ class Evidence(BaseModel):
     sha256: str = ""
 
     def record(self) -> dict[str, Any]:
-        return {key: value for key, value in self.__dict__.items() if value or key == "artifact_type"}
+        return {"artifact_type": self.artifact_type, **_present(self)}
 
 
 class Event(BaseModel):
@@ -133,14 +134,44 @@ class Event(BaseModel):
 
     def record(self) -> dict[str, Any]:
         """The event as a JSON object, without its absent fields."""
-        fields = {key: value for key, value in self.__dict__.items() if value or (key in _NULLABLE and value == 0)}
-        return fields | {"evidence": self.evidence.record()}
+        fields, values = _present(self), self.__dict__
+        for key in _NULLABLE:
+            if values[key] == 0:
+                fields[key] = values[key]
+        fields["evidence"] = self.evidence.record()
+        return fields
 
     def to_json(self) -> bytes:
         return orjson.dumps(self.record())
 
 
-_NULLABLE = frozenset(key for key, field in Event.model_fields.items() if field.default is None)
+_NULLABLE = tuple(key for key, field in Event.model_fields.items() if field.default is None)
+_DEFAULTS = vars(Event(event_type="tool.call"))
+_Model = TypeVar("_Model", bound=BaseModel)
+
+
+def _present(model: BaseModel) -> dict[str, Any]:
+    values = model.__dict__
+    return dict(compress(values.items(), values.values()))
+
+
+def unchecked_event(context: dict[str, Any], fields: dict[str, Any], evidence: dict[str, Any]) -> Event:
+    """For readers, whose values have the right types already. `evidence` has every field of an Evidence."""
+    values = _DEFAULTS.copy()
+    values["tags"], values["content_omitted"], values["evidence"] = [], [], _unchecked(Evidence, evidence)
+    values.update(context)
+    values.update(fields)
+    return _unchecked(Event, values)
+
+
+def _unchecked(kind: type[_Model], values: dict[str, Any]) -> _Model:
+    """As unpickling does. With this many fields, `model_construct` is slower than validation."""
+    model, assign = object.__new__(kind), object.__setattr__
+    assign(model, "__dict__", values)
+    assign(model, "__pydantic_fields_set__", set())
+    assign(model, "__pydantic_extra__", None)
+    assign(model, "__pydantic_private__", None)
+    return model
 
 
 def parse_event(value: bytes, source: Source) -> Event | None:

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 from streams.agents.formats import cursor, opencode_store
 from streams.agents.recognition import as_record, reader_for
-from streams.agents.values import encoded, loads
+from streams.agents.values import dumps, loads
 from streams.files.folders import check_inputs, find_files
 from streams.files.inputs import READ_ERRORS, decompressed, open_input
 from streams.files.lines import read_lines
@@ -120,7 +120,7 @@ def read_records(path: str, max_bytes: int) -> Iterator[Message | DeadLetter]:
 
 
 def _message(record: dict[str, Any], path: str, **place: int) -> Message:
-    return Message(encoded(record).encode(), {"path": path, **place})
+    return Message(dumps(record), {"path": path, **place})
 
 
 def _posix(path: AnyPath) -> str:

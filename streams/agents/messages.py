@@ -1,5 +1,6 @@
 """One message of OpenAI's Chat or Responses API, Anthropic's or Google's. Most log formats wrap these."""
 
+import re
 from typing import Any
 
 from streams.agents.outcomes import closing_exit_code
@@ -36,13 +37,12 @@ _TEXT_FIELDS = frozenset(("type", "text", "content", "thinking", "signature", "s
 _RESULT_FIELDS = frozenset(
     ("type", "role", "tool_use_id", "is_error", "content", "output", "response", "result", "tools", "artifact")
 )
-_CALL_MARKS = ("<tool_call>", "<function=", "<invoke ", "[TOOL_CALLS]", "<|python_tag|>")
+_CALL_MARK = re.compile(r"<(?:tool_call>|function=|invoke |\|python_tag\|>)|\[TOOL_CALLS]")
 
 
 def read_message(transcript: Transcript, message: dict[str, Any], **result: Any) -> None:
     """`result` is what the surrounding record knows of this message's tool result."""
-    kind = string(message, "type")
-    name = string(message, "role") or (kind if kind in ROLES else "")
+    name = string(message, "role") or (kind if (kind := string(message, "type")) in ROLES else "")
     if not name:
         read_part(transcript, "assistant", message, {}, result)
         return
@@ -63,6 +63,9 @@ def read_message(transcript: Transcript, message: dict[str, Any], **result: Any)
             read_part(transcript, role, part, speaker, result)
         else:
             _say(transcript, role, part, speaker)
+    known = _WITH_PARTS if message.get("content") is None else _WITH_CONTENT
+    if content is not None and known.issuperset(message) and message.keys().isdisjoint(_CALL_LISTS):
+        return
     calls = [call for key in message if key in _CALL_LISTS for call in listed(message[key])]
     if role == "assistant" and content is None and not (calls or thought):  # Then it is all in fields unknown here.
         others = {
@@ -71,8 +74,8 @@ def read_message(transcript: Transcript, message: dict[str, Any], **result: Any)
         if others:
             transcript.unread(FIELDS, next(iter(others)), others)
             return
-    transcript.check_other_fields(message, _WITH_PARTS if message.get("content") is None else _WITH_CONTENT)
-    for _, call in transcript.reader.objects(calls, "tool_calls") if calls else ():
+    transcript.check_other_fields(message, known)
+    for _, call in transcript.reader.objects(calls, "tool_calls"):
         inner = mapping(pick(call, "function", "custom"))
         _call(transcript, string(inner or call, "name", "function"), inner or call, string(call, "id"))
 
@@ -90,7 +93,7 @@ def read_part(
         thought = part.get("thinking") or part.get("summary") or pick(part, "content", "text")
         transcript.say("reasoning", thought, **speaker)
         transcript.check_other_fields(part, _TEXT_FIELDS)
-    elif kind in (*_GOOGLE_CALLS, *_GOOGLE_RESULTS) and "type" not in part:
+    elif "type" not in part and (kind in _GOOGLE_CALLS or kind in _GOOGLE_RESULTS):
         with transcript.extra():
             _read_google_part(transcript, kind, part, result)
     elif _is_result(kind):
@@ -154,7 +157,7 @@ def _say(transcript: Transcript, role: str, content: Any, speaker: dict[str, str
 
 def is_call_as_text(text: str) -> bool:
     """In a chat template's marks, or as JSON that is the whole message."""
-    return any(mark in text for mark in _CALL_MARKS) or (text.endswith(("}", "]", '"', "\n")) and holds_call(text))
+    return bool(_CALL_MARK.search(text)) or (text.endswith(("}", "]", '"', "\n")) and holds_call(text))
 
 
 def _call(transcript: Transcript, name: str, call: dict[str, Any], call_id: str) -> None:

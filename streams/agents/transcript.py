@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from streams.agents.events import Event
+from streams.agents.events import unchecked_event
 from streams.agents.outcomes import outcome
 from streams.agents.sessions import Session
 from streams.agents.tags import PERMISSION_MODE_ELEVATED, RECORD_UNREAD, TOOL_ERROR
@@ -82,6 +82,10 @@ class Transcript:
         if time and not moment:
             self.log.coverage.gap(UNREAD_TIMES)
 
+    def within(self, index: int, pointer: str) -> None:
+        """The same, with no change of time."""
+        self.context["message_index"], self._pointer = index, pointer
+
     def know(self, **fields: str) -> None:
         """Remember facts about the session, such as its model. An empty one changes nothing."""
         for name, value in fields.items():
@@ -98,11 +102,12 @@ class Transcript:
 
     def say(self, speaker: str, content: Any, **fields: Any) -> None:
         """`speaker` is user, assistant, reasoning or system."""
-        if content in (None, [], {}) or not (text := text_of(content)) or text.isspace():
+        text = content if isinstance(content, str) else "" if content in ([], {}) else text_of(content)
+        if not text or text.isspace():
             return
         kind, actor = _SPEAKERS[speaker]
         self.understood += actor == "assistant"
-        self.emit(kind, actor, text, content=text, content_bytes=len(text.encode()), **fields)
+        self.emit(kind, actor, text, content=text, content_bytes=_size(text), **fields)
         if not isinstance(content, str) and holds_call(content):
             self.unread(PARTS, "", content)
 
@@ -184,13 +189,14 @@ class Transcript:
 
     def emit(self, kind: str, actor: str, shown: str = "", **fields: Any) -> None:
         source = self.log.source
-        fields = self.context | fields
         fields["event_id"], fields["event_type"], fields["actor"] = f"evt-{self._next_id()}", kind, actor
-        fields["evidence"] = {
+        evidence = {
             "artifact_type": self.reader.name,
             "local_path": source["path"],
             "line": source["line"],
+            "rowid": 0,
             "json_pointer": self._pointer,
+            "sha256": "",
         }
         if shown:
             fields["content_preview"], fields["content_preview_truncated"] = preview(shown)
@@ -198,7 +204,7 @@ class Transcript:
             self._extras += 1
         else:
             self._count += 1
-        self.log.made.append((self.session, Event.model_validate(fields)))
+        self.log.made.append((self.session, unchecked_event(self.context, fields, evidence)))
 
     def _next_id(self) -> str:
         return f"{self._key}-x{self._extras}" if self._is_extra else f"{self._key}-{self._count}"
@@ -217,8 +223,9 @@ class Transcript:
 
 def preview(text: str) -> tuple[str, bool]:
     """The start of a text on one line, cut at a space where there is one, and whether it was cut."""
-    line = " ".join(text[: 2 * PREVIEW_CHARS].split())
-    if len(line) <= PREVIEW_CHARS and len(text) > 2 * PREVIEW_CHARS:  # The start is mostly blank.
+    start = text[: PREVIEW_CHARS + 60]
+    line = " ".join(start.split())
+    if len(line) <= PREVIEW_CHARS and len(start) < len(text):  # Much of the start is blank.
         line = " ".join(text.split(maxsplit=PREVIEW_CHARS)[:PREVIEW_CHARS])
     if len(line) <= PREVIEW_CHARS:
         return line, False
@@ -227,4 +234,8 @@ def preview(text: str) -> tuple[str, bool]:
 
 def _body(name: str, value: Any) -> dict[str, Any]:
     text = "" if value is None else encoded(value)
-    return {name: text, f"{name}_bytes": len(text) if text.isascii() else len(text.encode())}
+    return {name: text, f"{name}_bytes": _size(text)}
+
+
+def _size(text: str) -> int:
+    return len(text) if text.isascii() else len(text.encode())

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import re
 from datetime import UTC, datetime
 from typing import Annotated, Any
 
@@ -11,6 +12,7 @@ from pydantic import Field, TypeAdapter, ValidationError
 from streams.messages import BadRecord
 
 _MAX_DEPTH = 100
+_JSON_START = re.compile(r'\s*+[{\["]')
 _INTEGER: TypeAdapter[int] = TypeAdapter(Annotated[int, Field(gt=-(2**63), lt=2**63)])
 _FLAG = TypeAdapter(bool)
 _MOMENT = TypeAdapter(datetime)
@@ -33,7 +35,7 @@ def loads(value: bytes) -> Any:
 
 def decoded(value: Any) -> Any:
     """The JSON inside a string, or else the value itself. JSON nested too deeply to walk stays text."""
-    if not isinstance(value, str) or not value.lstrip().startswith(("{", "[", '"')):
+    if not isinstance(value, str) or not _JSON_START.match(value):
         return value
     try:
         inner = loads(value.encode())
@@ -45,20 +47,24 @@ def decoded(value: Any) -> Any:
 def _is_deep(value: Any) -> bool:
     level = [value]
     for _ in range(_MAX_DEPTH):
-        groups = [each.values() if type(each) is dict else each for each in level if type(each) in (dict, list)]
+        groups = [item.values() if type(item) is dict else item for item in level if type(item) in (dict, list)]
         level = [child for group in groups for child in group]
     return bool(level)
 
 
 def encoded(value: Any) -> str:
+    return dumps(value).decode()
+
+
+def dumps(value: Any) -> bytes:
     try:
-        return orjson.dumps(value).decode()
+        return orjson.dumps(value)
     except orjson.JSONEncodeError:
         raise BadRecord("nested too deeply") from None
 
 
 def digest(*parts: Any) -> str:
-    return hashlib.sha256(encoded(parts).encode()).hexdigest()[:24]
+    return hashlib.sha256(dumps(parts)).hexdigest()[:24]
 
 
 def text_of(value: Any) -> str:
@@ -76,6 +82,8 @@ def _is_part(part: Any) -> bool:
 
 
 def mapping(value: Any) -> dict[str, Any]:
+    if isinstance(value, dict):
+        return value
     value = decoded(value) if isinstance(value, str) else value
     return value if isinstance(value, dict) else {}
 
@@ -89,7 +97,7 @@ def listed(value: Any) -> list[Any]:
 def pick(record: dict[str, Any], *keys: str) -> Any:
     """The value of the first key that has one."""
     for key in keys:
-        if (value := record.get(key)) is not None:
+        if key in record and (value := record[key]) is not None:
             return value
     return None
 
@@ -107,17 +115,21 @@ def dotted(record: dict[str, Any], path: str) -> Any:
 def string(record: dict[str, Any], *keys: str) -> str:
     """The first of these keys that holds a name or an id, as text."""
     for key in keys:
-        if key in record and type(value := record[key]) in (str, int) and value != "":
-            return str(value)
+        if key in record:
+            value = record[key]
+            if type(value) is str and value:
+                return value
+            if type(value) is int:
+                return str(value)
     return ""
 
 
 def integer(value: Any) -> int | None:
-    return _parsed(_INTEGER, value) if type(value) is not bool else None
+    return None if value is None or type(value) is bool else _parsed(_INTEGER, value)
 
 
 def flag(value: Any) -> bool | None:
-    return _parsed(_FLAG, value)
+    return value if value is None or type(value) is bool else _parsed(_FLAG, value)
 
 
 def timestamp(value: Any) -> str:

@@ -7,7 +7,7 @@ from streams.agents.messages import read_message
 from streams.agents.reader import LogFile, Reader
 from streams.agents.transcript import Transcript
 from streams.agents.unread import RECORDS, holds_call
-from streams.agents.values import encoded, integer, mapping, pick, string
+from streams.agents.values import dumps, integer, mapping, pick, string
 
 _BOOKKEEPING = frozenset(
     (
@@ -23,6 +23,7 @@ _OTHER_BOOKKEEPING = frozenset(
     )
 )
 _CONTEXT_ATTACHMENTS = ("file", "edited_text_file", "nested_memory", "structured_output", "mcp_resource")
+_SURROUNDINGS = ("relocatedCwd", "cwd", "gitBranch", "version", "entrypoint", "agentId")
 _FIELDS = frozenset(
     (
         *("type", "message", "toolUseResult", "tool_use_result", "mcpMeta", "uuid", "parentUuid", "sessionId", "cwd"),
@@ -45,6 +46,7 @@ class ClaudeCode(Reader):
         self.turns: dict[str, tuple[int, str]] = {}
         """For each session, the index and the id of its latest message."""
         self.tool_blocks: set[int] = set()
+        self.surroundings: list[Any] = []
 
     @staticmethod
     def recognises(record: dict[str, Any]) -> bool:
@@ -62,14 +64,9 @@ class ClaudeCode(Reader):
         is_new = self.session_id not in self.transcripts
         transcript = self.resume(self.session_id, record)
         message = mapping(record.get("message"))
-        transcript.know(
-            project_path=string(record, "relocatedCwd", "cwd"),
-            git_branch=string(record, "gitBranch"),
-            cli_version=string(record, "version"),
-            entrypoint=string(record, "entrypoint"),
-            model=string(message, "model"),
-        )
-        transcript.context["sub_agent"] = string(record, "agentId") or self.sub_agent
+        self._read_surroundings(transcript, record)
+        if "model" in message:
+            transcript.know(model=string(message, "model"))
         moment = record.get("timestamp") or transcript.context.get("timestamp", "")
         transcript.at(None, "", moment)
         if is_new:
@@ -77,15 +74,28 @@ class ClaudeCode(Reader):
         if (setting := "mode" if kind == "mode" else "permissionMode") in record:
             transcript.mode(string(record, setting), setting)
         if kind in ("user", "assistant") and message:
-            transcript.at(self._turn(message), "/message", moment)
+            transcript.within(self._turn(message), "/message")
             self._read_message(transcript, record, {"role": kind} | message)
             transcript.check_other_fields(record, _FIELDS)
         elif kind == "attachment":
-            self._read_attachment(transcript, record, moment)
+            self._read_attachment(transcript, record)
         elif kind == "progress":
-            self._read_progress(transcript, record, moment)
+            self._read_progress(transcript, record)
         elif kind not in _BOOKKEEPING and kind not in _OTHER_BOOKKEEPING:
             transcript.unknown(RECORDS, kind, record)
+
+    def _read_surroundings(self, transcript: Transcript, record: dict[str, Any]) -> None:
+        """Every line repeats them, and they seldom change."""
+        surroundings = [transcript, *map(record.get, _SURROUNDINGS)]
+        if surroundings != self.surroundings:
+            self.surroundings = surroundings
+            transcript.know(
+                project_path=string(record, "relocatedCwd", "cwd"),
+                git_branch=string(record, "gitBranch"),
+                cli_version=string(record, "version"),
+                entrypoint=string(record, "entrypoint"),
+            )
+            transcript.context["sub_agent"] = string(record, "agentId") or self.sub_agent
 
     def _read_message(self, transcript: Transcript, record: dict[str, Any], message: dict[str, Any]) -> None:
         if record.get("isMeta") or record.get("isCompactSummary"):  # Written by the program, in the user's name.
@@ -94,12 +104,13 @@ class ClaudeCode(Reader):
         if isinstance(message.get("content"), list):
             message["content"] = blocks = [block for block in message["content"] if not self._repeats(block)]
             details = mapping(record.get("toolUseResult"))
-            if details and sum(mapping(block).get("type") == "tool_result" for block in blocks) == 1:
+            has_figures = not details.keys().isdisjoint(("exit_code", "exitCode", "durationMs"))
+            if has_figures and sum(mapping(block).get("type") == "tool_result" for block in blocks) == 1:
                 known["exit_code"] = integer(pick(details, "exit_code", "exitCode"))
                 known["duration_ms"] = integer(details.get("durationMs"))
         read_message(transcript, message, **known)
 
-    def _read_attachment(self, transcript: Transcript, record: dict[str, Any], moment: Any) -> None:
+    def _read_attachment(self, transcript: Transcript, record: dict[str, Any]) -> None:
         """Context that the program adds, which is where a prompt goes that was typed while the agent worked."""
         attachment = mapping(record.get("attachment"))
         kind = string(attachment, "type")
@@ -107,12 +118,12 @@ class ClaudeCode(Reader):
             origin = string(mapping(attachment.get("origin")), "kind") or "human"
             is_typed = origin == "human" and attachment.get("commandMode") != "task-notification"
             role = "user" if is_typed and not attachment.get("isMeta") else "system"
-            transcript.at(self._turn({}), "/attachment/prompt", moment)
+            transcript.within(self._turn({}), "/attachment/prompt")
             read_message(transcript, {"role": role, "content": attachment.get("prompt")})
         elif "hook" not in kind and kind not in _CONTEXT_ATTACHMENTS and holds_call(attachment):
             transcript.unread(RECORDS, f"attachment {kind}", attachment)
 
-    def _read_progress(self, transcript: Transcript, record: dict[str, Any], moment: Any) -> None:
+    def _read_progress(self, transcript: Transcript, record: dict[str, Any]) -> None:
         """A sub-agent's messages are copied here. They are read only if the sub-agent's own file is not there."""
         data = mapping(record.get("data"))
         kind, sub_agent = string(data, "type"), string(data, "agentId")
@@ -120,8 +131,8 @@ class ClaudeCode(Reader):
         if message := mapping(copied.get("message")):
             own_file = Path(self.path.parent, self.path.stem, "subagents", f"agent-{sub_agent}.jsonl")
             if not (sub_agent.isalnum() and len(sub_agent) < 64 and own_file.is_file()):
-                transcript.context["sub_agent"] = sub_agent
-                transcript.at(self._turn(message), "/data/message/message", moment)
+                transcript.context["sub_agent"], self.surroundings = sub_agent, []
+                transcript.within(self._turn(message), "/data/message/message")
                 self._read_message(transcript, copied, {"role": string(copied, "type")} | message)
         elif kind != "hook_progress" and holds_call(record):
             transcript.unread(RECORDS, f"progress {kind}", record)
@@ -129,7 +140,7 @@ class ClaudeCode(Reader):
     def _repeats(self, block: Any) -> bool:
         if not isinstance(block, dict) or not string(block, "id", "tool_use_id"):
             return False
-        key = hash((self.session_id, encoded(block)))
+        key = hash((self.session_id, dumps(block)))
         repeated = key in self.tool_blocks
         self.tool_blocks.add(key)
         return repeated
