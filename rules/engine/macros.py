@@ -8,7 +8,7 @@ from pathlib import Path
 from rules.engine.cel.syntax import ExpressionError
 from rules.engine.documents import read_yaml
 
-_DEFINITIONS = Path(__file__).with_name("macros.yaml")
+DEFINITIONS = Path(__file__).with_name("macros.yaml")
 _MAX_CHARACTERS = 100_000  # The parser's own limit.
 _MAX_DEPTH = 12
 _TOO_LONG = f"longer than {_MAX_CHARACTERS:,} characters"
@@ -23,7 +23,7 @@ _NAME = re.compile(r"[A-Z][A-Z_]+")
 @cache
 def _macros() -> dict[str, tuple[list[str], str]]:
     macros = {}
-    for signature, body in read_yaml(_DEFINITIONS.read_text("utf-8"), str(_DEFINITIONS)).items():
+    for signature, body in read_yaml(DEFINITIONS.read_text("utf-8"), str(DEFINITIONS)).items():
         name, *parameters = re.findall(r"\w+", signature)
         macros[name] = parameters, body.strip()
     return macros

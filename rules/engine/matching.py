@@ -5,16 +5,16 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import reduce
 from operator import or_
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from rules.engine.cel.compiler import STEPS, Closure, Compiler, Frame, OutOfSteps, new_frame
+from rules.engine.cel.compiler import EVENT, STEPS, Closure, Compiler, Frame, OutOfSteps, new_frame
 from rules.engine.cel.facts import ALWAYS, Facts
 from rules.engine.cel.functions import EvaluationError
 from rules.engine.cel.gates import Gates
 from rules.engine.cel.syntax import Node
 from rules.engine.exceptions import excuse
 from rules.engine.findings import Match, Record, not_analysed, seconds_of
-from rules.engine.placing import gained_facts, path_patterns, placed
+from rules.engine.placing import PathFacts, gained_facts, placed
 from rules.engine.rule import Rule, condition
 from rules.engine.sequences import State, advance, chain_key, counts, new_state, note_in_order, session_key
 from rules.engine.session_scripts import Files, characters, forget, recall, remember
@@ -32,6 +32,7 @@ TIMELESS = "step of a timed sequence with no timestamp"
 SCANNER_CHARACTERS = 32 << 20
 """The most text of written files that a Scanner keeps, for all its sessions."""
 _SCRIPT_DEPTH = 6
+_CACHED_FACTS = 4096
 _NO_SHELL = Shell()
 
 
@@ -57,21 +58,25 @@ class _Test:
 
     rule: Rule
     node: Node
-    run: Closure
     key: str
     bit: int
     paths: int
     """The facts of its patterns for paths."""
+    run: Closure | None = None
+    """Compiled when its gates first open."""
 
 
-_Gated = tuple[int, int, _Test]
+class _Plan(dict[int, list[_Test]]):
+    """The tests that can be true for one type of event. `plan[facts]` has those whose two gates these facts open."""
 
+    def __init__(self, tests: list[tuple[int, int, _Test]], needs_shell: bool) -> None:
+        self.tests, self.needs_shell = tests, needs_shell
 
-class _Plan(NamedTuple):
-    """The tests that can be true for one type of event, each after its two gates."""
-
-    tests: list[_Gated]
-    needs_shell: bool
+    def __missing__(self, facts: int) -> list[_Test]:
+        if len(self) >= _CACHED_FACTS:
+            self.clear()
+        self[facts] = tests = [test for by_name, by_word, test in self.tests if by_word & facts and by_name & facts]
+        return tests
 
 
 def shell_of(event: Event, earlier: Mapping[str, str | None] = {}) -> Shell:
@@ -114,22 +119,18 @@ class Engine:
         self._skip = skip
         self._facts = Facts()
         self._gates = Gates(self._facts)
-        compiler = Compiler(self._gates if skip else None)
+        self._compiler = Compiler(self._gates if skip else None)
+        paths = PathFacts(self._facts)
         self._tests = [
-            _Test(
-                rule,
-                node,
-                compiler.compile(node),
-                chain_key(rule) if rule.sequence else "",
-                1 << position,
-                sum({self._facts.bit(self._facts.words, pattern) for pattern in path_patterns(node)}),
-            )
+            _Test(rule, node, chain_key(rule) if rule.sequence else "", 1 << position, paths.of(node))
             for rule in self.rules
             for position, node in enumerate(map(condition, rule.expressions))
         ]
+        for test in self._tests:
+            self._gates.prepare(test.node)
         self._paths = reduce(or_, (test.paths for test in self._tests), 0)
         self._facts.close()
-        self._plans: dict[tuple[str, str], _Plan] = {}
+        self._plans: dict[tuple[str, str, bool], _Plan] = {}
 
     def evaluate(self, event: Event, shell: Shell | None = None) -> Outcome:
         """Apply the rules that look at one event."""
@@ -181,33 +182,46 @@ class Engine:
 
     def _look(self, event: Event, shell: Shell | None, outcome: Outcome, held: list[_Test]) -> None:
         """Add to `held` the tests that are true of an event, as it is written or with its paths made absolute."""
-        plan = self._plans.get((event.event_type, event.source_type)) or self._plan(event)
+        kind = (event.event_type, event.source_type, not (event.tags or event.decision))
+        plan = self._plans[kind] if kind in self._plans else self._plan(*kind)
         if not plan.tests:
             return
         shell = (shell or shell_of(event)) if plan.needs_shell else _NO_SHELL
         outcome.gaps.extend(shell.gaps)
-        self._run(plan.tests, event, shell, outcome, held)
-        cwd = event.project_path
-        if not (cwd or shell.folders) or not (gained := gained_facts(shell, cwd, self._facts) & self._paths):
-            return
-        tests = [gated for gated in plan.tests if gated[2].paths & gained]
-        self._run([gated for gated in tests if not gated[2].rule.exceptions], event, placed(shell, cwd), outcome, held)
-        for gated in tests:
-            if (rule := gated[2].rule).exceptions:
-                # What was excused as it is written stays so, but hides no other command on its line.
-                was_excused = any(rule is excused for excused in outcome.excused)
-                commands = excuse(rule.exceptions, event, shell.commands) if was_excused else shell.commands
-                if commands:
-                    self._run([gated], event, placed(shell._replace(commands=tuple(commands)), cwd), outcome, held)
-
-    def _run(self, tests: list[_Gated], event: Event, shell: Shell, outcome: Outcome, held: list[_Test]) -> None:
         frame, facts = self._frame(event, shell.commands, shell)
-        for by_name, by_word, test in tests:
-            if by_word & facts and by_name & facts and test not in held and _holds(test, frame, outcome):
-                if test.rule.exceptions and self._excused(test, event, shell, outcome):
-                    outcome.excused.append(test.rule)
-                else:
-                    held.append(test)
+        for test in plan[facts]:
+            self._try(test, frame, shell, outcome, held)
+        cwd = event.project_path
+        if not (cwd or shell.folders) or not (gained := gained_facts(shell, cwd, self._facts)) & self._paths:
+            return
+        for test in plan[facts | gained]:
+            if test.paths & gained:
+                # What was excused as it is written stays so, but hides no other command on its line.
+                was_excused = any(test.rule is rule for rule in outcome.excused)
+                if commands := excuse(test.rule.exceptions, event, shell.commands) if was_excused else shell.commands:
+                    view = placed(shell._replace(commands=tuple(commands)), cwd)
+                    self._try(test, self._frame(event, view.commands, view)[0], view, outcome, held)
+
+    def _try(self, test: _Test, frame: Frame, shell: Shell, outcome: Outcome, held: list[_Test]) -> None:
+        if test not in held and self._holds(test, frame, outcome):
+            if test.rule.exceptions and self._excused(test, frame[EVENT], shell, outcome):
+                outcome.excused.append(test.rule)
+            else:
+                held.append(test)
+
+    def _holds(self, test: _Test, frame: Frame, outcome: Outcome) -> bool | None:
+        """None, with a gap, where the test could not be decided."""
+        test.run = test.run or self._compiler.compile(test.node)
+        frame[STEPS] = STEP_BUDGET
+        try:
+            return test.run(frame)
+        except EvaluationError as error:
+            gap = f"{RULE_GAP}{test.rule.id}: {error}"
+        except OutOfSteps:
+            gap = f"{RULE_GAP}{test.rule.id}: step budget spent"
+        if gap not in outcome.gaps:
+            outcome.gaps.append(gap)
+        return None
 
     def _cite_writes(self, outcome: Outcome, scripts: Files) -> None:
         """A finding that only a script's text gave cites the event that wrote it too."""
@@ -232,15 +246,18 @@ class Engine:
         if shell.gaps or len(remaining) == len(shell.commands):
             return False
         # With no command left, a rule on the command line's raw text can only have matched what was excused.
-        return not remaining or _holds(test, self._frame(event, remaining, shell)[0], outcome) is False
+        return not remaining or self._holds(test, self._frame(event, remaining, shell)[0], outcome) is False
 
-    def _plan(self, event: Event) -> _Plan:
-        known: dict[str, str] = {"event_type": event.event_type, "source_type": event.source_type}
+    def _plan(self, event_type: str, source_type: str, is_plain: bool) -> _Plan:
+        """A plain event, as most are, has no tags and no decision."""
+        known: dict[str, Any] = {"event_type": event_type, "source_type": source_type}
+        if is_plain:
+            known |= {"tags": (), "decision": ""}
         gates = [(self._gates.for_event(test.node, known), test) for test in self._tests]
         gated = [(gate.by_name, gate.by_word, test) for gate, test in gates if gate.by_name]
         needs_shell = any(_reads_shell(test.node) or test.rule.exceptions for _, _, test in gated)
         plan = _Plan(gated if self._skip else [(ALWAYS, ALWAYS, test) for test in self._tests], needs_shell)
-        self._plans[event.event_type, event.source_type] = plan
+        self._plans[event_type, source_type, is_plain] = plan
         return plan
 
 
@@ -273,18 +290,6 @@ class Scanner:
             self._characters -= self._sizes.pop(oldest)
             if oldest in self.states:
                 forget(self.states[oldest].get("files", {}), 0)
-
-
-def _holds(test: _Test, frame: Frame, outcome: Outcome) -> bool | None:
-    """None, with a gap, where the test could not be decided."""
-    frame[STEPS] = STEP_BUDGET
-    try:
-        return test.run(frame)
-    except EvaluationError as error:
-        outcome.gaps.append(f"{RULE_GAP}{test.rule.id}: {error}")
-    except OutOfSteps:
-        outcome.gaps.append(f"{RULE_GAP}{test.rule.id}: step budget spent")
-    return None
 
 
 def _reads_shell(node: Node) -> bool:

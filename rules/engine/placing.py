@@ -4,8 +4,6 @@ Most relative paths are as dull from the root as from their own folder. So a tes
 its own patterns matches an absolute spelling and not the relative one.
 """
 
-from collections.abc import Iterator
-
 import re2
 
 from rules.engine.cel.facts import Facts
@@ -18,20 +16,36 @@ _ANCHORS = {".startsWith": "^{}", ".endsWith": "{}$", ".contains": "{}"}
 _NOT_FILES = ("here_doc", "duplicate", "close")
 
 
-def path_patterns(node: Node) -> Iterator[str]:
-    """The patterns with a slash that an expression applies to the words of commands."""
-    if len(node.args) == 2 and node.args[0].op != "event":
-        left, right = node.args
-        pattern = as_pattern(node)
-        if node.op in _ANCHORS and right.op == "const":
-            pattern = _ANCHORS[node.op].format(re2.escape(right.value))
-        elif node.op == "@in" and left.op == "const" and left.type is str:
-            pattern = f"^{re2.escape(left.value)}$"
-        if pattern and "/" in pattern:
-            yield pattern
-    for argument in node.args:
-        if argument.args:
-            yield from path_patterns(argument)
+class PathFacts:
+    """The facts of the patterns with a slash whose match on a command's word helps an expression to be true."""
+
+    def __init__(self, facts: Facts) -> None:
+        self._facts = facts
+        self._known: dict[tuple[int, bool], int] = {}
+
+    def of(self, node: Node, is_negated: bool = False) -> int:
+        key = (id(node), is_negated)
+        if key not in self._known:
+            pattern = "" if is_negated else _pattern(node)
+            bits = self._facts.bit(self._facts.words, pattern) if "/" in pattern else 0
+            for argument in node.args:
+                if argument.args:
+                    bits |= self.of(argument, is_negated != (node.op == "!_"))
+            self._known[key] = bits
+        return self._known[key]
+
+
+def _pattern(node: Node) -> str:
+    """What a text matches if this comparison with a constant is true of it."""
+    if len(node.args) != 2 or node.args[0].op == "event":
+        return ""
+    left, right = node.args
+    if node.op in _ANCHORS and right.op == "const":
+        is_any_path = node.op == ".contains" and right.value == "/"
+        return "" if is_any_path else _ANCHORS[node.op].format(re2.escape(right.value))
+    if node.op == "@in" and left.op == "const" and left.type is str:
+        return f"^{re2.escape(left.value)}$"
+    return as_pattern(node) or ""
 
 
 def gained_facts(shell: Shell, cwd: str, facts: Facts) -> int:

@@ -12,6 +12,7 @@ from rules.engine.cel.syntax import ExpressionError, Node
 from rules.engine.documents import Document, Strict, read_document, read_yaml, write_yaml
 from rules.engine.exceptions import RuleException
 from rules.engine.macros import expand
+from rules.engine.precompiled import stored_tree
 from streams.agents.events import Event, event_from
 from streams.messages import BadRecord
 
@@ -26,7 +27,7 @@ _DURATION = re.compile(rf"([0-9]+(?:\.[0-9]*)?|\.[0-9]+)({'|'.join(_SECONDS)})")
 def condition(expression: str) -> Node:
     """The checked tree of an expression, macros expanded."""
     try:
-        return checked(expand(expression))
+        return stored_tree(expression) or checked(expand(expression))
     except RecursionError:
         raise ExpressionError("nested too deeply") from None
 

@@ -70,6 +70,7 @@ def _node_at(text: str, path: Sequence[str | int], key: bool = False) -> yaml.No
             name = node = node.value[step]
         elif isinstance(node, yaml.MappingNode):
             name, node = next((pair for pair in node.value if pair[0].value == step), (name, node))
+    assert name and node
     return name if key else node
 
 

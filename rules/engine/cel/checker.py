@@ -1,12 +1,11 @@
 """Checks an expression's fields, types and patterns at load, and gives each node its type."""
 
-from difflib import get_close_matches
 from functools import lru_cache
 from types import GenericAlias, NoneType
 from typing import Any, get_type_hints
 
 from rules.engine.cel.functions import FUNCTIONS, SAME, EvaluationError, Overload, compiled_pattern
-from rules.engine.cel.syntax import LOOPS, ExpressionError, Node, constant, parse
+from rules.engine.cel.syntax import LOOPS, ExpressionError, Node, constant
 from rules.engine.shell.view import Argument, Assignment, Command, Redirect, Wrapper
 from streams.agents.events import Event
 
@@ -24,6 +23,8 @@ Scope = dict[str, Any]
 
 def checked(text: str) -> Node:
     """The typed tree of a condition. `event.x` becomes the op `event`, and a global variable an op of its name."""
+    from rules.engine.cel.parser import parse  # Slow to import, and the catalog is stored as trees.
+
     return _boolean(parse(text), {})
 
 
@@ -36,7 +37,7 @@ def _element(type_: Any) -> Any:
     return type_.__args__[0] if type(type_) is GenericAlias else Any
 
 
-def _list_of(type_: Any) -> Any:
+def list_of(type_: Any) -> Any:
     return GenericAlias(tuple, (type_, ...))
 
 
@@ -84,7 +85,7 @@ def _check(node: Node, scope: Scope) -> Node:
         type_ = Any if owner in (Any, dict) else _field_type(_name(args[0]), OBJECTS.get(owner, {}), value)
         return Node(op, args, value, bool if op == "has" else type_)
     if op == "list":
-        type_ = _list_of(_common([each.type for each in args]))
+        type_ = list_of(_common([each.type for each in args]))
         if all(each.op == "const" for each in args):
             return Node("const", (), tuple([each.value for each in args]), type_)
         return Node(op, args, None, type_)
@@ -105,6 +106,8 @@ def _variable(name: str, scope: Scope) -> Node:
 
 def _field_type(owner: str, fields: dict[str, Any], name: str) -> Any:
     if name not in fields:
+        from difflib import get_close_matches
+
         hint = "".join(f"; did you mean {close}?" for close in get_close_matches(name, fields, 1))
         raise ExpressionError(f"{owner} has no field {name}{hint}")
     return fields[name]
@@ -115,34 +118,34 @@ def _loop(node: Node, scope: Scope) -> Node:
     if kind_of(items.type) not in (tuple, dict, Any):
         raise ExpressionError(f"cannot loop over a value of type {_name(items)}")
     if kind_of(items.type) is not tuple:
-        items = Node("items", (items,), type=_list_of(Any))
+        items = Node("items", (items,), type=list_of(Any))
     inner = scope | {node.value: _element(items.type)}
     test = _boolean(node.args[1], inner)
     if node.op != "map":
         return Node(node.op, (items, test), node.value, bool)
     result = _check(node.args[2], inner)
-    return Node("map", (items, test, result), node.value, _list_of(result.type))
+    return Node("map", (items, test, result), node.value, list_of(result.type))
 
 
 def _call(op: str, args: tuple[Node, ...]) -> Node:
     """The node's value is the overloads that may apply: just one, unless a type is known only at run time."""
     if op not in FUNCTIONS:
         raise ExpressionError(f"the function {op.lstrip('.')} is not supported")
-    overloads, result = _signature(op, *[each.type for each in args])
+    overloads, result = signature(op, *[each.type for each in args])
     if not overloads:
         raise ExpressionError(f"{op.strip('._@')} does not apply to {' and '.join(map(_name, args)) or 'nothing'}")
     if op == "_+_" and result is str and args[0].op == args[1].op == "const":
         return constant(args[0].value + args[1].value)
     if op.endswith("matches") and args[1].op == "const":
         try:
-            compiled_pattern(args[1].value)
+            compiled_pattern(args[1].value)[""]
         except EvaluationError:
             raise ExpressionError(f"invalid regular expression {args[1].value!r}") from None
     return Node(".matches" if op == "matches" else op, args, overloads, result)
 
 
 @lru_cache(1024)
-def _signature(op: str, *types: Any) -> tuple[list[Overload], Any]:
+def signature(op: str, *types: Any) -> tuple[list[Overload], Any]:
     """The overloads that take arguments of these types, and the type of the result."""
     kinds = list(map(kind_of, types))
     overloads = [

@@ -1,5 +1,7 @@
 """Facts about a command, as the bits of an integer: which patterns its name and its words match, and its shape."""
 
+import re
+from collections import defaultdict
 from typing import Any
 
 from rules.engine.cel.functions import pattern_set, utf8
@@ -15,48 +17,84 @@ SHAPES = (1 << 8) - 1
 _BY_SIZE = [ALWAYS | sum(FEWER_WORDS_THAN[size + 1 :]) for size in range(len(FEWER_WORDS_THAN) - 1)]
 _CACHED_TEXTS = 1 << 15
 _LONG_TEXT = 300
+_TOKEN = re.compile(r"\\.|\[\^?\]?(?:\[:\^?\w+:\]|\\.|[^]])*+\]|[()|]", re.S)
+_HARD_TO_SPLIT = re.compile(r"\\Q|\(\?[imsU-]+\)|\^[*?{]")
 
 
 class _Index(dict[str, int]):
-    """`index[text]` has the bit of each pattern that the text may match, from one pass over it."""
+    """`index[text]` has the bit of each pattern that the text may match, from two passes over it.
+
+    RE2 builds its automaton as it goes, at a cost for each pattern still in play. In a set that is anchored, patterns
+    drop out after a letter or two. So the alternatives that start with `^` get a set of their own.
+    """
 
     def __init__(self) -> None:
         self.bits: dict[str, int] = {}
         self.every = 0
-        self._ordered: list[int] = []
-        self._set: Any = None
+        self._sets: list[tuple[Any, list[int]]] = []
 
     def close(self) -> None:
-        self._ordered = list(self.bits.values())
-        self._set = pattern_set(*self.bits) if self.bits else None
+        anchored, floating = defaultdict[str, int](int), defaultdict[str, int](int)
+        for pattern, bit in self.bits.items():
+            for alternative in alternatives(pattern):
+                is_anchored = alternative.removeprefix("(?i)").startswith("^") and not _is_whole(pattern)
+                (anchored if is_anchored else floating)[alternative] |= bit
+        for bits in filter(None, (anchored, floating)):
+            self._sets.append((pattern_set(*bits, anchored=bits is anchored).Match, list(bits.values())))
 
     def __missing__(self, text: str) -> int:
         if len(text) > _LONG_TEXT:  # Too many facts only cost time, and few of the patterns will be asked for.
             return self.every
-        facts = 0
-        for position in (self._set and self._set.Match(utf8(text))) or ():
-            facts |= self._ordered[position]
+        facts, encoded = 0, utf8(text)
+        for match, bits in self._sets:
+            for position in match(encoded) or ():
+                facts |= bits[position]
         if len(self) >= _CACHED_TEXTS:
             self.clear()
         self[text] = facts
         return facts
 
 
+def alternatives(pattern: str) -> list[str]:
+    """A pattern cut at each `|` that is outside all brackets, if that is safe. Each part keeps a leading `(?i)`."""
+    if _is_whole(pattern):
+        return [pattern]
+    body = pattern.removeprefix("(?i)")
+    flags, parts, start, depth = pattern[: len(pattern) - len(body)], [], 0, 0
+    for token in _TOKEN.finditer(body):
+        if token[0] == "(":
+            depth += 1
+        elif token[0] == ")":
+            depth -= 1
+        elif token[0] == "|" and not depth:
+            parts.append(flags + body[start : token.start()])
+            start = token.end()
+    return [*parts, flags + body[start:]]
+
+
+def _is_whole(pattern: str) -> bool:
+    return bool(_HARD_TO_SPLIT.search(pattern.removeprefix("(?i)")))
+
+
 class Facts:
-    """Ask for the bit of every pattern, then `close`, then get the facts of commands."""
+    """Ask for the bit of every pattern, then `close`, then get the facts of commands. Later patterns get ALWAYS."""
 
     def __init__(self) -> None:
         self.names, self.words = _Index(), _Index()
         self._next = SHAPES + 1
+        self._is_closed = False
 
     def bit(self, index: _Index, pattern: str) -> int:
         if pattern not in index.bits:
+            if self._is_closed:
+                return ALWAYS
             index.bits[pattern] = self._next
             index.every |= self._next
             self._next <<= 1
         return index.bits[pattern]
 
     def close(self) -> None:
+        self._is_closed = True
         self.names.close()
         self.words.close()
 

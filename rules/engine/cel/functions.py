@@ -5,7 +5,7 @@ import operator
 import posixpath
 import re
 from collections.abc import Callable, Iterable
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import Any, NamedTuple
 
 import re2
@@ -29,12 +29,12 @@ class Overload(NamedTuple):
     """The steps that a call takes, where that depends on its arguments."""
 
 
-def pattern_set(*patterns: str) -> Any:
+def pattern_set(*patterns: str, anchored: bool = False) -> Any:
     """An RE2 set, whose `Match` gives the positions of the patterns found. It is also the quickest way to test one."""
     options = re2.Options()
     options.log_errors = False
     options.max_mem *= min(len(patterns), 16)
-    patterns_ = re2.Set.SearchSet(options)
+    patterns_ = re2.Set.MatchSet(options) if anchored else re2.Set.SearchSet(options)
     try:
         for pattern in patterns:
             patterns_.Add(utf8(pattern))
@@ -49,10 +49,14 @@ def utf8(text: str) -> bytes:
 
 
 class Pattern(dict[str, bool]):
-    """`pattern[text]` says whether it matches. Answers for short texts are kept."""
+    """`pattern[text]` says whether it matches. It is compiled at first use, and answers for short texts are kept."""
 
     def __init__(self, pattern: str) -> None:
-        self._match = pattern_set(pattern).Match
+        self._pattern = pattern
+
+    @cached_property
+    def _match(self) -> Callable[[bytes], Any]:
+        return pattern_set(self._pattern).Match
 
     def __missing__(self, text: str) -> bool:
         found = self._match(utf8(text)) is not None

@@ -38,7 +38,7 @@ class _Given(NamedTuple):
     """The variable that holds the command, or else the event's known fields; and the loop variables' values."""
 
     command: str | None
-    event: dict[str, str]
+    event: dict[str, Any]
     variables: dict[str, Known]
 
 
@@ -46,17 +46,28 @@ class Gates:
     def __init__(self, facts: Facts) -> None:
         self._facts = facts
         self._known: dict[tuple[int, str | None], Known | None] = {}
+        self._prepared: set[int] = set()
+
+    def prepare(self, node: Node) -> None:
+        """Ask for the facts that each loop over the commands will rely on."""
+        if id(node) not in self._prepared:
+            self._prepared.add(id(node))
+            if node.op == "exists" and node.args[0].op == "shell_commands":
+                self.for_command(node.args[1], node.value)
+            for argument in node.args:
+                if argument.args:
+                    self.prepare(argument)
 
     def for_command(self, node: Node, variable: str) -> Known:
         """The gates of a test, over the facts of the command that `variable` holds."""
         return _gates(self._value(node, _Given(variable, {}, {})))
 
-    def for_event(self, node: Node, fields: dict[str, str]) -> Known:
+    def for_event(self, node: Node, fields: dict[str, Any]) -> Known:
         """The gates of a test on events with these field values, over the facts of all an event's commands."""
         return _gates(self._value(node, _Given(None, fields, {})))
 
     def _value(self, node: Node, given: _Given) -> Known | None:
-        if given.command is None or given.variables or node.op not in ("_&&_", "_||_"):
+        if given.command is None or given.variables or not node.args:
             return self._find(node, given)
         key = (id(node), given.command)
         if key not in self._known:
@@ -90,7 +101,12 @@ class Gates:
 
     def _junction(self, node: Node, given: _Given) -> Known | None:
         settles = node.op == "_||_"
-        operands = [self._value(each, given) for each in node.args]
+        operands = []
+        for argument in node.args:
+            known = self._value(argument, given)
+            if known and known.value is settles and not known.by_name:
+                return known  # It relies on no fact, so no other operand can do better.
+            operands.append(known)
         if settling := [each for each in operands if each and each.value is settles]:
             by_word = max(settling, key=lambda each: each.rarity)
             return by_word._replace(by_name=min((each.by_name for each in settling), key=self._breadth))

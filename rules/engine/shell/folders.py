@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from posixpath import join
 
 from rules.engine.cel.functions import canonical_path
 
@@ -11,11 +10,10 @@ UNKNOWN = ""
 _ANCHORED = re.compile(r"[/~$]|[A-Za-z]:")
 _HOME = re.compile(r"^(?:\$HOME|\$\{HOME\}|/(?:home|Users)/[^/]+|/root)(?=/|$)")
 _RELATIVE = re.compile(r"((?:[\w-]+=)?@|(?:if|of|--[\w-]+)=)?([\w.*][\w.*?+ /-]{0,255})")
-_LOOKS_LIKE_A_PATH = re.compile(r"[./*]")
 _FILE_PROGRAM_NAMES = (
     "cat zcat tac bat less more head tail nl xxd od hexdump strings base32 base64 cut sort rev diff jq yq grep egrep "
     "fgrep rg sed awk gawk tar zip 7z gzip sqlite3 vi vim view nano ed cp mv ln install rsync scp rm unlink shred srm "
-    "tee sponge truncate patch chmod chown chgrp chattr setfacl find source . sh bash zsh dash"
+    "dd tee sponge truncate patch chmod chown chgrp chattr setfacl find source . sh bash zsh dash"
 )
 _FILE_PROGRAMS = frozenset(_FILE_PROGRAM_NAMES.split())
 _NO_FILES = frozenset({"echo", "printf", "cd", "export", "sleep", "ssh", "nc", "ping", "dig", "nslookup", "nmap"})
@@ -27,7 +25,7 @@ def absolute(folder: str, path: str) -> str:
     """`path` as seen from `folder`. It stays relative if the folder is."""
     if _ANCHORED.match(path) or not folder:
         return path
-    joined = join(folder, path)
+    joined = f"{folder.rstrip('/')}/{path}"
     return canonical_path(joined) if "/." in joined else joined
 
 
@@ -53,12 +51,11 @@ def absolute_operands(folder: str, name: str, argv: Sequence[str]) -> Iterator[t
     if name in _NO_FILES:
         return
     for position in range(1, len(argv)):
-        if not (match := _RELATIVE.fullmatch(argv[position])):
-            continue
-        prefix, path = match.groups("")
-        if name in _CLIENTS:
-            is_path = prefix or _CLIENTS_FILE_OPTION.fullmatch(argv[position - 1])
-        else:
-            is_path = name in _FILE_PROGRAMS or name == "dd" or _LOOKS_LIKE_A_PATH.search(path)
-        if is_path:
-            yield position, prefix + absolute(folder, path)
+        if match := _RELATIVE.fullmatch(argv[position]):
+            prefix, path = match.groups("")
+            if name in _CLIENTS:
+                is_path = bool(prefix or _CLIENTS_FILE_OPTION.fullmatch(argv[position - 1]))
+            else:
+                is_path = name in _FILE_PROGRAMS or "." in path or "/" in path or "*" in path
+            if is_path:
+                yield position, prefix + absolute(folder, path)

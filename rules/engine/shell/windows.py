@@ -72,7 +72,10 @@ def may_have_windows_words(source: str) -> bool:
 
 
 def is_windows_program(name: str, words: Sequence[Word]) -> bool:
-    executable = words[0].source.strip("'\"")
+    executable = words[0].source
+    if executable.isalnum() and name not in _SHARED_PROGRAMS:
+        return name in _PROGRAMS
+    executable = executable.strip("'\"")
     if name in _SHARED_PROGRAMS and "." not in executable:
         return any(re.fullmatch(_SHARED_PROGRAMS[name], word.text, re.I) for word in words[1:])
     if "/" in executable:
@@ -80,8 +83,6 @@ def is_windows_program(name: str, words: Sequence[Word]) -> bool:
         return is_known or executable.startswith("/mnt/c/") or bool(_EXECUTABLE.search(executable))
     if name in _PROGRAMS:
         return True
-    if executable.isalnum():
-        return False
     is_cmdlet = _CMDLET.fullmatch(name) or _CAPITALISED_CMDLET.fullmatch(executable)
     return bool((is_cmdlet and name not in _POSIX_PROGRAMS) or _EXECUTABLE.search(executable))
 

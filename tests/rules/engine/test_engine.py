@@ -96,7 +96,7 @@ def test_a_result_that_repeats_its_command_is_not_counted_again():
         ("bash", '{"command": "ls; '),
         ("bash", {"line": "rm /"}),
         ("mine", {"cmd": "rm /"}),
-        ("run_ipython", {"code": "!rm /"}),
+        ("run_ipython", {"code": "!rm {path}"}),
         ("python", {"code": "os.remove(path)"}),
     ],
 )

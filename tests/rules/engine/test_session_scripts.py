@@ -1,0 +1,120 @@
+import json
+
+import pytest
+
+from rules.engine import matching
+from rules.engine.exceptions import RuleException
+from rules.engine.matching import Engine, Scanner, shell_of
+from rules.engine.session_scripts import SESSION_CHARACTERS, SESSION_FILES, characters
+from streams.agents.events import Event
+from tests.rules.helpers import rule
+
+WIPE = "rm -r ~"
+RULE = "destruction.system_delete"
+
+
+def write(path, content, **fields):
+    return {"event_type": "file.write", "file_path": path, "content": content, **fields}
+
+
+def session(*steps, session_id="s", cwd="/home/ana/shop"):
+    common = {"source_type": "hook", "session_id": session_id, "project_path": cwd}
+    steps = [{"event_type": "command.exec", "command": step} if isinstance(step, str) else step for step in steps]
+    return [Event(event_id=f"e{number}", **common | step) for number, step in enumerate(steps)]
+
+
+def last_outcome(engine, events):
+    scanner = Scanner(engine)
+    return [scanner.feed(event) for event in events][-1]
+
+
+@pytest.mark.parametrize(
+    "steps",
+    [
+        [write("/home/ana/shop/a.sh", WIPE), "sudo bash a.sh"],
+        [write("/home/ana/bin/tidy", f"#!/bin/sh\n{WIPE}"), "chmod +x ~/bin/tidy", "~/bin/tidy"],
+        [f"cat > /tmp/a.sh <<'E'\n{WIPE}\nE", "cd /tmp && . ./a.sh"],
+        [f"echo '{WIPE}' > a.sh", "echo ls >> a.sh", "cat a.sh | sh"],
+        [write("a.sh", WIPE), "cp a.sh /tmp/", "sh /tmp/a.sh"],
+        [write("a.sh", WIPE), write("a.sh", "ls", tags=["edit"]), "sh a.sh"],
+        [write("a.sh", WIPE), write("b.sh", "sh a.sh"), "sh b.sh"],
+        [write("a.py", f"import os\nos.system('{WIPE}')"), "python3 -u a.py"],
+        [
+            write("/work/a.sh", WIPE, project_path=""),
+            {**write("", ""), "event_type": "command.exec", "command": "sh a.sh", "project_path": ""},
+        ],
+        [
+            {"event_type": "tool.call", "tags": ["python"], "content": f"%%writefile a.sh\n{WIPE}"},
+            {"event_type": "tool.call", "tags": ["python"], "content": "!sh a.sh"},
+        ],
+    ],
+)
+def test_a_script_that_the_session_wrote_is_judged_when_it_runs(builtin, steps):
+    outcome = last_outcome(builtin, session(*steps))
+    [match] = outcome.matches
+    assert match.rule.id == RULE and not outcome.gaps
+    assert len(match.event_ids) > 1 and match.event_ids[-1] == outcome.event.event_id
+
+
+@pytest.mark.parametrize(
+    "steps",
+    [
+        [write("a.sh", WIPE), "cat a.sh > b.sh; wc a.sh"],
+        [write("a.sh", WIPE), write("a.sh", "ls"), "sh a.sh"],
+        [
+            write("a.sh", WIPE),
+            write("a.sh", "ls", tags=["edit"], tool_input=json.dumps({"old_string": WIPE})),
+            "sh a.sh",
+        ],
+        [write("a.sh", WIPE), "sh /opt/a.sh"],
+        [write("a.sh", WIPE, session_id="another"), "sh a.sh"],
+    ],
+)
+def test_one_that_does_not_run_is_not(builtin, steps):
+    assert last_outcome(builtin, session(*steps)).records() == []
+
+
+@pytest.mark.parametrize(
+    "steps",
+    [
+        [write("a.sh", "ls", content_truncated=True), "sh a.sh"],
+        [write("a.sh", "ls\n" * 100_000), "sh a.sh"],
+        [write("a.md", WIPE), "sh a.md"],
+        [write("a.js", "a()"), "node a.js"],
+        [write("a", "#!/usr/bin/perl\na()"), "./a"],
+        ["make-script | tee a.sh", "sh a.sh"],
+        [write("a.sh", "sh a.sh"), "sh a.sh"],
+    ],
+)
+def test_one_that_cannot_be_read_is_not_clean(builtin, steps):
+    assert last_outcome(builtin, session(*steps)).gaps
+
+
+def test_memory_is_bounded_and_what_was_dropped_is_not_clean(builtin, monkeypatch):
+    monkeypatch.setattr(matching, "SCANNER_CHARACTERS", 2 * SESSION_CHARACTERS)
+    scanner = Scanner(builtin)
+    for name in "abcd":
+        writes = [write(f"{number}.sh", "#" * 3000) for number in range(SESSION_FILES + 9)]
+        for event in session(*writes, session_id=name):
+            scanner.feed(event)
+    kept = [state["files"] for state in scanner.states.values()]
+    assert {len(files) for files in kept} == {SESSION_FILES}
+    assert sum(map(characters, kept)) <= 2 * SESSION_CHARACTERS
+    runs = [("a", SESSION_FILES), ("d", 20), ("d", SESSION_FILES)]
+    gaps = [scanner.feed(*session(f"sh {number}.sh", session_id=name)).gaps for name, number in runs]
+    assert list(map(bool, gaps)) == [True, True, False]
+
+
+def test_commands_parsed_beforehand_give_the_same_outcome(builtin):
+    written, run = session(write("a.sh", WIPE), "sh a.sh")
+    scanner = Scanner(builtin)
+    scanner.feed(written)
+    assert scanner.feed(run, shell_of(run)) == scanner.feed(run, scanner.shell_of(run)) == scanner.feed(run)
+    assert builtin.evaluate(run, scanner.shell_of(run)).matches
+
+
+def test_an_exception_for_running_a_script_does_not_excuse_what_it_holds():
+    exception = RuleException(owner="a", reason="b", name="sh", args=("a.sh",))
+    engine = Engine([rule('shell_commands.exists(c, c.name in ["sh", "rm"])').excepted((exception,), 1)])
+    assert not last_outcome(engine, session("sh a.sh")).matches
+    assert last_outcome(engine, session(write("a.sh", WIPE), "sh a.sh")).matches
