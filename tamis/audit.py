@@ -155,7 +155,7 @@ def summary(report: "Report") -> str:
         f"{'Alerts':>9}{'Judged':>8}{'False':>7}  {'Precision (95%)':<20}Rule",
     ]
     for rule in report.rules:
-        if rule.interval:
+        if rule.interval and rule.precision is not None:
             precision = "{:.0%} ({:.0%} to {:.0%})".format(rule.precision, *rule.interval)
         elif rule.bounds:
             precision = "{:.0%} to {:.0%}".format(*rule.bounds)

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from datetime import datetime
-from typing import Annotated
+from typing import Annotated, Any
 from urllib.parse import urlencode
 
 from fastapi import APIRouter, HTTPException, Query, Response
@@ -28,7 +28,7 @@ def list_findings(
 ) -> Response:
     """Without `rule`, the most severe one is opened."""
     period = findings.Period(_time(since), _time(until))
-    filters = {"severity": severity, "rule": rule, "since": since, "until": until}
+    filters: dict[str, Any] = {"severity": severity, "rule": rule, "since": since, "until": until}
 
     def link(**changes: str | int) -> str:
         return "/findings?" + urlencode({name: value for name, value in (filters | changes).items() if value})

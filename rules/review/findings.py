@@ -26,7 +26,7 @@ class Period(NamedTuple):
     since: datetime | None = None
     until: datetime | None = None
 
-    def select(self, *columns: Any) -> Select[Any]:
+    def select(self, *columns: Any) -> Select[*tuple[Any, ...]]:
         query = select(*columns)
         if self.since:
             query = query.where(Finding.happened_at >= self.since)
@@ -61,7 +61,8 @@ class Timeline(NamedTuple):
 
 def by_rule(db: Session, period: Period) -> list[tuple[FiredRule, int]]:
     """Each rule with its number of findings: the most severe first, then the most frequent."""
-    counts = dict(db.execute(period.select(Finding.rule_id, func.count()).group_by(Finding.rule_id)).all())
+    query = period.select(Finding.rule_id, func.count()).group_by(Finding.rule_id)
+    counts = {row[0]: row[1] for row in db.execute(query)}
     rules = [(rule, counts[rule.id]) for rule in db.scalars(select(FiredRule)) if rule.id in counts]
     return sorted(rules, key=lambda pair: (SEVERITIES.index(pair[0].severity), -pair[1], pair[0].id))
 

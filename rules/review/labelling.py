@@ -31,6 +31,10 @@ class Sample(NamedTuple):
     groups: dict[int, list[Sampled]]
     """By number, the most useful first."""
 
+    @property
+    def actions(self) -> list[Sampled]:
+        return [action for group in self.groups.values() for action in group]
+
     def numbers(self, rule: str) -> list[int]:
         """Of the groups that a rule flagged. With no rule, of all."""
         return [number for number, group in self.groups.items() if not rule or rule in group[0].strata]
@@ -45,15 +49,15 @@ class Sample(NamedTuple):
 
     def estimates(self) -> tuple[list[Precision], Misses]:
         """By the labels alone."""
-        report, actions = self.audit.report, [action for group in self.groups.values() for action in group]
-        assert report
+        actions = self.actions
         items = [Weighted(action.rules, action.weight, action.opinion.label) for action in actions]
-        names = {rule["rule_id"]: 0.0 for rule in report["rules"]} | {UNFLAGGED: 0.0}
-        for action in actions:  # The report's own counts include events that may since have been pruned.
+        sizes = defaultdict[str, float](float)  # The audit's own counts include events that may have been pruned.
+        for action in actions:
             for name in action.strata:
-                names[name] += action.weight
-        unflagged = round(names.pop(UNFLAGGED))
-        return summarise(items, {name: round(count) for name, count in names.items() if count}, unflagged)
+                sizes[name] += action.weight
+        unflagged = round(sizes.pop(UNFLAGGED, 0))
+        alerts = {name: round(sizes[name]) for name in sorted(sizes, key=lambda name: (-sizes[name], name))}
+        return summarise(items, alerts, unflagged)
 
 
 def load_sample(db: Session) -> Sample | None:

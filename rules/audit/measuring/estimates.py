@@ -12,6 +12,7 @@ from pydantic import BaseModel
 
 from policies.intervals import Estimate, weighted_proportion
 from rules.audit.measuring.intake import Action
+from rules.audit.measuring.sampling import UNFLAGGED
 
 
 class Precision(BaseModel):
@@ -76,11 +77,12 @@ def _weights(
 
 def summarise(items: Iterable[Weighted], alerts: Mapping[str, int], unflagged: int) -> tuple[list[Precision], Misses]:
     """`alerts` and `unflagged` count all the actions that the items were drawn from."""
-    by_rule = defaultdict[str | None, list[Weighted]](list)
+    by_rule = defaultdict(list)
     for item in items:
-        for rule in item.rules or [None]:
+        for rule in item.rules or [UNFLAGGED]:
             by_rule[rule].append(item)
-    return [_precision(rule, count, by_rule[rule]) for rule, count in alerts.items()], _misses(unflagged, by_rule[None])
+    rules = [_precision(rule, count, by_rule[rule]) for rule, count in alerts.items()]
+    return rules, _misses(unflagged, by_rule[UNFLAGGED])
 
 
 def _precision(rule: str, alerts: int, items: list[Weighted]) -> Precision:

@@ -43,7 +43,7 @@ def in_sampling_order(strata: dict[str, list[Action]], labelled: Container[int],
 def draw(strata: dict[str, list[Action]], size: int, seed: int) -> dict[Action, float]:
     """A sample chosen with no regard to labels, with the number of actions that each stands for."""
     chosen = set(islice(in_sampling_order(strata, (), seed), size))
-    weights = {}
+    weights: dict[Action, float] = {}
     for actions in strata.values():
         drawn = [action for action in actions if action in chosen]
         weights |= {action: len(actions) / len(drawn) for action in drawn}
