@@ -11,8 +11,8 @@ if TYPE_CHECKING:
     from streams.messages import DeadLetter
     from tamis.audit import audit_logs
     from tamis.corpus.export.run import export_pages
+    from tamis.corpus.sorting import sort_pages
     from tamis.models import load
-    from tamis.pages import sort_pages
     from tamis.rules import scan_logs
 
 __all__ = [
@@ -36,7 +36,7 @@ _MODULES = {
     "export_pages": "tamis.corpus.export.run",
     "load": "tamis.models",
     "scan_logs": "tamis.rules",
-    "sort_pages": "tamis.pages",
+    "sort_pages": "tamis.corpus.sorting",
 }
 
 

@@ -1,4 +1,4 @@
-"""The pages job: its settings, the handler that files and Kafka share, and the whole job as one call."""
+"""The pages job: its settings, the handler that files and Kafka share, and a run to one output."""
 
 from __future__ import annotations
 
@@ -7,21 +7,19 @@ import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
+from typing import TYPE_CHECKING, Any, Literal, Self
 
-from pydantic import Discriminator, Field, TypeAdapter, model_validator
+from pydantic import Field, model_validator
 
 from streams.pages.crawlers import MAX_PAGE_BYTES, Crawler
-from tamis.installation import check_packages
 from tamis.notices import Say, check_questions, to_log, to_stderr
-from tamis.settings import ModelSettings, Settings
+from tamis.settings import Location, ModelSettings, Settings
 
 if TYPE_CHECKING:
     from policies.pages.sorter import PageSorter
-    from policies.pages.verdict import Verdict
+    from policies.policy import Policy
     from streams.files.inputs import AnyPath
     from streams.files.pipeline import Tally
-    from streams.messages import DeadLetter
     from streams.pages.fields import PageFormat
 
     PageInput = AnyPath | Mapping[str, Any]
@@ -60,7 +58,9 @@ class PageSettings(PageFormatSettings, ModelSettings):
     text_format: Literal["plain", "markdown"] = Field(
         "plain", description="Markdown keeps headings, lists, tables, code and links. The action is the same in both."
     )
-    workers: int | None = Field(None, gt=0, description="Extraction processes. Default: one for each core.")
+    workers: int | None = Field(
+        None, gt=0, description="Extraction processes; on Ray, cores an actor. Default: one a core."
+    )
     deadline_s: float = Field(
         30, gt=0, le=86_400, description="A page that takes longer to extract, with 6 s more a MiB, is a dead letter."
     )
@@ -71,24 +71,43 @@ class PageSettings(PageFormatSettings, ModelSettings):
     )
 
 
-class PageFileSettings(PageSettings):
-    output: Path | None = Field(None, description="Write here: .jsonl, .jsonl.gz, .jsonl.zst or .parquet.")
-    report: Path | None = Field(None, description="Write a self-contained HTML report here.")
+class ListingSettings(Settings):
+    prefix: Location | None = Field(
+        None, description="The inputs are listings such as warc.paths.gz, whose paths start at this folder or URL."
+    )
+
+
+class PageFileSettings(ListingSettings, PageSettings):
+    output: Location | None = Field(
+        None, description="A path or URL: .jsonl, .jsonl.gz, .jsonl.zst, .parquet, or FOLDER/ for a shard an input."
+    )
+    output_format: Literal["jsonl", "jsonl.gz", "jsonl.zst", "parquet"] | None = Field(
+        None, description="The format of shards. Default: jsonl."
+    )
+    overwrite: bool = Field(False, description="Delete all of the folder's shards first.")
+    report: Location | None = Field(None, description="Write a self-contained HTML report to this path or URL.")
+    ray: str | None = Field(None, description="Write the shards on Ray: local, auto, or a cluster's address.")
+    ray_actors: int | None = Field(None, gt=0, description="How many actors. Default: what the cluster has room for.")
 
 
 @contextmanager
 def open_sorter(
-    settings: PageSettings, *, service: bool = False, say: Say | None = None, refuse: bool = True
+    settings: PageSettings,
+    *,
+    service: bool = False,
+    say: Say | None = None,
+    refuse: bool = True,
+    policy: Policy | None = None,
 ) -> Iterator[PageSorter]:
     """Loads the policy and the model and starts extraction. The sorter is the handler for files and for Kafka.
 
-    `say` and `refuse` are those of `check_questions`.
+    `say` and `refuse` are those of `check_questions`. `policy` is the one in the settings, if it is loaded already.
     """
     from policies.pages import load_page_policy
     from policies.pages.sorter import PageSorter
     from tamis.models import load_model, open_student
 
-    policy = load_page_policy(settings.policy)
+    policy = policy or load_page_policy(settings.policy)
     cascade = None
     if settings.first:
         from policies.pages.cascade import Cascade  # It imports scipy.
@@ -109,32 +128,6 @@ def open_sorter(
         yield sorter
 
 
-def sort_pages(
-    inputs: PageInput | Iterable[PageInput],
-    output: AnyPath | None = None,
-    report: AnyPath | None = None,
-    **settings: Any,
-) -> Sequence[Verdict | DeadLetter]:
-    """Does what `tamis pages` does, and returns one Verdict or DeadLetter for each page, in order.
-
-    `inputs` is a file, a folder or a page as a dict, or any number of these. `settings` are the command's flags, such
-    as `model="starter"`. With `output`, the results stay on disk and are read as they are asked for. A warning
-    counts the files and WARC records that were skipped, and others name the questions that the model cannot answer.
-    """
-    check_packages("model_runtime", "policies")
-    from policies.pages.verdict import Verdict
-    from streams.files.spool import Spool
-    from streams.messages import DeadLetter
-
-    result: TypeAdapter[Verdict | DeadLetter] = TypeAdapter(Annotated[Verdict | DeadLetter, Discriminator("action")])
-    results = Spool(result.validate_json)
-    settings |= {"output": output, "report": report}
-    tally = run_pages(inputs, PageFileSettings(**settings), observers=[results.add], quiet=True)
-    if tally.skipped:
-        warnings.warn(". ".join(tally.skipped_lines()), stacklevel=2)
-    return results if output else list(results)
-
-
 def run_pages(
     inputs: PageInput | Iterable[PageInput],
     settings: PageFileSettings,
@@ -147,7 +140,8 @@ def run_pages(
     from policies.pages.sorter import masked_if_dead
     from policies.pages.verdict import Verdict
     from streams.files import pipeline
-    from streams.files.folders import list_files
+    from streams.files.folders import check_inputs, find_files
+    from streams.files.listings import expand_listings
     from streams.files.writers import NOWHERE, check_outputs
     from streams.messages import DeadLetter
     from streams.pages.readers import item_size, read_pages, split_inputs
@@ -155,18 +149,25 @@ def run_pages(
 
     target = settings.output or (NOWHERE if quiet else None)
     inputs, paths = split_inputs(inputs)
+    if only_files := inputs == paths:
+        inputs = paths = expand_listings(paths, settings.prefix)
+    check_inputs(paths)
+    files = list(find_files(paths))  # Once, so that the files that are read are those in the key.
+    if only_files and files:
+        inputs = files
     tally, report = pipeline.Tally(), PageReport()
     items = map(masked_if_dead, read_pages(inputs, settings.page_format(), tally.skipped, tally.on_read))
-    check_outputs([target, *filter(None, [settings.report])], list_files(filter(None, [*paths, settings.policy])))
+    check_outputs([target, *filter(None, [settings.report])], [*files, *filter(None, [settings.policy])])
     observers = [*observers, report.add] if settings.report else observers
 
     with open_sorter(settings, say=warnings.warn if quiet else None) as sorter:
         names = [sorter.policy.id, sorter.model.name, sorter.cascade.name if sorter.cascade else ""]
-        key = run_key(settings, list_files(paths), tally, *names) if inputs == paths else None
+        key = run_key(settings, files, tally, *names) if only_files else None
         with open_run(target, key, tally, None if quiet else "pages", [Verdict, DeadLetter]) as output:
             pipeline.run(items, sorter, output, tally, observers=observers, size=item_size)
             check_results(target, output, tally, "pages")
             if settings.report:
+                report.skipped.update(tally.skipped)
                 report.write(settings.report, sorter.policy)  # Before the journal goes: a failure loses no work.
     if sorter.cascade and not quiet:
         print(sorter.cascade.summary(), file=sys.stderr)

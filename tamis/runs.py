@@ -3,10 +3,10 @@
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from importlib.metadata import version
-from pathlib import Path
 
 from pydantic import BaseModel
 
+from streams.files.folders import examine
 from streams.files.inputs import AnyPath, path_text
 from streams.files.pipeline import Tally, survey
 from streams.files.progress import show_progress
@@ -25,15 +25,15 @@ def run_key(settings: Settings, inputs: Iterable[AnyPath], tally: Tally, *names:
 
 @contextmanager
 def open_run(
-    target: Path | None, key: str | None, tally: Tally, noun: str | None, records: Sequence[type[BaseModel]] = ()
+    target: AnyPath | None, key: str | None, tally: Tally, noun: str | None, records: Sequence[type[BaseModel]] = ()
 ) -> Iterator[Output]:
     """`noun` is what the bar and the summary count. Without one, nothing is shown."""
     with show_progress(tally, noun, target) if noun else nullcontext(), open_output(target, key, records) as output:
         yield output
 
 
-def check_results(target: Path | None, output: Output, tally: Tally, noun: str) -> None:
+def check_results(target: AnyPath | None, output: Output, tally: Tally, noun: str) -> None:
     """A failed export leaves an empty input, which must not cost the results of the last good one."""
-    if target and isinstance(output, Journal) and not tally.records and target.exists() and target.stat().st_size:
+    if target and isinstance(output, Journal) and not tally.records and examine(target).size:
         cause = ". ".join([f"the inputs hold no {noun}", *tally.skipped_lines()])
         raise ValueError(f"{path_text(target)} was left as it is: {cause}")

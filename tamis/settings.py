@@ -4,9 +4,23 @@ import json
 import os
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Any, Literal, get_origin
+from typing import Annotated, Any, Literal, get_origin
 
-from pydantic import BaseModel, ConfigDict, Field, SecretStr, ValidationInfo, field_validator, model_validator
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    SecretStr,
+    ValidationInfo,
+    field_validator,
+    model_validator,
+)
+
+from streams.files.locations import location
+
+Location = Annotated[str, BeforeValidator(lambda given: location(given) if isinstance(given, os.PathLike) else given)]
+"""A path or a URL. A Path would lose the slash that ends a folder's name."""
 
 
 def variables() -> dict[str, str]:

@@ -16,6 +16,7 @@ from typing import Any
 import pyzstd
 
 from streams.files.locations import STDIN, AnyPath, is_url, location, path_text
+from streams.messages import DeadLetter
 
 __all__ = ["STDIN", "AnyPath", "path_text"]
 
@@ -37,6 +38,10 @@ class BadFile(Exception):
     """Nothing in a file can be read. The message names the cause and quotes none of the file."""
 
 
+class FileFault(DeadLetter):
+    """The dead letter of a file that is cut short, damaged or unreadable, and not of one bad record in it."""
+
+
 class DamagedStream(Exception):
     """bz2 raises a bare OSError, which could not be told from a fault of the disk."""
 
@@ -47,6 +52,12 @@ class DamagedNextStream(DamagedStream):
 
 READ_ERRORS = (EOFError, DamagedStream, gzip.BadGzipFile, zlib.error, pyzstd.ZstdError, zipfile.BadZipFile)
 """What reading a cut or damaged archive raises."""
+
+
+def raise_if_disk_fault(error: Exception) -> None:
+    """FastWARC and pyarrow raise OSError for damage too, but with no error number."""
+    if isinstance(error, OSError) and error.errno:
+        raise error
 
 
 class _CountedFile(io.FileIO):

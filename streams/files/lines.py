@@ -16,6 +16,7 @@ from streams.files.inputs import (
     CUT_ARCHIVE,
     READ_ERRORS,
     AnyPath,
+    FileFault,
     OnRead,
     decompressed,
     open_input,
@@ -46,7 +47,7 @@ def split_records(stream: BinaryIO, path: str, max_bytes: int) -> Iterator[Messa
         split = splitter.values if _NOT_LINES.match(b"".join(head)) else splitter.lines
         yield from split(chain(head, pieces))
     except READ_ERRORS:
-        yield splitter.refuse(CUT_ARCHIVE)
+        yield splitter.give_up(CUT_ARCHIVE)
 
 
 def parse_object(value: bytes) -> dict[str, Any]:
@@ -130,12 +131,15 @@ class _Splitter:
             elif token.count(b'"') == 1:
                 carried = b'"\\' if token.endswith(b"\\") else b'"'
         if depth or in_array:
-            yield self.refuse("broken JSON: a bracket is never closed, so nothing from here on could be read")
+            yield self.give_up("broken JSON: a bracket is never closed, so nothing from here on could be read")
         else:
             yield from self._finish()
 
     def refuse(self, reason: str) -> DeadLetter:
         return DeadLetter(reasons=[reason], source=self._source())
+
+    def give_up(self, reason: str) -> FileFault:
+        return FileFault(reasons=[reason], source=self._source())
 
     def _source(self) -> Source:
         source: Source = {"path": self.path, "line": self.first_line if self.size else self.line}

@@ -46,7 +46,8 @@ def path_text(path: AnyPath) -> str:
     text = os.fsencode(location(path)).decode(errors="backslashreplace")
     if not is_url(text):
         return text
-    return without_credentials(text.partition("?")[0] if is_http(text) else text)
+    shown = _USER_INFO.sub("", text, count=1)
+    return shown.partition("?")[0] if is_http(text) else shown
 
 
 def without_credentials(text: str) -> str:

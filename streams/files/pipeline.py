@@ -24,6 +24,8 @@ class Tally:
 
     actions: Counter[str] = field(default_factory=Counter)
     skipped: Counter[str] = field(default_factory=Counter)
+    problems: dict[str, str] = field(default_factory=dict)
+    """For each input whose shard is not finished, why."""
     records: int = 0
     resumed: int = 0
     """How many of the records an earlier run had finished."""
@@ -35,6 +37,9 @@ class Tally:
 
     def skipped_lines(self) -> list[str]:
         return [f"Skipped {count:,} {reason}" for reason, count in self.skipped.most_common()]
+
+    def problem_lines(self) -> list[str]:
+        return [f"Not finished: {path}: {cause}" for path, cause in self.problems.items()]
 
     @property
     def exit_status(self) -> int:

@@ -34,7 +34,8 @@ _SHARD_NAME = re.compile(r"[^.].*\.([0-9a-f]{16})\.(?:jsonl(?:\.gz|\.zst)?|parqu
 _RESULTS_NAME = re.compile(r"\.(?:parquet|(?:jsonl|ndjson)(?:\.(?:gz|zstd?|bz2|xz))?)$", re.IGNORECASE)
 _EXTENSIONS = re.compile(r"(?:\.[A-Za-z][A-Za-z0-9]{0,6})+$")
 _SIGNATURE_PARAMETER = re.compile(
-    r"x-amz-.*|x-goog-.*|awsaccesskeyid|googleaccessid|signature|expires|policy|key-pair-id|.*token|sig|s[a-z]{1,3}",
+    r"x-amz-.*|x-goog-.*|awsaccesskeyid|googleaccessid|signature|expires|policy|key-pair-id|.*token"
+    r"|sig|s[etpvrsi]|spr|srt|sip|sk[tesv]|sk[ot]id",  # Azure's
     re.IGNORECASE,
 )
 
@@ -134,6 +135,9 @@ class ShardFolder:
 
     def save_record(self, shard: str, record: ShardRecord) -> None:
         _save(record, join(self.path, BOOKKEEPING, f"{shard}.done"))
+
+    def remove_record(self, shard: str) -> None:
+        remove_file(join(self.path, BOOKKEEPING, f"{shard}.done"))
 
     def clear(self) -> None:
         """Removes every shard. The job stays, so that a kill midway leaves a folder that still says what it holds."""

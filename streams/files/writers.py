@@ -14,14 +14,25 @@ import uuid
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import IO, Any, BinaryIO
 
 import orjson
 import pyzstd
 from pydantic import BaseModel
 
 from streams.files.folders import is_folder
-from streams.files.locations import STDIN, AnyPath, base_name, canonical, is_http, is_url, location, path_text, suffix
+from streams.files.locations import (
+    STDIN,
+    AnyPath,
+    base_name,
+    canonical,
+    is_http,
+    is_url,
+    join,
+    location,
+    path_text,
+    suffix,
+)
 from streams.messages import Result
 
 KEY_DIGITS = 16
@@ -181,7 +192,7 @@ def _journal(output: AnyPath, key: str | None, records: Sequence[type[BaseModel]
     _remove_abandoned(path)
 
 
-def convert(lines: BinaryIO, target: Path, extension: str, records: Sequence[type[BaseModel]]) -> None:
+def convert(lines: IO[bytes], target: Path, extension: str, records: Sequence[type[BaseModel]]) -> None:
     """Writes a file of JSON Lines again as .parquet, .gz, .zst or, for any other extension, as it is."""
     lines.seek(0)
     if extension == ".parquet":
@@ -230,24 +241,33 @@ def check_outputs(outputs: Sequence[AnyPath | None], inputs: Iterable[AnyPath]) 
             raise ValueError(f"{path_text(path)} is both an input and an output: write the output elsewhere")
 
 
+def check_writable_folder(folder: AnyPath) -> None:
+    """It need not exist yet."""
+    _check_place(join(folder, "tamis"), shown=folder)
+
+
 def _check_writable(path: AnyPath) -> None:
-    if is_http(path):
-        raise ValueError(f"cannot write {path_text(path)}: give a local path, or a URL such as s3://")
-    if location(path).endswith("/") or is_folder(path):
+    if not is_http(path) and (location(path).endswith("/") or is_folder(path)):
         raise ValueError(f"{path_text(path)} is a folder: an output needs a file name")
     if _is_stream(path):
         return
     if suffix(path) in OTHER_FORMATS:
         raise ValueError(f"Tamis does not write {suffix(path)} files: results are JSON Lines, or Parquet")
+    _check_place(path, shown=path)
+
+
+def _check_place(path: AnyPath, shown: AnyPath) -> None:
+    if is_http(path):
+        raise ValueError(f"cannot write {path_text(shown)}: give a local path, or a URL such as s3://")
     if is_url(path):
-        _check_upload(path)
+        _check_upload(path, shown)
         return
     above = next(parent for parent in Path(location(path)).resolve().parents if parent.exists())
     if not (above.is_dir() and os.access(above, os.W_OK)):
-        raise ValueError(f"cannot write {path_text(path)}: {path_text(above)} is not a writable folder")
+        raise ValueError(f"cannot write {path_text(shown)}: {path_text(above)} is not a writable folder")
 
 
-def _check_upload(url: AnyPath) -> None:
+def _check_upload(url: AnyPath, shown: AnyPath) -> None:
     """Only a write shows that a bucket exists and takes writes, and the end of a long run is too late to learn it."""
     folder, _, name = location(url).rpartition("/")
     probe = f"{folder}/.{name}.partial"
@@ -255,7 +275,7 @@ def _check_upload(url: AnyPath) -> None:
         with write_whole(probe) as local:
             local.touch()
     except OSError as error:
-        raise ValueError(f"cannot write {path_text(url)}: {error.strerror}") from None
+        raise ValueError(f"cannot write {path_text(shown)}: {error.strerror}") from None
     with suppress(PermissionError):  # A role may write and not delete.
         remove_file(probe)
 

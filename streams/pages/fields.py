@@ -20,8 +20,10 @@ from streams.pages.records import Fetched, Page
 SUBMITTED = "tamis_page"
 """The key, and format version, of a record that `to_value` wrote. No field mapping applies to it."""
 
-_BODIES = ("html", "html_base64", "text")
-_UNMAPPED = (
+BODIES = ("html", "html_base64", "text")
+UNMAPPED_BODY_KEYS = ("body", "content", "raw_content")
+VERDICT_KEYS = ("schema", "action", "reasons")
+UNMAPPED = (
     "no page body in the mapped fields: pass --crawler NAME, or say where the body is with --field html=PATH "
     "or --field text=PATH"
 )
@@ -62,7 +64,7 @@ class PageFormat:
     def mapping(self) -> Mapping:
         own = {name: tuple(filter(None, map(str.strip, paths.split(",")))) for name, paths in self.fields.items()}
         # A user who names the body wants that one read, even if the record has another in a default place.
-        displaced: Mapping = dict.fromkeys(_BODIES, ()) if own.keys() & _BODIES else {}
+        displaced: Mapping = dict.fromkeys(BODIES, ()) if own.keys() & BODIES else {}
         return DEFAULT | PRESETS[self.crawler] | displaced | own
 
     def check_size(self, size: int) -> None:
@@ -162,7 +164,8 @@ def _map(record: dict[str, Any], page_format: PageFormat) -> Page:
 
 def _body(found: dict[str, Any], content_type: str | None, in_base64: bool) -> tuple[str | None, str | None]:
     """The HTML, decoded, and the plain text."""
-    html, encoded, text = (_string(found[name], name) for name in _BODIES)
+    found = found | _binary_body(found)
+    html, encoded, text = (_string(found[name], name) for name in BODIES)
     if text and not (html or encoded) and _DOCUMENT.match(text):  # As `requests` names a body.
         html = text
     if in_base64 and html:
@@ -177,22 +180,34 @@ def _body(found: dict[str, Any], content_type: str | None, in_base64: bool) -> t
     return html, text
 
 
+def _binary_body(found: dict[str, Any]) -> dict[str, Any]:
+    """Bytes, as mongoexport writes them and as a Parquet file's binary column comes, in the terms of other bodies."""
+    plain: dict[str, Any] = {}
+    for name in reversed(BODIES):
+        match found[name]:
+            case {"$binary": {"base64": str(encoded)}} if name == "text":
+                plain[name] = _unbase64(encoded).decode(errors="replace")
+            case {"$binary": {"base64": str(encoded)}}:
+                plain |= {name: None, "html_base64": encoded}
+    return plain
+
+
 def _check_bodiless(record: dict[str, Any], mapping: Mapping, expected: bool) -> None:
     """Tells a fetch that brought no body from a body that the mapping missed."""
-    declared = any(_lookup(record, path) is not _ABSENT for name in _BODIES for path in mapping[name])
+    declared = any(_lookup(record, path) is not _ABSENT for name in BODIES for path in mapping[name])
     elsewhere = any(
-        value and (key in ("body", "content", "raw_content") or (type(value) is str and value.lstrip()[:1] == "<"))
+        value and (key in UNMAPPED_BODY_KEYS or (type(value) is str and value.lstrip()[:1] == "<"))
         for key, value in record.items()
     )
     if elsewhere or not (declared or expected):
-        raise BadRecord(_UNMAPPED)
+        raise BadRecord(UNMAPPED)
 
 
 def _check_body(
     record: dict[str, Any], page_format: PageFormat, html: str | None, content_type: str | None, status: int | None
 ) -> None:
     """Refuses what would otherwise be judged, without a sign, as a page that was fetched well."""
-    if record.keys() >= {"schema", "action", "reasons"} and "text" not in page_format.fields:
+    if record.keys() >= set(VERDICT_KEYS) and "text" not in page_format.fields:
         raise BadRecord("the record is a verdict, not a page: see tamis redecide, or pass --field text=text")
     paths = page_format.mapping["status"] if "status" in page_format.fields else ()
     if paths and all(_lookup(record, path) is _ABSENT for path in paths):

@@ -7,10 +7,10 @@ from typing import Literal, NamedTuple
 
 from streams.files.inputs import COMPRESSED_SUFFIXES, STDIN
 
-Kind = Literal["warc", "wacz", "html", "json"]
+Kind = Literal["warc", "wacz", "html", "json", "csv", "parquet"]
 
 HEAD_BYTES = 1024
-READ_FORMATS = "WARC, WACZ, JSON Lines or HTML"
+READ_FORMATS = "WARC, WACZ, JSON Lines, Parquet, CSV or HTML"
 
 
 class UnreadFormat(NamedTuple):
@@ -43,12 +43,10 @@ UNREAD_FORMATS = (
     UnreadFormat("ZIM", "unpack it with zimdump", rb"ZIM\x04"),
     UnreadFormat("PDF", "give its text as JSON Lines", rb"%PDF-\d"),
     UnreadFormat("UTF-16 JSON", "save it as UTF-8", rb"\xff\xfe(?:\s\0)*[{\[]\0|\xfe\xff(?:\0\s)*\0[{\[]"),
-    UnreadFormat("Parquet", _EXPORT, rb"PAR1"),
     UnreadFormat("Arrow", _EXPORT, rb"ARROW1", (".arrow",)),
     UnreadFormat("Avro", _EXPORT, rb"Obj\x01"),
     UnreadFormat("SQLite", _EXPORT, rb"SQLite format 3\0"),
-    UnreadFormat("CSV", _EXPORT, None, (".csv", ".tsv")),
-    UnreadFormat("Excel", _EXPORT, None, (".xlsx", ".xls")),
+    UnreadFormat("Excel", 'save the sheet as "CSV UTF-8"', None, (".xlsx", ".xls")),
     ZIP,
     UnreadFormat("tar", _UNPACK, rb"(?s).{257}ustar(?:\0|  \0)"),
     UnreadFormat("7z", _UNPACK, rb"7z\xbc\xaf\x27\x1c"),
@@ -62,11 +60,14 @@ _SUFFIXES: dict[Kind, tuple[str, ...]] = {
     "wacz": (".wacz",),
     "html": (".html", ".htm", ".xhtml"),
     "json": (".jsonl", ".ndjson", ".json"),
+    "csv": (".csv", ".tsv"),
+    "parquet": (".parquet", ".pq"),
 }
 _UNREAD_BY_SUFFIX = {suffix: unread for unread in UNREAD_FORMATS for suffix in unread.suffixes}
 _WACZ_START = re.compile(rb"(?s).{30}(?:archive/[^/]*\.warc|datapackage\.json|indexes/index\.|pages/pages\.jsonl)")
 """The name of a ZIP file's first member."""
 _HTML_START = re.compile(rb"<(?:!doctype\s+html|html|head|body)\b", re.IGNORECASE)
+_CSV_HEADER = re.compile(rb'(?:"?[\w .-]*+"?[,;\t])++"?[\w .-]++"?\r?\n')
 
 
 def kind_by_name(name: str) -> Kind | None:
@@ -80,6 +81,8 @@ def file_format(name: str, head: bytes, named: bool) -> Kind | UnreadFormat | No
     suffix = _suffix(name)
     if start.startswith(b"WARC/") and suffix != ".wat":
         return "warc"
+    if head.startswith(b"PAR1"):
+        return "parquet"
     if unread := _unread_by_signature(head.removeprefix(codecs.BOM_UTF8)):
         if unread != ZIP:
             return unread
@@ -96,6 +99,8 @@ def file_format(name: str, head: bytes, named: bool) -> Kind | UnreadFormat | No
         return _UNREAD_BY_SUFFIX[suffix]
     if named and start.startswith(b"<"):
         return "html"
+    if named and _CSV_HEADER.match(start):
+        return "csv"
     return "json" if named and (name == STDIN or start[:1] in (b"", b"{", b"[")) else None
 
 

@@ -10,7 +10,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import chain, islice
 from typing import Any
 
-from streams.files.folders import check_inputs, list_files
+from streams.files.folders import InputFile, check_inputs, find_files
 from streams.files.inputs import (
     BUFFER_BYTES,
     CUT_ARCHIVE,
@@ -18,6 +18,7 @@ from streams.files.inputs import (
     STDIN,
     AnyPath,
     BadFile,
+    FileFault,
     OnRead,
     decompressed,
     is_bz2_or_xz,
@@ -29,6 +30,7 @@ from streams.messages import BadRecord, DeadLetter, Message, Source
 from streams.pages.fields import PageFormat, decode_html
 from streams.pages.formats import HEAD_BYTES, READ_FORMATS, UnreadFormat, file_format, kind_by_name
 from streams.pages.records import Fetched, Page
+from streams.pages.tables import NoPages, read_csv, read_parquet
 from streams.pages.warc import read_warc
 
 PageItem = Message | Fetched | DeadLetter
@@ -48,6 +50,17 @@ def read_pages(
     if isinstance(inputs, Sequence):
         check_inputs(_paths(inputs))
     return _Reader(page_format, skipped, on_read).read(inputs)
+
+
+def read_file(
+    file: InputFile, page_format: PageFormat, skipped: Counter[str], on_read: OnRead | None = None
+) -> Iterator[PageItem]:
+    """Damage in the file gives a FileFault. A fault of the disk or the network raises OSError."""
+    return _Reader(page_format, skipped, on_read).read_file(file)
+
+
+def is_unread_file(skip_reason: str) -> bool:
+    return skip_reason.startswith("files (") and skip_reason != _EMPTY
 
 
 def item_size(item: Message | Fetched) -> int:
@@ -114,15 +127,17 @@ class _Reader:
             self._has_read = True
             yield _given(given, {"record": number})
             return
-        for path in list_files([given]):
-            name, named = path_text(path), path == os.fspath(given)
+        for file in find_files([given]):
             try:
-                with open_input(path, self._on_read) as stored:
-                    yield from self._file(stored, name, named)
+                yield from self.read_file(file)
             except OSError as error:
-                if named or not isinstance(error, PermissionError):
-                    raise OSError(error.errno, error.strerror or str(error), name) from None
-                yield self._refuse(name, "the file cannot be read: permission denied")
+                if file.named or not isinstance(error, PermissionError):
+                    raise OSError(error.errno, error.strerror or str(error), path_text(file)) from None
+                yield self._refuse(path_text(file), "the file cannot be read: permission denied")
+
+    def read_file(self, file: InputFile) -> Iterator[PageItem]:
+        with open_input(file, self._on_read) as stored:
+            yield from self._file(stored, path_text(file), file.named)
 
     def _file(self, stored: io.BufferedReader, name: str, named: bool, depth: int = 0) -> Iterator[PageItem]:
         try:
@@ -131,7 +146,7 @@ class _Reader:
             content = decompressed(stored)
             head = content.peek(HEAD_BYTES)[:HEAD_BYTES]
             match file_format(name, head, named):
-                case "json" if not head:  # Valid, but a failed export leaves one too.
+                case "json" | "csv" if not head:  # Valid, but a failed export leaves one too.
                     self._skipped[_EMPTY] += 1
                 case "json":
                     yield from self._records(split_records(content, name, self._format.max_record_bytes))
@@ -140,6 +155,12 @@ class _Reader:
                         stored.seek(0)
                     warc = stored if as_stored else content
                     yield from self._records(read_warc(warc, name, self._format, self._skipped))
+                case "csv":
+                    yield from self._records(read_csv(content, name, self._format))
+                case "parquet" if content is stored and stored.seekable():
+                    yield from self._records(read_parquet(stored, name, self._format))
+                case "parquet":
+                    raise BadFile("the Parquet file is in a pipe, or packed again: give the file itself")
                 case "html":
                     yield from self._records([_html_page(content, name, self._format)])
                 case "wacz" if content is stored and stored.seekable() and depth < MAX_WACZ_DEPTH:
@@ -151,7 +172,11 @@ class _Reader:
         except READ_ERRORS:
             yield self._refuse(name, CUT_ARCHIVE)
         except BadFile as error:
-            yield self._refuse(name, str(error))
+            if isinstance(error, NoPages) and not named and kind_by_name(name) == "csv":
+                self._skipped["files (CSV with no column for a page's body or URL)"] += 1
+                self._unread[str(error)] += 1
+            else:
+                yield self._refuse(name, str(error))
 
     def _records(self, items: Iterable[PageItem]) -> Iterator[PageItem]:
         for number, item in enumerate(items):
@@ -197,7 +222,7 @@ class _Reader:
 
     def _refuse(self, name: str, reason: str) -> DeadLetter:
         self._unread[reason] += 1
-        return DeadLetter(id=name, reasons=[reason], source={"path": name, "offset": 0})
+        return FileFault(id=name, reasons=[reason], source={"path": name, "offset": 0})
 
 
 def _html_page(content: Any, name: str, page_format: PageFormat) -> Fetched | DeadLetter:

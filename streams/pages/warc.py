@@ -8,7 +8,16 @@ from typing import Any
 
 from fastwarc.warc import ArchiveIterator, WarcRecord, WarcRecordType
 
-from streams.files.inputs import BUFFER_BYTES, READ_ERRORS, BadFile, DamagedNextStream, check_member, decompressed
+from streams.files.inputs import (
+    BUFFER_BYTES,
+    READ_ERRORS,
+    BadFile,
+    DamagedNextStream,
+    FileFault,
+    check_member,
+    decompressed,
+    raise_if_disk_fault,
+)
 from streams.messages import BadRecord, DeadLetter, Source
 from streams.pages.fields import PageFormat, decode_html
 from streams.pages.http_bodies import decode_body
@@ -48,7 +57,7 @@ def read_warc(stream: Any, path: str, page_format: PageFormat, skipped: Counter[
 
     def damage(outcome: str) -> DeadLetter:
         reason = f"the WARC file is damaged or cut short after this offset: {outcome}"
-        return DeadLetter(reasons=[reason], source={"path": path, "offset": offset})
+        return FileFault(reasons=[reason], source={"path": path, "offset": offset})
 
     # The lenient parser steps over damage in silence, so the strict one goes first, to report it.
     for lenient in (False, True) if rewinds else (False,):
@@ -66,10 +75,10 @@ def read_warc(stream: Any, path: str, page_format: PageFormat, skipped: Counter[
                     yield damage("reading goes on at the next whole record")
                 seen, offset, length, damaged, held = seen + 1, record.stream_pos, record.content_length, False, None
                 held = _item(record, {"path": path, "offset": offset}, page_format, skipped)
-            if rewinds and not (isinstance(held, DeadLetter) and held.reasons == [_CUT]):
+            if rewinds and not isinstance(held, FileFault):
                 _check_end(stream, offset)
         except (OSError, *READ_ERRORS) as error:
-            _raise_if_disk_fault(error)
+            raise_if_disk_fault(error)
             damaged = True
             if isinstance(held, Fetched) and not isinstance(error, EOFError | DamagedNextStream):
                 held.page.truncated |= not (rewinds and _ends_well(stream, offset, length))
@@ -81,12 +90,6 @@ def read_warc(stream: Any, path: str, page_format: PageFormat, skipped: Counter[
         raise BadFile("the WARC file is empty, cut short or damaged: it has no whole record")
     if damaged:
         yield damage("the rest could not be read")
-
-
-def _raise_if_disk_fault(error: Exception) -> None:
-    """FastWARC raises OSError for damage too, but with no error number."""
-    if isinstance(error, OSError) and error.errno:
-        raise error
 
 
 def _ends_well(stored: io.BufferedReader, offset: int, length: int) -> bool:
@@ -124,7 +127,8 @@ def _item(
     try:
         page = _page(record, page_format)
     except BadRecord as error:
-        return DeadLetter(id=record_id, reasons=[str(error)], source=source)
+        letter = FileFault if str(error) == _CUT else DeadLetter
+        return letter(id=record_id, reasons=[str(error)], source=source)
     if isinstance(page, str):
         skipped[f"WARC records ({page})"] += 1
         return None
@@ -140,7 +144,7 @@ def _page(record: WarcRecord, page_format: PageFormat) -> Page | str:
         try:
             record.parse_http(auto_decode="none", quirks_mode=True, max_header_len=MAX_HEADER_BYTES)
         except OSError as error:
-            _raise_if_disk_fault(error)
+            raise_if_disk_fault(error)
             raise BadRecord("the HTTP headers cannot be read") from None
     stored_size = record.content_length
     body = record.reader.read(page_format.max_page_bytes + 1)

@@ -8,12 +8,12 @@ import typer
 from tamis.agent_logs import MAX_EVENT_BYTES, LogPaths, LogSettings, open_logs
 from tamis.cli import command, group
 from tamis.kafka import SubmitSettings, Unsent, run_submit
-from tamis.pages import PageFormatSettings
+from tamis.pages import ListingSettings, PageFormatSettings
 
 group("submit", "Put the records in files on a Kafka topic.")
 
 
-class PageSubmitSettings(PageFormatSettings, SubmitSettings):
+class PageSubmitSettings(ListingSettings, PageFormatSettings, SubmitSettings):
     pass
 
 
@@ -27,6 +27,7 @@ def pages(
     inputs: Annotated[list[str], typer.Argument(metavar="INPUT", help="Anything that `tamis pages` reads.")],
 ) -> int:
     """Put crawled pages on a topic. What cannot be read or sent is listed on standard output."""
+    from streams.files.listings import expand_listings
     from streams.kafka.submit import Submission
     from streams.messages import BadRecord, DeadLetter, Message
     from streams.pages.fields import PageFormat, parse_page, to_value
@@ -48,7 +49,7 @@ def pages(
             unsent(item)  # Its cause goes on the topic too, for the worker's dead letters.
         return Submission(to_value(item), item.source)
 
-    records = map(submission, read_pages(inputs, page_format, skipped))
+    records = map(submission, read_pages(expand_listings(inputs, settings.prefix), page_format, skipped))
     status = run_submit(settings, records, unsent, page_format.max_record_bytes)
     for reason, count in skipped.most_common():
         print(f"Skipped {count:,} {reason}", file=sys.stderr)

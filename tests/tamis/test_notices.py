@@ -7,7 +7,8 @@ from structlog.testing import capture_logs
 
 import tamis.commands.pages  # noqa: F401
 from policies.answerable import notices
-from tamis.pages import PageSettings, open_sorter, sort_pages
+from tamis import sort_pages
+from tamis.pages import PageSettings, open_sorter
 from tests.policies.scripted import POLICY, Scripted
 from tests.tamis.evaluation.rig import POLICY as MAIL
 from tests.tamis.evaluation.rig import Echo, lines, run, write

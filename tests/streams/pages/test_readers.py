@@ -139,10 +139,13 @@ def test_a_folder_is_read_in_order_and_other_files_are_counted(tmp_path):
 
 
 def test_a_named_file_is_never_skipped(tmp_path):
-    (tmp_path / "list").write_bytes(b"url,html\n")
+    (tmp_path / "list").write_bytes(b"Flour and water\n")
     (tmp_path / "input").write_bytes(BODY)
     refused, fetched = read_pages([tmp_path / "list", tmp_path / "input"], PageFormat(), Counter())
-    assert (refused.reasons, fetched.page.html) == (["the file is not WARC, WACZ, JSON Lines or HTML"], HTML)
+    assert (refused.reasons, fetched.page.html) == (
+        ["the file is not WARC, WACZ, JSON Lines, Parquet, CSV or HTML"],
+        HTML,
+    )
     with pytest.raises(FileNotFoundError, match="absent"):
         read_pages([tmp_path / "input", tmp_path / "absent"], PageFormat(), Counter())
 
@@ -252,8 +255,6 @@ UNREAD = {
     "ZIP": ("site.zip", zipped({"index.html": HTML})),
     "Excel": ("pages.xlsx", zipped({"xl/workbook.xml": ""})),
     "tar": ("site.tar.xz", lzma.compress(b"index.html".ljust(257, b"\0") + b"ustar\0" + bytes(300) + BODY)),
-    "Parquet": ("part-0", b"PAR1\x15\x04"),
-    "CSV": ("pages.csv", b"url,html\n"),
     "UTF-16 JSON": ("pages.txt", '{"text": "Flour"}'.encode("utf-16")),
 }
 

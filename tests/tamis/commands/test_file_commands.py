@@ -15,8 +15,9 @@ from model_runtime.protocol import Response
 from policies.pages.verdict import Verdict
 from streams.files.pipeline import Tally
 from streams.messages import DeadLetter
+from tamis import sort_pages
 from tamis.commands.decide import run_requests
-from tamis.pages import PageFileSettings, PageSettings, run_pages, sort_pages
+from tamis.pages import PageFileSettings, PageSettings, run_pages
 from tamis.runs import run_key
 from tamis.settings import ModelSettings
 from tests.streams.agents.logs import write

@@ -1,0 +1,167 @@
+"""Writes shards on Ray: one actor for each GPU or group of cores, each with the model loaded once.
+
+Ray places the actors, restarts one whose process or node has died, and sends it its unfinished tasks again.
+"""
+
+import os
+from collections import Counter, deque
+from collections.abc import Generator, Sequence
+from contextlib import ExitStack, suppress
+from pathlib import Path
+from typing import Any
+
+import ray
+from ray.exceptions import RayError, RayTaskError
+
+from model_runtime.hosted import is_hosted
+from model_runtime.protocol import ModelError
+from model_runtime.student.folder import is_student
+from policies.pages import load_page_policy
+from policies.policy import Policy
+from streams.files.locations import path_text
+from streams.files.pipeline import Tally
+from streams.files.shards import ShardFolder
+from tamis.corpus.placement import group_into_tasks, plan_actors
+from tamis.corpus.shard_writer import LocalWriter, Outcome, Shard, failed
+from tamis.notices import Say
+from tamis.pages import PageFileSettings, open_sorter
+
+TASKS_PER_ACTOR = 2
+"""One task starts while the other ends, so that the model has work all the time."""
+TASK_RETRIES = 3
+PATIENCE_S = 120
+
+
+@ray.remote(max_restarts=-1, max_task_retries=TASK_RETRIES, max_concurrency=TASKS_PER_ACTOR)
+class ShardActor:
+    def __init__(self, settings: PageFileSettings, policy: Policy, working_folder: str) -> None:
+        """Ray runs this again after a restart. It would bury an exception from here, so `describe` raises it."""
+        with suppress(OSError):
+            os.chdir(working_folder)  # Relative paths mean what they mean to the command.
+        self._notices: list[str] = []
+        self._failure: Exception | None = None
+        self._open = ExitStack()
+        try:
+            sorter = self._open.enter_context(open_sorter(settings, say=self._notices.append, policy=policy))
+            self._writer = LocalWriter(sorter, settings)
+        except (OSError, ValueError, ModelError) as error:
+            self._failure = error
+
+    def describe(self) -> tuple[dict[str, Any], list[str]]:
+        if self._failure:
+            raise self._failure
+        return self._writer.made_with, self._notices
+
+    def write(self, shards: list[Shard]) -> list[Outcome]:
+        self.describe()
+        _check_folder(self._writer.folder, self._writer.made_with)
+        return list(self._writer.write(shards, Tally()))
+
+
+def _check_folder(folder: ShardFolder, made_with: dict[str, Any]) -> None:
+    node = f"the Ray node {ray.util.get_node_ip_address()}"
+    if not (job := folder.job()):
+        raise ValueError(f"{node} does not see {path_text(folder.path)}: write to a bucket, or to a shared disk")
+    if job.made_with != made_with:
+        raise ValueError(f"{node} loaded {made_with['model']}, and not what the other nodes did: give --model")
+
+
+class RayWriter:
+    """Starts the actors, and waits for the first of them to say which model it has loaded."""
+
+    def __init__(self, settings: PageFileSettings, inputs: int, say: Say) -> None:
+        self._say = say
+        self.policy = load_page_policy(settings.policy)
+        nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]
+        layout = plan_actors(nodes, _wants_gpu(settings), settings.workers)
+        self._layout = layout._replace(actors=min(inputs, settings.ray_actors or layout.actors))
+        # The policy is passed by value: Ray may not find an object again once the node that held it has died.
+        arguments = settings.model_copy(update={"workers": layout.cores}), self.policy, str(Path.cwd())
+        actor_class = ShardActor.options(num_cpus=layout.cores, num_gpus=layout.gpus)  # type: ignore[attr-defined]
+        self._actors = [actor_class.remote(*arguments) for _ in range(self._layout.actors)]
+        self._starting = {actor.describe.remote(): actor for actor in self._actors}
+        try:
+            self.made_with, notices = _started(self._wait(list(self._starting)))
+        except BaseException:
+            self.close()
+            raise
+        for notice in notices:
+            say(notice)
+
+    def write(self, shards: Sequence[Shard], progress: Tally) -> Generator[Outcome, None, None]:
+        waiting = deque(group_into_tasks(shards, self._layout.actors))
+        running: dict[ray.ObjectRef, tuple[Any, list[Shard]]] = {}
+        load: Counter[Any] = Counter()
+        while waiting or running:
+            done = self._wait([*running, *self._starting])
+            if done in self._starting:
+                actor = self._starting.pop(done)
+                _started(done)
+            else:
+                actor, task = running.pop(done)
+                load[actor] -= 1
+                for outcome in _outcomes(done, task):
+                    progress.records += sum(outcome.record.actions.values())
+                    progress.on_read(outcome.shard.input.size or 0)
+                    yield outcome
+            # The last tasks go one to an actor, so that none waits behind another while an actor is idle.
+            while waiting and load[actor] < (TASKS_PER_ACTOR if len(waiting) > self._layout.actors else 1):
+                task = waiting.popleft()
+                running[actor.write.remote(task)] = actor, task
+                load[actor] += 1
+            if not waiting:
+                self._release([actor for actor in self._actors if not load[actor]])
+
+    def summary(self) -> list[str]:
+        actors, cores, gpus = self._layout
+        size = f"{cores} core{'s' if cores > 1 else ''}{' and a GPU' if gpus else ''}"
+        return [f"Ray ran {self.made_with['model']} on {actors:,} actor{'s' if actors > 1 else ''} of {size}."]
+
+    def close(self) -> None:
+        self._release(self._actors)
+
+    def _release(self, actors: list[Any]) -> None:
+        """Their cores are where Ray restarts an actor whose node has died, if the cluster has no others."""
+        for actor in actors:
+            ray.kill(actor)
+        self._actors = [actor for actor in self._actors if actor not in actors]
+        self._starting = {start: actor for start, actor in self._starting.items() if actor not in actors}
+
+    def _wait(self, pending: list[ray.ObjectRef]) -> ray.ObjectRef:
+        done, _ = ray.wait(pending, timeout=PATIENCE_S)
+        if not done and len(self._starting) == len(self._actors):
+            self._say("No actor is ready yet: the model may be loading, or `ray status` shows that no node has room.")
+        return (done or ray.wait(pending)[0])[0]
+
+
+def _wants_gpu(settings: PageFileSettings) -> bool:
+    model = settings.model or "flash"
+    return not (settings.device == "cpu" or model == "starter" or is_hosted(model) or is_student(Path(model)))
+
+
+def _get(result: ray.ObjectRef) -> Any:
+    """An actor's exception is raised as a plain run would raise it."""
+    try:
+        return ray.get(result)
+    except RayTaskError as error:
+        if isinstance(error.cause, OSError | ValueError | ModelError):
+            raise error.cause from None
+        raise
+
+
+def _started(description: ray.ObjectRef) -> tuple[dict[str, Any], list[str]]:
+    try:
+        return _get(description)
+    except RayError as error:
+        advice = "every node needs the same Tamis, and memory for the model"
+        raise ValueError(f"a Ray actor could not start ({advice}): {error}") from None
+
+
+def _outcomes(result: ray.ObjectRef, task: list[Shard]) -> list[Outcome]:
+    try:
+        return _get(result)
+    except RayTaskError:
+        raise
+    except RayError as error:
+        cause = f"its Ray actor died in each of {TASK_RETRIES + 1} attempts ({type(error).__name__})"
+        return [failed(shard, cause) for shard in task]
