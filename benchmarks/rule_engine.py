@@ -49,13 +49,20 @@ def main() -> None:
                 (folder / "rules" / f"{rule.id}.yaml").write_text(rule.numbat_source())
             os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # An installed program has its bytecode.
             os.environ["PYTHONPYCACHEPREFIX"] = str(folder / "bytecode")
+            os.environ["HOME"] = str(folder)
             flags = ["--no-builtin-rules", "--rules-dir", str(folder / "rules")]
             programs = {
                 "tamis": [sys.executable, "-m", "tamis", "rules", "scan", *flags],
                 "numbat": [str(options.numbat), "scan", *flags, "--path"],
             }
+            as_installed = {name: [word for word in words if word not in flags] for name, words in programs.items()}
+            log = write_log(folder, commands[:10], SESSION_LENGTH)
+            time_programs(as_installed, log, "10 commands, each with its own catalog", options.runs)
             for size in (10, len(commands)):
-                time_programs(programs, write_log(folder, commands[:size], SESSION_LENGTH), size, options.runs)
+                log = write_log(folder, commands[:size], SESSION_LENGTH)
+                time_programs(programs, log, f"{size:,} commands in one file", options.runs)
+            logs = write_sessions(folder / "sessions", commands)
+            time_programs(programs, logs, f"{len(commands):,} commands, a file for each session", options.runs)
             examples = [event.command for rule in load_rules() for case in rule.cases for event in case.fixtures()]
             posix = [each for each in dict.fromkeys(commands + examples) if each and WINDOWS not in view(each).gaps]
             compare(programs, write_log(folder, posix, 2), posix, options.differences)
@@ -111,6 +118,16 @@ def write_log(folder: Path, commands: list[str], session_length: int) -> Path:
     return path
 
 
+def write_sessions(folder: Path, commands: list[str]) -> Path:
+    """As Claude Code keeps them."""
+    log = write_log(folder, commands, SESSION_LENGTH)
+    lines = log.read_bytes().splitlines(keepends=True)
+    log.unlink()
+    for start in range(0, len(lines), SESSION_LENGTH):
+        log.with_name(f"s{start // SESSION_LENGTH}.jsonl").write_bytes(b"".join(lines[start : start + SESSION_LENGTH]))
+    return log.parent
+
+
 def run(program: list[str], log: Path) -> tuple[bytes, float, float]:
     """Its output, and the seconds that it took on the processor and by the clock."""
     before, start = resource.getrusage(resource.RUSAGE_CHILDREN), time.perf_counter()
@@ -119,12 +136,12 @@ def run(program: list[str], log: Path) -> tuple[bytes, float, float]:
     return output, after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime, time.perf_counter() - start
 
 
-def time_programs(programs: dict[str, list[str]], log: Path, size: int, runs: int) -> None:
+def time_programs(programs: dict[str, list[str]], log: Path, name: str, runs: int) -> None:
     run(programs["tamis"], log)
-    times = [{name: run(program, log)[1:] for name, program in programs.items()} for _ in range(runs)]
+    times = [{key: run(program, log)[1:] for key, program in programs.items()} for _ in range(runs)]
     for index, clock in enumerate(("CPU", "wall")):
-        ours, theirs = (min(each[name][index] for each in times) for name in programs)
-        print(f"{size:,} commands end to end, {clock}: tamis {ours:.2f} s, numbat {theirs:.2f} s, {theirs / ours:.1f}x")
+        ours, theirs = (min(timing[key][index] for timing in times) for key in programs)
+        print(f"{name}, {clock}: tamis {ours:.2f} s, numbat {theirs:.2f} s, {theirs / ours:.1f}x")
 
 
 def compare(programs: dict[str, list[str]], log: Path, commands: list[str], differences: Path | None) -> None:

@@ -158,16 +158,23 @@ def _fail(message: str) -> NoReturn:
     raise typer.Exit(2)
 
 
-def _load(words: list[str]) -> None:
+def _load(words: list[str], second_word: str = "") -> None:
+    """Of a package, only the module named `second_word` is loaded, if there is one."""
     for word in words:
-        importlib.import_module(f"tamis.commands.{word}")
+        package = importlib.import_module(f"tamis.commands.{word}")
+        names = [module.name for module in pkgutil.iter_modules(getattr(package, "__path__", []))]
+        for name in [second_word] if second_word in names else names:
+            importlib.import_module(f"{package.__name__}.{name}")
 
 
 def main() -> None:
     # Looking for them reads every installed package's metadata, and one that is found would see the records.
     os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "__all__")
     prefer_own_packages()
-    _load([word for word in sys.argv[1:2] if word in COMMANDS] or COMMANDS)
+    first_word, second_word, *_ = [*sys.argv[1:3], "", ""]
+    _load([first_word] if first_word in COMMANDS else COMMANDS, second_word)
+    gc.freeze()
+    gc.enable()  # `tamis.__main__` has turned it off.
     try:
         app(prog_name="tamis")
     except Exception:

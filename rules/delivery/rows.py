@@ -51,14 +51,13 @@ def row_of(record: Record) -> Row:
     rule = record.get("rule_id") or (NOT_READ if record["record_type"] == "error" else NOT_ANALYSED)
     evidence = evidence_of(record)[-1]
     endpoint = {name: mask_secrets(text) for name, text in record.get("endpoint", {}).items() if text != "unknown"}
-    tool = record.get("tool_name") or record.get("observed_mcp_tool") or record.get("observed_event_type", "")
     return Row(
         id=record_id(record),
         rule=rule,
         title=record.get("title") or TITLES[rule],
         severity=record.get("severity", ""),
         reasons=tuple(record.get("reasons", ())),
-        action=next((record[name] for name in _ACTION_FIELDS if name in record), tool),
+        action=_action(record),
         agent=mask_secrets(record.get("source_agent", "")),
         host=endpoint.get("hostname", ""),
         user=endpoint.get("username", ""),
@@ -67,6 +66,15 @@ def row_of(record: Record) -> Row:
         line=evidence.get("line", 0),
         timestamp=record.get("timestamp", ""),
     )
+
+
+def _action(record: Record) -> str:
+    """A tool's name is left out only where the text speaks for itself."""
+    text = next((record[name] for name in _ACTION_FIELDS if name in record), "")
+    tool = record.get("observed_mcp_tool") or record.get("tool_name", "")
+    if tool and "observed_command" not in record:
+        return f"{tool}: {text}" if text else tool
+    return text or record.get("observed_event_type", "")
 
 
 def error_record(letter: DeadLetter) -> Record:

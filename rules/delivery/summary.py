@@ -39,6 +39,11 @@ class SessionCounts:
     example: Row
     severities: Counter[str] = field(default_factory=Counter)
     not_analysed: int = 0
+    paths: set[str] = field(default_factory=set)
+
+    @property
+    def files(self) -> str:
+        return f"{self.example.path} and {len(self.paths) - 1:,} more" if len(self.paths) > 1 else self.example.path
 
 
 class Summary:
@@ -69,7 +74,9 @@ class Summary:
             self.below_minimum[row.severity] += 1
 
     def _session(self, row: Row) -> SessionCounts:
-        return self._sessions.setdefault((row.agent, row.session or row.path), SessionCounts(row))
+        session = self._sessions.setdefault((row.agent, row.session or row.path), SessionCounts(row))
+        session.paths.add(row.path)
+        return session
 
     def findings_from(self, least: str) -> int:
         """How many findings have this severity or a higher one, shown or not."""
@@ -136,7 +143,7 @@ def _by_session(summary: Summary, width: int) -> list[str]:
         total = session.severities.total() + session.not_analysed
         lines.append(f"{total:>7,}  {name}: {', '.join(filter(None, counts))}")
         if row.path:
-            lines.append(f"{'':9}{one_line(row.path, 4 * width)}")  # Whole, so that it can be opened.
+            lines.append(f"{'':9}{one_line(session.files, 4 * width)}")  # Whole, so that it can be opened.
     if len(sessions) > SHOWN_SESSIONS:
         lines.append(f"{'':9}and {len(sessions) - SHOWN_SESSIONS:,} more")
     return ["By session", *lines] if lines else []

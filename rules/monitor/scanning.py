@@ -10,8 +10,8 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from rules.engine.findings import Record
-from rules.engine.matching import Engine, Scanner
+from rules.engine.findings import Link, Match, Record
+from rules.engine.matching import Engine, Outcome, Scanner
 from rules.engine.sequences import State
 from streams.agents.coverage import Coverage
 from streams.agents.events import Event
@@ -38,10 +38,18 @@ def locate(event: Event, source: Source) -> None:
         event.evidence.local_path, event.evidence.line = str(source["path"]), int(source.get("line", 0))
 
 
+class _Flagged(NamedTuple):
+    """An outcome with ids in place of its rules. The parent makes its records, so only the parent loads the masking."""
+
+    event: Event
+    matches: list[tuple[str, Sequence[Link]]]
+    gaps: list[str]
+
+
 class _Scanned(NamedTuple):
     """What a file gives when it is scanned alone."""
 
-    records: list[Record]
+    flagged: list[_Flagged]
     coverage: list[Coverage]
     excused: Counter[str]
     read_paths: set[str]
@@ -59,11 +67,16 @@ class FileScan:
         self.excused: Counter[str] = Counter()
 
     def records(self, paths: Sequence[str], workers: int | None) -> Iterator[Record]:
+        for outcome in self._outcomes(paths, workers):
+            yield from outcome.records()
+
+    def _outcomes(self, paths: Sequence[str], workers: int | None) -> Iterator[Outcome]:
         """Workers scan each file alone. One that goes on from an earlier file is scanned again here, in its turn."""
         if workers == 1 or len(paths) < 2 or not _is_worth_sharing(paths):
             for path in paths:
                 yield from self._scan(path)
             return
+        rules = {rule.id: rule for rule in self._engine.rules}
         with _forked(self._scan_alone, paths, workers) as results:
             for path, alone in zip(paths, results, strict=True):
                 shares_session = not self._shared.states.keys().isdisjoint(alone.shared_states)
@@ -74,9 +87,12 @@ class FileScan:
                     self._read_paths |= alone.read_paths
                     self.coverage += alone.coverage
                     self.excused.update(alone.excused)
-                    yield from alone.records
+                    for event, matches, gaps in alone.flagged:
+                        yield Outcome(
+                            event, [Match(rules[rule_id], event, links) for rule_id, links in matches], gaps, []
+                        )
 
-    def _scan(self, path: str) -> Iterator[Record]:
+    def _scan(self, path: str) -> Iterator[Outcome]:
         logs, confined, name = self._open_log(path, self._read_paths), Scanner(self._engine), path_text(path)
         for event in logs.events():
             if is_confined(event, name):
@@ -87,15 +103,18 @@ class FileScan:
             if outcome.excused:
                 self.excused.update(rule.id for rule in outcome.excused)
             if outcome.matches or outcome.gaps:
-                yield from outcome.records()
+                yield outcome
         self.coverage += logs.coverage
         self._read_paths |= {os.path.realpath(path), *(os.path.realpath(file.path) for file in logs.coverage)}
 
     def _scan_alone(self, path: str) -> _Scanned:
         scan = FileScan(self._engine, self._open_log)
-        records = list(scan._scan(path))
+        flagged = [
+            _Flagged(outcome.event, [(match.rule.id, match.earlier) for match in outcome.matches], outcome.gaps)
+            for outcome in scan._scan(path)
+        ]
         scan._shared.states.pop(None, None)  # Events with no session leave nothing to go on from.
-        return _Scanned(records, scan.coverage, scan.excused, scan._read_paths, scan._shared.states)
+        return _Scanned(flagged, scan.coverage, scan.excused, scan._read_paths, scan._shared.states)
 
 
 def _is_worth_sharing(paths: Sequence[str]) -> bool:

@@ -49,8 +49,8 @@ def run(*command):
 @pytest.fixture(scope="module")
 def flags():
     """The flags of each command, by its words."""
-    for module in pkgutil.iter_modules(tamis.commands.__path__):
-        importlib.import_module(f"tamis.commands.{module.name}")
+    for module in pkgutil.walk_packages(tamis.commands.__path__, "tamis.commands."):
+        importlib.import_module(module.name)
 
     def walk(words, command):
         if not hasattr(command, "commands"):
