@@ -151,12 +151,10 @@ class Queue:
             fix = edited_fix(db, proposal, text, rules)
             columns = assess(db, fix, rules, proposal.evidence).columns()
             details = {"before": proposal.new_text, "after": columns["new_text"], "tests": tests_of(proposal)}
-            described = {
-                "rule_id": fix.rule_id,
-                "summary": sentence(fix),
-                "kind": proposal.kind if proposal.fix else fix.kind,
-            }
-            return record(db, proposal, by.did("edit", details=details), **columns | described)
+            columns |= {"rule_id": fix.rule_id, "summary": sentence(fix)}
+            if not proposal.fix:
+                columns["kind"] = fix.kind
+            return record(db, proposal, by.did("edit", details=details), **columns)
 
     def overrule(self, number: int, by: Reviewer, names: Sequence[str], reason: str, seen: str | None) -> Decision:
         """Accept that the fix loses these dangerous examples. Each is given by its name or its command."""

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from rules.audit.fixes.fix import Change, files
-from rules.engine.checks import failed_cases
+from rules.engine.checks import Failure, failed_cases
 from rules.engine.documents import FORMAT_VERSION, RuleError, write_yaml
 from rules.engine.loading import EXCEPTIONS_SUFFIX, load_rules, rule_files
 from rules.engine.rule import Rule
@@ -74,8 +74,7 @@ class Folders(NamedTuple):
                 new = Folders(list(map(copy_of, self.paths)), self.builtin).load()
             except RuleError as error:
                 raise RuleError(f"the rules would not load: {str(error).replace(scratch, '')}") from None
-        was, now = ({each for rule in side if rule.id == rule_id for each in failed_cases(rule)} for side in (old, new))
-        if broken := now - was:
+        if broken := _failures(new, rule_id) - _failures(old, rule_id):
             raise RuleError(f"the test {min(broken).case!r} of {rule_id} would fail")
 
 
@@ -98,6 +97,10 @@ def write(folder: Path, steps: Sequence[Step]) -> None:
             with suppress(RuleError):  # Not reached, or someone else's by now.
                 _swap(folder / step.name, step.after, step.before)
         raise
+
+
+def _failures(rules: Sequence[Rule], rule_id: str) -> set[Failure]:
+    return {failure for rule in rules if rule.id == rule_id for failure in failed_cases(rule)}
 
 
 def _swap(path: Path, old: str | None, new: str | None) -> None:

@@ -17,7 +17,7 @@ from rules.review.visits import SignedIn, Visit
 from rules.store.tables import PENDING, Proposal
 
 FIRST_EXAMPLES = 6
-EXAMPLES_PER_PAGE = 100
+EXAMPLES_PER_PAGE = 50
 
 router = APIRouter()
 

@@ -89,7 +89,6 @@ _TEMPLATES.filters |= {
     "prose": _prose,
     "opinion": _opinion,
     "past": lambda action: _PAST.get(action, action.replace("_", " ").capitalize()),
-    "sentence": lambda message: f"{message[:1].upper()}{message[1:].removesuffix('.')}.",
     "words": lambda name: name.replace("_", " "),
     "moment": lambda stamp: stamp[:16].replace("T", " "),
     "quoted": lambda text: text.replace("\n", "\n      | "),  # No line of a log can pass for one of ours.

@@ -40,11 +40,16 @@ def signed_in_page(browser, queue, path="/", *, by_proxy=False, **options):
         page = open_page(context, access.url + path)
         page.access = access
         yield page
-        assert not page.complaints
+        assert not page.complaints, page.complaints
 
 
 def scrolls_sideways(page):
     return page.evaluate("document.documentElement.scrollWidth > document.documentElement.clientWidth")
+
+
+def is_expected(message):
+    """Chromium logs each refusal's status, and notes it if a script focuses a field before `autofocus` does."""
+    return message.type == "info" or "status of 40" in message.text
 
 
 def open_page(browser, link, **options):
@@ -52,7 +57,7 @@ def open_page(browser, link, **options):
     page.set_default_timeout(60_000)
     page.complaints, page.fetched = [], []
     page.on("pageerror", lambda error: page.complaints.append(error))
-    page.on("console", lambda message: "status of 40" in message.text or page.complaints.append(message.text))
+    page.on("console", lambda message: is_expected(message) or page.complaints.append(message.text))
     page.on("request", lambda request: page.fetched.append(request.url))
     page.goto(link)
     return page

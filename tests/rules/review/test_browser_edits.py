@@ -96,7 +96,7 @@ def test_on_a_phone_an_edit_outlasts_the_sign_in_and_its_mistake_is_in_view(brow
         click(page, "Save and replay")
 
         line = draft.split("\n").index("  expires: soon") + 1
-        expect(page.get_by_role("alert")).to_contain_text(f"Line {line}, column 12")
+        expect(page.get_by_role("alert")).to_contain_text(f"line {line}, column 12")
         expect(page.locator("#caret")).to_have_text(f"Line {line}, column 12")
         for element in (page.get_by_role("alert"), page.locator(".editor mark")):
             expect(element).to_be_in_viewport()
