@@ -1,13 +1,14 @@
-"""The one reader of labels: `{"id": RECORD_ID, "labels": {QUESTION: VALUE}}` on each line."""
+"""The one reader of labels: `{"id": RECORD_ID, "labels": {QUESTION: VALUE}}` on each line, or a table."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
 from model_runtime.answers import option_keys
 from model_runtime.protocol import Decision, Noul
 from policies.json.records import MAX_RECORD_BYTES, WITHHELD, id_text
+from policies.label_tables import is_table, label_rows
 from policies.masking.text import mask_id
 from policies.policy import Policy
 from streams.files.lines import parse_line, read_lines
@@ -15,7 +16,7 @@ from streams.messages import BadRecord, Source, place
 
 EXCERPT_CHARS = 800
 FORM = '{"id": ID, "labels": {QUESTION: VALUE}}'
-_YES_OR_NO = {"yes": "true", "1": "true", "no": "false", "0": "false"}
+_YES_OR_NO = {"yes": "true", "y": "true", "1": "true", "no": "false", "n": "false", "0": "false"}
 
 
 class BadLabel(ValueError):
@@ -55,23 +56,28 @@ class LabelBook:
         """Labels `in_records` belong to the verdict of their own line, and a broken line there is a dead letter."""
         found, path = False, ""
         for path in paths:
-            for line in read_lines(path, MAX_RECORD_BYTES):
-                try:
-                    record = parse_line(line)
-                    key = repr(line.source) if in_records else id_text(record.get("id")).strip()
-                    if not key:
-                        raise BadRecord(f"a label needs an id, as in {FORM}")
-                except BadRecord as problem:
-                    if in_records:
-                        continue
-                    raise ValueError(f"{place(line.source)}: {problem}") from None
-                if values := self.values_in(record, line.source):
-                    self._add(key, place(line.source) if in_records else mask_id(key), values, record)
+            for record, source in self._records(path, in_records):
+                key = repr(source) if in_records else _id_of(record, source)
+                if values := self.values_in(record, source):
+                    self._add(key, place(source) if in_records else mask_id(key), values, record)
                     found = True
         if not found:
             self.check_fields()
             questions = ", ".join(self.policy.questions)
-            raise BadLabel(f"{path}: found no label for a question of the policy ({questions}): write {FORM}")
+            advice = "name a column for one" if is_table(path) else f"write {FORM}"
+            raise BadLabel(f"{path}: found no label for a question of the policy ({questions}): {advice}")
+
+    def _records(self, path: str, in_records: bool) -> Iterator[tuple[dict[str, Any], Source]]:
+        if is_table(path):
+            fields = [*self.fields.values(), *filter(None, [self.group_field])]
+            yield from label_rows(path, self.policy.questions, fields, in_records)
+            return
+        for line in read_lines(path, MAX_RECORD_BYTES):
+            try:
+                yield parse_line(line), line.source
+            except BadRecord as problem:
+                if not in_records:
+                    raise ValueError(f"{place(line.source)}: {problem}") from None
 
     def check_fields(self) -> None:
         """Once everything has been read: a misspelt field would silently leave its question without labels."""
@@ -110,6 +116,15 @@ class LabelBook:
             label.excerpts = excerpts_of(record, shown[:4]) or label.excerpts
 
 
+def _id_of(record: Mapping[str, Any], source: Source) -> str:
+    try:
+        if identifier := id_text(record.get("id")).strip():
+            return identifier
+        raise BadRecord(f"a label needs an id, as in {FORM}")
+    except BadRecord as problem:
+        raise ValueError(f"{place(source)}: {problem}") from None
+
+
 def group_of(record: Mapping[str, Any], name: str) -> str | None:
     """A field such as `owner/repo@commit:path` groups by what comes before the @."""
     value = record.get(name)
@@ -134,7 +149,7 @@ def _option(question: Decision, value: Any, where: str) -> str:
     keys = option_keys(question)
     if value in keys:
         return value
-    spelled = str(value).strip().removesuffix(".0").lower()
+    spelled = str(value).strip().removesuffix(".0").removesuffix(",0").lower()
     if isinstance(question, Noul):
         spelled = _YES_OR_NO.get(spelled, spelled)
     matches = [key for key in keys if key.lower() == spelled]

@@ -1,10 +1,10 @@
 """The frame of every HTML report: one file, with no script and nothing to load."""
 
-from pathlib import Path
 from typing import Any
 
 from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined
 
+from streams.files.inputs import AnyPath
 from streams.files.writers import open_output
 
 _TEMPLATES = Environment(
@@ -18,7 +18,7 @@ _TEMPLATES.filters["percent"] = "{:.1%}".format
 _TEMPLATES.filters["zip"] = zip
 
 
-def write_report(path: Path, template: str, package: str = __name__, /, **values: Any) -> None:
+def write_report(path: AnyPath, template: str, package: str = __name__, /, **values: Any) -> None:
     """Render a template that extends `frame.html`, from the `templates` folder of `package`.
 
     The macros in `charts.html` draw `policies.report.tallies`.

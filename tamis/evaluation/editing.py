@@ -23,7 +23,7 @@ def edited_policy(path: Path, knob: Knob, threshold: float, destination: Path | 
     byte_order_mark = BOM_UTF8 if stored.startswith(BOM_UTF8) else b""
     text = join_surrogates(stored).decode("utf-8-sig")  # The parser's positions do not count the mark.
     rules = _child(read_nodes(text), "rules")
-    edits = set()  # Two aliases give the same node.
+    edits: set[Edit] = set()  # Two aliases give the same node.
     if threshold != knob.check.threshold:
         edits.update(_threshold_edits(rules, knob, threshold))
     if destination is None or destination.resolve().parent != path.resolve().parent:
