@@ -14,6 +14,7 @@ from functools import partial
 from streams import logs
 from streams.kafka.job import Job
 from streams.kafka.outputs import Outputs
+from streams.kafka.patience import stopping
 from streams.kafka.submit import Submission, submit
 from streams.kafka.worker import Plan, Worker
 from streams.messages import Result
@@ -55,13 +56,14 @@ def ours(output, committed, stop, handler=copy):
             committed(len(records))
 
     job = Job(handler, lambda: b"{}")
-    plan = Plan(unique("ours"), source, unique("ours"), settings.batch_records, settings.batch_bytes, 600)
-    Counted(cluster, plan, job, Outputs(output, "unused", cluster.check([output])), Health(600)).run(stop)
+    plan = Plan(unique("ours"), source, unique("ours"), False, None, settings.batch_records, settings.batch_bytes, 600)
+    Counted(cluster, plan, job, Outputs(output, output, cluster.check([output])), Health(600)).run()
 
 
 def measure(loop):
     """Records a second, and microseconds of this process's CPU for each."""
-    marks, stop = [], threading.Event()
+    marks, stop = [], stopping
+    stop.clear()
 
     def committed(count):
         marks.append((count, time.perf_counter(), time.process_time()))

@@ -92,7 +92,7 @@ class _Worker:
 
     def run(self, items: Sequence[Any], deadline: Callable[[Any], float]) -> list[Any]:
         results: list[Any] = []
-        crashed_on = None
+        crashed_on = timed_out_on = None
         while len(results) < len(items):
             if self._pid is None or self._served >= self._recycle_after:
                 self._stop()
@@ -101,8 +101,12 @@ class _Worker:
                 self._exchange(items[len(results) :], deadline, results)
             except TimeoutError:
                 self._stop()
-                deadline_s = deadline(items[len(results)])
-                results.append(BadRecord(f"processing passed its deadline of {deadline_s:g} s"))
+                # The first time, the whole machine may have been paused.
+                if timed_out_on == len(results):
+                    deadline_s = deadline(items[len(results)])
+                    results.append(BadRecord(f"processing passed its deadline of {deadline_s:g} s"))
+                else:
+                    timed_out_on = len(results)
             except (EOFError, ConnectionError):
                 ending = self._stop()
                 # The first death may be the work of an earlier item or of the out-of-memory killer.

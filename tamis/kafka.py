@@ -5,7 +5,6 @@ from __future__ import annotations
 import re
 import signal
 import sys
-import threading
 import uuid
 from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager
@@ -104,6 +103,9 @@ class WorkerSettings(ServiceSettings):
     worker_id: str | None = Field(
         None, description="A name that no other live worker in the group has, kept over restarts. Default: random."
     )
+    start_at: Literal["resume", "earliest", "latest"] | None = Field(
+        None, description="Where a group with no offsets starts. `resume` is after the verdicts in its output."
+    )
     batch_records: int = Field(512, gt=0, description="The most records in a batch. A slow model gets fewer.")
     batch_bytes: int = Field(16 << 20, gt=0, description="A batch closes when it has this many bytes.")
     batch_deadline_seconds: float = Field(600, gt=0, description="The worker exits if a batch takes longer.")
@@ -167,6 +169,7 @@ def run_worker(
     from streams import metrics
     from streams.kafka.job import Job
     from streams.kafka.outputs import Outputs
+    from streams.kafka.patience import stopping
     from streams.kafka.worker import Plan, Worker
     from streams.pool import PoolError
     from tamis.models import model_stats
@@ -182,6 +185,8 @@ def run_worker(
         settings.group,
         settings.input,
         f"{settings.group}-{settings.worker_id or uuid.uuid4()}",
+        bool(settings.worker_id),
+        settings.start_at,
         settings.batch_records,
         settings.batch_bytes,
         settings.batch_deadline_seconds,
@@ -193,16 +198,16 @@ def run_worker(
     ):
         REGISTRY.register(metrics.ModelCollector(lambda: model_stats(handler.model)))
         job = Job(handler, canary, (ModelError, PoolError))
-        outputs = Outputs(settings.output, settings.dead_letters, limits, routes, safe_key)
+        outputs = Outputs(settings.output, settings.dead_letters, limits, routes, safe_key, settings.group)
         worker = Worker(cluster, plan, job, outputs, health)
-        _on_stop((stop := threading.Event()).set)
+        _on_stop(stopping.set)
         structlog.get_logger(__name__).info("started", model=handler.model.name, transactional_id=plan.transactional_id)
-        worker.run(stop)
+        worker.run()
 
 
 def _on_stop(act: Callable[[], object]) -> None:
-    for each in (signal.SIGTERM, signal.SIGINT):
-        signal.signal(each, lambda *_: act())
+    for number in (signal.SIGTERM, signal.SIGINT):
+        signal.signal(number, lambda *_: act())
 
 
 class Unsent:

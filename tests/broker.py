@@ -26,6 +26,8 @@ from confluent_kafka.admin import AdminClient, NewTopic
 from filelock import FileLock
 
 SASL_USER, SASL_PASSWORD = "tamis", "only-for-tests-7f3a"
+LIMITED_USER = "limited"
+"""Has the same password, and only the rights that a test gives it."""
 CACHE = Path(__file__).parent.parent / ".cache"
 JAVA = ["java", "-Xmx512m", "-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-XX:-UsePerfData"]
 # Not 4.3 or 4.4.0, which can end a transaction without its markers while a partition has no leader.
@@ -35,22 +37,27 @@ LOGGING_JARS = [
     ("org.apache.logging.log4j", "log4j-slf4j-impl", "2.25.5"),
 ]
 PROPERTIES = """
-node.id=1
+node.id={node}
 process.roles=broker,controller
 log.dirs=data
-listeners=PLAIN://127.0.0.1:{port},SASL://127.0.0.1:{sasl_port},CONTROLLER://127.0.0.1:{controller_port}
-listener.security.protocol.map=PLAIN:PLAINTEXT,SASL:SASL_PLAINTEXT,CONTROLLER:PLAINTEXT
+listeners=PLAIN://127.0.0.1:{port},SASL://127.0.0.1:{sasl_port},TLS://127.0.0.1:{tls_port},CONTROLLER://127.0.0.1:{controller_port}
+listener.security.protocol.map=PLAIN:PLAINTEXT,SASL:SASL_PLAINTEXT,TLS:SASL_SSL,CONTROLLER:PLAINTEXT
 inter.broker.listener.name=PLAIN
 controller.listener.names=CONTROLLER
-controller.quorum.voters=1@127.0.0.1:{controller_port}
+controller.quorum.voters={voters}
 sasl.enabled.mechanisms=PLAIN
-listener.name.sasl.plain.sasl.jaas.config=\
-  org.apache.kafka.common.security.plain.PlainLoginModule required user_{user}="{password}";
+listener.name.sasl.plain.sasl.jaas.config={logins}
+listener.name.tls.plain.sasl.jaas.config={logins}
+ssl.keystore.type=PEM
+ssl.keystore.location=keystore.pem
+authorizer.class.name=org.apache.kafka.metadata.authorizer.StandardAuthorizer
+super.users=User:ANONYMOUS;User:{user}
 auto.create.topics.enable=false
-# One node cannot hold the default three replicas.
-offsets.topic.replication.factor=1
-transaction.state.log.replication.factor=1
-transaction.state.log.min.isr=1
+default.replication.factor={replicas}
+offsets.topic.replication.factor={replicas}
+transaction.state.log.replication.factor={replicas}
+min.insync.replicas={in_sync}
+transaction.state.log.min.isr={in_sync}
 # The rest makes it small, and quick to notice a fault.
 offsets.topic.num.partitions=1
 transaction.state.log.num.partitions=1
@@ -59,6 +66,7 @@ log.index.size.max.bytes=1048576
 num.network.threads=1
 num.io.threads=2
 broker.heartbeat.interval.ms=500
+transaction.abort.timed.out.transaction.cleanup.interval.ms=1000
 group.initial.rebalance.delay.ms=0
 group.min.session.timeout.ms=1000
 group.consumer.min.session.timeout.ms=3000
@@ -100,42 +108,90 @@ def free_port():
             return probe.getsockname()[1]
 
 
-class Broker:
-    def __init__(self, port=None, version=VERSION, log_level="WARN"):
-        ports = {"port": port or free_port(), "sasl_port": free_port(), "controller_port": free_port()}
-        self.address, self.sasl_address = (f"127.0.0.1:{ports[name]}" for name in ("port", "sasl_port"))
-        self._java = [*JAVA, f"-Dlog4j2.level={log_level}", "-cp", f"{resolve_jars(version)}/*"]
-        self.folder = Path(tempfile.mkdtemp(prefix="tamis-kafka-"))
-        self._process = None
-        atexit.register(self.close)
-        settings = PROPERTIES.format(**ports, user=SASL_USER, password=SASL_PASSWORD)
-        (self.folder / "server.properties").write_text(settings)
-        cluster = base64.urlsafe_b64encode(uuid.uuid4().bytes).decode().rstrip("=")
-        storage = ["kafka.tools.StorageTool", "format", f"--cluster-id={cluster}", "--config=server.properties"]
+class Node:
+    """One process, which is a broker and a controller."""
+
+    def __init__(self, number, java, folder, port=None):
+        self.number, self._java, self.folder = number, java, folder / f"node-{number}"
+        self.ports = {name: free_port() for name in ("sasl_port", "tls_port", "controller_port")}
+        self.ports["port"] = port or free_port()
+        self.process = None
+        self.log = self.folder / "broker.log"
+
+    def format(self, cluster_id, keystore, **settings):
+        self.folder.mkdir()
+        (self.folder / "keystore.pem").write_text(keystore)
+        (self.folder / "server.properties").write_text(PROPERTIES.format(node=self.number, **self.ports, **settings))
+        storage = ["kafka.tools.StorageTool", "format", f"--cluster-id={cluster_id}", "--config=server.properties"]
         subprocess.run([*self._java, *storage], cwd=self.folder, check=True, stdout=subprocess.DEVNULL)
+
+    def start(self):
+        with self.log.open("a") as sink:
+            command = [*self._java, "kafka.Kafka", "server.properties"]
+            self.process = subprocess.Popen(command, cwd=self.folder, stdout=sink, stderr=sink)
+
+    def stop(self, how=signal.SIGKILL):
+        if self.process:
+            self.process.send_signal(how)
+            self.process.wait()
+
+
+class Broker:
+    """A cluster of one node, or of several with a replica on each."""
+
+    def __init__(self, port=None, version=VERSION, log_level="WARN", nodes=1):
+        java = [*JAVA, f"-Dlog4j2.level={log_level}", "-cp", f"{resolve_jars(version)}/*"]
+        self.folder = Path(tempfile.mkdtemp(prefix="tamis-kafka-"))
+        self.nodes = [Node(number, java, self.folder, port) for number in range(1, nodes + 1)]
+        self.address, self.sasl_address, self.tls_address = (
+            ",".join(f"127.0.0.1:{node.ports[name]}" for node in self.nodes)
+            for name in ("port", "sasl_port", "tls_port")
+        )
+        atexit.register(self.close)
+        self.certificate = self.folder / "certificate.pem"
+        request = "openssl req -x509 -newkey rsa:2048 -nodes -subj /CN=kafka -addext subjectAltName=IP:127.0.0.1"
+        command = [*request.split(), "-keyout", "-", "-out", self.certificate]
+        key = subprocess.run(command, check=True, capture_output=True, text=True).stdout
+        users = " ".join(f'user_{user}="{SASL_PASSWORD}"' for user in (SASL_USER, LIMITED_USER))
+        cluster_id = base64.urlsafe_b64encode(uuid.uuid4().bytes).decode().rstrip("=")
+        for node in self.nodes:
+            node.format(
+                cluster_id,
+                key + self.certificate.read_text(),
+                voters=",".join(f"{voter.number}@127.0.0.1:{voter.ports['controller_port']}" for voter in self.nodes),
+                user=SASL_USER,
+                logins=f"org.apache.kafka.common.security.plain.PlainLoginModule required {users};",
+                replicas=nodes,
+                in_sync=nodes // 2 + 1,
+            )
         self.start()
 
     def start(self):
-        """Return once transactions and groups work: their coordinators start on first use."""
-        log = self.folder / "broker.log"
-        with log.open("a") as sink:
-            command = [*self._java, "kafka.Kafka", "server.properties"]
-            self._process = subprocess.Popen(command, cwd=self.folder, stdout=sink, stderr=sink)
+        """Start the nodes that are down. Return once transactions and groups work, and all replicas are in sync."""
+        for node in self.nodes:
+            if node.process is None or node.process.poll() is not None:
+                node.start()
         config = {"bootstrap.servers": self.address, "log_level": 0, "reconnect.backoff.max.ms": 200}
         deadline = time.monotonic() + 240
-        while self._process.poll() is None and time.monotonic() < deadline:
+        while all(node.process.poll() is None for node in self.nodes) and time.monotonic() < deadline:
             time.sleep(0.2)
             with contextlib.suppress(KafkaException):
                 Producer(config | {"transactional.id": "ready"}).init_transactions(3)
                 with Consumer(config | {"group.id": "ready"}) as consumer:
                     consumer.committed([TopicPartition("ready", 0)], 3)
-                return
-        raise RuntimeError(f"Kafka did not start:\n{log.read_text()[-3000:]}")
+                    topics = consumer.list_topics(timeout=3).topics.values()
+                if all(len(part.isrs) == len(self.nodes) for topic in topics for part in topic.partitions.values()):
+                    return
+        raise RuntimeError(f"Kafka did not start:\n{self.nodes[0].log.read_text()[-3000:]}")
+
+    def leader_of(self, topic):
+        """The node that leads its first partition. That of an internal topic is a coordinator."""
+        admin = AdminClient({"bootstrap.servers": self.address, "log_level": 0})
+        return self.nodes[admin.list_topics(topic, 60).topics[topic].partitions[0].leader - 1]
 
     def stop(self, how=signal.SIGKILL):
-        if self._process:
-            self._process.send_signal(how)
-            self._process.wait()
+        for node in self.nodes:
+            node.stop(how)
 
     def close(self):
         self.stop()
@@ -154,7 +210,7 @@ _shared_broker = functools.cache(Broker)
 @pytest.fixture(scope="session")
 def own_broker():
     """A broker that a test may restart or log in to, whatever TAMIS_TEST_BROKERS says."""
-    require("java", "mvn")
+    require("java", "mvn", "openssl")
     return _shared_broker()
 
 

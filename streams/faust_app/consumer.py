@@ -53,9 +53,10 @@ class _Thread(AIOKafkaConsumerThread):
     logger = _FAUST_LOG
 
     def _create_worker_consumer(self, transport: Any) -> AIOKafkaConsumer:
-        """Faust lets an idle fetch last 1.5 seconds, and each question about offsets has to wait behind one."""
+        """Faust has a setting for neither of these."""
         consumer = super()._create_worker_consumer(transport)
-        consumer._fetch_max_wait_ms = 100
+        consumer._fetch_max_wait_ms = 100  # Each question about offsets has to wait behind an idle fetch.
+        consumer._isolation_level = "read_committed"  # An aborted event never happened.
         return consumer
 
 

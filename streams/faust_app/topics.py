@@ -5,14 +5,14 @@ from streams.kafka.cluster import (
     KAFKA_DEFAULT_LIMIT,
     Cluster,
     KafkaFailure,
-    create_topics,
+    create_topic,
     topic_setting,
 )
 
 _CONFIGS = {
-    "sessions": {"cleanup.policy": "delete"},
-    # The open segment is never compacted, and a monitor reads all of it at each start.
-    "state": {"cleanup.policy": "compact", "segment.bytes": str(32 << 20), "segment.ms": "3600000"},
+    "sessions": [{"cleanup.policy": "delete"}],
+    # The open segment is never compacted, and a monitor reads all of it at each start. Not every host lets it be set.
+    "state": [{"cleanup.policy": "compact", "segment.bytes": str(50 << 20)}, {"cleanup.policy": "compact"}],
 }
 
 
@@ -24,9 +24,10 @@ def own_topics(cluster: Cluster, group: str, partitions: int) -> tuple[str, str]
     counts = {len(present[name].partitions) for name in names if name in present} or {partitions}
     if len(counts) > 1:
         raise KafkaFailure(f"the topics {sessions} and {state} must have the same number of partitions")
-    for name, config in zip(names, _CONFIGS.values(), strict=True):
+    for name, configs in zip(names, _CONFIGS.values(), strict=True):
         if name not in present:
-            create_topics(admin, [name], min(counts), config | {"max.message.bytes": str(KAFKA_DEFAULT_LIMIT)})
+            size = {"max.message.bytes": str(KAFKA_DEFAULT_LIMIT)}
+            create_topic(admin, name, min(counts), [config | size for config in configs])
     if state in present and topic_setting(admin, state, "cleanup.policy") != "compact":
         raise KafkaFailure(f"the topic {state} needs cleanup.policy=compact, or state would be lost")
     return sessions, state

@@ -3,21 +3,20 @@
 import logging
 import re
 import time
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from typing import Any, TypeVar
+from typing import Any
 
 import structlog
 from confluent_kafka import Consumer, KafkaError, KafkaException, Producer, TopicPartition
 from confluent_kafka.admin import AdminClient, ConfigResource
 from confluent_kafka.cimpl import NewTopic
 
-T = TypeVar("T")
+from streams.kafka.patience import patiently
+
 log = structlog.get_logger(__name__)
 
 CONNECT_SECONDS = 6
-PATIENCE_SECONDS = 120
-"""How long a call is repeated while a broker restarts or a leader moves."""
 KAFKA_DEFAULT_LIMIT = 1 << 20
 
 # The settings that the promise rests on, and the values that keep it.
@@ -39,42 +38,13 @@ _FLAGS = {
 }
 _SECRET = re.compile(r"password|passphrase|secret|jaas|token|\.pem$|oauthbearer\.config|^ssl_key$")
 _FENCED = "this process was fenced: its transaction timed out, or another one has the same --worker-id"
-_PASSING = {
-    KafkaError._TIMED_OUT,
-    KafkaError._TIMED_OUT_QUEUE,
-    KafkaError._TRANSPORT,
-    KafkaError._ALL_BROKERS_DOWN,
-    KafkaError._WAIT_COORD,
-    KafkaError._UNKNOWN_PARTITION,
-    KafkaError._DESTROY_BROKER,
-    KafkaError.NOT_COORDINATOR,
-    KafkaError.COORDINATOR_LOAD_IN_PROGRESS,
-    KafkaError.COORDINATOR_NOT_AVAILABLE,
-    KafkaError.NOT_LEADER_FOR_PARTITION,
-    KafkaError.LEADER_NOT_AVAILABLE,
-    KafkaError.FENCED_LEADER_EPOCH,
-    KafkaError.UNKNOWN_LEADER_EPOCH,
-    KafkaError.OFFSET_NOT_AVAILABLE,
-    KafkaError.UNSTABLE_OFFSET_COMMIT,
-}
+_REFUSED_CONFIG = {KafkaError.POLICY_VIOLATION, KafkaError.INVALID_CONFIG}
+_HOSTED_LIMITS = (20 << 20, 8 << 20)
+"""The largest records of Confluent Cloud's dedicated clusters, and of its others and MSK Serverless."""
 
 
 class KafkaFailure(OSError):
     """Kafka cannot be used. The message is one line and holds no secret."""
-
-
-def patiently(call: Callable[[], T]) -> T:
-    """Repeat a call for as long as its errors say that it may be repeated, up to PATIENCE_SECONDS."""
-    deadline = time.monotonic() + PATIENCE_SECONDS
-    while True:
-        try:
-            return call()
-        except KafkaException as failure:
-            error = failure.args[0]
-            passing = error.retriable() or error.code() in _PASSING
-            if not passing or error.fatal() or error.txn_requires_abort() or time.monotonic() > deadline:
-                raise
-            time.sleep(0.1)
 
 
 def checked(places: list[TopicPartition]) -> list[TopicPartition]:
@@ -86,7 +56,16 @@ def checked(places: list[TopicPartition]) -> list[TopicPartition]:
 
 def committed_offsets(consumer: Consumer, topic: str, partitions: Collection[int]) -> list[TopicPartition]:
     """A negative offset means that there is none."""
-    return patiently(lambda: checked(consumer.committed([TopicPartition(topic, number) for number in partitions], 10)))
+    return patiently(lambda: checked(consumer.committed([TopicPartition(topic, number) for number in partitions], 5)))
+
+
+def partitions_of(consumer: Consumer, topic: str) -> list[int]:
+    def ask() -> list[int]:
+        if (found := consumer.list_topics(topic, 5).topics[topic]).error:
+            raise KafkaException(found.error)
+        return sorted(found.partitions)
+
+    return patiently(ask)
 
 
 class Cluster:
@@ -172,7 +151,10 @@ class Cluster:
             if not create_partitions:
                 names = ", ".join(missing)
                 raise KafkaFailure(f"no topic {names} at {self.brokers}, or no right to see it: see --create-topics")
-            create_topics(admin, missing, create_partitions, {"max.message.bytes": str(self.max_record_bytes)})
+            sizes = [self.max_record_bytes, *(size for size in _HOSTED_LIMITS if size < self.max_record_bytes)]
+            configs = [*({"max.message.bytes": str(size)} for size in sizes), {}]
+            for topic in missing:
+                create_topic(admin, topic, create_partitions, configs)
         return {topic: min(self.max_record_bytes, _limit(admin, topic)) for topic in topics}
 
     @contextmanager
@@ -195,13 +177,16 @@ class Cluster:
         return " ".join(text.split())
 
 
-def create_topics(admin: AdminClient, topics: list[str], partitions: int, config: dict[str, str]) -> None:
-    for topic, created in admin.create_topics([NewTopic(t, partitions, config=config) for t in topics]).items():
-        error = created.exception()
-        if error and error.args[0].code() != KafkaError.TOPIC_ALREADY_EXISTS:  # Services start together.
-            raise KafkaFailure(f"cannot create the topic {topic}: {error.args[0].str()}")
+def create_topic(admin: AdminClient, topic: str, partitions: int, configs: Sequence[dict[str, str]]) -> None:
+    """With the first of the configs that the broker allows. Hosted clusters bound some settings and forbid others."""
+    for config in configs:
+        failure = admin.create_topics([NewTopic(topic, partitions, config=config)])[topic].exception()
+        if failure is None or failure.args[0].code() not in _REFUSED_CONFIG:
+            break
+    if failure and failure.args[0].code() != KafkaError.TOPIC_ALREADY_EXISTS:  # Services start together.
+        raise KafkaFailure(f"cannot create the topic {topic}: {failure.args[0].str()}")
     deadline = time.monotonic() + CONNECT_SECONDS
-    while not admin.list_topics(timeout=CONNECT_SECONDS).topics.keys() >= {*topics} and time.monotonic() < deadline:
+    while topic not in admin.list_topics(timeout=CONNECT_SECONDS).topics and time.monotonic() < deadline:
         time.sleep(0.1)
 
 

@@ -1,5 +1,6 @@
 """The worker's side of the consumer group: which records come next, and what is committed in each partition."""
 
+import random
 import time
 from collections import deque
 from collections.abc import Callable, Iterable
@@ -12,8 +13,9 @@ from confluent_kafka import KafkaError, KafkaException, TopicPartition
 
 from streams import metrics
 from streams.kafka.batching import Batching
-from streams.kafka.cluster import Cluster, KafkaFailure, committed_offsets, patiently
+from streams.kafka.cluster import Cluster, KafkaFailure, committed_offsets
 from streams.kafka.outputs import Output
+from streams.kafka.patience import patiently
 from streams.kafka.poison_records import Suspicion
 from streams.kafka.records import Record
 from streams.kafka.transactions import Transactions, member_of
@@ -81,9 +83,16 @@ class Intake:
     def deaths_near(self, record: Record) -> int:
         return self._partitions[record.partition()].suspicion.deaths_near(record.offset())
 
-    def condemned(self, record: Record) -> bool:
+    def suspicion_of(self, record: Record) -> Suspicion:
         """Only for a record that runs alone, and so is the first uncommitted one."""
-        return self._partitions[record.partition()].suspicion_at(record.offset()).condemns
+        return self._partitions[record.partition()].suspicion_at(record.offset())
+
+    def another_than(self, record: Record) -> Record | None:
+        """One of the records that come next. It is drawn at random, since it may be poison too."""
+        if len(self._waiting) < _SLICE:
+            self._poll(1)
+        others = [other for other in self._waiting if other.value() not in (record.value(), None)]
+        return random.choice(others) if others else None
 
     def announce(self, records: list[Record], *, alone: bool) -> bool:
         """Before the records run, make sure that a death would be counted. False means that they are void."""
@@ -98,6 +107,10 @@ class Intake:
         for number in firsts:
             self._partitions[number].announced = True
         return True
+
+    def acquit(self, record: Record) -> None:
+        """It ran alone and the worker lives, so a death during its commit is none of its doing."""
+        self._commit([], [self._offset(record.partition(), record.offset())])
 
     def commit(self, records: Iterable[Record], outputs: list[Output]) -> bool:
         """Offsets come from the finished records. The consumer's position is ahead of them."""
@@ -219,7 +232,7 @@ class Intake:
         return partition
 
     def _watermarks(self, number: int) -> tuple[int, int]:
-        return patiently(lambda: self._consumer.get_watermark_offsets(TopicPartition(self._topic, number), 10))
+        return patiently(lambda: self._consumer.get_watermark_offsets(TopicPartition(self._topic, number), 5))
 
     def _check_gap(self, record: Record, partition: _Partition) -> None:
         """Transaction markers and compaction leave harmless gaps. Retention leaves one before the log's start."""

@@ -58,6 +58,8 @@ class Job:
             results = self.handler(messages)
         except self.outages as error:
             raise Outage(f"the model has failed: {error}") from None
+        except (OSError, MemoryError) as error:
+            raise Outage(f"the machine has failed: {describe(error)}") from None
         except Exception as error:
             if blameless:
                 raise Outage(f"a record known to be good caused {describe(error)}") from None

@@ -1,19 +1,26 @@
-"""Keeps a transaction from starting on top of one that the broker has left open.
+"""Keeps a transaction from being written on top of one that the broker has left open.
 
 A broker ends a transaction by writing a marker to each of its partitions. Kafka 4.3 and 4.4.0 skip a partition that has
 no leader at that moment (KAFKA-20734). The producer's next transaction there would then commit or abort the records
 along with its own, and so repeat or lose them.
+
+A client cannot see whose transaction is open. But a partition that had no leader has a new leader epoch, so only a
+transaction that began under an earlier epoch can have lost its marker. All others are none of this producer's concern.
 """
 
 import time
 from collections.abc import Callable, Collection, Iterable
 from functools import partial
-from operator import ge
 from typing import Any
 
-from confluent_kafka import OFFSET_END, Consumer, KafkaException, TopicPartition
+import structlog
+from confluent_kafka import OFFSET_END, Consumer, KafkaError, KafkaException, TopicPartition
 
-from streams.kafka.cluster import PATIENCE_SECONDS, Cluster, KafkaFailure, checked, patiently
+from streams.kafka.cluster import Cluster, KafkaFailure, checked, partitions_of
+from streams.kafka.patience import PATIENCE_SECONDS, check_stopping, patiently
+from streams.kafka.ranges import TO_THE_END, read_offsets
+
+log = structlog.get_logger(__name__)
 
 
 class LeftOpen(KafkaFailure):
@@ -25,46 +32,70 @@ class LeftOpen(KafkaFailure):
 
 
 class Markers:
-    """A client cannot see whose transaction is open, so this waits for all. They hold readers back just as long."""
-
-    def __init__(self, cluster: Cluster, group: str, topic: str) -> None:
+    def __init__(self, cluster: Cluster, group: str) -> None:
         # librdkafka 2.16's admin client has these calls too, and crashes in them when a broker restarts.
-        quiet: dict[str, Any] = {"log_level": 0, "retry.backoff.ms": 10, "metadata.recovery.strategy": "none"}
+        quiet: dict[str, Any] = {"log_level": 0, "retry.backoff.ms": 10, **TO_THE_END}
         self._committed = cluster.consumer(group, **quiet)
-        self._uncommitted = cluster.consumer(group, **quiet | {"isolation.level": "read_uncommitted"})
+        self._uncommitted = cluster.consumer(group, **quiet, **{"isolation.level": "read_uncommitted"})
         self._group = group
-        # An earlier process with this id may have written any of them. In a large group, all are never still at once.
-        self._written = [[place] for place in self._places([topic])]
+        self._cleared: dict[tuple[str, int], int] = {}
+        """For a partition, the leader epoch from before which no transaction is open."""
 
-    def wait(self, topics: Collection[str], offsets: Iterable[TopicPartition]) -> None:
-        """Call before each transaction, with what it will write."""
-        for places in self._written:
-            _until(partial(self._offsets_settled, places), f"in the offsets of the group {self._group}")
-        # Offsets that come with no record are right under either outcome, so the next transaction may end them.
-        self._written = [[TopicPartition(place.topic, place.partition) for place in offsets]] if topics else []
-        if places := self._places(topics):
-            ends = _ends(self._uncommitted, places)
-            _until(lambda: all(map(ge, _ends(self._committed, places), ends)), f"in {' or '.join(sorted(topics))}")
+    def check_rights(self, topics: Collection[str]) -> None:
+        """A right to read them is needed only after a fault, which is a bad time to learn that it is missing."""
+        self._committed.assign([TopicPartition(topic, 0, OFFSET_END) for topic in topics])
+        answers = self._committed.consume(len(topics), 5)  # An end of partition for each, or a refusal.
+        self._committed.unassign()
+        for answer in answers:
+            if (error := answer.error()) and error.code() == KafkaError.TOPIC_AUTHORIZATION_FAILED:
+                raise KafkaFailure(f"no right to read the topic {answer.topic()}: a worker checks what it wrote")
+
+    def wait_for_group(self, topic: str) -> None:
+        """Partition by partition: in a large group, all offsets are never still at once."""
+        for number in partitions_of(self._committed, topic):
+            self.wait_for_offsets([TopicPartition(topic, number)])
+
+    def wait_for_offsets(self, places: Iterable[TopicPartition]) -> None:
+        """Until no transaction holds the group's offsets for these input partitions."""
+        bare = [TopicPartition(place.topic, place.partition) for place in places]
+        if bare:
+            _until(partial(self._offsets_settled, bare), f"in the offsets of the group {self._group}")
+
+    def wait_for_topics(self, topics: Collection[str]) -> None:
+        log.warning("waiting for an open transaction", topics=sorted(topics), cause="it began under an earlier leader")
+        _until(partial(self.are_safe, topics), f"across a change of leader in {' or '.join(sorted(topics))}")
+
+    def are_safe(self, topics: Collection[str]) -> bool:
+        """Whether no marker can have been skipped in them. While leaders stay, this is one request."""
+        numbers = {topic: partitions_of(self._committed, topic) for topic in topics}
+        places = [TopicPartition(topic, number, OFFSET_END) for topic in topics for number in numbers[topic]]
+        for stable in _ends(self._committed, places):
+            key, epoch = (stable.topic, stable.partition), stable.leader_epoch or 0
+            if self._cleared.get(key) != epoch:
+                if self._began_before(stable, epoch):
+                    return False
+                self._cleared[key] = epoch
+        return True
+
+    def _began_before(self, stable: TopicPartition, epoch: int) -> bool:
+        """For a reader of committed records, a partition ends where its oldest open transaction starts."""
+        [end] = _ends(self._uncommitted, [TopicPartition(stable.topic, stable.partition, OFFSET_END)])
+        if end.offset == stable.offset:
+            return False
+        first = next(read_offsets(self._uncommitted, stable, end.offset), None)
+        self._uncommitted.unassign()
+        return first is None or first.offset() != stable.offset or (first.leader_epoch() or 0) < epoch
 
     def _offsets_settled(self, places: list[TopicPartition]) -> bool:
         try:
             return not any(place.error for place in self._committed.committed(places, 2))
         except KafkaException:  # The library hides the cause, and asks again until its time is up.
-            patiently(partial(self._uncommitted.committed, places, 10))  # This raises if the broker is away.
+            patiently(partial(self._uncommitted.committed, places, 5))  # This raises if the broker is away.
             return False
 
-    def _places(self, topics: Iterable[str]) -> list[TopicPartition]:
-        def partitions(topic: str) -> Iterable[int]:
-            if (found := self._uncommitted.list_topics(topic, 10).topics[topic]).error:
-                raise KafkaException(found.error)
-            return found.partitions
 
-        return [TopicPartition(topic, n, OFFSET_END) for topic in topics for n in patiently(partial(partitions, topic))]
-
-
-def _ends(consumer: Consumer, places: list[TopicPartition]) -> list[int]:
-    """For a reader of committed records, a partition ends where its oldest open transaction starts."""
-    return [place.offset for place in patiently(lambda: checked(consumer.offsets_for_times(places, 10)))]
+def _ends(consumer: Consumer, places: list[TopicPartition]) -> list[TopicPartition]:
+    return patiently(lambda: checked(consumer.offsets_for_times(places, 5))) if places else []
 
 
 def _until(settled: Callable[[], bool], where: str) -> None:
@@ -72,4 +103,5 @@ def _until(settled: Callable[[], bool], where: str) -> None:
     while not settled():
         if (waited := time.monotonic() - started) > PATIENCE_SECONDS:
             raise LeftOpen(where)
-        time.sleep(min(waited, 1))
+        check_stopping(started)
+        time.sleep(min(waited, 0.5))

@@ -5,9 +5,14 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from confluent_kafka import TopicPartition
+from pydantic import ValidationError
+
 from streams.kafka.records import Headers, Record, headers_of, source_of
 from streams.messages import DeadLetter, Result
 
+GROUP_HEADER = "tamis.group"
+"""On a verdict, the consumer group that gave it."""
 ERROR_HEADER = "tamis.error"
 """The dead letter, as the JSON that a file run would write."""
 OMITTED_HEADER = "tamis.omitted"
@@ -30,6 +35,19 @@ class Output(NamedTuple):
         return size + size // 256 + _FRAMING_BYTES <= limit  # What cannot be compressed grows a little.
 
 
+def value_digest(record: Record) -> bytes:
+    return hashlib.sha256(record.value() or b"").hexdigest().encode()
+
+
+def origin_of(letter: Record) -> TopicPartition | None:
+    """Where a dead letter's original was. None if the record is no dead letter."""
+    try:
+        source = DeadLetter.model_validate_json(dict(headers_of(letter))[ERROR_HEADER]).source
+        return TopicPartition(str(source["topic"]), int(source["partition"]), int(source["offset"]))
+    except (KeyError, ValidationError):
+        return None
+
+
 @dataclass(frozen=True)
 class Outputs:
     verdicts: str
@@ -40,12 +58,18 @@ class Outputs:
     """Topics that take the verdicts of one action, in place of `verdicts`."""
     safe_key: Callable[[bytes], bytes] = bytes
     """A verdict's key, given its input's."""
+    group: str = ""
+
+    @property
+    def verdict_topics(self) -> list[str]:
+        return sorted({self.verdicts, *self.routes.values()})
 
     def for_result(self, record: Record, result: Result) -> Output:
         if result.action == "error":
             return self._letter(record, result.value, "bad_record")
         topic, key = self.routes.get(result.action, self.verdicts), record.key()
-        output = Output(topic, key and self.safe_key(key), result.value, [], result.action, result.reasons)
+        headers = [(GROUP_HEADER, self.group.encode())]
+        output = Output(topic, key and self.safe_key(key), result.value, headers, result.action, result.reasons)
         if output.fits(self.limits[topic]):
             return output
         reason = f"the verdict is {len(result.value):,} bytes, too large for the topic {topic}"
@@ -62,5 +86,5 @@ class Outputs:
         # Even the id can be what is too long.
         reasons = [reason[:300] for reason in DeadLetter.model_validate_json(letter).reasons[:1]]
         short = DeadLetter(reasons=reasons, source=source_of(record)).result().value
-        digest = hashlib.sha256(record.value() or b"").hexdigest().encode()
+        digest = value_digest(record)
         return output._replace(key=None, value=None, headers=[(ERROR_HEADER, short), (OMITTED_HEADER, digest)])

@@ -19,6 +19,11 @@ class Record(Protocol):
     def __len__(self) -> int: ...
 
 
+class LoggedRecord(Record, Protocol):
+    def timestamp(self) -> tuple[int, int]: ...
+    def leader_epoch(self) -> int | None: ...
+
+
 def source_of(record: Record) -> Source:
     return {"topic": record.topic(), "partition": record.partition(), "offset": record.offset()}
 

@@ -1,17 +1,17 @@
 """Sends dead letters back to the topic that they came from, each once."""
 
-import hashlib
 from collections.abc import Callable, Iterator
 from functools import partial
 
 from confluent_kafka import Consumer, TopicPartition
-from pydantic import ValidationError
 
-from streams.kafka.cluster import Cluster, KafkaFailure, committed_offsets, patiently
+from streams.kafka.cluster import Cluster, KafkaFailure, committed_offsets, partitions_of
 from streams.kafka.markers import Markers
-from streams.kafka.outputs import ERROR_HEADER, OMITTED_HEADER, Output
+from streams.kafka.outputs import ERROR_HEADER, OMITTED_HEADER, Output, origin_of, value_digest
+from streams.kafka.patience import patiently
 from streams.kafka.ranges import TO_THE_END, read_offsets
 from streams.kafka.records import Record, headers_of, source_of
+from streams.kafka.starting import StartAt, place_redrive
 from streams.kafka.transactions import Transactions
 from streams.messages import BadRecord, DeadLetter
 
@@ -19,7 +19,13 @@ BATCH_RECORDS = 500
 BATCH_BYTES = 16 << 20
 
 
-def redrive(cluster: Cluster, topic: str, destination: str | None, unsent: Callable[[DeadLetter], object]) -> int:
+def redrive(
+    cluster: Cluster,
+    topic: str,
+    destination: str | None,
+    unsent: Callable[[DeadLetter], object],
+    start: StartAt | None = None,
+) -> int:
     """Return how many letters went back. `unsent` gets those that cannot go, and no later run tries them again.
 
     A run starts where the last one ended and stops at the end that it saw first, so a record that fails again waits.
@@ -27,12 +33,12 @@ def redrive(cluster: Cluster, topic: str, destination: str | None, unsent: Calla
     group = f"tamis-redrive-{topic}"
     limits = cluster.check([topic, *filter(None, [destination])])
     # Before reading offsets: this settles an interrupted run's transaction, and fences a concurrent run.
-    transactions = Transactions(
-        cluster.producer(dict.fromkeys(limits, 64 << 10), group), Markers(cluster, group, topic)
-    )
+    producer = cluster.producer(dict.fromkeys(limits, 64 << 10), group)
+    transactions = Transactions(producer, Markers(cluster, group), topic)
+    place_redrive(cluster, group, topic, destination, start)
     sent = 0
     with cluster.consumer(group, **TO_THE_END) as letters, cluster.consumer(group, **TO_THE_END) as originals:
-        places = committed_offsets(letters, topic, letters.list_topics(topic, 30).topics[topic].partitions)
+        places = committed_offsets(letters, topic, partitions_of(letters, topic))
         ends = {place.partition: patiently(partial(letters.get_watermark_offsets, place, 10))[1] for place in places}
         for place in places:
             for batch in _batches(read_offsets(letters, place, ends[place.partition])):
@@ -54,17 +60,14 @@ def _original(
     letter: Record, originals: Consumer, destination: str | None, cluster: Cluster, limits: dict[str, int]
 ) -> Output:
     headers = headers_of(letter)
-    try:
-        source = DeadLetter.model_validate_json(dict(headers)[ERROR_HEADER]).source
-        place = TopicPartition(str(source["topic"]), int(source["partition"]), int(source["offset"]))
-    except (KeyError, ValidationError):
-        raise BadRecord(f"the record has no {ERROR_HEADER} header that this version of Tamis can read") from None
+    if (place := origin_of(letter)) is None:
+        raise BadRecord(f"the record has no {ERROR_HEADER} header that this version of Tamis can read")
     topic = destination or place.topic
     if topic not in limits:
         limits |= cluster.check([topic])
     if headers[-1][0] == OMITTED_HEADER:
         found = next(read_offsets(originals, place, place.offset + 1), None)
-        if found is None or hashlib.sha256(found.value() or b"").hexdigest().encode() != headers[-1][1]:
+        if found is None or value_digest(found) != headers[-1][1]:
             raise BadRecord(f"the original did not fit in its dead letter, and is no longer in {place.topic}")
         output = Output(topic, found.key(), found.value(), headers_of(found))
     else:

@@ -2,15 +2,17 @@
 
 import struct
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from typing import Any
 
 import structlog
 from confluent_kafka import KafkaError, KafkaException, Producer, TopicPartition
 
 from streams import metrics
-from streams.kafka.cluster import KafkaFailure, patiently
+from streams.kafka.cluster import KafkaFailure
 from streams.kafka.markers import Markers
 from streams.kafka.outputs import Output
+from streams.kafka.patience import STOPPING_SECONDS, patiently
 
 log = structlog.get_logger(__name__)
 
@@ -46,11 +48,14 @@ def produce(producer: Producer, topic: str, **record: Any) -> None:
 
 
 class Transactions:
-    def __init__(self, producer: Producer, markers: Markers) -> None:
+    def __init__(self, producer: Producer, markers: Markers, inherited_input: str | None) -> None:
+        """`inherited_input` is the topic whose offsets an earlier process with this id may have written, if any."""
         self._producer, self._markers = producer, markers
         self._failures = 0
-        patiently(lambda: producer.init_transactions(10))
-        markers.wait([], [])  # Or an open transaction would first show as offsets that cannot be read.
+        self._last_offsets: list[TopicPartition] = []
+        patiently(lambda: producer.init_transactions(5))
+        if inherited_input:
+            markers.wait_for_group(inherited_input)
 
     def commit(self, outputs: Sequence[Output], offsets: list[TopicPartition], membership: object) -> bool:
         """Write all of it or none. After False, ask the broker which: the library can abort after a commit has landed.
@@ -59,17 +64,25 @@ class Transactions:
         partitions may have had another owner since. An exception leaves the outcome unknown: the process has to end.
         """
         producer = self._producer
-        self._markers.wait({output.topic for output in outputs}, offsets)
+        topics = {output.topic for output in outputs}
+        self._markers.wait_for_offsets(self._last_offsets)
+        # Offsets that come with no record are right under either outcome, so the next transaction may end them.
+        self._last_offsets = offsets if outputs else []
         producer.begin_transaction()
         try:
+            # The broker takes these only once it has dealt with each marker of the last transaction.
+            patiently(lambda: producer.send_offsets_to_transaction(offsets, membership, 5))
+            if not self._markers.are_safe(topics):
+                patiently(lambda: producer.abort_transaction(5))
+                self._markers.wait_for_topics(topics)
+                return self.commit(outputs, offsets, membership)
             self._write(outputs)
-            patiently(lambda: producer.send_offsets_to_transaction(offsets, membership, 10))
             producer.commit_transaction()  # Bounded by the transaction's timeout. A repeat could land on the next one.
         except KafkaException as failure:
             error = failure.args[0]
             if not error.txn_requires_abort():
                 raise
-            patiently(lambda: producer.abort_transaction(10))
+            patiently(lambda: producer.abort_transaction(5))
             metrics.ABORTS.inc()
             log.info("aborted a transaction", cause=error.name())
             self._failures += error.code() not in _REBALANCED
@@ -78,6 +91,11 @@ class Transactions:
             return False
         self._failures = 0
         return True
+
+    def abandon(self) -> None:
+        """After an exception: end the transaction now, if there is one and Kafka answers, and not at its timeout."""
+        with suppress(KafkaException):
+            self._producer.abort_transaction(STOPPING_SECONDS)
 
     def serve_logs(self) -> None:
         """The library queues its log lines until asked, and an idle producer would pile them up."""

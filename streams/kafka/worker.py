@@ -1,6 +1,5 @@
 """The exactly-once loop. One thread owns both clients; batches run on others and are committed in intake order."""
 
-import threading
 import time
 from collections import Counter, deque
 from concurrent.futures import Future, ThreadPoolExecutor, wait
@@ -14,17 +13,21 @@ from confluent_kafka import KafkaException
 from streams import metrics
 from streams.batches import IN_FLIGHT
 from streams.kafka.batching import Batching
-from streams.kafka.cluster import Cluster
+from streams.kafka.cluster import Cluster, KafkaFailure
 from streams.kafka.intake import Intake
 from streams.kafka.job import Job, Outage
 from streams.kafka.markers import Markers
 from streams.kafka.outputs import Output, Outputs
+from streams.kafka.patience import Stopped, stopping
 from streams.kafka.records import Record, source_of
-from streams.kafka.transactions import Refused, Transactions
+from streams.kafka.starting import StartAt, place_workers
+from streams.kafka.transactions import Transactions
 
 log = structlog.get_logger(__name__)
 
 REPORT_SECONDS = 1
+_DISCARDED = -1
+"""The epoch of a batch whose results are not wanted."""
 
 
 @dataclass(frozen=True)
@@ -32,6 +35,8 @@ class Plan:
     group: str
     topic: str
     transactional_id: str
+    id_is_reused: bool
+    start_at: StartAt | None
     batch_records: int
     batch_bytes: int
     deadline_seconds: float
@@ -56,18 +61,22 @@ class Worker:
         self._batching = Batching(plan.batch_records, plan.batch_bytes)
         self._hold_seconds = min(5, cluster.poll_interval_seconds / 3)
         self._reported = 0.0
+        self._has_handled_input = False
         # A worker whose model does not work must not join the group: its deaths would be held against records.
         if not wait([checked := self._threads.submit(job.check)], plan.deadline_seconds).done:
             raise Stalled(f"a record known to be good took over {plan.deadline_seconds:g} seconds")
         checked.result()
+        markers = Markers(cluster, plan.group)
+        markers.check_rights({*outputs.verdict_topics, outputs.dead_letters})
+        place_workers(cluster, plan.group, plan.topic, outputs.verdict_topics, plan.start_at)
         producer = cluster.producer(outputs.limits, plan.transactional_id)
-        self._transactions = Transactions(producer, Markers(cluster, plan.group, plan.topic))
+        self._transactions = Transactions(producer, markers, plan.topic if plan.id_is_reused else None)
         self._intake = Intake(cluster, plan.group, plan.topic, self._transactions, self._batching)
 
-    def run(self, stop: threading.Event) -> None:
-        """Work until `stop` is set, then finish what is in hand. After an exception the process has to end."""
+    def run(self) -> None:
+        """Work until `stopping` is set, then finish what is in hand. After an exception the process has to end."""
         try:
-            while not stop.is_set():
+            while not stopping.is_set():
                 if len(self._flight) < IN_FLIGHT:
                     self._start(self._intake.take())
                 else:
@@ -75,33 +84,58 @@ class Worker:
                 self._commit_finished()
             self._drain()
             self._intake.release()
+        except Stopped:
+            log.warning("Kafka kept the last commit waiting: its records will be done again")
+            self._leave_blameless()
         except Exception as error:
             self._health.failed = True
             log.error("failed", cause=str(error) if isinstance(error, Outage | Stalled) else type(error).__name__)
-            if isinstance(error, Outage | Refused):
-                with suppress(KafkaException, Refused):
-                    self._intake.release()
+            if not isinstance(error, Stalled):
+                self._leave_blameless()
             raise
         finally:
             self._threads.shutdown(wait=False)
             self._intake.close()
 
+    def _leave_blameless(self) -> None:
+        """The worker ends for a cause that is no record's, and says so if Kafka answers at once."""
+        stopping.set()
+        self._transactions.abandon()
+        with suppress(KafkaException, KafkaFailure, Stopped):
+            self._intake.release()
+
     def _start(self, records: list[Record]) -> None:
         if not records:
             return
         epoch = self._intake.epoch
-        if alone := self._intake.deaths_near(records[0]) > 1:
+        if self._intake.deaths_near(records[0]) > 1:
             self._drain()
-            if epoch != self._intake.epoch:
-                return
-            if self._intake.condemned(records[0]):
-                reason = "the record killed or hung the worker twice, with no other record in it"
-                self._commit(records, [self._outputs.dead_letter(records[0], "crash", reason)])
-                return
-        if self._intake.announce(records, alone=alone):
-            self._flight.append(_Batch(records, epoch, time.monotonic(), self._threads.submit(self._handle, records)))
-            if alone:
-                self._drain()
+            if epoch == self._intake.epoch:
+                self._try_alone(records[0], epoch)
+        elif self._intake.announce(records, alone=False):
+            self._launch(records, epoch)
+
+    def _try_alone(self, record: Record, epoch: int) -> None:
+        suspicion = self._intake.suspicion_of(record)
+        if suspicion.condemns:
+            reason = "the record killed or hung the worker twice, with no other record in it"
+            self._commit([record], [self._outputs.dead_letter(record, "crash", reason)])
+            return
+        # A model or a machine can pass the canary and fail on every real record. It then dies here, and blames none.
+        if suspicion.alone and not self._has_handled_input and (control := self._intake.another_than(record)):
+            self._launch([control], _DISCARDED)
+            self._drain()
+        if epoch == self._intake.epoch and self._intake.announce([record], alone=True):
+            self._launch([record], epoch)
+            while not self._flight[0].outputs.done():
+                self._wait()
+                self._watch()
+            if epoch == self._intake.epoch:
+                self._intake.acquit(record)
+            self._commit_finished()
+
+    def _launch(self, records: list[Record], epoch: int) -> None:
+        self._flight.append(_Batch(records, epoch, time.monotonic(), self._threads.submit(self._handle, records)))
 
     def _handle(self, records: list[Record]) -> list[Output]:
         started = time.monotonic()
@@ -127,6 +161,7 @@ class Worker:
         while self._flight and self._flight[0].outputs.done():
             batch = self._flight.popleft()
             finished = batch.outputs.result()
+            self._has_handled_input |= any(output.action != "error" for output in finished)
             if batch.epoch == self._intake.epoch:
                 records += batch.records
                 outputs += finished

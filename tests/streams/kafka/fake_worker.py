@@ -1,12 +1,14 @@
 """`tamis worker numbers`: the real worker around a fast stand-in for a model, with faults to order.
 
 A record is a JSON object with a number `n`, and may say what to `do` to the handler. FAULT in the environment is
-KIND:STEP:N, which strikes when a step of the loop is reached for the Nth time. The kinds are `die` (SIGKILL), `stop`
-(SIGSTOP), `abort` (the transaction fails) and `abort_unwound` (so too, in a worker that does not rewind).
+KIND:STEP:N, which strikes when a step of the loop is reached for the Nth time, or, if N is a path, once it exists.
+The kinds are `die` (SIGKILL), `stop` (SIGSTOP), `abort` (the transaction fails) and `abort_unwound` (so too, in a
+worker that does not rewind).
 With START_AT, the consumer starts each partition at that offset, whatever the group has committed.
 FAULT=consumer_error makes it report that it could not fetch an offset.
 """
 
+import errno
 import json
 import os
 import signal
@@ -31,9 +33,13 @@ OUTAGE = Path(os.environ.get("OUTAGE", "/nonexistent"))
 reached = Counter()
 
 
+def is_due(step, count):
+    return FAULT[1:2] == [step] and (int(FAULT[2]) == count if FAULT[2].isdigit() else Path(FAULT[2]).exists())
+
+
 def reach(step):
     reached[step] += 1
-    if FAULT[1:] == [step, str(reached[step])]:
+    if is_due(step, reached[step]):
         if FAULT[0] == "abort_unwound":
             intake.Intake._seek = lambda *_: None
         if FAULT[0].startswith("abort"):
@@ -47,6 +53,12 @@ class Watched:
     def __init__(self, client):
         self._client = client
 
+    def __enter__(self):
+        return self._client.__enter__()
+
+    def __exit__(self, *error):
+        return self._client.__exit__(*error)
+
     def subscribe(self, topics, on_assign, **callbacks):
         def assigned(consumer, places):
             on_assign(consumer, places)
@@ -59,7 +71,7 @@ class Watched:
     def __getattr__(self, name):
         def call(*arguments, **keywords):
             result = getattr(self._client, name)(*arguments, **keywords)
-            if name == "produce" and FAULT[1:] == [name, str(reached[name] + 1)]:
+            if name == "produce" and is_due(name, reached[name] + 1):
                 self._client.flush()
             if name == "consume" and FAULT == ["consumer_error"]:
                 return [SimpleNamespace(error=lambda: KafkaError(KafkaError.NOT_COORDINATOR))]
@@ -87,7 +99,12 @@ class Numbers:
                 time.sleep(3600)
             if kind == "unflagged":
                 raise RuntimeError("the GPU is gone")
-            if kind == "flagged" or "canary" not in messages[0].source:
+            is_real = "canary" not in messages[0].source
+            if kind == "kill" and is_real:
+                os.kill(os.getpid(), signal.SIGKILL)
+            if kind == "disk" and is_real:
+                raise OSError(errno.ENOSPC, "No space left on device")
+            if kind == "flagged" or is_real:
                 raise ModelError("the GPU is gone")
         time.sleep(float(os.environ.get("RECORD_SECONDS", 0)) * len(messages))
         results = [self._one(message, len(messages)) for message in messages]

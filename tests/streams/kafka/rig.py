@@ -14,6 +14,7 @@ from pathlib import Path
 from aiokafka import AIOKafkaProducer
 from aiokafka.record.default_records import _DefaultRecordBatchBuilderPy
 from confluent_kafka import Consumer, Producer, TopicPartition
+from confluent_kafka.admin import AdminClient
 
 from tests.broker import create_topic, read_topic, unique, wait_until
 
@@ -125,8 +126,13 @@ class Rig:
         self.workers.append(WorkerProcess(command, self.folder / f"{self.group}-{len(self.workers)}.log", env))
         return self.workers[-1]
 
-    def offsets(self):
-        return self._offsets.committed([TopicPartition(self.input, n) for n in range(self.partitions)], 60)
+    def offsets(self, seconds=60):
+        return self._offsets.committed([TopicPartition(self.input, n) for n in range(self.partitions)], seconds)
+
+    def expire_offsets(self, group=None):
+        """As the broker does after a week."""
+        admin, group = AdminClient({"bootstrap.servers": self.brokers}), group or self.group
+        wait_until(lambda: not admin.delete_consumer_groups([group])[group].exception())
 
     def committed(self):
         return sum(max(0, place.offset) for place in self.offsets())

@@ -92,7 +92,7 @@ def test_seeded_faults_under_load(make_rig, protocol):
     rig = make_rig(protocol=protocol, partitions=4)
     chaos = Chaos(rig, seed=protocol, flags=["--batch-records", 8])
     chaos.run(records=1000, faults=4)
-    assert len(chaos.faults) == 4
+    assert len(chaos.recoveries) == 4
     rig.assert_exactly_once()
 
 
@@ -172,6 +172,26 @@ def test_restarts_during_an_outage_count_against_no_record(rig, tmp_path, kind):
     assert worker.log().endswith("tamis: the model has failed: the GPU is gone\n")
     assert rig.committed() == 0
     assert all(not place.metadata or "deaths=0" in place.metadata for place in rig.offsets())
+
+
+@pytest.mark.parametrize("kind", ["kill", "disk"])
+def test_a_machine_that_fails_on_every_real_record_has_none_dead_lettered(make_rig, tmp_path, kind):
+    rig = make_rig(partitions=1)
+    (outage := tmp_path / "outage").write_text(kind)
+    rig.send(10)
+    for _ in range(5 if kind == "kill" else 1):  # A poison record is set aside after four deaths.
+        assert rig.start(*SMALL, options=["group.instance.id=a"], OUTAGE=str(outage)).wait(120) in (2, -signal.SIGKILL)
+    rig.run_to_end(rig.start(*SMALL, options=["group.instance.id=a"]))
+    assert (len(rig.verdicts()), rig.letters()) == (10, [])
+
+
+def test_a_death_in_the_commit_of_a_record_that_ran_alone_is_not_held_against_it(make_rig):
+    rig = make_rig(partitions=1)
+    rig.send(1)
+    for _ in range(4):
+        assert rig.start(*SMALL, options=["group.instance.id=a"], FAULT="die:produce:1").wait(120) == -signal.SIGKILL
+    rig.run_to_end(rig.start(*SMALL, options=["group.instance.id=a"]))
+    assert (len(rig.verdicts()), rig.letters()) == (1, [])
 
 
 def test_sigterm_commits_the_work_in_hand(rig):

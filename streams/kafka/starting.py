@@ -1,0 +1,131 @@
+"""Where a group with no offsets starts. Kafka deletes the offsets of a group that has been away for a week."""
+
+import time
+from collections.abc import Collection, Iterable, Iterator
+from datetime import UTC, datetime
+from functools import partial
+from typing import Literal
+
+import orjson
+from confluent_kafka import Consumer, KafkaError, KafkaException, TopicPartition
+
+from streams.kafka.cluster import Cluster, KafkaFailure, committed_offsets, partitions_of
+from streams.kafka.outputs import GROUP_HEADER, OMITTED_HEADER, origin_of, value_digest
+from streams.kafka.patience import patiently
+from streams.kafka.ranges import read_range
+from streams.kafka.records import Record, headers_of
+
+StartAt = Literal["earliest", "latest", "resume"]
+
+SEARCH_SECONDS = 30
+_GROUP_IS_ACTIVE = {KafkaError.UNKNOWN_MEMBER_ID, KafkaError.ILLEGAL_GENERATION, KafkaError.REBALANCE_IN_PROGRESS}
+
+
+def place_workers(cluster: Cluster, group: str, topic: str, outputs: Collection[str], start: StartAt | None) -> None:
+    """If the group has no offsets: commit those that `start` asks for, or make sure that it is new."""
+    with _outsider(cluster, group) as consumer:
+        numbers = partitions_of(consumer, topic)
+
+        def has_offsets() -> bool:
+            return any(place.offset >= 0 for place in committed_offsets(consumer, topic, numbers))
+
+        if has_offsets():
+            return
+        verdicts = (record for output in outputs for record in read_range(cluster, output, None, None, group))
+        inputs = (_input_of(verdict, group, topic) for verdict in verdicts)
+        if start is None:
+            finding = _search(place is not None for place in inputs)
+            if finding and not has_offsets():  # Another worker may have started meanwhile.
+                raise KafkaFailure(
+                    f"the group {group} has no offsets, and its output {finding} earlier verdicts on {topic}: the "
+                    "offsets may have expired. Give --start-at resume to go on after those verdicts, --start-at "
+                    "earliest to judge every record again, or --start-at latest to judge only new ones"
+                )
+            return
+        offsets = _ends(consumer, topic, numbers, latest=start == "latest")
+        for number, offset in filter(None, inputs if start == "resume" else ()):
+            if number in offsets:
+                offsets[number] = max(offsets[number], offset + 1)
+        if not has_offsets():
+            _commit(consumer, topic, offsets)
+
+
+def place_redrive(cluster: Cluster, group: str, topic: str, destination: str | None, start: StartAt | None) -> None:
+    """The same for `tamis redrive`, whose offsets expire one by one. Committing them all again puts that off."""
+    with _outsider(cluster, group) as consumer:
+        stored = committed_offsets(consumer, topic, partitions_of(consumer, topic))
+        unplaced = [place.partition for place in stored if place.offset < 0]
+        if (
+            unplaced
+            and start is None
+            and (finding := _search(_sent_again(cluster, group, topic, unplaced, destination)))
+        ):
+            raise KafkaFailure(
+                f"the group {group} has no offsets, and the input {finding} letters that were sent back before: the "
+                "offsets may have expired. Give --start-at earliest to send every letter, or --start-at latest to "
+                "pass over those that are there now"
+            )
+        offsets = {place.partition: place.offset for place in stored}
+        _commit(consumer, topic, offsets | _ends(consumer, topic, unplaced, latest=start == "latest"))
+
+
+def _outsider(cluster: Cluster, group: str) -> Consumer:
+    """It never joins the group, and no open transaction keeps it waiting."""
+    return cluster.consumer(group, **{"isolation.level": "read_uncommitted"})
+
+
+def _search(matches: Iterable[bool]) -> str | None:
+    """What can be said of a topic, unless it is known to hold no match."""
+    deadline = time.monotonic() + SEARCH_SECONDS
+    for is_match in matches:
+        if is_match:
+            return "holds"
+        if time.monotonic() > deadline:
+            return "is too large to be searched for"
+    return None
+
+
+def _input_of(verdict: Record, group: str, topic: str) -> tuple[int, int] | None:
+    """The partition and offset that this group gave it for. A verdict of 0.1.0 names no group, so it may be any's."""
+    if dict(headers_of(verdict)).get(GROUP_HEADER, group.encode()) != group.encode():
+        return None
+    try:
+        source = orjson.loads(verdict.value() or b"")["source"]
+        return (int(source["partition"]), int(source["offset"])) if source["topic"] == topic else None
+    except (ValueError, KeyError, TypeError):  # Other producers may share the topic.
+        return None
+
+
+def _sent_again(
+    cluster: Cluster, group: str, topic: str, partitions: Collection[int], destination: str | None
+) -> Iterator[bool]:
+    """For each input record, whether it repeats a dead letter that was written before it."""
+    written_at: dict[bytes, int] = {}
+    inputs = set()
+    for letter in read_range(cluster, topic, None, None, group):
+        if letter.partition() in partitions and (origin := origin_of(letter)):
+            digest = dict(headers_of(letter)).get(OMITTED_HEADER) or value_digest(letter)
+            written_at.setdefault(digest, letter.timestamp()[1])
+            inputs.add(destination or origin.topic)
+    for name in inputs:
+        since = datetime.fromtimestamp(min(written_at.values()) / 1000, UTC)
+        for record in read_range(cluster, name, since, None, group):
+            sent_at = record.timestamp()[1]
+            yield sent_at > written_at.get(value_digest(record), sent_at)
+
+
+def _ends(consumer: Consumer, topic: str, numbers: Iterable[int], *, latest: bool) -> dict[int, int]:
+    marks = {n: patiently(partial(consumer.get_watermark_offsets, TopicPartition(topic, n), 10)) for n in numbers}
+    return {number: high if latest else low for number, (low, high) in marks.items()}
+
+
+def _commit(consumer: Consumer, topic: str, offsets: dict[int, int]) -> None:
+    places = [TopicPartition(topic, number, offset) for number, offset in offsets.items()]
+    try:
+        if places:
+            patiently(partial(consumer.commit, offsets=places, asynchronous=False))
+    except KafkaException as failure:
+        if failure.args[0].code() not in _GROUP_IS_ACTIVE:
+            raise
+        if all(place.offset < 0 for place in committed_offsets(consumer, topic, offsets)):
+            raise KafkaFailure("--start-at cannot place a group that has members: stop its other workers") from None

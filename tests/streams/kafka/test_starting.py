@@ -1,0 +1,52 @@
+"""A group whose offsets have expired does not silently start again."""
+
+import pytest
+
+from streams.kafka import starting
+from streams.kafka.cluster import Cluster, KafkaFailure
+from streams.kafka.redrive import redrive
+from tests.broker import read_topic, wait_until
+
+
+def test_a_worker_stops_and_each_way_to_start_does_what_it_says(make_rig, monkeypatch):
+    rig = make_rig(partitions=2)
+    rig.send(10)
+    rig.run_to_end(rig.start())
+    rig.expire_offsets()
+    rig.send(4)
+    refused = rig.start()
+    assert refused.wait(120) == 2
+    assert "--start-at resume" in refused.log().splitlines()[-1]
+
+    def place(start, group=rig.group):
+        starting.place_workers(Cluster(rig.brokers, {}, 1 << 20), group, rig.input, [rig.output], start)
+
+    place(None, "another-group")
+    with monkeypatch.context() as patch, pytest.raises(KafkaFailure, match="too large to be searched"):
+        patch.setattr(starting, "SEARCH_SECONDS", -1)
+        place(None, "another-group")
+    for start, offset in ("earliest", 0), ("latest", 14):
+        place(start)
+        place("resume")  # It has no effect on a group with offsets.
+        assert rig.committed() == offset
+        rig.expire_offsets()
+
+    rig.run_to_end(rig.start("--start-at", "resume"))
+    rig.assert_exactly_once()
+
+
+def test_redrive_does_not_send_its_letters_again(make_rig):
+    rig = make_rig(partitions=1)
+    rig.send(3, do="refuse")
+    rig.run_to_end(rig.start())
+
+    def run(start=None):
+        return redrive(Cluster(rig.brokers, {}, 1 << 20), rig.dead, None, print, start)
+
+    assert run() == 3
+    wait_until(lambda: len(read_topic(rig.brokers, rig.input)) == 6)
+    for start, sent in ("latest", 0), ("earliest", 3):
+        rig.expire_offsets(f"tamis-redrive-{rig.dead}")
+        with pytest.raises(KafkaFailure, match=r"sent back before.*--start-at"):
+            run()
+        assert (run(start), run()) == (sent, 0)
