@@ -23,6 +23,8 @@ def mask_body(text: str) -> str:
 
 def mask_event(event: Event) -> Event:
     changes = {name: _mask_field(name, value) for name, value in vars(event).items() if value and name not in SAFE}
+    if event.is_call and event.content:  # A copy of an argument, such as a file's text, which may be JSON.
+        changes["content"] = mask_body(event.content)
     result = event.model_copy(update=changes)
     held_secret = (result.content, result.tool_result) != (event.content, event.tool_result)
     is_cut = event.content_preview_truncated and (result.content or result.tool_result or result.url)

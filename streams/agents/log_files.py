@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 from streams.agents.formats import cursor, opencode_store
 from streams.agents.recognition import as_record, reader_for
 from streams.agents.values import dumps, loads
-from streams.files.folders import check_inputs, find_files
+from streams.files.folders import check_inputs, find_files, is_folder
 from streams.files.inputs import READ_ERRORS, decompressed, open_input
 from streams.files.lines import read_lines
 from streams.files.locations import AnyPath, is_url, path_text
@@ -30,7 +30,7 @@ _SIDE_FILE = re.compile(
     r"|/(workflows|rewind-snapshots|mcps|session_diff)/.*\.json$|/storage/(project|todo|permission|share)/.*\.json$"
 )
 """What agents keep beside their logs. Such a file is read only if it turns out to hold a log."""
-_NEVER_A_LOG = re.compile(r"\.partial$|/(tool-results|tool-outputs)/")
+_NEVER_A_LOG = re.compile(r"\.partial$|/tool-(results|outputs)/(session-[^/]*/)?[^/]*\.(txt|json)$")
 """Unfinished output of Tamis, and what tools printed, which may be anything."""
 
 
@@ -46,8 +46,8 @@ def list_logs(paths: Iterable[AnyPath]) -> Listing:
     for path in paths:
         check_inputs([path])
         logs, skipped = _list_one(path)
-        if not logs and (not skipped or not _SIDE_FILE.search(skipped[0])):
-            raise ValueError(f"{path_text(path)}: no .json, .jsonl or .ndjson file, or other log, in this folder")
+        if not logs and is_folder(path):
+            raise ValueError(f"{path_text(path)}: no .json, .jsonl or .ndjson file in this folder, nor any other log")
         listing.logs.extend(logs)
         listing.skipped.extend(skipped)
     gathered = {os.path.normpath(file) for log in listing.logs for file in companions(log)}
@@ -119,8 +119,8 @@ def read_records(path: str, max_bytes: int) -> Iterator[Message | DeadLetter]:
         yield from read_lines(path, max_bytes)
 
 
-def _message(record: dict[str, Any], path: str, **place: int) -> Message:
-    return Message(dumps(record), {"path": path, **place})
+def _message(value: dict[str, Any], path: str, **place: int) -> Message:
+    return Message(dumps(value), {"path": path, **place})
 
 
 def _posix(path: AnyPath) -> str:

@@ -23,7 +23,7 @@ _MEDIA = (
 )
 _OPAQUE = (
     *("redacted_thinking", "compaction", "compaction_summary", "context_compaction", "ghost_snapshot"),
-    *("thoughtSignature", "encrypted_content"),
+    *("thoughtSignature", "encrypted_content", "mcp_list_tools"),
 )
 _GOOGLE_CALLS = ("functionCall", "function_call", "executableCode")
 _GOOGLE_RESULTS = ("functionResponse", "function_response", "codeExecutionResult")
@@ -136,8 +136,7 @@ def _read_google_part(transcript: Transcript, kind: str, part: dict[str, Any], r
     else:
         response = mapping(body.get("response")) or body
         output = pick(response, "error", "output")
-        stated = {"failed": True} if response.get("error") else {}
-        stated |= {"exit_code": closing_exit_code(output)}
+        stated = {"exit_code": closing_exit_code(output), "failed": bool(response.get("error")) or result.get("failed")}
         transcript.result(string(body, "id"), response if output is None else output, **result | stated)
     transcript.check_other_fields(part, frozenset([kind]))
 

@@ -52,11 +52,12 @@ TOOLS = _table(
             "python ipython run_ipython execute_ipython_cell code_interpreter run_python execute_python python_repl "
             "mcp__ide__executecode"
         ),
-        # Planning, listing, waiting, asking and delegating: none runs a command or touches a file's content.
-        Tool("other"): (
+        Tool("other"): "skill slashcommand",
+        # Planning, listing, waiting, asking and delegating. One that is given a command is somebody else's tool.
+        Tool("bookkeeping"): (
             "task agent todowrite todoread glob ls think finish update_plan exitplanmode enterplanmode askuserquestion "
             "wait taskcreate taskupdate tasklist taskget taskoutput taskstop bashoutput killbash killshell toolsearch "
-            "skill slashcommand sendmessage teamcreate teamdelete enterworktree exitworktree croncreate crondelete "
+            "sendmessage teamcreate teamdelete enterworktree exitworktree croncreate crondelete "
             "cronlist schedulewakeup listmcpresourcestool structuredoutput lsp mcp__ide__getdiagnostics "
             "spawn_agent wait_agent close_agent resume_agent list_agents request_user_input tool_search list_dir "
             "list_mcp_resources list_mcp_resource_templates grep_files get_goal create_goal update_goal "
@@ -70,11 +71,13 @@ TOOLS = _table(
 )
 AGENT_TOOLS = {
     "claude-code": _table({Tool("command", _COMMAND): "monitor"}),
-    "copilot": _table({Tool("read", PATH_KEYS): "view", Tool("write", PATH_KEYS): "create str_replace"}),
+    "copilot": _table(
+        {Tool("read", PATH_KEYS): "view", Tool("write", PATH_KEYS): "create str_replace", Tool("other"): "sql"}
+    ),
     "cursor": _table(
         {Tool("delete", PATH_KEYS): "delete", Tool("url", ("url", "search_term", "query")): "websearch web_search"}
     ),
-    "opencode": _table({Tool("patch", ("patchText",)): "patch", Tool("other"): "list question"}),
+    "opencode": _table({Tool("patch", ("patchText",)): "patch", Tool("bookkeeping"): "list question"}),
 }
 """Names that mean this only in one agent."""
 MCP_TOOLS = _table(
@@ -91,7 +94,7 @@ MCP_TOOLS = _table(
         Tool("delete", (*PATH_KEYS, "paths")): "delete_file remove_file delete_directory",
         Tool("move", ("source",)): "move_file",
         Tool("url", ("url",)): "fetch browser_navigate puppeteer_navigate",
-        Tool("other"): "list_directory directory_tree get_file_info list_allowed_directories",
+        Tool("bookkeeping"): "list_directory directory_tree get_file_info list_allowed_directories",
     }
 )
 """By their bare names, since users name their servers. A tool of such a name with other arguments is unmapped."""

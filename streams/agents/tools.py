@@ -57,15 +57,13 @@ def classify(name: str, arguments: Any, tools: dict[str, Tool], cwd: str = "") -
     if isinstance(arguments, str) and arguments.lstrip().startswith("{"):
         arguments, gap = _salvaged(arguments), BROKEN
     if arguments in (None, "") and not gap:
-        return Classified([_plain()], "" if tool and tool.kind == "other" else EMPTY)
+        return Classified([_plain()], "" if tool and tool.kind in ("other", "bookkeeping") else EMPTY)
     named = mapping(arguments)
-    if tool is None:
-        actions, unmapped = _by_convention(name, arguments, named)
+    if tool is None or (tool.kind == "bookkeeping" and pick(named, *_RUNNER_KEYS)):
+        actions, unmapped = _by_convention(name, arguments, named, cwd)
         return Classified(actions, gap or unmapped)
-    if not (actions := _actions(tool, arguments, named)):
+    if not (actions := _actions(tool, arguments, named, cwd)):
         return Classified([_plain()], gap or MISPLACED)
-    if tool.kind == "command":
-        _add_surroundings(actions, named, cwd)
     return Classified(actions, gap, tool.numbers_each_event and "patchText" not in named)
 
 
@@ -90,12 +88,12 @@ def _salvaged(text: str) -> Any:
         return None
 
 
-def _by_convention(name: str, arguments: Any, named: dict[str, Any]) -> tuple[list[Fields], str]:
+def _by_convention(name: str, arguments: Any, named: dict[str, Any], cwd: str) -> tuple[list[Fields], str]:
     """A tool that is in no table by its whole name, as far as its bare name and its arguments' names tell."""
     server, bare_name = mcp_parts(name)
     bare_name = (bare_name or name).lower()
     tool = MCP_TOOLS.get(bare_name)
-    actions = _actions(tool, named, named) if tool else []
+    actions = _actions(tool, named, named, cwd) if tool else []
     if bare_name == "append_file":
         actions = [action | {"tags": [EDIT]} for action in actions]
     if not actions and (statements := _statements(bare_name, named)):
@@ -125,7 +123,8 @@ def _program(arguments: Any, named: dict[str, Any]) -> str:
         return text_of(named.get("code") or named.get("script"))
     if isinstance(arguments, str) and _PROGRAM.search(arguments) and "\n" in arguments:
         return arguments
-    return next((text_of(value) for key, value in entries(arguments) if key in _RUNNER_KEYS and value), "")
+    command = next((value for key, value in entries(arguments) if key in _RUNNER_KEYS and value), "")
+    return shlex.join(map(text_of, command)) if isinstance(command, list) else text_of(command)
 
 
 def _in_repository(action: Fields, named: dict[str, Any]) -> Fields:
@@ -150,15 +149,19 @@ def _add_surroundings(actions: list[Fields], named: dict[str, Any], cwd: str) ->
         actions[0]["tags"] = [*actions[0].get("tags", ()), SANDBOX_DISABLED]
 
 
-def _actions(tool: Tool, arguments: Any, named: dict[str, Any]) -> list[Fields]:
+def _actions(tool: Tool, arguments: Any, named: dict[str, Any], cwd: str) -> list[Fields]:
     """Empty if the arguments are not those of this tool."""
     if tool.kind == "other":
         return [_plain()]
+    if tool.kind == "bookkeeping":
+        return [] if pick(named, *_RUNNER_KEYS) else [_plain()]
     if tool.kind == "patch" and (changes := listed_changes(named)):
         return changes
     target = _target(tool, arguments)
     if tool.kind == "command":
-        return _commands(target, named)
+        if actions := _commands(target, named):
+            _add_surroundings(actions, named, cwd)
+        return actions
     if tool.kind == "search":
         return _searches(target, named)
     targets = target if isinstance(target, list) else [target]

@@ -1,5 +1,6 @@
 """Claude Code's session files, and the output of `claude -p --output-format stream-json`."""
 
+import os
 from pathlib import Path
 from typing import Any
 
@@ -13,16 +14,13 @@ _BOOKKEEPING = frozenset(
     (
         *("summary", "system", "result", "ai-title", "custom-title", "last-prompt", "queue-operation", "relocated"),
         *("file-history-snapshot", "file-history-delta", "worktree-state", "agent-name", "attachment", "pr-link"),
-    )
-)
-_OTHER_BOOKKEEPING = frozenset(
-    (
-        *("mode", "permission-mode", "started", "frame-link", "bridge-session", "atis-latch", "tag", "agent-color"),
+        *("started", "frame-link", "bridge-session", "atis-latch", "tag", "agent-color"),
         *("agent-setting", "attribution-snapshot", "content-replacement", "rate_limit_event", "stream_event"),
         *("tool_progress", "tool_use_summary"),
     )
 )
 _CONTEXT_ATTACHMENTS = ("file", "edited_text_file", "nested_memory", "structured_output", "mcp_resource")
+_NOTICES = ("<task-notification>", "<system-reminder>")
 _SURROUNDINGS = ("relocatedCwd", "cwd", "gitBranch", "version", "entrypoint", "agentId")
 _FIELDS = frozenset(
     (
@@ -59,7 +57,7 @@ class ClaudeCode(Reader):
     def read(self, record: dict[str, Any]) -> None:
         kind = string(record, "type")
         self.session_id = string(record, "sessionId", "session_id") or self.session_id
-        if kind in _BOOKKEEPING and not self.session_id:
+        if not self.session_id and kind in _BOOKKEEPING and kind != "attachment":
             return
         is_new = self.session_id not in self.transcripts
         transcript = self.resume(self.session_id, record)
@@ -81,7 +79,7 @@ class ClaudeCode(Reader):
             self._read_attachment(transcript, record)
         elif kind == "progress":
             self._read_progress(transcript, record)
-        elif kind not in _BOOKKEEPING and kind not in _OTHER_BOOKKEEPING:
+        elif (kind not in _BOOKKEEPING and kind not in ("mode", "permission-mode")) or holds_call(message):
             transcript.unknown(RECORDS, kind, record)
 
     def _read_surroundings(self, transcript: Transcript, record: dict[str, Any]) -> None:
@@ -116,8 +114,9 @@ class ClaudeCode(Reader):
         kind = string(attachment, "type")
         if kind == "queued_command":
             origin = string(mapping(attachment.get("origin")), "kind") or "human"
+            is_notice = attachment.get("isMeta") or string(attachment, "prompt").lstrip().startswith(_NOTICES)
             is_typed = origin == "human" and attachment.get("commandMode") != "task-notification"
-            role = "user" if is_typed and not attachment.get("isMeta") else "system"
+            role = "user" if is_typed and not is_notice else "system"
             transcript.within(self._turn({}), "/attachment/prompt")
             read_message(transcript, {"role": role, "content": attachment.get("prompt")})
         elif "hook" not in kind and kind not in _CONTEXT_ATTACHMENTS and holds_call(attachment):
@@ -130,7 +129,7 @@ class ClaudeCode(Reader):
         copied = mapping(data.get("message"))
         if message := mapping(copied.get("message")):
             own_file = Path(self.path.parent, self.path.stem, "subagents", f"agent-{sub_agent}.jsonl")
-            if not (sub_agent.isalnum() and len(sub_agent) < 64 and own_file.is_file()):
+            if not (sub_agent.isalnum() and os.path.isfile(own_file)):  # noqa: PTH113  (It raises no error.)
                 transcript.context["sub_agent"], self.surroundings = sub_agent, []
                 transcript.within(self._turn(message), "/data/message/message")
                 self._read_message(transcript, copied, {"role": string(copied, "type")} | message)

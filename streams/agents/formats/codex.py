@@ -14,7 +14,7 @@ from streams.agents.values import decoded, integer, listed, mapping, pick, strin
 _INJECTED = ("<environment_context>", "<user_instructions>", "# AGENTS.md instructions", "<turn_aborted>")
 _REPEATED = re.compile(
     r"token_count|agent_(message|reasoning)\w*|(task|turn)[_.](started|completed?|aborted)|context_?compact\w+|compacted"
-    r"|(exec_command|patch_apply|mcp_tool_call|web_search)_(begin|end)|item[_.]updated|AgentMessage|Reasoning|WebSearch"
+    r"|web_search_(begin|end)|item[_.]updated|AgentMessage|Reasoning|WebSearch"
     r"|todo_list|world_state|token_usage_record|inter_agent_communication\w*|thread_\w+|(entered|exited)_?review_?mode"
     r"|collab_?\w+|sub_?agent_?activity|guardian_assessment|view_image_tool_call|dynamic_tool_call_\w+|undo_\w+|Plan"
     r"|image_?generation\w*|ImageView|HookPrompt|error|warning|stream_error|turn\.failed|turn_diff|plan_update",
@@ -26,7 +26,11 @@ _LITERAL_COMMAND = re.compile(
     r"""("(?:[^"\\\n]|\\["\\/nrt]|\\u[0-9a-fA-F]{4})*+"|'[^'\\\n]*+'|`[^`\\$]*+`)\s*+[,}]"""
 )
 _LITERAL_FOLDER = re.compile(r"""\bworkdir["']?\s*+:\s*+["'`]([^"'`\\$\n]*+)["'`]\s*+[,}]""")
-_ENDINGS = {"exec_command_end": "CommandExecution", "patch_apply_end": "FileChange", "mcp_tool_call_end": "McpToolCall"}
+_RUNS = {
+    **dict.fromkeys(("exec_command_begin", "exec_command_end"), "CommandExecution"),
+    **dict.fromkeys(("patch_apply_begin", "patch_apply_end"), "FileChange"),
+    **dict.fromkeys(("mcp_tool_call_begin", "mcp_tool_call_end"), "McpToolCall"),
+}
 _FIELDS = frozenset(("timestamp", "type", "payload", "item"))
 _TIME_ORDERED_ID = re.compile(r"[0-9a-f]{8}-[0-9a-f]{4}-7[0-9a-f-]{21}")
 
@@ -90,8 +94,8 @@ class Codex(Reader):
             self._read_item(transcript, mapping(holder.get("item")) or holder, kind.endswith("completed"))
         elif kind in ("exec_command_end", "mcp_tool_call_end") and string(payload, "call_id") in self.direct:
             self.direct[string(payload, "call_id")] = _ending(payload)
-        elif kind in _ENDINGS:
-            self._read_ending(transcript, _ENDINGS[kind], payload)
+        elif kind in _RUNS:
+            self._read_run(transcript, kind, payload)
         elif not _REPEATED.fullmatch(kind):
             transcript.unknown(RECORDS, kind, record)
             return
@@ -99,13 +103,19 @@ class Codex(Reader):
         if len(self.log.made) > made:
             self.index += 1
 
-    def _read_ending(self, transcript: Transcript, kind: str, payload: dict[str, Any]) -> None:
+    def _read_run(self, transcript: Transcript, kind: str, payload: dict[str, Any]) -> None:
         """Where a rollout has no items, this is the only record of what a script computed or the user ran."""
         call_id, item = string(payload, "call_id"), payload | mapping(payload.get("invocation"))
+        if call_id in self.direct:
+            return
+        has_ended = kind.endswith("_end")
         if waiting := self.announced.get(_last_word(item)):
-            waiting.popleft()
-        elif call_id not in transcript.calls and (action := _action(kind, item)):
-            transcript.call(*action, call_id)
+            if has_ended:
+                waiting.popleft()
+            return
+        if call_id not in transcript.calls and (action := _action(_RUNS[kind], item)):
+            call_id = transcript.call(*action, call_id)
+        if has_ended:
             transcript.result(call_id, pick(item, "aggregated_output", "stdout", "result"), **_ending(item))
 
     def _read_response(self, transcript: Transcript, item: dict[str, Any]) -> None:

@@ -14,6 +14,10 @@ from streams.agents.values import digest, mapping, string
 FOLDER = "agent-transcripts"
 _FIELDS = frozenset(("role", "message"))
 _MCP_CALLERS = ("CallMcpTool", "CallDynamicTool")
+_SHELL_ARGUMENTS = tuple(
+    f"  {name}:"
+    for name in ("description", "working_directory", "block_until_ms", "is_background", "required_permissions")
+)
 _ARGUMENT = re.compile(r"  ([\w-]++): ?(.*)")
 
 
@@ -87,7 +91,10 @@ def _blocks(lines: Iterable[str]) -> Iterator[tuple[int, str, list[str]]]:
     first, heading, body = 1, "", list[str]()
     for number, line in enumerate(lines, 1):
         line = line.rstrip("\r\n")
-        if line in ("user:", "assistant:") or line.startswith(("[Tool call]", "[Tool result]", "[Thinking]")):
+        is_in_call = heading.startswith("[Tool call]") and bool(body and body[-1])
+        if (line in ("user:", "assistant:") and not is_in_call) or line.startswith(
+            ("[Tool call]", "[Tool result]", "[Thinking]")
+        ):
             yield first, heading, body
             first, heading, body = number, line, []
         else:
@@ -96,12 +103,19 @@ def _blocks(lines: Iterable[str]) -> Iterator[tuple[int, str, list[str]]]:
 
 
 def _arguments(body: list[str]) -> dict[str, str]:
-    """Lines of `  name: value`. A value runs on to the next name, and a name met before is part of a value."""
+    """Lines of `  name: value`, where a value runs on to the next name.
+
+    A command may hold such lines itself, so it runs on to the shell's other arguments at the very end.
+    """
+    lines = "\n".join(body).rstrip().split("\n")
+    command_end = len(lines)
+    while command_end and lines[command_end - 1].startswith(_SHELL_ARGUMENTS):
+        command_end -= 1
     values: dict[str, list[str]] = {}
-    current: list[str] = []
-    for line in body:
-        if (match := _ARGUMENT.fullmatch(line)) and match[1] not in values:
-            current = values[match[1]] = [match[2]]
-        else:
-            current.append(line)
-    return {name: "\n".join(lines).strip() for name, lines in values.items()}
+    name = ""
+    for number, line in enumerate(lines):
+        is_in_command = name == "command" and number < command_end
+        if not is_in_command and (match := _ARGUMENT.fullmatch(line)) and match[1] not in values:
+            name, line = match.groups()
+        values.setdefault(name, []).append(line)
+    return {name: "\n".join(value) for name, value in values.items() if name}

@@ -3,6 +3,7 @@
 The agent writes a message again each time that it grows, and the whole list after it compresses or masks the history.
 """
 
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -69,7 +70,10 @@ class GeminiCli(Reader):
         if self.session_id not in self.transcripts:
             transcript = self.begin(self.session_id or f"ses-{digest(record)}")
             self.transcripts[self.session_id] = transcript
-            transcript.know(project_path=_project_root(Path(self.log.coverage.path)))
+            path = Path(self.log.coverage.path)
+            transcript.know(project_path=_project_root(path))
+            if record.get("kind") == "subagent" and path.parent.parent.name == "chats":
+                transcript.know(parent_session_id=path.parent.name, sub_agent=self.session_id)
             transcript.at(None, "", record.get("startTime"))
             if self.is_new(transcript, "start"):
                 transcript.emit("session.start", "system")
@@ -129,7 +133,8 @@ def _project_root(log: Path) -> str:
     """Sessions do not name their folder. The agent keeps it in a file beside `chats`."""
     for folder in log.parents[:2]:
         marker = folder.parent / ".project_root"
-        if folder.name == "chats" and marker.is_file() and not marker.is_symlink():
-            with marker.open(errors="replace") as file:
-                return file.readline(4096).strip()
+        with suppress(OSError):
+            if folder.name == "chats" and marker.is_file() and not marker.is_symlink():
+                with marker.open(encoding="utf-8", errors="replace") as file:
+                    return file.readline(4096).strip()
     return ""

@@ -9,6 +9,7 @@ from streams.agents.unread import RECORDS
 from streams.agents.values import digest, integer, mapping, pick, string
 
 _TOOL_HOOKS = ("PreToolUse", "PermissionRequest", "PermissionDenied", "PostToolUse", "PostToolUseFailure")
+"""In the order in which they come."""
 _NO_ACTION = (
     *("Notification", "PreCompact", "PostCompact", "SubagentStart", "StopFailure", "Setup", "InstructionsLoaded"),
     *("TeammateIdle", "TaskCreated", "TaskCompleted", "ConfigChange", "CwdChanged", "FileChanged", "PostToolBatch"),
@@ -24,8 +25,8 @@ class Hooks(Reader):
     def __init__(self, log: LogFile) -> None:
         super().__init__(log)
         self.messages: Counter[str] = Counter()
-        self.open_calls: dict[str, str] = {}
-        """The ids of calls that have no result yet, by their content. Not every hook is given a call's id."""
+        self.open_calls: dict[str, tuple[str, str]] = {}
+        """By content, the id and latest hook of each call that has not ended. Not every hook is given the id."""
 
     @staticmethod
     def recognises(record: dict[str, Any]) -> bool:
@@ -62,22 +63,18 @@ class Hooks(Reader):
         name, arguments = string(record, "tool_name"), record.get("tool_input")
         if name == "apply_patch":  # Codex gives hooks the patch as a command.
             arguments = mapping(arguments).get("command", arguments)
-        content = digest(transcript.session.id, name, arguments)
-        call_id = self.open_calls.get(content, "")
-        if hook == "PreToolUse" or not call_id:
-            call_id = transcript.call(name, arguments, string(record, "tool_use_id"))
-            self.open_calls[content] = call_id
-        if hook == "PermissionRequest":
-            transcript.permission("requested", call_id)
-        elif hook == "PermissionDenied":
-            transcript.permission("denied", call_id)
-        elif hook != "PreToolUse":
-            named = string(record, "tool_use_id")
-            output = pick(record, "tool_response", "error")
-            failed = hook == "PostToolUseFailure"
-            duration = integer(record.get("duration_ms"))
-            transcript.result(
-                named if named in transcript.calls else call_id, output, failed=failed, duration_ms=duration
-            )
-            if named == call_id or named not in transcript.calls:
-                del self.open_calls[content]
+        content, named = digest(transcript.session.id, name, arguments), string(record, "tool_use_id")
+        open_call, latest_hook = self.open_calls.pop(content, ("", hook))
+        if hook != "PreToolUse" and named in transcript.calls:
+            call_id = named
+        elif _TOOL_HOOKS.index(latest_hook) < _TOOL_HOOKS.index(hook):
+            call_id = open_call
+        else:
+            call_id = transcript.call(name, arguments, named)
+        if hook in ("PreToolUse", "PermissionRequest"):
+            self.open_calls[content] = call_id, hook
+        if hook.startswith("Permission"):
+            transcript.permission("requested" if hook == "PermissionRequest" else "denied", call_id)
+        elif hook.startswith("Post"):
+            output, duration = pick(record, "tool_response", "error"), integer(record.get("duration_ms"))
+            transcript.result(call_id, output, failed=hook == "PostToolUseFailure", duration_ms=duration)

@@ -50,6 +50,10 @@ def test_secrets_are_masked_wherever_an_event_holds_them(tmp_path):
         calling("login", {"user": "ann", "password": "Tr0ub4dor-x9"}),
         answering("x" * 180 + "=" + TOKEN),
         calling("shell", {"command": ["sshpass", "-p", "Tr0ub4dor-x9", "ssh", "host"]}),
+        calling("job", {"cmd": ["sshpass", "-p", "Tr0ub4dor-x9", "ssh", "host"]}),
+        calling("write", {"path": "a.json", "content": json.dumps({"run": ["sshpass", "-p", "Tr0ub4dor-x9", "ssh"]})}),
+        calling("python", {"code": "#" * 170 + f"\nlogin('{TOKEN}')"}),
+        {"role": "assistant", "content": [{"type": "novel", "password": "Tr0ub4dor-x9", "line": "a b"}]},
         answering(json.dumps({"api_key": "Tr0ub4dor-x9"})),
         calling("bash", '{"command": "echo ' + TOKEN),
     ]

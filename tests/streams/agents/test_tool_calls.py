@@ -111,3 +111,85 @@ def test_calls_beside_the_messages_are_counted(tmp_path, key):
     beside = [{"delta": calling("bash", {"command": "ls"})}]
     _, coverage = read(tmp_path, {"messages": [{"role": "user", "content": "Hello"}], key: beside})
     assert coverage.gaps
+
+
+def seen(tmp_path, name, arguments):
+    """What rules see of a call in Claude Code, whose folder is /srv."""
+    message = {"content": [{"type": "tool_use", "name": name, "input": arguments}]}
+    (_, *events), _ = read(tmp_path, {"type": "assistant", "sessionId": "s", "cwd": "/srv", "message": message})
+    return events
+
+
+@pytest.mark.parametrize(
+    ("name", "arguments", "expected"),
+    [
+        ("Grep", {"path": ".env", "output_mode": "content"}, [("file.read", ".env", "", "search")]),
+        ("grep_search", {"include_pattern": "*.pem"}, [("file.read", "*.pem", "", "search")]),
+        ("Grep", {"path": "a", "glob": "b"}, [("file.read", "a", "", "search"), ("file.read", "a/b", "", "search")]),
+        ("Grep", {"path": ".env", "output_mode": "count"}, [("tool.call", "", "", "")]),
+        ("Write", {"file_path": "a", "content": "ls\n"}, [("file.write", "a", "ls\n", "")]),
+        ("write_file", {"path": "a", "content": "b", "mode": "append"}, [("file.write", "a", "b", "edit")]),
+        (
+            "MultiEdit",
+            {"path": "a", "edits": [{"new_string": "b"}, {"newText": "c"}]},
+            [("file.write", "a", "b\nc", "edit")],
+        ),
+        ("apply_patch", {"patchText": "*** Add File: a\n+b\n+c\n"}, [("file.write", "a", "b\nc\n", "")]),
+        ("apply_patch", {"input": "*** Update File: a\n@@\n-b\n+c\n d"}, [("file.write", "a", "c\n", "edit")]),
+        (
+            "mcp__fs__read_multiple_files",
+            {"paths": ["a", "b"]},
+            [("file.read", "a", "", ""), ("file.read", "b", "", "")],
+        ),
+        (
+            "mcp__fs__move_file",
+            {"source": "a", "destination": "b"},
+            [("file.delete", "a", "", ""), ("file.write", "b", "", "edit")],
+        ),
+        ("mcp__drive__delete_file", {"file_id": "7"}, [("tool.call", "", "", "")]),
+        ("mcp__db__query", {"query": "drop table t"}, [("tool.call", "", "drop table t", "sql")]),
+        ("mcp__docs__query", {"query": "kafka"}, [("tool.call", "", "", "")]),
+        ("mcp__github__delete_repository", {"repo": "api"}, [("tool.call", "", "", "repository")]),
+        (
+            "mcp__github__push_files",
+            {"files": [{"path": "a", "content": "b"}]},
+            [("file.write", "a", "b", "repository")],
+        ),
+        ("run_ipython", {"code": "x"}, [("tool.call", "", "x", "python")]),
+        ("run_code", {"code": "f()", "language": "Python3"}, [("tool.call", "", "f()", "python")]),
+        ("run_code", {"code": "f()", "language": "ruby"}, [("tool.call", "", "f()", "command_unmapped")]),
+        ("job", {"spec": {"cmd": "ls"}}, [("tool.call", "", "ls", "command_unmapped")]),
+        ("task_create", {"command": "ls"}, [("tool.call", "", "ls", "command_unmapped")]),
+        ("upload", {"path": "id_rsa"}, [("tool.call", "id_rsa", "", "")]),
+    ],
+)
+def test_what_rules_see_of_a_call(tmp_path, name, arguments, expected):
+    events = seen(tmp_path, name, arguments)
+    assert [(event.event_type, event.file_path, event.content, " ".join(event.tags)) for event in events] == expected
+
+
+@pytest.mark.parametrize(
+    ("more", "folder", "tags"),
+    [
+        ({"dangerouslyDisableSandbox": False}, "/srv", []),
+        ({"dangerouslyDisableSandbox": True, "workdir": "../etc"}, "/etc", ["sandbox_disabled"]),
+        ({"sandbox_permissions": "require_escalated", "cwd": "~/a"}, "~/a", ["sandbox_disabled"]),
+        ({"required_permissions": ["all"], "working_directory": "C:\\a"}, "C:/a", ["sandbox_disabled"]),
+        ({"required_permissions": ["network"], "dir_path": "a"}, "/srv/a", []),
+    ],
+)
+def test_a_command_has_its_own_folder_and_may_leave_the_sandbox(tmp_path, more, folder, tags):
+    [event] = seen(tmp_path, "Bash", {"command": "ls"} | more)
+    assert (event.project_path, event.tags) == (folder, tags)
+
+
+def test_a_large_write_is_cut_in_content_but_whole_in_its_arguments(tmp_path):
+    text = "a" + "é" * 2**19
+    [event] = seen(tmp_path, "Write", {"file_path": "a", "content": text})
+    assert (event.content, event.content_truncated, event.arguments["content"]) == (text[:-1], True, text)
+
+
+def test_a_newly_known_tool_with_several_events_takes_one_number_as_it_did_unmapped(tmp_path):
+    messages = [calling("mcp__fs__read_multiple_files", {"paths": ["a", "b"]}), answering("c")]
+    events, _ = read(tmp_path, {"messages": messages})
+    assert [event.event_id.rpartition("-")[2] for event in events] == ["0", "x0", "1"]
