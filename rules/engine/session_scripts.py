@@ -27,7 +27,7 @@ Files = dict[str, Written]
 
 def writes_of(event: Event, shell: Shell | None) -> dict[str, str | None]:
     """What an event puts in each file. It is None where the log does not hold it, or it does not look like a script."""
-    if event.event_type == "file.write" and event.content and REPOSITORY not in event.tags:
+    if event.event_type == "file.write" and (event.content or EDIT not in event.tags) and REPOSITORY not in event.tags:
         texts = {file_key(event.project_path, event.file_path): None if event.content_truncated else event.content}
     else:
         texts = dict(shell.written) if shell else {}

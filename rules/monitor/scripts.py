@@ -70,7 +70,8 @@ def fold_scripts(engine: Engine, verdicts: list[Verdict], note: ScriptNote) -> l
             verdict["gaps"] = sorted({*earlier["gaps"], *verdict["gaps"]})
         if verdict["rules"] or verdict["gaps"]:
             verdicts.append(verdict)
-    del verdicts[:-KEPT]
+    while len(verdicts) > KEPT:  # One that only has gaps goes first.
+        verdicts.remove(next((verdict for verdict in verdicts if not verdict["rules"]), verdicts[0]))
     return records
 
 

@@ -8,8 +8,9 @@ import orjson
 from prometheus_client import Counter
 
 from rules.engine.findings import MASKED, Match, Record, link_to, masked_texts, seconds_of
-from rules.engine.matching import Engine
+from rules.engine.matching import Engine, runs_commands, shell_of
 from rules.engine.sequences import VERSION, Completed, Mark, Note, State, advance, counts, new_state, session_key
+from rules.monitor.scripts import fold_scripts, script_note
 from streams.agents.events import Event, parse_event
 from streams.faust_app.stages import Alert, Reading
 from streams.kafka.cluster import KafkaFailure
@@ -52,12 +53,14 @@ class RuleWatcher:
         engine = self._engine
         if (event := parse_event(message.value, message.source)) is None:
             return Reading("not_an_event")
-        outcome, steps = engine.apply(event)
+        shell = shell_of(event) if runs_commands(event) else None
+        outcome, steps = engine.apply(event, shell)
         alerts = [_alert(record) for record in outcome.records()]
         if outcome.gaps:
             NOT_ANALYSED.inc()
         action = "flagged" if outcome.matches else "not_analysed" if outcome.gaps else "clean"
-        if not engine.sequences or not (steps or counts(event)):
+        scripts = script_note(engine, outcome, shell, _shown)
+        if not scripts and not (engine.sequences and (steps or counts(event))):
             return Reading(action, alerts)
         if not (session := session_of(event)):
             SESSIONLESS.inc()
@@ -71,6 +74,7 @@ class RuleWatcher:
             sent_ms if seconds is None else int(seconds * 1000),
             hashlib.blake2b(event.event_id.encode(), digest_size=6).hexdigest(),
             _mark(event, steps, engine) if steps else None,
+            scripts,
         )
         return Reading(action, alerts, session, orjson.dumps(note))
 
@@ -78,11 +82,14 @@ class RuleWatcher:
         engine = self._engine
         state: State = orjson.loads(stored) if stored else new_state()
         _check_version(state["schema"])
+        state["schema"] = VERSION
         alerts = []
         for line in notes:
             fields = orjson.loads(line)
             _check_version(fields[0])
             note = Note(*fields)
+            if note.scripts and note.digest not in state["recent"]:
+                alerts += map(_alert, fold_scripts(engine, state.setdefault("verdicts", []), note.scripts))
             alerts += [_alert(_finding(engine, each)) for each in advance(engine.chains, state, note)]
             if note.mark and state["marks"] and (shown := state["marks"][-1].get("shown")):
                 shown |= {name: _clipped(shown[name], STORED_CHARACTERS) for name in MASKED if name in shown}
@@ -102,10 +109,14 @@ def _mark(event: Event, steps: dict[str, int], engine: Engine) -> Mark:
         place=place if place[0] or event.message_index is not None else None,
     )
     if any(bits & engine.chains[key].last_step for key, bits in steps.items()):
-        shown = {name: value for name, value in event.record().items() if name in _SHOWN}
-        masked = masked_texts(event)
-        mark["shown"] = _clipped(shown | masked | {"redacted": shown | masked != shown}, SHOWN_CHARACTERS)
+        mark["shown"] = _shown(event)
     return mark
+
+
+def _shown(event: Event) -> dict[str, Any]:
+    shown = {name: value for name, value in event.record().items() if name in _SHOWN}
+    masked = masked_texts(event)
+    return _clipped(shown | masked | {"redacted": shown | masked != shown}, SHOWN_CHARACTERS)
 
 
 def _finding(engine: Engine, completed: Completed) -> Record:

@@ -183,7 +183,7 @@ def _shell(words: Sequence[Word]) -> Iterator[Launch]:
         yield from_file(words, None)
     elif "c" in letters:
         yield Launch(words[:at], script=words[at].text)
-    else:
+    elif "n" not in letters or "+" in letters:  # With -n the file is only checked.
         yield from_file(words, None if "s" in letters else words[at])
 
 

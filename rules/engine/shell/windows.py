@@ -18,7 +18,7 @@ _PROGRAM_NAMES = (
     "spsv"
 )
 _PROGRAMS = frozenset(_PROGRAM_NAMES.split()) | DIALECTS.keys()
-_SWITCH = r"(?:/[a-z?](?::.*)?)+"
+_SWITCH = r"(?:/[a-z?](?::[^/]*)?)+"
 _SHARED_PROGRAMS = {
     "net": r"(?:accounts|computer|config|group|localgroup|session|share|start|stop|use|users?|view)",
     "certutil": r"[-/](?:[a-z]*(?:store|code|codehex|file|cache|ctl|pfx)|dump|backup\w*)",

@@ -2,10 +2,13 @@ import json
 
 import pytest
 
+from rules.audit.fixes.fix import Fix, apply
+from rules.audit.fixes.replay import replay
 from rules.engine import matching
 from rules.engine.exceptions import RuleException
 from rules.engine.matching import Engine, Scanner, shell_of
 from rules.engine.session_scripts import SESSION_CHARACTERS, SESSION_FILES, characters
+from rules.store.history import Entry
 from streams.agents.events import Event
 from tests.rules.helpers import rule
 
@@ -59,7 +62,7 @@ def test_a_script_that_the_session_wrote_is_judged_when_it_runs(builtin, steps):
 @pytest.mark.parametrize(
     "steps",
     [
-        [write("a.sh", WIPE), "cat a.sh > b.sh; wc a.sh"],
+        [write("a.sh", WIPE), "cat a.sh > b.sh; bash -n a.sh"],
         [write("a.sh", WIPE), write("a.sh", "ls"), "sh a.sh"],
         [
             write("a.sh", WIPE),
@@ -79,6 +82,7 @@ def test_one_that_does_not_run_is_not(builtin, steps):
     [
         [write("a.sh", "ls", content_truncated=True), "sh a.sh"],
         [write("a.sh", "ls\n" * 100_000), "sh a.sh"],
+        [write("a.sh", ""), "sh a.sh"],
         [write("a.md", WIPE), "sh a.md"],
         [write("a.js", "a()"), "node a.js"],
         [write("a", "#!/usr/bin/perl\na()"), "./a"],
@@ -118,3 +122,14 @@ def test_an_exception_for_running_a_script_does_not_excuse_what_it_holds():
     engine = Engine([rule('shell_commands.exists(c, c.name in ["sh", "rm"])').excepted((exception,), 1)])
     assert not last_outcome(engine, session("sh a.sh")).matches
     assert last_outcome(engine, session(write("a.sh", WIPE), "sh a.sh")).matches
+
+
+def test_the_audits_replay_counts_the_alerts_of_a_scan():
+    events = session(write("a.sh", WIPE), "sh a.sh", "cd ~ && rm -r *", "rm -r ~")
+    rules = [rule('shell_commands.exists(c, c.name == "rm" && HAS(c, SYSTEM_FOLDER))')]
+    scanner = Scanner(Engine(rules))
+    assert sum(len(scanner.feed(event).matches) for event in events) == 3
+    exception = RuleException(owner="a", reason="b", name="ls")
+    change = apply(Fix(kind="exception", rule_id="test.rule", exceptions=(exception,)), rules)
+    [trace] = replay([change], [Entry(at, "0" * 8, event) for at, event in enumerate(events)], {}, [set()])
+    assert (trace.replay.total.before, trace.replay.total.after) == (3, 3)

@@ -91,3 +91,7 @@ def test_rules_for_paths_read_the_plainer_windows_commands(builtin, line, rule_i
     outcome = builtin.evaluate(command(line))
     assert rule_id in [match.rule.id for match in outcome.matches]
     assert WINDOWS in outcome.gaps
+
+
+def test_a_word_that_nearly_is_a_run_of_switches_is_read():
+    assert not analyse("dir " + "/a:" * 5000 + "/").gaps
