@@ -6,21 +6,23 @@ import signal
 import threading
 import time
 from collections import Counter
+from collections.abc import Callable
 from contextlib import suppress
 from multiprocessing.connection import Connection
 from multiprocessing.process import BaseProcess
 from typing import Literal, NamedTuple
 
 import structlog
-from sqlalchemy import URL
+from sqlalchemy import URL, func, select
 from sqlalchemy.orm import Session
 
 from policies.policy import Policy
 from rules.audit.run import Auditor
 from rules.review.folders import Folders
 from rules.store.database import open_database
+from rules.store.history import report_reading
 from rules.store.locks import history_lock
-from rules.store.tables import Audit
+from rules.store.tables import Audit, Proposal, StoredEvent
 from streams.logs import describe
 
 log = structlog.get_logger("tamis.review")
@@ -52,7 +54,7 @@ class ProposingJob:
                 return
             context = multiprocessing.get_context("spawn")
             receiver, sender = context.Pipe(duplex=False)
-            process = context.Process(target=_propose, args=(sender, database, audit_id, folders), daemon=True)
+            process = context.Process(target=_run, args=(sender, database, audit_id, folders), daemon=True)
             with sender:
                 process.start()
             self.status, self._started_at = Status("running", "Loading the rules"), time.monotonic()
@@ -68,14 +70,19 @@ class ProposingJob:
         process.join()
 
 
-def _propose(sender: Connection, database: URL, audit_id: int, folders: Folders) -> None:
+def propose(db: Session, audit_id: int, folders: Folders, report_step: Callable[[str], None]) -> list[Proposal]:
+    audit, total = db.get_one(Audit, audit_id), db.scalar(select(func.count()).select_from(StoredEvent))
+    report_reading(db, lambda count: report_step(f"Trying this round's drafts: {count:,} of {total:,} events replayed"))
+    auditor = Auditor(db, folders.load(), Policy.model_validate(audit.policy), lambda: "no model is asked")
+    return auditor.propose_from_store(audit, report_step)
+
+
+def _run(sender: Connection, database: URL, audit_id: int, folders: Folders) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl+C is for the server, which then ends this process.
     os.nice(10)
     try:
         with open_database(database) as engine, history_lock(engine), Session(engine, expire_on_commit=False) as db:
-            audit = db.get_one(Audit, audit_id)
-            auditor = Auditor(db, folders.load(), Policy.model_validate(audit.policy), lambda: "no model is asked")
-            added = auditor.propose_from_store(audit, lambda step: sender.send(Status("running", step)))
+            added = propose(db, audit_id, folders, lambda step: sender.send(Status("running", step)))
         sender.send(Status("done", added=Counter(proposal.status for proposal in added)))
     except (ValueError, OSError) as error:
         sender.send(Status("failed", str(error)))

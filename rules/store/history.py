@@ -1,6 +1,6 @@
 """Writes and reads the stored events, and what labels and models say of them."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from sqlalchemy import func, select
@@ -44,10 +44,17 @@ def _entries(db: Session, query: Any) -> Iterator[Entry]:
 
 def all_entries(db: Session) -> Iterator[Entry]:
     """The whole history in order, a chunk at a time."""
-    last = 0
+    last, count = 0, 0
     while chunk := list(_entries(db, _ENTRY.where(StoredEvent.id > last).order_by(StoredEvent.id).limit(_CHUNK))):
         yield from chunk
-        last = chunk[-1].id
+        last, count = chunk[-1].id, count + len(chunk)
+        if report := db.info.get("report_reading"):
+            report(count)
+
+
+def report_reading(db: Session, report: Callable[[int], None]) -> None:
+    """Have each pass of `all_entries` in this session say how many events it has been through."""
+    db.info["report_reading"] = report
 
 
 def entries(db: Session, ids: Sequence[int]) -> Iterator[Entry]:

@@ -5,8 +5,7 @@ from random import Random
 import pytest
 from sqlalchemy import select
 
-from policies.policy import Policy
-from rules.audit.run import Auditor
+from rules.review import proposing_job
 from rules.review.folders import Folders
 from rules.review.label_views import Choice, differences
 from rules.review.labelling import add_labels, last_labels, load_sample, undo
@@ -31,11 +30,9 @@ def label(site, commands, needs_review, by=FIRST, replace=False):
         return [row.batch for row in last_labels(db, by)[:1]]
 
 
-def propose(site):
+def propose(site, report_step=lambda step: None):
     with site.queue.reading() as db:
-        audit = load_sample(db).audit
-        auditor = Auditor(db, site.rules, Policy.model_validate(audit.policy), lambda: "no model")
-        return auditor.propose_from_store(audit, lambda step: None)
+        return proposing_job.propose(db, load_sample(db).audit.id, Folders([site.rules_dir], False), report_step)
 
 
 def test_a_groups_label_spares_a_colleagues_and_undo_takes_back_only_ones_own(tmp_path, either_database):
@@ -78,7 +75,9 @@ def test_proposing_again_after_an_approval_starts_from_the_fixed_rule(site):
     assert propose(site) == []
     label(site, BUILDS, False)
     label(site, [ODD, DANGEROUS], True)
-    [proposal] = propose(site)
+    steps = []
+    [proposal] = propose(site, steps.append)
+    assert steps[-1].endswith("24 of 24 events replayed")
     site.queue.approve(proposal.id, FIRST, None)
     assert propose(site) == []
 
