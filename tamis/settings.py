@@ -17,9 +17,14 @@ from pydantic import (
     model_validator,
 )
 
-from streams.files.locations import location
 
-Location = Annotated[str, BeforeValidator(lambda given: location(given) if isinstance(given, os.PathLike) else given)]
+def _as_location(given: Any) -> Any:
+    from streams.files.locations import location  # Only after the command has settled the path.
+
+    return location(given) if isinstance(given, os.PathLike) else given
+
+
+Location = Annotated[str, BeforeValidator(_as_location)]
 """A path or a URL. A Path would lose the slash that ends a folder's name."""
 
 

@@ -34,7 +34,7 @@ class RayNodes:
 
     def add(self, cores=1):
         """The first is the head."""
-        head = ["--head", f"--port={self.port}", "--include-dashboard=false", f"--ray-client-server-port={free_port()}"]
+        head = ["--head", f"--port={self.port}", "--include-dashboard=false"]
         role = [f"--address={self.address}"] if self.nodes else head
         ports = ["--min-worker-port=0", "--max-worker-port=0", "--dashboard-agent-listen-port=0"]
         sizes = [f"--num-cpus={cores}", "--num-gpus=0", "--object-store-memory=80000000"]

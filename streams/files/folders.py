@@ -81,8 +81,8 @@ def examine(path: AnyPath, *, named: bool = True) -> InputFile:
 
 def is_folder(path: AnyPath) -> bool:
     try:
-        return isinstance(_look_up(location(path)), str)
-    except FileNotFoundError:
+        return not is_http(path) and isinstance(_look_up(location(path)), str)
+    except (FileNotFoundError, NotADirectoryError):
         return False
 
 

@@ -9,7 +9,9 @@ import re
 import sys
 import zipfile
 import zlib
-from collections.abc import Callable
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from functools import partial
 from typing import Any
 
@@ -23,6 +25,7 @@ __all__ = ["STDIN", "AnyPath", "path_text"]
 OnRead = Callable[[int], object]
 
 BUFFER_BYTES = 1 << 20
+FILES_AHEAD = 8
 COMPRESSED_SUFFIXES = (".gz", ".zst", ".zstd", ".bz2", ".xz")
 XZ_MEMORY_BYTES = 256 << 20
 """Four times what `xz -9` needs. A file may ask for gigabytes."""
@@ -112,13 +115,31 @@ def open_input(path: AnyPath, on_read: OnRead | None = None) -> io.BufferedReade
     """The bytes as stored. `on_read` is told the size of each read, for a progress bar."""
     path = location(path)
     if is_url(path):
-        from streams.files.remote import BLOCK_BYTES, RemoteFile  # fsspec is slow to import.
+        from streams.files.remote import RemoteFile  # fsspec is slow to import.
 
-        return io.BufferedReader(RemoteFile(path, on_read), BLOCK_BYTES)
+        return io.BufferedReader(RemoteFile(path, on_read), BUFFER_BYTES)
     # Not sys.stdin.buffer: Python aborts at exit if a thread is still waiting on that.
     file = _CountedFile(os.dup(sys.stdin.fileno()) if path == STDIN else path)
     file.on_read = on_read
     return io.BufferedReader(file, BUFFER_BYTES)
+
+
+def open_ahead(paths: Iterable[AnyPath], on_read: OnRead | None = None) -> Iterator[Future[io.BufferedReader]]:
+    """Opens each file and fetches its first block while earlier ones are read, which hides a bucket's latency."""
+
+    def fetch(path: AnyPath) -> io.BufferedReader:
+        stored = open_input(path, on_read)
+        stored.peek()
+        return stored
+
+    opening: deque[Future[io.BufferedReader]] = deque()
+    with ThreadPoolExecutor(FILES_AHEAD) as threads:
+        for path in paths:
+            opening.append(threads.submit(fetch, path))
+            if len(opening) == FILES_AHEAD:
+                yield opening.popleft()
+        while opening:
+            yield opening.popleft()
 
 
 def decompressed(stored: io.BufferedReader) -> Any:

@@ -11,7 +11,7 @@ STDIN = "-"
 
 _URL = re.compile(r"([a-z][a-z0-9+]+)://", re.IGNORECASE)
 _URL_AS_PATH = re.compile(r"^([a-z][a-z0-9+]+):/(?!/)", re.IGNORECASE)
-_FILE_URL = re.compile(r"file:(?://(?:localhost(?=/))?)?(?=/)|file://", re.IGNORECASE)
+_FILE_URL = re.compile(r"file:(?://(?:localhost(?=/))?|(?=/))", re.IGNORECASE)
 # An AWS secret may hold a slash. A port or the revision in hf://datasets/owner/name@revision is no password.
 _USER_INFO = re.compile(r"(?<=://)(?:[^/\s]*|[^/:@\s]*:(?!\d+/)[^@\s]*)@")
 _QUERY = re.compile(r"(https?://[^?\s]*)\?\S*", re.IGNORECASE)

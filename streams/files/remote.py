@@ -50,9 +50,9 @@ def filesystem(url: str) -> fsspec.AbstractFileSystem:
 
 
 def details(url: str) -> Details:
-    store = filesystem(url)
-    found = _request(url, lambda: store.info(url))
-    return found | {"type": "file"} if is_http(url) else found
+    store = _without_cache(url)
+    # With its slash, a folder's name may be that of the empty object by which a web console marks the folder.
+    return _request(url, lambda: store.info(url if is_http(url) else url.rstrip("/")))
 
 
 def version(found: Details) -> str:
@@ -62,7 +62,7 @@ def version(found: Details) -> str:
 
 def find(url: str) -> dict[str, Details]:
     """The files at any depth under a folder, by their paths within it."""
-    store = filesystem(url)
+    store = _without_cache(url)
     root = store._strip_protocol(url).rstrip("/") + "/"
     found = _request(url, lambda: store.find(url, detail=True))
     return {name.removeprefix(root): file for name, file in found.items() if name.startswith(root) and name[-1] != "/"}
@@ -70,7 +70,7 @@ def find(url: str) -> dict[str, Details]:
 
 def glob(folder: str, pattern: str) -> dict[str, Details]:
     """The files and folders that match, by their paths within `folder`."""
-    store = filesystem(folder)
+    store = _without_cache(folder)
     root = store._strip_protocol(folder).rstrip("/") + "/"
     found = _request(folder, lambda: store.glob(f"{folder}/{pattern}", detail=True))
     return {name.removeprefix(root).rstrip("/"): file for name, file in found.items() if name.startswith(root)}
@@ -106,6 +106,7 @@ class RemoteFile(io.RawIOBase):
             raise OSError(errno.ESPIPE, "the server does not give the file's size: download it first", path_text(url))
         self._size: int = self._file.size
         self._position = 0
+        self._block, self._block_start = b"", 0
         self._block_bytes = BLOCK_BYTES
 
     def readable(self) -> bool:
@@ -122,25 +123,37 @@ class RemoteFile(io.RawIOBase):
         return position
 
     def readinto(self, buffer: Any) -> int:
-        if self._position >= self._size or not len(buffer):
+        if self._position >= self._size:
             return 0
-        block = _request(self._url, lambda: self._fetch(len(buffer)))
-        buffer[: len(block)] = block
-        self._position += len(block)
-        if self._on_read:
-            self._on_read(len(block))
-        return len(block)
+        if not 0 <= self._position - self._block_start < len(self._block):
+            self._block, self._block_start = _request(self._url, self._fetch), self._position
+            if self._on_read:
+                self._on_read(len(self._block))
+        start = self._position - self._block_start
+        piece = memoryview(self._block)[start : start + len(buffer)]
+        buffer[: len(piece)] = piece
+        self._position += len(piece)
+        return len(piece)
 
-    def _fetch(self, wanted: int) -> bytes:
+    def _fetch(self) -> bytes:
         """Blocks shrink after a failure, so that a link that drops every long transfer still makes headway."""
-        size = min(wanted, self._block_bytes, self._size - self._position)
-        self._block_bytes = max(MIN_BLOCK_BYTES, size // 4)
-        self._file.seek(self._position)
-        block = self._file.read(size)
-        if not block:
-            raise ConnectionError("the server sent no content")
-        self._block_bytes = min(BLOCK_BYTES, self._block_bytes * 5)
+        size = min(self._block_bytes, self._size - self._position)
+        try:
+            self._file.seek(self._position)
+            if not (block := self._file.read(size)):
+                raise ConnectionError("the server sent no content")
+        except Exception:
+            self._block_bytes = max(MIN_BLOCK_BYTES, size // 4)
+            raise
+        self._block_bytes = min(BLOCK_BYTES, self._block_bytes * 5 // 4)
         return block
+
+
+def _without_cache(url: str) -> fsspec.AbstractFileSystem:
+    """huggingface_hub keeps listings whatever it is told."""
+    store = filesystem(url)
+    store.invalidate_cache()
+    return store
 
 
 def _request(url: str, call: Callable[[], Value]) -> Value:

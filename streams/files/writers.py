@@ -247,7 +247,7 @@ def check_writable_folder(folder: AnyPath) -> None:
 
 
 def _check_writable(path: AnyPath) -> None:
-    if not is_http(path) and (location(path).endswith("/") or is_folder(path)):
+    if location(path).endswith("/") or is_folder(path):
         raise ValueError(f"{path_text(path)} is a folder: an output needs a file name")
     if _is_stream(path):
         return

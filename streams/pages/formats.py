@@ -59,7 +59,7 @@ _SUFFIXES: dict[Kind, tuple[str, ...]] = {
     "warc": (".warc", ".wet"),
     "wacz": (".wacz",),
     "html": (".html", ".htm", ".xhtml"),
-    "json": (".jsonl", ".ndjson", ".json"),
+    "json": (".jsonl", ".ndjson", ".json", ".jl"),
     "csv": (".csv", ".tsv"),
     "parquet": (".parquet", ".pq"),
 }

@@ -53,10 +53,10 @@ def read_pages(
 
 
 def read_file(
-    file: InputFile, page_format: PageFormat, skipped: Counter[str], on_read: OnRead | None = None
+    stored: io.BufferedReader, file: InputFile, page_format: PageFormat, skipped: Counter[str]
 ) -> Iterator[PageItem]:
     """Damage in the file gives a FileFault. A fault of the disk or the network raises OSError."""
-    return _Reader(page_format, skipped, on_read).read_file(file)
+    return _Reader(page_format, skipped, None).read_file(stored, path_text(file), file.named)
 
 
 def is_unread_file(skip_reason: str) -> bool:
@@ -129,17 +129,14 @@ class _Reader:
             return
         for file in find_files([given]):
             try:
-                yield from self.read_file(file)
+                with open_input(file, self._on_read) as stored:
+                    yield from self.read_file(stored, path_text(file), file.named)
             except OSError as error:
                 if file.named or not isinstance(error, PermissionError):
                     raise OSError(error.errno, error.strerror or str(error), path_text(file)) from None
                 yield self._refuse(path_text(file), "the file cannot be read: permission denied")
 
-    def read_file(self, file: InputFile) -> Iterator[PageItem]:
-        with open_input(file, self._on_read) as stored:
-            yield from self._file(stored, path_text(file), file.named)
-
-    def _file(self, stored: io.BufferedReader, name: str, named: bool, depth: int = 0) -> Iterator[PageItem]:
+    def read_file(self, stored: io.BufferedReader, name: str, named: bool, depth: int = 0) -> Iterator[PageItem]:
         try:
             # FastWARC undoes gzip and zstd itself, and then gives the offsets that CDX indexes hold.
             as_stored = stored.seekable() and not is_bz2_or_xz(stored)
@@ -210,7 +207,7 @@ class _Reader:
                     yield self._refuse(path, "the file is damaged, encrypted or packed in an unknown way")
                     continue
                 with io.BufferedReader(opened, BUFFER_BYTES) as packed:
-                    yield from self._file(packed, path, named=True, depth=depth)
+                    yield from self.read_file(packed, path, named=True, depth=depth)
 
     def _pass_over(self, unread: UnreadFormat | None, is_expected: bool) -> None:
         """A file that was asked for, or is named like pages, is an error. Any other is counted."""

@@ -75,8 +75,8 @@ class RayWriter:
         nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]
         layout = plan_actors(nodes, _wants_gpu(settings), settings.workers)
         self._layout = layout._replace(actors=min(inputs, settings.ray_actors or layout.actors))
-        # The policy is passed by value: Ray may not find an object again once the node that held it has died.
-        arguments = settings.model_copy(update={"workers": layout.cores}), self.policy, str(Path.cwd())
+        self._shared_policy = ray.put(self.policy)  # Held for the whole run, since a restarted actor needs it again.
+        arguments = settings.model_copy(update={"workers": layout.cores}), self._shared_policy, str(Path.cwd())
         actor_class = ShardActor.options(num_cpus=layout.cores, num_gpus=layout.gpus)  # type: ignore[attr-defined]
         self._actors = [actor_class.remote(*arguments) for _ in range(self._layout.actors)]
         self._starting = {actor.describe.remote(): actor for actor in self._actors}

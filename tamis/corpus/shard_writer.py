@@ -1,8 +1,9 @@
 """Sorts input files into their shards. It is the same code in a plain run and in an actor on Ray."""
 
+import io
 import tempfile
 from collections import Counter, deque
-from collections.abc import Callable, Generator, Iterator, Sequence
+from collections.abc import Generator, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import dataclass, field
@@ -14,7 +15,7 @@ from policies.pages.verdict import Verdict
 from policies.policy import Policy
 from streams.batches import in_batches
 from streams.files.folders import InputFile
-from streams.files.inputs import FileFault
+from streams.files.inputs import FileFault, open_ahead
 from streams.files.locations import join, path_text, suffix
 from streams.files.pipeline import Tally
 from streams.files.shards import ShardFolder, ShardRecord, shard_id
@@ -24,7 +25,7 @@ from streams.pages.fields import PageFormat
 from streams.pages.readers import PageItem, item_size, read_file
 from tamis.pages import PageFileSettings
 
-PUBLISHERS = 4
+PUBLISHERS = 8
 """Shards that are converted and uploaded at once, while the model goes on with later ones."""
 
 _FOLDER_SETTINGS = {"extractor", "text_format", "mode", "dtype", "max_tokens"}
@@ -90,7 +91,8 @@ class LocalWriter:
 
     def write(self, shards: Sequence[Shard], progress: Tally) -> Generator[Outcome, None, None]:
         """All the inputs pass through one pipeline, so that batches stay full however small the files are."""
-        items = (item for shard in shards for item in _read(shard, self._format, progress.on_read))
+        files = zip(shards, open_ahead([shard.input for shard in shards], progress.on_read), strict=True)
+        items = (item for shard, opened in files for item in _read(shard, opened, self._format))
         publishing: deque[Future[Outcome]] = deque()
         lines, actions = _scratch_file(), Counter[str]()
         with (
@@ -107,7 +109,7 @@ class LocalWriter:
                             lines.write(result.value + b"\n")
                         actions[result.action] += 1
                         progress.records += 1
-                while publishing and (publishing[0].done() or len(publishing) > 16 * PUBLISHERS):
+                while publishing and (publishing[0].done() or len(publishing) > 8 * PUBLISHERS):
                     yield publishing.popleft().result()
             lines.close()
             while publishing:
@@ -121,13 +123,14 @@ def _scratch_file() -> IO[bytes]:
     return tempfile.SpooledTemporaryFile(max_size=1 << 20)
 
 
-def _read(shard: Shard, page_format: PageFormat, on_read: Callable[[int], object]) -> Iterator[PageItem | _End]:
+def _read(shard: Shard, opened: Future[io.BufferedReader], page_format: PageFormat) -> Iterator[PageItem | _End]:
     end, item = _End(shard), None
     try:
-        for item in read_file(shard.input, page_format, end.skipped, on_read):
-            if isinstance(item, FileFault):
-                end.damage = end.damage or item.reasons[0]
-            yield masked_if_dead(item)
+        with opened.result() as stored:
+            for item in read_file(stored, shard.input, page_format, end.skipped):
+                if isinstance(item, FileFault):
+                    end.damage = end.damage or item.reasons[0]
+                yield masked_if_dead(item)
     except OSError as error:
         end.failure = error.strerror or str(error)
     if isinstance(item, Message) and item.value.startswith(b"{") and not item.value.endswith(b"}"):

@@ -138,18 +138,20 @@ def _plan(
     for identifier, file in files.items():
         name = shard_name(file, settings.output_format or "jsonl")
         names.add(name)
-        key = hashlib.sha256(orjson.dumps([file.size, file.version, file.named, reading])).hexdigest()[:16]
+        key = hashlib.sha256(orjson.dumps([file.size, file.version, reading])).hexdigest()[:16]
         record = records.get(identifier)
         shard = Shard(file, name, key, replaces=record is not None or name in present)
-        if record and _is_finished(record, key, present):
+        if record and _is_finished(shard, record, present):
             finished[identifier] = Outcome(shard, record)
         else:
             pending.append(shard)
     return finished, pending, len(present - names)
 
 
-def _is_finished(record: ShardRecord, key: str, present: set[str]) -> bool:
-    return record.key == key and not record.problem and (record.file is None or record.file in present)
+def _is_finished(shard: Shard, record: ShardRecord, present: set[str]) -> bool:
+    if shard.input.named and any(map(is_unread_file, record.skipped)):
+        return False  # It was passed over in a folder, and now it is asked for.
+    return record.key == shard.key and not record.problem and (record.file is None or record.file in present)
 
 
 def _count(outcomes: Iterable[Outcome], tally: Tally) -> None:

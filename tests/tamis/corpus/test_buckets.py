@@ -173,7 +173,7 @@ def test_a_wrong_url_or_key_is_named_before_any_work(sort, bucket, monkeypatch):
 
 def test_a_missing_filesystem_is_named_with_its_install_command(monkeypatch):
     monkeypatch.setitem(sys.modules, "gcsfs", None)
-    with pytest.raises(ValueError, match="gs:// needs the package gcsfs. Install it with: pip install gcsfs"):
+    with pytest.raises(ValueError, match=r"gs:// needs the package gcsfs\. Install it with: pip install gcsfs"):
         ids("gs://bucket/a.jsonl")
     with pytest.raises(ValueError, match="no filesystem called s4"):
         ids("s4://bucket/a.jsonl")
