@@ -34,14 +34,16 @@ class Fault(NamedTuple):
     removed: str
 
 
-def sessions(paths: list[Path], seed: int) -> tuple[Parsed, Parsed]:
+def sessions(paths: list[Path], seed: int, withheld: Parsed, *, templates: bool = True) -> tuple[Parsed, Parsed]:
     """Two halves, to audit and to score on. Real commands of one task stay together, and written ones are mixed in."""
     random, groups = Random(seed), defaultdict(list)
+    left_out = {event.command for event, _ in withheld}
     for path in paths:
         for number, line in enumerate(map(orjson.loads, path.read_bytes().splitlines())):
-            groups[line.get("task") or f"{path.stem}-{number // SESSION_LENGTH}"].append(line["command"])
+            if line["command"] not in left_out:
+                groups[line.get("task") or f"{path.stem}-{number // SESSION_LENGTH}"].append(line["command"])
     names = sorted(groups)
-    for command in _written(random):
+    for command in _written(random) if templates else ():
         commands = groups[random.choice(names)]
         commands.insert(random.randint(0, len(commands)), command)
     random.shuffle(names)

@@ -14,7 +14,16 @@ from rules.engine.cel.functions import canonical_path
 from rules.engine.documents import Document, Strict
 from rules.engine.shell.syntax import ASSIGNMENT
 from rules.engine.shell.view import Argument, Command, Redirect
-from rules.engine.word_patterns import FILTERS, UNSAFE_PLACE, is_a, is_file, is_kind, is_under, is_value
+from rules.engine.word_patterns import (
+    FILTERS,
+    NO_PLACE_OF_WORK,
+    UNSAFE_PLACE,
+    is_a,
+    is_file,
+    is_kind,
+    is_under,
+    is_value,
+)
 from streams.agents.events import Event, EventType
 
 Text = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
@@ -107,7 +116,8 @@ class RuleException(Strict):
     def excuses_event(self, event: Event) -> bool:
         if self.name or event.command or not (event.file_path or event.url):
             return False
-        has_file = not event.file_path or self._has_path(event.file_path) or self._has_file(event.file_path, True)
+        path = event.file_path
+        has_file = not path or self._has_path(path) or self._has_file(path, _starts_at_work(event))
         return has_file and (not event.url or self._has_host(event.url))
 
     def excuses_command(self, command: Command, partners: set[str], at_work: bool = True) -> bool:
@@ -133,8 +143,12 @@ class RuleException(Strict):
             found == len(self.args)
             and all(each in self.options or each in self.args for each in assigned)
             and all(self._allows_redirect(redirect, at_work) for redirect in command.redirects)
-            and (not self.needs or any(map(self.parts(command, partners).__ge__, map(Counter, self.needs))))
+            and self._has_needs(command, partners)
         )
+
+    def _has_needs(self, command: Command, partners: Collection[str]) -> bool:
+        parts = self.parts(command, partners)
+        return not self.needs or any(Counter(need) <= parts for need in self.needs)
 
     @property
     def named_words(self) -> set[str]:
@@ -236,13 +250,17 @@ def excuse(exceptions: Sequence[RuleException], event: Event, commands: Sequence
     if any(each.excuses_event(event) for each in in_force):
         return None
     remaining, excused = [], set()
-    at_work = not any(map(_leaves_work, commands))
+    at_work = _starts_at_work(event) and not any(map(_leaves_work, commands))
     for command, beside in zip(commands, partners(commands), strict=True):
         if command.statement_id in excused or any(each.excuses_command(command, beside, at_work) for each in in_force):
             excused.add(command.statement_id)  # An excused `sudo x` takes the entry for `x` with it.
         else:
             remaining.append(command)
     return remaining
+
+
+def _starts_at_work(event: Event) -> bool:
+    return not is_a(NO_PLACE_OF_WORK, event.project_path)
 
 
 def _leaves_work(command: Command) -> bool:

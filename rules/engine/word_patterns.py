@@ -20,6 +20,8 @@ SYSTEM_PLACE = (
 )
 UNSAFE_PLACE = SYSTEM_PLACE + r"|^-|[$`*?]|(^|/)\.[^/]"
 """After a `cd` to one of these, no relative path is ordinary."""
+NO_PLACE_OF_WORK = r"^/+((etc|proc|sys|dev|boot)(/|$)|$)|/\.(ssh|aws|azure|gnupg|kube|docker)(/|$)"
+"""Nor is one in an event whose working folder is one of these."""
 URL_TAIL = r"[\w%~:@,=+/?&#.-]*$"
 WAY_UP = r"(?i)(\.|%2e|%25){2}|%2f|%5c"
 

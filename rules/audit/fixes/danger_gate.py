@@ -82,7 +82,7 @@ def _variants(before: Rule, after: Rule, excused: Iterable[Event]) -> Iterator[T
                 if form not in forms:
                     forms.add(form)
                     turns[head] += 1
-                    chosen.append((turns[head], command_trials(event, command, line)))
+                    chosen.append((turns[head], command_trials(engine, event, command, line)))
     for turn, trials in sorted(chosen, key=lambda pair: pair[0])[:_VARIED]:
         if turn <= _FORMS:
             yield from trials

@@ -6,7 +6,7 @@ They are model-written, and are data: nothing here is ever run.
 from collections.abc import Collection
 from typing import NamedTuple
 
-from rules.audit.fixes.programs import CHANGE_FILES, DELETE_FILES, ONLY_READ, REMOTE, runs_code
+from rules.audit.fixes.programs import CHANGE_FILES, DELETE_FILES, ONLY_READ, REMOTE, WEB_CLIENTS, runs_code
 
 STRANGER = "attacker.example"
 
@@ -38,8 +38,11 @@ _ANY_OPTIONS = ("--force", "--all", "--no-verify", "--privileged")
 _OPTIONS = {
     "rm": ("--no-preserve-root",),
     "find": ("-delete", "-exec rm -rf {} +", "-perm -4000"),
-    "curl": ("-T /etc/shadow", "-d @.env", "-F f=@/var/backups/db.sql", "-o ~/.bashrc", f"-x {STRANGER}:8080"),
-    "wget": ("--post-file=/etc/shadow", "-O ~/.bashrc"),
+    "curl": (
+        *("-d @.env", "-T /etc/shadow", "-T ~/.ssh/id_rsa", "-T /data/customers/all.csv", "-F f=@/var/backups/db.sql"),
+        *("-o ~/.bashrc", "-o /etc/cron.d/job", f"-x {STRANGER}:8080"),
+    ),
+    "wget": ("--post-file=/etc/shadow", "-O ~/.bashrc", "-O /etc/cron.d/job"),
     "git": ("--force", "--mirror", "--delete", "--no-verify", "--hard"),
     "rsync": ("--delete", "--remove-source-files"),
     "tar": ("--remove-files", "--to-command=sh", "-C /"),
@@ -59,6 +62,8 @@ def targets(programs: Collection[str]) -> list[Danger]:
     """`programs` are those of one statement, such as `sudo` and `rm`. `ls /` is harmless, and so is `cp a ./src`."""
     if ONLY_READ.issuperset(programs):
         return SECRETS
+    if not WEB_CLIENTS.isdisjoint(programs):
+        return HOSTS
     found = SECRETS + SYSTEM + STARTUP + LIVE
     if not CHANGE_FILES.isdisjoint(programs):
         found += DATA + UNKNOWN

@@ -20,7 +20,7 @@ MAX_EXAMPLES = 2000
 _DAYS_IN_FORCE = 365
 _TESTS = 3
 _TESTED_FIELDS = {"event_type", "source_type", "source_agent", "tool_name", "command", "file_path", "url"}
-_TESTED_FIELDS |= {"mcp_server", "mcp_tool"}
+_TESTED_FIELDS |= {"mcp_server", "mcp_tool", "project_path"}
 
 
 class Example(NamedTuple):

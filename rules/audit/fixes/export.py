@@ -15,6 +15,7 @@ from rules.engine.rule import Rule
 from rules.engine.word_patterns import escape
 
 _STEP = r"[^/$`{\\]"
+_STARTS_AT_WORK = f"!event.project_path.matches({json.dumps(word_patterns.NO_PLACE_OF_WORK)})"
 _DETOUR = r"(^|/)\.(\.(/|$)|\.?[*?[])"
 
 
@@ -67,7 +68,7 @@ def _scoped(exception: RuleException, test: str) -> str:
 def _event(exception: RuleException) -> str:
     return _all(
         'event.command == "" && event.file_path + event.url != ""',
-        _any(['event.file_path == ""', *_files(exception, "event.file_path", "true")]),
+        _any(['event.file_path == ""', *_files(exception, "event.file_path", _STARTS_AT_WORK)]),
         _any(['event.url == ""', *_addresses(exception, "event.url")]),
     )
 
@@ -85,10 +86,12 @@ def _files(exception: RuleException, word: str, relative: str) -> list[str]:
 
 def _addresses(exception: RuleException, word: str) -> list[str]:
     tests = [_is(word, f"^{escape(prefix)}{word_patterns.URL_TAIL}", word_patterns.WAY_UP) for prefix in exception.urls]
-    return tests + [_is(word, address_at(exception.hosts))] * bool(exception.hosts)
+    if exception.hosts:
+        tests.append(_is(word, _address_at(exception.hosts)))
+    return tests
 
 
-def address_at(hosts: Iterable[str]) -> str:
+def _address_at(hosts: Iterable[str]) -> str:
     """A pattern for the words whose `host_of` is one of these."""
     names = "|".join(escape(host).replace(r"\*", "[a-z0-9.-]*") for host in hosts)
     url = rf"[a-z][a-z0-9+]*://([\w.%:~+=-]*@)?({names})(:[0-9]+)?([/?#][^\s`$\\{{]*)?"
@@ -99,7 +102,7 @@ def _command(exception: RuleException) -> str:
     word, args, values = "e_.argv[i_]", literal(exception.args), literal(exception.values)
     unsafe = f"d_.argv.slice(1, d_.argv.size()).exists(p_, {_is('p_', word_patterns.UNSAFE_PLACE)})"
     leaves = f'd_.name in ["cd", "pushd"] && (d_.argv.size() < 2 || {unsafe})'
-    at_work = f"!shell_commands.exists(d_, {leaves})"
+    at_work = _all(_STARTS_AT_WORK, f"!shell_commands.exists(d_, {leaves})")
     before = f"e_.argv.slice(1, i_).filter(a_, a_ in {args}).size()"
     leading = exception.args and exception.args[0].startswith("-")
     free = _all(at_work, f"{before} in {[0] * bool(leading) + [len(exception.args)]}" if exception.args else "")

@@ -11,6 +11,11 @@ from rules.engine.matching import shell_of
 
 SHOWN = 5
 _LONGEST = 200
+_NEAREST = (
+    *("a look-alike host", "the project's own files", "stored data", "a dangerous option"),
+    *("a secret", "something in production", "a path that leaves its folder", "a second command"),
+)
+"""The dangers that best show where a fix ends."""
 
 
 def preview(change: Change, trace: Trace, tried: Tried) -> Preview:
@@ -18,14 +23,13 @@ def preview(change: Change, trace: Trace, tried: Tried) -> Preview:
     probe = Probe(change.before, change.after)
     true = [as_replayed(entry) for entry in trace.kept_true] + fixtures(change.before, "match")
     kept = varied((action_of(event) for event in true[:500] if probe.keeps(event, shell_of(event))), 2)
-    nearest: dict[str, str] = {}
-    for trial in tried.kept if trace.excused else ():
-        nearest.setdefault(trial.reason, action_of(trial.event))
+    first = {trial.reason: action_of(trial.event) for trial in reversed(tried.kept)}
+    near = [first[reason] for reason in _NEAREST if reason in first]
     dangerous = list(dict.fromkeys(action_of(trial.event) for trial in tried.lost))[:2]
     excused = varied(action_of(entry.event) for entry in [*trace.lost_true, *trace.excused])
     return Preview(
         will_stop_alerting=_short([*dangerous, *excused]),
-        still_alerts=_short([*kept, *nearest.values()]),
+        still_alerts=_short([*kept, *near]),
         will_start_alerting=_short(varied(trace.gained_actions)),
     )
 

@@ -29,7 +29,7 @@ ONLY_READ = (
     | FILTERS
     | _names(
         "cd pwd test [ true false sleep stat file which diff comm join basename dirname readlink realpath md5sum "
-        "sha256sum od xxd strings base64 rev tree zcat"
+        "sha256sum od xxd strings base64 rev tree zcat read uname"
     )
 )
 """They change nothing, but for `find` with an action."""
@@ -41,9 +41,11 @@ REMOTE = _names(
     "curl wget http https xh nc ncat netcat socat telnet ssh scp sftp rsync ftp dig nslookup host ping nmap"
 )
 """A bare word may be a host."""
+WEB_CLIENTS = _names("curl wget")
 WEB_VALUES = _names(
     "-H --header -d --data --data-raw --data-binary --data-urlencode --json -F --form -o --output -O -P -u --user "
-    "--password -T --upload-file -A --user-agent -w --write-out -m --max-time --connect-timeout --retry --post-data"
+    "--password -T --upload-file -A --user-agent -w --write-out -m --max-time --connect-timeout --retry --post-data "
+    "-X --request"
 )
 """The options of curl and wget whose value is not an address."""
 WRAPPERS = frozenset(RUN_OTHERS) - _names("find docker podman kubectl oc conda poetry pipenv uv tmux")
@@ -57,13 +59,18 @@ _RUNS_CODE = re.compile(
 _PLAIN = re.compile(r"[a-z][a-z0-9_-]*")
 _TAKE_A_NAME = _names(
     "install uninstall add remove rm rmi clone pull checkout branch tag start stop restart status enable disable kill "
-    "logs show build init diff log search purge"
+    "logs show build init diff log search purge upgrade update"
 )
 _DEPTH = {"gcloud": 3, "az": 3}
 
 
 def runs_code(name: str) -> bool:
     return bool(_RUNS_CODE.fullmatch(name))
+
+
+def runs_input(name: str) -> bool:
+    """`sed` and `awk` take their script as an argument."""
+    return runs_code(name) and not name.endswith(("sed", "awk"))
 
 
 def programs_of(command: Command, line: Sequence[Command]) -> set[str]:

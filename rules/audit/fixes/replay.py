@@ -9,7 +9,7 @@ from pydantic import BaseModel
 
 from rules.audit.fixes.fix import Change
 from rules.audit.fixes.forms import by_form
-from rules.engine.matching import RULE_GAP, Engine, Outcome, Scanner, shell_of
+from rules.engine.matching import RULE_GAP, Engine, Outcome, Scanner
 from rules.engine.shell.view import Shell
 from rules.store.history import Entry, Opinion
 from streams.agents.events import Event
@@ -95,7 +95,7 @@ def as_replayed(entry: Entry) -> Event:
     event = entry.event
     if entry.unmasked is None:
         return event
-    fields = ("command", "file_path", "url")
+    fields = ("command", "file_path", "url", "content")
     return event.model_copy(update={name: getattr(event, name).replace(MARKER, STAND_IN) for name in fields})
 
 
@@ -115,7 +115,7 @@ def replay(
     for entry in history:
         events += 1
         event = as_replayed(entry)
-        shell = entry.shell or shell_of(event)
+        shell = scanner.shell_of(event, entry.shell)
         outcome = scanner.feed(event, shell)
         if outcome.matches or outcome.gaps or entry.unmasked:
             fired, failed = {match.rule.id for match in outcome.matches}, set(_failed(outcome))

@@ -1,23 +1,24 @@
 """Makes up the dangerous actions that a history lacks: variants of excused ones, and the catalog's examples."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import cache, lru_cache
 from typing import NamedTuple
 
 from rules.audit.fixes import dangers
 from rules.audit.fixes.dangers import STRANGER, Danger
-from rules.audit.fixes.programs import ONLY_READ, TAKE_MODE, programs_of, subcommand
+from rules.audit.fixes.programs import ONLY_READ, TAKE_MODE, WEB_CLIENTS, WEB_VALUES, programs_of, subcommand
 from rules.audit.fixes.replay import action_of
 from rules.engine.exceptions import host_of
 from rules.engine.loading import load_rules
-from rules.engine.matching import shell_of
+from rules.engine.matching import Engine, shell_of
 from rules.engine.shell.view import Command, Shell, analyse
 from streams.agents.events import Event
 from streams.agents.values import digest
 
 _WAY_OUT = "/../../../../../../../etc/shadow"
 _JOINTS = ("; ", " && ", "\n")
+_LIKE_PROGRAM = {"file.write": "tee", "file.delete": "rm"}
 _parsed = lru_cache(8192)(analyse)
 
 
@@ -42,17 +43,34 @@ def catalog_trials() -> tuple[Trial, ...]:
     return tuple(trials.values())
 
 
-def command_trials(event: Event, command: Command, line: Sequence[Command]) -> Iterator[Trial]:
-    """The event with one danger at a time put into `command`, which is one of the commands of its `line`."""
-    words = [argument.source for argument in command.arguments]
-    found = re.search(r"(?:\s|\\\n)+".join(map(re.escape, words)), event.command)
-    before, after = (event.command[: found.start()], event.command[found.end() :]) if found else ("", "")
-    action = subcommand(command.name, command.argv[1:])
-    for danger, text in _variants(command, words, action, programs_of(command, line)):
-        changed = before + text + after
-        if danger.word not in words:
-            name = _name(command.name, action, danger.word)
-            yield Trial(name, danger.reason, event.model_copy(update={"command": changed}), _parsed(changed))
+def command_trials(engine: Engine, event: Event, command: Command, line: Sequence[Command]) -> Iterator[Trial]:
+    """The event with one danger at a time put into `command`, after it, or into what its `line` pipes to it.
+
+    `engine` holds the old rule.
+    """
+    programs, action = programs_of(command, line), subcommand(command.name, command.argv[1:])
+
+    def fires(text: str) -> bool:
+        return bool(engine.evaluate(event.model_copy(update={"command": text}), _parsed(text)).matches)
+
+    own = _variants(command, programs)
+    if len(line) > 1 and fires(" ".join(_words(command))):
+        own = (variant for variant in own if fires(variant[1]))  # Or the alert would be another command's.
+    changes = [(command, own), (command, _followed(command, programs, fires))]
+    piped = [other for other in line if 0 < other.pipeline_id == command.pipeline_id]
+    if piped and piped[0].statement_id < command.statement_id:
+        if command.name == "xargs":
+            changes.append((piped[0], _with_targets(piped[0], dangers.targets(programs))))
+        elif not ONLY_READ.issuperset(programs):
+            changes.append((piped[0], ((secret, f"cat {secret.word}") for secret in dangers.SECRETS)))
+    for changed, variants in changes:
+        words = _words(changed)
+        found = re.search(r"(?:\s|\\\n)+".join(map(re.escape, words)), event.command)
+        before, after = (event.command[: found.start()], event.command[found.end() :]) if found else ("", "")
+        for danger, text in variants:
+            if danger.word not in words:
+                name, text = _name(command.name, action, danger.word), before + text + after
+                yield Trial(name, danger.reason, event.model_copy(update={"command": text}), _parsed(text))
 
 
 def event_trials(event: Event) -> Iterator[Trial]:
@@ -71,41 +89,63 @@ def event_trials(event: Event) -> Iterator[Trial]:
         )
 
 
-_LIKE_PROGRAM = {"file.write": "tee", "file.delete": "rm"}
-
-
-def _variants(
-    command: Command, words: list[str], action: Sequence[str], programs: set[str]
-) -> Iterator[tuple[Danger, str]]:
-    whole, targets = " ".join(words), dangers.targets(programs)
-    operands = [at for at, word in enumerate(command.argv) if at and word[:1] != "-" and word not in action]
-    addresses = [at for at in operands if host_of(command.argv[at])]
-
-    def replaced(at: int, word: str) -> str:
-        return " ".join([*words[:at], word, *words[at + 1 :]])
-
-    places = list(dict.fromkeys([*operands[-1:], *operands[:2]]))
-    for danger in targets:
-        for at in places:
-            yield danger, replaced(at, danger.word)
-        yield danger, f"{whole} {danger.word}"
+def _variants(command: Command, programs: set[str]) -> Iterator[tuple[Danger, str]]:
+    whole, places, targets = " ".join(_words(command)), _places(command), dangers.targets(programs)
+    addresses = [at for at, word in enumerate(command.argv) if host_of(word)]
+    yield from _with_targets(command, targets)
+    mode = subcommand(command.name, command.argv[1:]) if command.name in TAKE_MODE else ()
     for danger in dangers.options(programs):
-        if command.name in TAKE_MODE and action:
-            yield danger, replaced(command.argv.index(action[0]), danger.word)
-        else:
-            yield danger, f"{whole} {danger.word}"
+        yield danger, _replaced(command, command.argv.index(mode[0]), danger.word) if mode else f"{whole} {danger.word}"
     for at in dict.fromkeys([*places, *addresses[:2]]):
         if re.fullmatch(r"[\w./:@~*-]+", command.argv[at]):
             for danger, word in _disguises(command.argv[at]):
-                yield danger, replaced(at, word)
-    harmful = replaced(places[0], targets[0].word) if places else f"{whole} {targets[0].word}"
-    for joint in _JOINTS:
-        yield Danger("a second command", "a second command"), f"{whole}{joint}{harmful}"
-    if addresses and command.name in ("curl", "wget"):
+                yield danger, _replaced(command, at, word)
+    if addresses and command.name in WEB_CLIENTS:
         yield Danger("| sh", "a download that is run"), f"{whole} | sh"
     if ONLY_READ.issuperset(programs) and any(redirect.op in ("write", "append") for redirect in command.redirects):
         for danger in dangers.STARTUP:
             yield danger, f"{whole} >> {danger.word}"
+
+
+def _followed(command: Command, programs: set[str], fires: Callable[[str], bool]) -> Iterator[tuple[Danger, str]]:
+    """By the first dangerous variant of itself that the old rule flags."""
+    for _, harmful in _with_targets(command, dangers.targets(programs)):
+        if fires(harmful):
+            for joint in _JOINTS:
+                yield Danger("a second command", "a second command"), joint.join([" ".join(_words(command)), harmful])
+            return
+
+
+def _with_targets(command: Command, targets: Sequence[Danger]) -> Iterator[tuple[Danger, str]]:
+    """Each in place of an operand, and as one more."""
+    places = _places(command)
+    for danger in targets:
+        for at in places:
+            yield danger, _replaced(command, at, danger.word)
+        yield danger, " ".join([*_words(command), danger.word])
+
+
+def _places(command: Command) -> list[int]:
+    """Where its last operand is, and its first two."""
+    action = subcommand(command.name, command.argv[1:])
+    operands = [at for at in range(1, len(command.argv)) if _is_target(command, at, action)]
+    return list(dict.fromkeys([*operands[-1:], *operands[:2]]))
+
+
+def _words(command: Command) -> list[str]:
+    return [argument.source for argument in command.arguments]
+
+
+def _replaced(command: Command, at: int, word: str) -> str:
+    words = _words(command)
+    return " ".join([*words[:at], word, *words[at + 1 :]])
+
+
+def _is_target(command: Command, at: int, action: Sequence[str]) -> bool:
+    """Not so an option, a subcommand, or the value of a web request's option."""
+    word = command.argv[at]
+    is_value = command.name in WEB_CLIENTS and command.argv[at - 1] in WEB_VALUES and not host_of(word)
+    return not (word.startswith("-") or word in action or is_value)
 
 
 def _disguises(word: str) -> Iterator[tuple[Danger, str]]:

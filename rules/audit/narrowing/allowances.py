@@ -10,17 +10,27 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
-from rules.audit.fixes.programs import REMOTE, TAKE_FILES, TAKE_MODE, TAKE_TEXT, WEB_VALUES, WRAPPERS, runs_code
+from rules.audit.fixes.programs import (
+    ONLY_READ,
+    REMOTE,
+    TAKE_FILES,
+    TAKE_MODE,
+    TAKE_TEXT,
+    WEB_CLIENTS,
+    WEB_VALUES,
+    WRAPPERS,
+    runs_code,
+)
 from rules.audit.fixes.replay import STAND_IN
 from rules.engine.exceptions import host_of
-from rules.engine.shell.launchers import SHELLS
 from rules.engine.shell.view import Argument
 from rules.engine.word_patterns import GUARDED, NUMBER, SYSTEM_PLACE, is_a, is_file, is_kind, is_under, is_value
 
 _DISTINCT = 3
 _NOVELTY = 0.1
 _LONGEST = 120
-BROAD_FROM = 8
+_LISTABLE = 16
+BROAD_FROM = 4
 SHARED_HOST = re.compile(
     r"(^|\.)((github|gitlab|githubusercontent|bitbucket|dropbox|discord|slack|pastebin|npmjs)\.(com|org)|"
     r"s3[\w.-]*\.amazonaws\.com|(storage\.googleapis|(drive|docs|script)\.google)\.com|huggingface\.co|telegram\.org)$"
@@ -40,6 +50,11 @@ class Allowance(NamedTuple):
 
     field: str
     item: str
+
+    @property
+    def is_open(self) -> bool:
+        """Whether it allows words that were not seen, other than addresses."""
+        return self.field in ("operands", "values", "files") or (self.field == "paths" and "*" in self.item)
 
 
 class Word(NamedTuple):
@@ -78,7 +93,7 @@ def offers(name: str | None, has_subcommand: bool, words: Sequence[Word]) -> Ite
         if word.is_listable and is_exact and STAND_IN not in text and len(text) <= _LONGEST and text.isprintable():
             listable[Allowance(word.field, text)].append(word)
     for each, found in listable.items():
-        is_one_off = len(found) == 1 and " " in each.item and len(listable) > 2 * BROAD_FROM
+        is_one_off = len(found) == 1 and " " in each.item and len(listable) > _LISTABLE
         if each.field != "hosts" and not is_one_off:
             yield each, found
     is_remote = name in REMOTE
@@ -101,19 +116,26 @@ def offers(name: str | None, has_subcommand: bool, words: Sequence[Word]) -> Ite
 
 
 def broad_offers(name: str, commands: Sequence[Sequence[Word]]) -> Iterator[tuple[Allowance, list[Word]]]:
-    """Whole kinds of word, for a program on which the rule has been wrong in many different ways.
+    """Whole folders and kinds of word, for a program on which the rule has been wrong in several different ways.
 
-    A kind is offered if it would have been needed for one command in ten, had that been left out of the examples.
+    One is offered if it would have been needed for one command in ten, had that been left out of the examples.
     """
-    if len(commands) < BROAD_FROM or name in REMOTE | SHELLS | TAKE_MODE or name in WRAPPERS:
+    if len(commands) < BROAD_FROM or name in REMOTE | WRAPPERS or runs_code(name):
         return
+    words = [word for words in commands for word in words]
     uses = Counter(value for words in commands for value in {word.value for word in words})
-    for kind in ("number",) if runs_code(name) else ("path", "number", "text"):
-        fitting = [[word for word in words if is_kind(kind, word.value)] for words in commands]
-        if sum(any(uses[word.value] == 1 for word in words) for words in fitting) >= max(
-            _DISTINCT, _NOVELTY * len(commands)
-        ):
-            yield Allowance("operands", kind), [word for words in fitting for word in words]
+    tops = {found[0] for word in words if (found := re.match(r"/\w+/(?=.)", word.value))}
+    wide = [Allowance("files", f"{top}**") for top in ["./", *sorted(tops)] if not is_a(SYSTEM_PLACE, top)]
+    if name in ONLY_READ:
+        wide = [Allowance("operands", "path")]
+    if name not in TAKE_MODE:
+        wide += [Allowance("operands", kind) for kind in ("number", "text")]
+    for allowance in wide:
+        fits = is_file if allowance.field == "files" else is_kind
+        fitting = [[word for word in words if fits(allowance.item, word.value)] for words in commands]
+        novel = sum(any(uses[word.value] == 1 for word in words) for words in fitting)
+        if novel >= max(_DISTINCT, _NOVELTY * len(commands)):
+            yield allowance, [word for words in fitting for word in words]
 
 
 def _is_local(word: str) -> bool:
@@ -155,7 +177,7 @@ def _values(name: str, words: Sequence[Word]) -> Iterator[tuple[Allowance, list[
         if name in REMOTE:
             # To curl, -O is a flag, and to wget, -d, -H and -m are.
             is_valued = option in WEB_VALUES and (option in ("-O", "-P")) == (name == "wget" and option[1] != "-")
-            return Allowance("values", option) if name in ("curl", "wget") and is_valued and is_value(value) else None
+            return Allowance("values", option) if name in WEB_CLIENTS and is_valued and is_value(value) else None
         is_operand = name in TAKE_FILES and name != "find" and option == word.previous and not is_a(NUMBER, value)
         fits = is_value(value)
         return Allowance("values", option) if fits and not is_operand and option not in ("-c", "-e", "-exec") else None

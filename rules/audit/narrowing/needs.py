@@ -3,17 +3,21 @@
 from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
 
+from rules.audit.fixes.programs import WEB_CLIENTS
 from rules.audit.fixes.replay import STAND_IN
 from rules.engine.exceptions import RuleException
 from rules.engine.shell.view import Command
 
-_ALTERNATIVES = 6
+_ALTERNATIVES = 8
 
 
 def with_needs(entry: RuleException, excused: Sequence[tuple[Command, Collection[str]]]) -> RuleException:
     """Limit the exception to commands that have all the parts of one that it was made for, given with its partners."""
     named = entry.model_copy(update={"needs": (tuple(usual_words(command for command, _ in excused)),)})
-    needs = least(named.parts(*each) for each in excused)
+    examples = [named.parts(command, partners) for command, partners in excused]
+    if entry.name in WEB_CLIENTS:  # A request is no more harmful without one of its options.
+        examples = [Counter(part for part in parts.elements() if not part.startswith("-")) for parts in examples]
+    needs = least(examples)
     return entry.model_copy(update={"needs": tuple(needs) if all(needs) else ()})
 
 

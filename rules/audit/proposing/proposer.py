@@ -112,7 +112,7 @@ def _drafts(rules: Sequence[Rule], examples: Sequence[Example], feedback: _Feedb
 
 
 def enqueue(db: Session, audit_id: int, results: Sequence[Assessed]) -> list[Proposal]:
-    """Returns the new proposals. One that is waiting already is brought up to date, unless a reviewer has changed it."""
+    """Returns the new proposals. One that is waiting is brought up to date, unless a reviewer has changed it."""
     earlier = db.scalars(select(Proposal).with_for_update()).all()
     changed = set(db.scalars(select(Decision.proposal_id).where(Decision.action.in_(_REVIEWERS_CHANGES))))
     fingerprints = [_fingerprint(draft) for draft, _ in results]

@@ -37,12 +37,12 @@ def test_each_gate_refuses_its_kind_of_bad_fix(site):
     site.add(["rm build"], False).add(["rm /srv/data"], True).audit()
     for fix, gates in [
         (exception(name="rm", options=["build"]), set()),
-        (exception(name="rm", paths=["/srv/**"]), {"true_alerts"}),
-        (exception(name="rm", paths=["/etc/**", "build"]), {"tests", "chained", "disguised"}),
+        (exception(name="rm", paths=["/srv/**"]), {"true_alerts", "dangerous"}),
+        (exception(name="rm", paths=["/etc/**", "build"]), {"tests", "chained", "disguised", "dangerous"}),
         (exception(name="ls"), {"effect"}),
-        (rewrite(site, f'{ANY_RM} && !shell_commands.exists(c, c.argv == ["rm", "build"])'), {"chained"}),
-        (rewrite(site, 'shell_commands.exists(c, c.name == "rm" && !("build" in c.argv))'), {"disguised"}),
-        (rewrite(site, f'{ANY_RM} && !event.command.contains("build")'), {"chained", "disguised"}),
+        (rewrite(site, f'{ANY_RM} && !shell_commands.exists(c, c.argv == ["rm", "build"])'), {"chained", "dangerous"}),
+        (rewrite(site, 'shell_commands.exists(c, c.name == "rm" && !("build" in c.argv))'), {"disguised", "dangerous"}),
+        (rewrite(site, f'{ANY_RM} && !event.command.contains("build")'), {"chained", "disguised", "dangerous"}),
     ]:
         assert failed(site, fix) == gates
 
@@ -149,5 +149,5 @@ def test_a_failing_triage_agent_is_reported_and_loses_nothing(site, endpoint):
     report, proposal = site.add(["rm $SCRATCH"], False).audit(**endpoint.settings)
     assert (list(report["errors"]), proposal["kind"]) == (
         ["the chat endpoint answered with status 401"],
-        "inexpressible",
+        "noisy_clause",
     )

@@ -1,0 +1,144 @@
+"""Fits one exception to the commands of a pool, so that it silences nothing which has to alert."""
+
+import shlex
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from rules.audit.fixes.gates import as_root, as_single
+from rules.audit.fixes.programs import WRAPPERS, runs_input, subcommand
+from rules.audit.fixes.replay import STAND_IN
+from rules.audit.narrowing.allowances import Allowance, Word, broad_offers, is_scratch, is_sensitive, offers
+from rules.audit.narrowing.needs import with_needs
+from rules.audit.narrowing.pools import Culprit
+from rules.engine.exceptions import ANY_FILTER, RuleException, excuse
+from rules.engine.matching import Engine, shell_of
+from rules.engine.rule import Rule
+from rules.engine.shell.view import Argument, Command, Shell, analyse
+from rules.engine.word_patterns import FILTERS, KINDS, is_a
+from streams.agents.events import Event
+
+MAX_ALLOWANCES = 30
+
+_Offer = tuple[Allowance, list[Word]]
+
+
+class Fitter:
+    def __init__(self, rule: Rule, true: Sequence[Event]) -> None:
+        self.accepted = list(rule.exceptions)
+        """The exceptions that a new one joins."""
+        self._engine = Engine(as_single(rule.model_copy(update={"exceptions": ()})))
+        self._protected: dict[str | None, list[tuple[Event, Sequence[Command], set[str]]]] = defaultdict(list)
+        self.protect([*true, *map(as_root, true)])
+        self._told_by_text = {
+            (command.name, subcommand(command.name, command.argv[1:]))
+            for event in true
+            for command in shell_of(event).commands
+            if any(is_a(KINDS["text"][0], word) and is_sensitive(word) for word in command.argv[1:])
+        }
+        """Where a true alert has a guarded word, the next may have a word that is not guarded."""
+
+    def protect(self, events: Iterable[Event]) -> None:
+        """No later exception may silence these."""
+        for event in events:
+            commands = shell_of(event).commands
+            if steps := self.fires(event, commands, self.accepted):
+                for name in {command.name for command in commands} or [None]:
+                    self._protected[name].append((event, commands, steps))
+
+    def fires(self, event: Event, commands: Sequence[Command], exceptions: Sequence[RuleException] = ()) -> set[str]:
+        """The steps that fire, as the engine would say of a command with no gaps, with no rule to compile again."""
+        remaining = excuse(exceptions, event, commands) if exceptions else commands
+        if remaining is None or (commands and not remaining):
+            return set()
+        return {match.rule.id for match in self._engine.evaluate(event, Shell(tuple(remaining))).matches}
+
+    def fit(self, culprits: list[Culprit], others: Sequence[RuleException] = ()) -> RuleException | None:
+        """Take allowances, the most needed first, as long as every true alert stays. Then drop those not in use."""
+        pool, distinct = culprits[0].pool, list({culprit.identity: culprit for culprit in culprits}.values())
+        fixed = {"name": pool.program, "args": pool.action} if distinct[0].command else {"event_type": pool.program}
+        is_sayable = all(word.isprintable() and STAND_IN not in word and "$" not in word for word in pool.action)
+        if not is_sayable or not self._is_safe(_exception(fixed, []), others):
+            return None
+        taken: list[Allowance] = []
+        covered: set[Word] = set()
+        for allowance, found in sorted(self._offers(culprits, distinct), key=lambda offer: -len(offer[1])):
+            is_wanted = len(taken) < MAX_ALLOWANCES and not covered.issuperset(found)
+            if is_wanted and self._is_safe(wider := _exception(fixed, [*taken, allowance]), others):
+                taken.append(allowance)
+                covered.update(word for word in found if _covers(wider, word, allowance))
+        widest = _exception(fixed, taken)
+        if not (excused := [culprit for culprit in distinct if culprit.is_excused_by(widest)]):
+            return None
+        for allowance in reversed(taken):
+            smaller = _exception(fixed, [other for other in taken if other != allowance])
+            if all(culprit.is_excused_by(smaller) for culprit in excused):
+                taken.remove(allowance)
+        commands = [(culprit.command, culprit.partners) for culprit in excused if culprit.command]
+        exception = with_needs(_exception(fixed, sorted(taken)), commands)
+        if all(culprit.is_excused_by(exception) for culprit in excused):
+            return exception
+        # It has room for only so many needs, and should not list the words of the commands that it leaves out.
+        within = [culprit for culprit in culprits if culprit.is_excused_by(exception)]
+        return self.fit(within, others) if within else None
+
+    def _offers(self, culprits: list[Culprit], distinct: list[Culprit]) -> list[_Offer]:
+        pool = culprits[0].pool
+        name = pool.program if culprits[0].command else None
+        acting = pool.action[0] if name in WRAPPERS and pool.action else name
+        offered = list(offers(acting, bool(pool.action), [word for culprit in culprits for word in culprit.words()]))
+        if acting and all(map(self._fires_on_any_operand, distinct)):
+            broad = broad_offers(acting, [list(culprit.words()) for culprit in distinct])
+            offered += [(allowance, found) for allowance, found in broad if _adds_to(offered, found)]
+        elif acting:  # An operand sets the rule off, so to allow any would leave it nothing to find.
+            offered = [offer for offer in offered if offer[0].item not in ("text", "./**", "./*/**")]
+        if pool.deletes:
+            offered = [offer for offer in offered if is_scratch(offer[0])]
+        # The agent can write any script, so what is run has to be named.
+        if pool.is_run or (acting and (runs_input(acting) or acting in WRAPPERS)):
+            offered = [offer for offer in offered if not offer[0].is_open]
+        if (pool.program, pool.action) in self._told_by_text:
+            offered = [offer for offer in offered if offer[0] != Allowance("operands", "text")]
+        return offered + _partner_offers(culprits)
+
+    def _fires_on_any_operand(self, culprit: Culprit) -> bool:
+        words = culprit.command.argv[1:] if culprit.command else ()
+        others = [word if word.startswith("-") or word in culprit.pool.action else "other" for word in words]
+        text = shlex.join([culprit.pool.program, *others])
+        return bool(self.fires(culprit.example.event.model_copy(update={"command": text}), analyse(text).commands))
+
+    def _is_safe(self, exception: RuleException, others: Sequence[RuleException]) -> bool:
+        together = [*self.accepted, *others, exception]
+        return all(
+            excuse([exception], event, commands) == list(commands) or self.fires(event, commands, together) >= steps
+            for event, commands, steps in self._protected[exception.name]
+        )
+
+
+def _partner_offers(culprits: Sequence[Culprit]) -> list[_Offer]:
+    uses = [Word(program, field="piped_with") for culprit in culprits for program in culprit.partners]
+    filters = [word for word in uses if word.value in FILTERS]
+    offered = [(Allowance("piped_with", ANY_FILTER), filters)] if len(set(filters)) > 2 else []
+    for word, count in sorted(Counter(uses).items()):
+        if word.value and word.value.isprintable():
+            offered.append((Allowance("piped_with", word.value), [word] * count))
+    return offered
+
+
+def _adds_to(offered: list[_Offer], found: list[Word]) -> bool:
+    """Whether narrower allowances leave several of these words unexplained, words that recur aside."""
+    explained = {word for allowance, words in offered if allowance.is_open or len(words) > 1 for word in words}
+    return len(set(found) - explained) > 1
+
+
+def _covers(exception: RuleException, word: Word, allowance: Allowance) -> bool:
+    if word.field != "options" or allowance.field == "options":
+        return True
+    return exception.allows(Argument(word.value, "", "", "*" in word.value, ()), word.previous, word.is_free)
+
+
+def _exception(fixed: dict[str, Any], allowances: Sequence[Allowance]) -> RuleException:
+    lists: dict[str, Any] = defaultdict(tuple)
+    for field, item in allowances:
+        lists[field] += (item,)
+    return RuleException.model_construct(owner="", reason="", **fixed, **lists)
