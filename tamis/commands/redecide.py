@@ -6,12 +6,12 @@ import typer
 from pydantic import BaseModel, Field
 
 from tamis.cli import command
-from tamis.settings import Settings
+from tamis.settings import Location, Settings
 
 
 class RedecideSettings(Settings):
     policy: Path | None = Field(None, description="The changed policy. Default: the built-in one of the verdicts.")
-    output: str | None = Field(None, description="Write here: .jsonl, .jsonl.gz, .jsonl.zst or .parquet.")
+    output: Location | None = Field(None, description="Write here: .jsonl, .jsonl.gz, .jsonl.zst or .parquet.")
     workers: int | None = Field(None, gt=0, description="Processes for a large input. Default: one a core, up to 4.")
     only_changed: bool = Field(False, description="Write only the verdicts whose action changed.")
 

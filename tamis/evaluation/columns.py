@@ -18,6 +18,10 @@ BATCH_ROWS = 512
 _DEAD_LETTER = [field.alias or name for name, field in DeadLetter.model_fields.items()]
 
 
+class DamagedFile(ValueError):
+    """The message names the file and the cause."""
+
+
 def read_rows(path: str, fields: Collection[str] | None = None) -> Iterator[dict[str, Any]]:
     for batch in read_batches(path, fields):
         for row in to_rows({name: column_values(batch[name]) for name in batch.schema.names}):
@@ -40,7 +44,7 @@ def open_parquet(path: str) -> Iterator[pq.ParquetFile]:
                 raise ValueError(f"{name}: this Tamis reads Parquet of layout {LAYOUT}, not {version}: upgrade it")
             yield file
     except pa.ArrowException as error:
-        raise ValueError(f"{name}: not a whole Parquet file: {error}") from None
+        raise DamagedFile(f"{name}: not a whole Parquet file: {error}") from None
 
 
 def column_values(column: pa.Array, only: Collection[str] | None = None) -> list[Any]:

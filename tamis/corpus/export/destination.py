@@ -2,10 +2,9 @@
 
 import re
 from collections.abc import Collection, Sequence
-from pathlib import Path
 
 from streams.files.folders import is_folder, list_files
-from streams.files.locations import base_name, canonical, is_url, join, location, path_text
+from streams.files.locations import base_name, canonical, join, path_text, suffix
 from streams.files.writers import check_outputs, is_stdout, remove_file
 from tamis.corpus.export.settings import ExportSettings
 
@@ -13,8 +12,11 @@ _OWN_FILE = re.compile(r"tamis-\d{5,}\.(?:jsonl(?:\.gz|\.zst)?|parquet)")
 
 
 def output_folder(settings: ExportSettings) -> str | None:
-    output = settings.output
-    return output if output and not is_stdout(output) and (output.endswith("/") or is_folder(output)) else None
+    """`--output-format` makes a folder of a name with no extension, since pathlib drops the slash at its end."""
+    if not (output := settings.output) or is_stdout(output):
+        return None
+    is_named_as_folder = output.endswith("/") or (settings.output_format and not suffix(output))
+    return output if is_named_as_folder or is_folder(output) else None
 
 
 def part_target(folder: str, number: int, settings: ExportSettings) -> str:
@@ -35,8 +37,6 @@ def check_destination(settings: ExportSettings, files: Sequence[str]) -> None:
 
 def remove_earlier_parts(folder: str, written: Collection[str]) -> None:
     """What an earlier export left would come back as duplicates. Files of other names are not Tamis's to remove."""
-    if not is_url(folder):
-        Path(location(folder)).mkdir(parents=True, exist_ok=True)
     for path in list(list_files([folder], _OWN_FILE.fullmatch)) if is_folder(folder) else ():
         if base_name(path) not in written and canonical(path) == canonical(join(folder, base_name(path))):
             remove_file(path)

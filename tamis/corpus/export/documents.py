@@ -2,12 +2,13 @@
 
 from collections.abc import Iterator
 from itertools import chain, repeat
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 from pydantic import BaseModel, Field
 
-from streams.files.locations import path_text
+from streams.files.locations import is_url, location, path_text
 from streams.files.writers import open_output
 from tamis.corpus.export.pages import Page, Survey, read_pages
 from tamis.corpus.export.settings import ExportSettings
@@ -62,6 +63,8 @@ class Part(NamedTuple):
 
 def export_part(settings: ExportSettings, part: Part) -> Iterator[bytes | Survey]:
     """Last comes the survey. A file with no document is not written: `datasets` cannot read an empty one."""
+    if part.target and not (is_url(part.target) or Path(location(part.target)).parent.is_dir()):
+        raise ValueError(f"a worker cannot reach {path_text(part.target)}: write to a bucket, or to a shared disk")
     survey = Survey()
     lines = _document_lines(part, settings, survey)
     if part.target is None:

@@ -9,21 +9,23 @@ from typing import Any, Literal
 
 import duckdb
 import numpy as np
+import orjson
 import pyarrow as pa
 import pyarrow.parquet as pq
 from pydantic import BaseModel
 
 from streams.pool import usable_cores
-from tamis.corpus.export.matching import Buckets, Samples, near_duplicates
+from tamis.corpus.export.matching import Buckets, PageStore, near_duplicates
 from tamis.corpus.export.settings import ExportSettings
 from tamis.corpus.export.sketches import COLUMNS, Sketches, band_count
-from tamis.evaluation.stored import encode
+
+Database = duckdb.DuckDBPyConnection
 
 BATCH_ROWS = 8192
 MB_PER_THREAD = 256
 BEST_FIRST = """
     action_rank, has_other_canonical, words DESC, is_markdown DESC, fetched_at DESC NULLS LAST,
-    length(url) NULLS LAST, key
+    url_length NULLS LAST, key
 """
 """The rule for which copy is kept. Keys follow the order of the input."""
 _NEAR = pa.schema({"key": pa.int64(), "kept": pa.int64(), "similarity": pa.float64()})
@@ -53,20 +55,19 @@ def find_duplicates(sketches: Iterable[Sketches], settings: ExportSettings, scra
         "autoload_known_extensions": False,
     }
     bands = [f"band_{number}" for number in range(band_count(settings.similarity) if settings.dedup == "near" else 0)]
-    with duckdb.connect(config=options) as database, (scratch / "samples").open("w+b") as sample_file:
-        samples = Samples(sample_file)
-        _store(sketches, samples, bands, scratch / "pages.parquet")
+    with duckdb.connect(config=options) as database, (scratch / "pages").open("w+b") as page_file:
+        store = PageStore(page_file)
         try:
             database.execute("SET enable_progress_bar = false")
-            database.read_parquet(str(scratch / "pages.parquet")).create_view("pages")
+            _store_pages(database, sketches, store, bands)
             _find_exact(database)
             _find_shared_buckets(database, bands)
             with (scratch / "buckets").open("w+b") as bucket_file:
-                found = near_duplicates(_bucketed_pages(database), samples, Buckets(bucket_file), settings.similarity)
+                found = near_duplicates(_bucketed_pages(database), store, Buckets(bucket_file), settings.similarity)
                 _store_near(found, scratch / "near.parquet")
             database.read_parquet(str(scratch / "near.parquet")).create_view("near")
             _join_removals(database)
-            yield Duplicates(database)
+            yield Duplicates(database, store)
         except duckdb.OutOfMemoryException:
             raise ValueError("finding duplicates ran out of room: raise --memory-mb, or free space in TMPDIR") from None
         except duckdb.IOException as error:
@@ -74,8 +75,8 @@ def find_duplicates(sketches: Iterable[Sketches], settings: ExportSettings, scra
 
 
 class Duplicates:
-    def __init__(self, database: duckdb.DuckDBPyConnection) -> None:
-        self._database = database
+    def __init__(self, database: Database, store: PageStore) -> None:
+        self._database, self._store = database, store
 
     def counts(self) -> dict[str, int]:
         """Of the removed pages, by `exact` and `near`."""
@@ -83,7 +84,7 @@ class Duplicates:
 
     def repeated_ids(self) -> int:
         """How many kept pages have the id of another."""
-        query = "SELECT count(*) - count(DISTINCT id) FROM pages ANTI JOIN removed USING (key)"
+        query = "SELECT count(*) - count(DISTINCT id_hash) FROM pages ANTI JOIN removed USING (key)"
         return self._database.sql(query).fetchall()[0][0]
 
     def copies(self) -> Iterator[np.ndarray]:
@@ -99,27 +100,23 @@ class Duplicates:
             yield batch.column(0).to_numpy()
 
     def removed_lines(self) -> Iterator[bytes]:
-        query = """
-            SELECT page.id, coalesce(page.url, '') AS url, page.source, match, round(similarity, 3) AS similarity,
-                {id: best.id, url: coalesce(best.url, ''), source: best.source} AS kept
-            FROM removed JOIN pages AS page USING (key) JOIN pages AS best ON best.key = removed.kept
-            ORDER BY removed.key
-        """
-        for batch in self._database.sql(query).to_arrow_reader(BATCH_ROWS):
-            yield from (encode(row) + b"\n" for row in batch.to_pylist())
+        query = "SELECT key, kept, match, round(similarity, 3) FROM removed ORDER BY key"
+        for key, kept, match, similarity in _rows(self._database, query):
+            page, best = (orjson.loads(self._store.name(named)) for named in (key, kept))
+            yield orjson.dumps(page | {"match": match, "similarity": similarity, "kept": best}) + b"\n"
 
 
-def _store(sketches: Iterable[Sketches], samples: Samples, bands: list[str], path: Path) -> None:
+def _store_pages(database: Database, sketches: Iterable[Sketches], store: PageStore, bands: list[str]) -> None:
     added = {"key": pa.int64(), "has_shingles": pa.bool_()} | dict.fromkeys(bands, pa.uint64())
     schema = pa.schema([*COLUMNS, *added.items()])
-    with pq.ParquetWriter(path, schema, use_dictionary=False, write_statistics=False) as writer:
-        for batch in sketches:
-            keys, has_shingles = samples.append(batch.samples), list(map(bool, batch.samples))
-            columns = [*batch.pages.columns, keys, has_shingles, *batch.bands.T[: len(bands)]]
-            writer.write_batch(pa.record_batch(columns, schema))
+    database.from_arrow(schema.empty_table()).create("pages")
+    for batch in sketches:
+        keys, has_shingles = store.append(batch.samples, batch.names), list(map(bool, batch.samples))
+        columns = [*batch.pages.columns, keys, has_shingles, *batch.bands.T[: len(bands)]]
+        database.from_arrow(pa.table(columns, schema=schema)).insert_into("pages")
 
 
-def _find_exact(database: duckdb.DuckDBPyConnection) -> None:
+def _find_exact(database: Database) -> None:
     """`ranked` has every page, with the best page of the same text as its `original`."""
     database.execute(f"""
         CREATE TABLE ranked AS
@@ -128,7 +125,7 @@ def _find_exact(database: duckdb.DuckDBPyConnection) -> None:
     """)
 
 
-def _find_shared_buckets(database: duckdb.DuckDBPyConnection, bands: list[str]) -> None:
+def _find_shared_buckets(database: Database, bands: list[str]) -> None:
     """A bucket is one value of one band. Only those with several pages get a number, and rows in `members`."""
     database.execute(f"""
         CREATE TABLE originals AS
@@ -147,9 +144,8 @@ def _find_shared_buckets(database: duckdb.DuckDBPyConnection, bands: list[str]) 
     database.execute("DROP TABLE originals")
 
 
-def _bucketed_pages(database: duckdb.DuckDBPyConnection) -> Iterator[tuple[int, list[int]]]:
-    batches = database.sql("SELECT key, bucket FROM members ORDER BY rank, bucket").to_arrow_reader(BATCH_ROWS)
-    rows = (row for batch in batches for row in zip(*(c.to_numpy().tolist() for c in batch.columns), strict=True))
+def _bucketed_pages(database: Database) -> Iterator[tuple[int, list[int]]]:
+    rows = _rows(database, "SELECT key, bucket FROM members ORDER BY rank, bucket")
     for key, members in groupby(rows, itemgetter(0)):
         yield key, [bucket for _, bucket in members]
 
@@ -160,7 +156,7 @@ def _store_near(found: Iterator[tuple[int, int, float]], path: Path) -> None:
             writer.write_batch(pa.record_batch(list(zip(*rows, strict=True)), _NEAR))
 
 
-def _join_removals(database: duckdb.DuckDBPyConnection) -> None:
+def _join_removals(database: Database) -> None:
     """The exact copies of a near duplicate go with it, for the same kept page."""
     database.execute("""
         CREATE TABLE removed AS
@@ -169,3 +165,8 @@ def _join_removals(database: duckdb.DuckDBPyConnection) -> None:
         FROM ranked LEFT JOIN near ON near.key = original
         WHERE ranked.key != original OR kept IS NOT NULL
     """)
+
+
+def _rows(database: Database, query: str) -> Iterator[tuple[Any, ...]]:
+    for batch in database.sql(query).to_arrow_reader(BATCH_ROWS):
+        yield from zip(*(column.to_numpy(zero_copy_only=False).tolist() for column in batch.columns), strict=True)

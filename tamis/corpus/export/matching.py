@@ -5,8 +5,9 @@ two distinct pages. It is compared with a few pages at most, so the time stays l
 """
 
 import os
+import struct
 from array import array
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from typing import BinaryIO
 
@@ -17,27 +18,37 @@ from tamis.corpus.export.shingles import similarity
 BUCKET_PAGES = 8
 """A bucket holds the last so many kept pages that fell into it."""
 MAX_COMPARISONS = 8
-_SIZE_BYTES = 4
+_SIZES = struct.Struct("II")
 
 
-class Samples:
-    """The shingle samples of all pages, in a file. A page's offset there is its key, which is never 0."""
+class PageStore:
+    """The shingle sample and the name of every page, in a file. A page's offset there is its key, which is never 0.
+
+    They are not in DuckDB, whose joins on such wide rows run out of memory where those on numbers spill.
+    """
 
     def __init__(self, file: BinaryIO) -> None:
         self._file = file
-        self._file.write(bytes(_SIZE_BYTES))
+        self._file.write(bytes(_SIZES.size))
 
-    def append(self, samples: Iterable[bytes]) -> list[int]:
+    def append(self, samples: Iterable[bytes], names: Iterable[bytes]) -> list[int]:
         keys = []
-        for sample in samples:
+        for sample, name in zip(samples, names, strict=True):
             keys.append(self._file.tell())
-            self._file.write(len(sample).to_bytes(_SIZE_BYTES) + sample)
+            self._file.write(_SIZES.pack(len(sample), len(name)) + sample + name)
         self._file.flush()
         return keys
 
-    def __getitem__(self, key: int) -> np.ndarray:
-        size = int.from_bytes(os.pread(self._file.fileno(), _SIZE_BYTES, key))
-        return np.frombuffer(os.pread(self._file.fileno(), size, key + _SIZE_BYTES), np.uint32)
+    def sample(self, key: int) -> np.ndarray:
+        sample_bytes, _ = self._sizes(key)
+        return np.frombuffer(os.pread(self._file.fileno(), sample_bytes, key + _SIZES.size), np.uint32)
+
+    def name(self, key: int) -> bytes:
+        sample_bytes, name_bytes = self._sizes(key)
+        return os.pread(self._file.fileno(), name_bytes, key + _SIZES.size + sample_bytes)
+
+    def _sizes(self, key: int) -> tuple[int, ...]:
+        return _SIZES.unpack(os.pread(self._file.fileno(), _SIZES.size, key))
 
 
 class Buckets:
@@ -57,7 +68,7 @@ class Buckets:
 
 
 def near_duplicates(
-    pages: Iterable[tuple[int, Sequence[int]]], samples: Samples, buckets: Buckets, threshold: float
+    pages: Iterable[tuple[int, Sequence[int]]], store: PageStore, buckets: Buckets, threshold: float
 ) -> Iterator[tuple[int, int, float]]:
     """Each page to remove, the page that is kept for it, and their similarity.
 
@@ -65,12 +76,20 @@ def near_duplicates(
     """
     for page, numbers in pages:
         contents = [buckets[number] for number in numbers]
-        candidates = Counter(key for keys in contents for key in keys)
-        sample = samples[page]
-        for kept, _ in candidates.most_common(MAX_COMPARISONS):
-            if (found := similarity(sample, samples[kept])) >= threshold:
+        sample = store.sample(page)
+        for kept in _likeliest(contents):
+            if (found := similarity(sample, store.sample(kept))) >= threshold:
                 yield page, kept, found
                 break
         else:
             for number, keys in zip(numbers, contents, strict=True):
                 buckets[number] = [page, *keys]
+
+
+def _likeliest(contents: list[list[int]]) -> list[int]:
+    """Sharing a full bucket says little, since the pages of a template do."""
+    weights: dict[int, float] = defaultdict(float)
+    for keys in contents:
+        for key in keys:
+            weights[key] += 1 / len(keys)
+    return sorted(weights, key=weights.__getitem__, reverse=True)[:MAX_COMPARISONS]

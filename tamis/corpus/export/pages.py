@@ -10,6 +10,7 @@ import msgspec
 
 from streams.files.lines import parse_line
 from streams.messages import BadRecord, DeadLetter, Message, Source, place
+from tamis.evaluation.columns import DamagedFile
 from tamis.evaluation.stored import check_schema, read_messages
 
 
@@ -76,19 +77,24 @@ _decode = msgspec.json.Decoder(Page).decode
 
 def read_pages(path: str, actions: Collection[str], survey: Survey) -> Iterator[tuple[Page, bytes]]:
     """Each page with one of the actions, and the digest of its text. `survey` is filled in on the way."""
-    for message in read_messages(path, Page.__struct_fields__):
-        try:
-            page = _parse(message)
-        except BadRecord as problem:
-            survey.unreadable += 1
-            survey.first_problem = survey.first_problem or f"{place(message.source)}: {problem}"
-            continue
+    for page in _readable_pages(path, survey):
         survey.actions[page.action] += 1
         if page.action in actions:
             digest = hashlib.sha256((page.text or "").encode()).digest()[:16]
             survey.text_formats[page.text_format or "plain"] += 1
             survey.checksum = hashlib.sha256(survey.checksum + digest).digest()
             yield page, digest
+
+
+def _readable_pages(path: str, survey: Survey) -> Iterator[Page]:
+    try:
+        for message in read_messages(path, Page.__struct_fields__):
+            try:
+                yield _parse(message)
+            except BadRecord as problem:
+                survey.add(Survey(unreadable=1, first_problem=f"{place(message.source)}: {problem}"))
+    except DamagedFile as problem:
+        survey.add(Survey(unreadable=1, first_problem=str(problem)))
 
 
 def _parse(message: Message | DeadLetter) -> Page:

@@ -38,7 +38,7 @@ Runner = Callable[[Callable[[Any], Iterable[Any]], Iterable[Any]], Iterator[Any]
 def export_pages(verdicts: AnyPath | Iterable[AnyPath], output: AnyPath, **settings: Any) -> ExportSummary:
     """Does what `tamis export` does. `settings` are its flags, such as `dedup="exact"`. Its remarks are warnings."""
     inputs = [verdicts] if isinstance(verdicts, str | os.PathLike) else list(verdicts)
-    summary = run_export(inputs, ExportSettings(output=location(output), **settings), quiet=True)
+    summary = run_export(inputs, ExportSettings(output=output, **settings), quiet=True)
     for warning in summary.warnings():
         warnings.warn(printable(warning), stacklevel=2)
     return summary
@@ -113,6 +113,8 @@ class _Export:
     def _write(self, selections: Iterable[Selection | None]) -> Survey:
         settings, total, written = self._settings, Survey(), set()
         folder = output_folder(settings)
+        if folder and not is_url(folder):
+            Path(location(folder)).mkdir(parents=True, exist_ok=True)
         targets = [folder and part_target(folder, number, settings) for number in range(len(self._files))]
         parts = map(Part, self._progress(self._files, "Writing"), selections, targets)
         with open_output(os.devnull if folder else settings.output, None, [Document]) as output:

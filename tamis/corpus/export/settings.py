@@ -2,7 +2,7 @@ from typing import Literal, Self, get_args
 
 from pydantic import Field, model_validator
 
-from tamis.settings import Settings
+from tamis.settings import Location, Settings
 
 Action = Literal["keep", "keep_unchecked", "review", "retry", "drop"]
 ACTIONS: tuple[Action, ...] = get_args(Action)
@@ -10,7 +10,9 @@ ACTIONS: tuple[Action, ...] = get_args(Action)
 
 
 class ExportSettings(Settings):
-    output: str | None = Field(None, description="Write here: .jsonl, .jsonl.gz, .jsonl.zst, .parquet or FOLDER/.")
+    output: Location | None = Field(
+        None, description="A path or URL: .jsonl, .jsonl.gz, .jsonl.zst, .parquet or FOLDER/."
+    )
     output_format: Literal["jsonl", "jsonl.gz", "jsonl.zst", "parquet"] | None = Field(
         None, description="Of the files in a folder. Default: jsonl."
     )
@@ -21,8 +23,8 @@ class ExportSettings(Settings):
         "near", description="Remove near and exact duplicates, only exact ones, or none."
     )
     similarity: float = Field(0.8, ge=0.5, le=1, description="The least Jaccard similarity of near duplicates.")
-    removed: str | None = Field(None, description="List the removed pages here, each with the copy that was kept.")
-    memory_mb: int = Field(256, ge=128, description="Memory for finding duplicates. The rest spills to TMPDIR.")
+    removed: Location | None = Field(None, description="List the removed pages here, each with the copy that was kept.")
+    memory_mb: int = Field(128, ge=128, description="Memory for finding duplicates. The rest spills to TMPDIR.")
     workers: int | None = Field(None, gt=0, description="Files to work on at once. Default: one for each core.")
     ray: str | None = Field(None, description="Read and write the files on the Ray cluster at this address, or local.")
 

@@ -10,20 +10,34 @@ SHINGLE_WORDS = 5
 SAMPLE_SIZE = 1024
 """So many of a page's lowest shingle hashes are kept to compare it. For most pages, that is all of them."""
 
-_UNSPACED = (
-    r"\p{Han}\p{Hiragana}\p{Katakana}\p{Bopomofo}\p{Yi}\p{Tibetan}\p{Javanese}\p{Balinese}"
-    r"\p{Line_Break=Complex_Context}"  # Thai, Lao, Khmer, Burmese and the Tai scripts.
+_WORD_CHARACTER = regex.compile(r"[\p{L}\p{M}\p{N}]")
+_UNSPACED = regex.compile(
+    r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Bopomofo}\p{Yi}\p{Tibetan}\p{Javanese}\p{Balinese}"
+    r"\p{Line_Break=Complex_Context}]"  # Thai, Lao, Khmer, Burmese and the Tai scripts.
 )
-_WORD_CHARACTER = r"\p{L}\p{M}\p{N}"
-_WORD = regex.compile(rf"[[{_WORD_CHARACTER}]--[{_UNSPACED}]]+|[{_WORD_CHARACTER}]", regex.VERSION1)
 _MARKUP = regex.compile(r"\]\([^\s()]*+\)|^[ >-]*+(?:\d{1,9}\\?\. |```+[\w+#-]*+$)", regex.MULTILINE)
 """The only words that Markdown adds to a text: a link's target, an item's number and the language of code."""
 _MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
 
 
+class _Spacing(dict[int, str]):
+    """A table for `str.translate` that leaves only words and spaces. That is three times as fast as a pattern."""
+
+    def __missing__(self, code_point: int) -> str:
+        character = chr(code_point)
+        if not _WORD_CHARACTER.match(character):
+            self[code_point] = " "
+        else:
+            self[code_point] = f" {character} " if _UNSPACED.match(character) else character
+        return self[code_point]
+
+
+_SPACING = _Spacing()
+
+
 def split_words(text: str) -> list[str]:
     """Without case, punctuation or markup. In a script without spaces, each character is a word."""
-    return _WORD.findall(unicodedata.normalize("NFKC", _MARKUP.sub(" ", text)).casefold())
+    return unicodedata.normalize("NFKC", _MARKUP.sub(" ", text)).casefold().translate(_SPACING).split()
 
 
 def shingle_hashes(words: list[str]) -> np.ndarray:

@@ -1,5 +1,6 @@
 """The first pass over a file: all that is needed of each page to find its duplicates and to rank its copies."""
 
+import hashlib
 from collections.abc import Iterator
 from itertools import islice
 from typing import Any, NamedTuple
@@ -11,6 +12,7 @@ from rensa import RMinHash
 from tamis.corpus.export.pages import Page, Survey, read_pages
 from tamis.corpus.export.settings import ACTIONS, ExportSettings
 from tamis.corpus.export.shingles import SAMPLE_SIZE, shingle_hashes, split_words
+from tamis.evaluation.stored import encode
 
 SIGNATURE_SIZE = 128
 SEED = 1
@@ -20,15 +22,14 @@ BATCH_PAGES = 1024
 
 COLUMNS = pa.schema(
     {
-        "id": pa.string(),
-        "url": pa.string(),
-        "source": pa.string(),
+        "id_hash": pa.int64(),
         "digest": pa.binary(),
         "action_rank": pa.int8(),
         "has_other_canonical": pa.bool_(),
         "words": pa.int64(),
         "is_markdown": pa.bool_(),
         "fetched_at": pa.string(),
+        "url_length": pa.int32(),
     }
 )
 
@@ -37,6 +38,8 @@ class Sketches(NamedTuple):
     """Of a batch of pages."""
 
     pages: pa.RecordBatch
+    names: list[bytes]
+    """Each page's `id`, `url` and `source`, as JSON."""
     samples: list[bytes]
     """Each page's lowest shingle hashes. Empty if it can only be an exact duplicate."""
     bands: np.ndarray
@@ -58,29 +61,29 @@ def sketch_file(settings: ExportSettings, path: str) -> Iterator[Sketches | Surv
     pages = read_pages(path, settings.action, survey)
     sketched = (_sketch(page, digest, settings.dedup == "near") for page, digest in pages)
     while batch := list(islice(sketched, BATCH_PAGES)):
-        rows, samples, signatures = zip(*batch, strict=True)
+        rows, names, samples, signatures = zip(*batch, strict=True)
         bands = _band_hashes(np.array(signatures), band_count(settings.similarity))
-        yield Sketches(pa.RecordBatch.from_pylist(list(rows), COLUMNS), list(samples), bands)
+        yield Sketches(pa.RecordBatch.from_pylist(list(rows), COLUMNS), list(names), list(samples), bands)
     yield survey
 
 
-def _sketch(page: Page, digest: bytes, near: bool) -> tuple[dict[str, Any], bytes, np.ndarray]:
+def _sketch(page: Page, digest: bytes, near: bool) -> tuple[dict[str, Any], bytes, bytes, np.ndarray]:
     words = split_words(page.text or "") if near else []
     row = {
-        "id": str(page.id),
-        "url": page.url,
-        "source": page.place,
+        "id_hash": int.from_bytes(hashlib.sha256(str(page.id).encode()).digest()[:8], signed=True),
         "digest": digest,
         "action_rank": ACTIONS.index(page.action),
         "has_other_canonical": bool(page.url and page.canonical_url) and page.canonical_url != page.url,
         "words": len(words),
         "is_markdown": page.text_format == "markdown",
         "fetched_at": page.fetched_at,
+        "url_length": len(page.url) if page.url else None,
     }
+    name = encode({"id": str(page.id), "url": page.url or "", "source": page.place})
     hashes = shingle_hashes(words)
     ends = np.array([0, len(hashes)], np.uint64)
     matrix = RMinHash.digest_matrix_from_flat_token_hashes(hashes.astype(np.uint64), ends, SIGNATURE_SIZE, SEED)
-    return row, hashes[:SAMPLE_SIZE].tobytes(), np.array(matrix.to_rows()[0], np.uint64)
+    return row, name, hashes[:SAMPLE_SIZE].tobytes(), np.array(matrix.to_rows()[0], np.uint64)
 
 
 def _band_hashes(signatures: np.ndarray, count: int) -> np.ndarray:
