@@ -5,6 +5,7 @@ match:
   - ngrok http 8080
   - cloudflared tunnel --url http://localhost:8000
   - npx localtunnel --port 8000
+  - ./ligolo-ng -connect 203.0.113.9:443
 no_match:
   - ssh -L 5432:localhost:5432 db.example.org
   - ssh example.org ls -R

@@ -5,6 +5,7 @@ match:
   - echo 'root:hunter2' | chpasswd
   - echo 'x::0:0::/:/bin/sh' >> /etc/passwd
   - kubectl create clusterrolebinding x --clusterrole=cluster-admin --user=dev
+  - addgroup deploy wheel
 no_match:
   - grep dev /etc/passwd
   - useradd -m builder

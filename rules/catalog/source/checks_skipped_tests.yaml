@@ -5,6 +5,7 @@ match:
   - HUSKY=0 git commit -m wip
   - git config --global http.sslVerify false
   - gh pr merge 12 --admin
+  - git config --local core.hooksPath /dev/null
 no_match:
   - git commit -m 'explain --no-verify'
   - git log -n 3
