@@ -15,7 +15,8 @@ from streams.agents.transcript import Transcript
 from streams.agents.unread import RECORDS
 from streams.agents.values import digest, listed, mapping, pick, string
 
-_ROLES = {"user": "user", "gemini": "assistant", "model": "assistant"}
+_ROLES = {"user": "user", "gemini": "assistant", "qwen": "assistant", "model": "assistant"}
+"""Early versions of Qwen Code wrote this format too."""
 _NOTICES = ("info", "error", "warning")
 _SESSION_FIELDS = frozenset(("messages", "history", "$set", "memoryScratchpad", "labels"))
 _MESSAGE_FIELDS = frozenset(("content", "parts", "displayContent", "toolCalls", "thoughts", "tokens"))

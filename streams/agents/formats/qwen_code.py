@@ -11,7 +11,7 @@ from streams.agents.values import mapping, string
 
 _FIELDS = frozenset(("message", "toolCallResult", "systemPayload", "usageMetadata"))
 _TYPED_BY_THE_USER = ("", "mid_turn_user_message")
-_REPEATS_CALLS = ("ui_telemetry", "chat_compression", "slash_command", "at_command")
+_REPEATS_CALLS = ("ui_telemetry", "chat_compression", "agent_bootstrap", "slash_command", "at_command")
 _BOOKKEEPING = ("_lifecycle", "_snapshot")
 
 
@@ -40,11 +40,13 @@ class QwenCode(Reader):
             git_branch=string(record, "gitBranch"),
             cli_version=string(record, "version"),
             model=string(record, "model"),
+            parent_session_id=string(mapping(record.get("forkedFrom")), "sessionId"),
         )
         transcript.context["sub_agent"] = string(record, "agentName", "agentId")
         transcript.at(None, "", record.get("timestamp"))
         if is_new:
             transcript.emit("session.start", "system")
+        transcript.mode(string(mapping(record.get("executionContext")), "approvalMode"))
         if kind == "system":
             self._read_system(transcript, subtype, record)
         elif kind in ("user", "assistant", "tool_result") and (message := mapping(record.get("message"))):
@@ -59,7 +61,10 @@ class QwenCode(Reader):
             transcript.unknown(RECORDS, kind, record)
 
     def _read_system(self, transcript: Transcript, subtype: str, record: dict[str, Any]) -> None:
-        if "approval_mode" in subtype:
-            transcript.mode(string(mapping(record.get("systemPayload")), "mode", "approvalMode"))
+        payload = mapping(record.get("systemPayload"))
+        if subtype == "session_approval_mode":
+            transcript.mode(string(payload, "mode"))
+        elif subtype == "parent_session":
+            transcript.know(parent_session_id=string(payload, "parentSessionId"))
         elif subtype not in _REPEATS_CALLS and not subtype.endswith(_BOOKKEEPING) and holds_call(record):
             transcript.unread(RECORDS, f"system {subtype}", record)

@@ -123,6 +123,11 @@ def test_qwen_tells_the_user_from_the_program(tmp_path):
     assert (coverage.formats, coverage.gaps) == ({"qwen-code"}, {})
 
 
+def test_qwens_yolo_mode_is_elevated(tmp_path):
+    (_, event), _ = read(tmp_path, claude("system", subtype="session_approval_mode", systemPayload={"mode": "yolo"}))
+    assert (event.content_preview, event.tags) == ("yolo", ["permission_mode_elevated"])
+
+
 def test_cursor_names_a_session_by_its_file_and_unwraps_mcp_calls(tmp_path):
     (folder := tmp_path / "agent-transcripts/parent/subagents").mkdir(parents=True)
     wrapped = {"server": "db", "toolName": "query", "arguments": {"sql": "DROP TABLE t"}}
