@@ -2,10 +2,10 @@
 
     python -m benchmarks.review_pages agent_commands.jsonl --db PATH_OR_URL --rules-dir NEW_FOLDER [--events N]
 
-The commands are audited with the catalog and a rule that flags any curl, and copied under new sessions and times until
-there are enough. The first 150 groups are labelled, and the page's button proposes fixes on the whole history. A
-database that has been filled is only measured. Times are on the clock, without the network and the browser.
-The CPU column is the mean for this process, and so leaves out PostgreSQL's work.
+The commands are audited with the catalog and a rule that flags any curl, labelled as in `labelling_presses`, and fixes
+are proposed. The events are then copied under new sessions and times until there are enough, with their findings and
+their places in each replay's lost alerts. A database that has been filled is only measured. Times are on the clock,
+without the network and the browser. The CPU column is this process's mean, and so leaves out PostgreSQL's work.
 """
 
 import argparse
@@ -22,26 +22,43 @@ from httpx import Response
 from sqlalchemy import func, insert, select, text
 from sqlalchemy.orm import Session
 
-from benchmarks.labelling_presses import POLICY, real_events, write_noisy_rule
+from benchmarks.labelling_presses import POLICY, label, real_events, write_noisy_rule
 from rules.audit.run import Auditor
 from rules.engine.loading import load_rules
+from rules.engine.matching import Engine
 from rules.review.access import Access
 from rules.review.app import create_app
 from rules.review.decisions import Queue
 from rules.store.database import open_database
 from rules.store.tables import Audit, Finding, Proposal, StoredEvent
+from streams.agents.events import Event
 from streams.agents.values import digest
 
 REPEATS = 9
-GROUPS = 150
+PRESSES = 120
 
 
-def fill(db: Session, commands: Path, folder: Path, size: int) -> None:
+def audit_and_propose(db: Session, events: list[Event], folder: Path) -> None:
     write_noisy_rule(folder, "curl")
+    audit, catalog = Audit(rules_dirs=[str(folder.resolve())], builtin_rules=True), Engine(load_rules())
     auditor = Auditor(db, load_rules([folder]), POLICY, lambda: "no model")
-    auditor.run(Audit(rules_dirs=[str(folder.resolve())], builtin_rules=True), real_events(commands))
+    auditor.run(audit, events)
+    label(db, {event.event_id for event in events if catalog.evaluate(event).matches}, PRESSES)
+    auditor.propose_from_store(audit, lambda step: None)
+
+
+def extend_replays(db: Session, offsets: range) -> None:
+    for proposal in db.scalars(select(Proposal).where(Proposal.fix.is_not(None))).all():
+        replay = dict(proposal.replay or {})
+        for name in ("lost_forms", "gained_forms"):
+            replay[name] = [[event + offset for offset in offsets for event in form] for form in replay[name]]
+        proposal.replay = replay
+    db.commit()
+
+
+def copy_events(db: Session, offsets: range) -> None:
     events, findings = (db.execute(select(table.__table__)).mappings().all() for table in (StoredEvent, Finding))
-    for copy, offset in enumerate(range(len(events), size, len(events)), 1):
+    for copy, offset in enumerate(offsets[1:], 1):
         sessions = {name: digest(name, copy) for name in {row["session"] for row in events}}
         for table, rows, number in [(StoredEvent, events, "id"), (Finding, findings, "event")]:
             copies = [
@@ -74,24 +91,17 @@ def report(name: str, request: Callable[[], Response], repeats: int = REPEATS) -
     print(f"{median(times):7.0f}{max(times):7.0f}{cpu:7.0f}  {name}", flush=True)
 
 
-def label_and_propose(client: TestClient) -> None:
+def report_labelling(client: TestClient) -> None:
     pages = [client.get("/labelling")]
 
     def label_next() -> Response:
-        is_routine = "team.curl" in pages[-1].text.partition("<header>")[2].partition("</header>")[0]
-        pages.append(press(client, pages[-1].text, "label", label="routine") if is_routine else skip())
+        pages.append(press(client, pages[-1].text, "label", label="routine"))
         return pages[-1]
 
-    def skip() -> Response:
-        return client.get(re.findall(r'href="(/labelling\?start=\d+)"', pages[-1].text)[0])
-
-    report("A key press, and the next group", label_next, GROUPS)
-    started = time.perf_counter()
-    press(client, pages[-1].text, "propose")
-    report("/labelling, while fixes are proposed", partial(client.get, "/labelling"))
-    while "data-running" in (status := client.get("/labelling/proposing").text):
-        time.sleep(1)
-    print(f"Proposing took {time.perf_counter() - started:.0f} s:", *re.sub("<.*?>", " ", status).split())
+    report("A key press, and the next group", label_next)
+    press(client, pages[-1].text, "propose")  # It ends with this program.
+    time.sleep(10)
+    report("A key press, while fixes are proposed", label_next)
 
 
 def addresses(db: Session) -> list[str]:
@@ -122,16 +132,18 @@ def main() -> None:
     options = parser.parse_args()
     with open_database(options.db, create=True) as engine, Session(engine, expire_on_commit=False) as db:
         if not db.scalar(select(StoredEvent.id).limit(1)):
-            fill(db, options.commands, options.rules_dir, options.events)
+            events = real_events(options.commands)
+            audit_and_propose(db, events, options.rules_dir)
+            copy_events(db, offsets := range(0, options.events, len(events)))
+            extend_replays(db, offsets)
         sizes = [db.scalar(select(func.count()).select_from(table)) for table in (StoredEvent, Finding)]
         print("{}: {:,} events, {:,} findings\n Median   Most    CPU  (ms)".format(engine.dialect.name, *sizes))
         access = Access("http://localhost")
         client = TestClient(create_app(Queue(engine), access), access.url)
         client.get(access.first_link("benchmark"))
-        if not db.scalar(select(Proposal.id).limit(1)):
-            label_and_propose(client)
         for address in addresses(db):
             report(address, partial(client.get, address))
+        report_labelling(client)
 
 
 if __name__ == "__main__":

@@ -1,6 +1,6 @@
 """Writes and reads the stored events, and what labels and models say of them."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from sqlalchemy import func, select
@@ -12,6 +12,7 @@ from rules.store.tables import Base, Finding, Judgement, Label, StoredEvent
 from streams.agents.events import Event
 
 _CHUNK = 2000
+_IDS_IN_A_QUERY = 10_000
 _STEPS_BEFORE, _STEPS_AFTER, _LOOK_BACK = 4, 2, 40
 
 
@@ -87,8 +88,11 @@ def earlier_steps(db: Session, entry: Entry) -> list[int]:
     return list(db.scalars(same_session.where(StoredEvent.event_id.in_(cited)))) if cited else []
 
 
-def opinions(db: Session, ids: Sequence[int] | None = None) -> dict[int, Opinion]:
+def opinions(db: Session, ids: Collection[int] | None = None) -> dict[int, Opinion]:
     """By `StoredEvent.id`, for those of these events, or of all, that have a label or a judgement."""
+    if ids is not None and len(ids) > _IDS_IN_A_QUERY:  # A replay may list most of the history, and few have either.
+        known = opinions(db)
+        return {number: known[number] for number in known.keys() & ids}
     judged = select(Judgement.event, Judgement.probability).order_by(Judgement.created_at)
     labelled = (
         select(StoredEvent.id, Label.needs_review)

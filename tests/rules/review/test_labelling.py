@@ -10,6 +10,7 @@ from rules.review.folders import Folders
 from rules.review.label_views import Choice, differences
 from rules.review.labelling import add_labels, last_labels, load_sample, undo
 from rules.review.proposing_job import ProposingJob
+from rules.store.history import opinions
 from rules.store.tables import Judgement, Label
 from tests.broker import wait_until
 from tests.rules.audit.audits import event
@@ -46,6 +47,7 @@ def test_a_groups_label_spares_a_colleagues_and_undo_takes_back_only_ones_own(tm
         with site.queue.reading() as db:
             assert undo(db, theirs, FIRST) == [] and undo(db, mine, FIRST) == site.numbers(ODD)
             assert len(last_labels(db, FIRST)) == len(BUILDS)
+            assert opinions(db, range(4, 100_000)) == opinions(db, range(4, 100)) != opinions(db)
             assert Choice.of(load_sample(db).groups[1]) is None
         assert site.labelled() == expected
 
