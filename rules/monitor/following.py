@@ -19,12 +19,14 @@ from rules.monitor.tail import Reading, Report, SharedSessions, Tail, continues
 from rules.monitor.watch_state import Progress, WatchState
 from streams.agents.log_files import companions
 from streams.files.locations import path_text
+from streams.logs import describe
 from streams.messages import DeadLetter
 
 SETTLE_SECONDS = 30
 """After this long without a change, a record that is cut short will stay so, and a removed file is let go."""
 IDLE_SECONDS = 3600
 """After this long without a change, a log's reader leaves memory. The log is read again if it then grows."""
+RETRY_SECONDS = 5
 OPEN_FILES = 128
 """The logs that changed last stay open, so that lines added just before a removal are still read."""
 
@@ -64,7 +66,7 @@ class Follower:
         self._progress = state.files()
         self._tails: dict[str, Tail] = {}
         self._open: OrderedDict[str, BinaryIO] = OrderedDict()
-        self._unreadable: set[str] = set()
+        self._failed_at: dict[str, float] = {}
         self._absent_since: dict[str, float] = {}
         self.file_count = 0
 
@@ -86,10 +88,12 @@ class Follower:
             except FileNotFoundError:
                 pass  # It has just been renamed or removed. The next poll will tell.
             except OSError as error:
-                yield self._failure(found, error)
-        for identity, tail in list(self._tails.items()):
-            if identity in listed and listed[identity].quiet_seconds > IDLE_SECONDS and not tail.progress.spans_files:
-                self._release(identity)
+                yield self._failure(found, error.strerror or type(error).__name__)
+            except Exception as error:  # One log must not stop the watch of the others.
+                yield self._failure(found, f"the log caused {describe(error)}")
+            self._release_if_idle(found)
+        for identity in self._tails.keys() & listed.keys():
+            self._release_if_idle(listed[identity])
 
     def close(self) -> None:
         for identity in list(self._tails):
@@ -108,6 +112,8 @@ class Follower:
         return listed
 
     def _is_due(self, found: Found) -> bool:
+        if found.identity in self._failed_at:
+            return time.monotonic() - self._failed_at[found.identity] > RETRY_SECONDS
         progress, tail = self._progress.get(found.identity), self._tails.get(found.identity)
         if not progress or (progress.stamp, progress.path) != (found.stamp, found.path):
             return True
@@ -123,12 +129,11 @@ class Follower:
             file.close()
             return
         self._hold(found.identity, file)
-        self._unreadable.discard(found.identity)
         self._absent_since.pop(found.identity, None)
         if found.identity not in self._progress:
             self._progress[found.identity] = self._first_progress(found, file, predecessor)
         progress = self._progress[found.identity]
-        if progress.path == found.path and progress.stamp != found.stamp and progress.read_bytes == found.size:
+        if progress.stamp != found.stamp and progress.stamp.startswith(f"{found.size}:"):
             self._tails.pop(found.identity, None)  # Written to without growing: the change may be anywhere.
         progress.path = found.path
         if found.identity not in self._tails:
@@ -139,6 +144,7 @@ class Follower:
             yield reports
         progress.stamp = found.stamp
         self._state.save(progress)
+        self._failed_at.pop(found.identity, None)
 
     def _first_progress(self, found: Found, file: BinaryIO, predecessor: str | None) -> Progress:
         """A writer may replace a log with a longer copy, whose earlier records are then not new."""
@@ -164,12 +170,14 @@ class Follower:
             del self._progress[identity], self._absent_since[identity]
             self._state.forget(identity)
 
-    def _failure(self, found: Found, error: OSError) -> list[Report]:
-        """It is tried again at each poll, and reported once."""
-        if found.identity in self._unreadable:
+    def _failure(self, found: Found, reason: str) -> list[Report]:
+        """It is tried again after a while, and reported once."""
+        self._release(found.identity)  # It may have taken lines whose reports were never given.
+        is_known = found.identity in self._failed_at
+        self._failed_at[found.identity] = time.monotonic()
+        if is_known:
             return []
-        self._unreadable.add(found.identity)
-        letter = DeadLetter(reasons=[error.strerror or type(error).__name__], source={"path": path_text(found.path)})
+        letter = DeadLetter(reasons=[reason], source={"path": path_text(found.path)})
         return [Report(os.urandom(16), error_record(letter))]
 
     def _hold(self, identity: str, file: BinaryIO) -> None:
@@ -178,6 +186,11 @@ class Follower:
         self._open[identity] = file
         if len(self._open) > OPEN_FILES:
             self._open.popitem(last=False)[1].close()
+
+    def _release_if_idle(self, found: Found) -> None:
+        tail = self._tails.get(found.identity)
+        if tail and found.quiet_seconds > IDLE_SECONDS and not tail.progress.spans_files:
+            self._release(found.identity)
 
     def _release(self, identity: str) -> None:
         self._tails.pop(identity, None)

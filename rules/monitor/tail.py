@@ -19,13 +19,17 @@ from rules.monitor.watch_state import Progress
 from streams.agents.events import Event
 from streams.agents.reading import LogFeed, Logs
 from streams.files.locations import path_text
+from streams.logs import describe
 from streams.messages import DeadLetter, Source
 
 FINGERPRINT_BYTES = 64 << 10
 """How much of each end of what was read is compared, to tell a file that has grown from one that was rewritten."""
 _BLOCK_BYTES = 256 << 10
-_DOCUMENT = re.compile(rb"\s*+(?:\[|\{[ \t\r]*+\n)")
-"""The start of an array, or of indented JSON."""
+ERRORS_IN_A_ROW = 20
+"""A file that is no log would otherwise give a record for each of its lines."""
+_DOCUMENT = re.compile(rb"\s*+(?:\[|\{[ \t\r]*+\n|[^\r\n]*+\r++\{)")
+"""The start of an array, of indented JSON, or of lines that end in a bare CR."""
+_OBJECT = re.compile(rb'\{ *"')
 
 
 class Report(NamedTuple):
@@ -72,6 +76,7 @@ class Tail:
         self._scanner = Scanner(self._shared.scanner.engine)
         self._path_in_events = path_text(self.progress.path)
         self._offset, self._line_number, self._is_document = 0, 1, False
+        self._errors_in_a_row = 0
 
     @property
     def is_read_by_line(self) -> bool:
@@ -85,7 +90,8 @@ class Tail:
             self._offset = 0
         if not self._offset:
             self._restart()
-            self._is_document = bool(_DOCUMENT.match(os.pread(file.fileno(), 4096, 0).removeprefix(codecs.BOM_UTF8)))
+            head = os.pread(file.fileno(), FINGERPRINT_BYTES, 0).removeprefix(codecs.BOM_UTF8)
+            self._is_document = bool(_DOCUMENT.match(head) or (head.strip(b"\0 \r\n{") and not _OBJECT.search(head)))
         self._scanner.engine = self._shared.scanner.engine
         if not self._is_document:
             yield from self._added_lines(file, settled)
@@ -113,16 +119,22 @@ class Tail:
         yield reports
 
     def _line(self, line: bytes | None) -> list[Report]:
-        if line is None:
-            return [self._error(f"the record is over the limit of {self._reading.max_line_bytes:,} bytes")]
-        reports = []
+        reports, problems = [], self._feed.coverage.problems
         source: Source = {"path": self._path_in_events, "line": self._line_number}
-        for record in self._records(self._feed.read(line, self._line_number), source):
-            row = row_of(record)
-            scope = "" if row.timestamp else self.progress.scope
-            reports.append(Report(_key(scope, row.id, row.session, row.timestamp, row.action), record))
-        problems = self._feed.coverage.problems
-        reports += map(self._error, problems)
+        if line is None:
+            problems.append(f"the record is over the limit of {self._reading.max_line_bytes:,} bytes")
+        try:
+            for record in self._records(self._feed.read(line or b"", self._line_number), source):
+                row = row_of(record)
+                scope = "" if row.timestamp else self.progress.scope
+                reports.append(Report(_key(scope, row.id, row.session, row.timestamp, row.action), record))
+        except Exception as error:  # It would stop the watch at every start.
+            problems.append(f"the record caused {describe(error)}")
+        self._errors_in_a_row = self._errors_in_a_row + 1 if problems else 0
+        if self._errors_in_a_row <= ERRORS_IN_A_ROW:
+            reports += map(self._error, problems)
+        elif self._errors_in_a_row == ERRORS_IN_A_ROW + 1:
+            reports.append(self._error("this line is not read either; the next are not reported until one is read"))
         problems.clear()
         return reports
 

@@ -83,7 +83,7 @@ class RuleWatcher:
         state: State = orjson.loads(stored) if stored else new_state()
         _check_version(state["schema"])
         state["schema"] = VERSION
-        alerts = []
+        alerts: list[Alert] = []
         for line in notes:
             fields = orjson.loads(line)
             _check_version(fields[0])

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from rules.delivery.summary import Summary
 
 _LOGS = typer.Argument(
-    metavar="[LOG]...", help="Log files, folders, or - for standard input. Default: those of this machine's agents."
+    metavar="LOG", help="Log files, folders, or - for standard input. Default: those of this machine's agents."
 )
 
 

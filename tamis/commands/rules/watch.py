@@ -14,7 +14,7 @@ from tamis.cli import command
 from tamis.watching import Watch, WatchSettings
 from tamis.webhooks import sending
 
-_FOLDERS = typer.Argument(metavar="[FOLDER]...", help="Folders of logs. Default: those of this machine's agents.")
+_FOLDERS = typer.Argument(metavar="FOLDER", help="Folders of logs. Default: those of this machine's agents.")
 
 
 @command("rules watch")

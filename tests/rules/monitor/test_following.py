@@ -12,7 +12,7 @@ from contextlib import closing
 
 import pytest
 
-from rules.monitor import following
+from rules.monitor import following, tail
 from rules.monitor.watch_state import WatchState
 from tamis.rules import scan_logs
 from tamis.watching import Watch, WatchSettings
@@ -78,6 +78,31 @@ def test_what_cannot_be_read_is_reported_once_and_hides_nothing(rig):
     ]
     rig.restart(max_log_record_bytes=1000)
     assert rig.found() == []
+
+
+def test_a_file_that_is_no_log_gives_few_records(rig):
+    append(rig.log, '{"price": 1}\n' * 1000 + claude(1, "wipe"))
+    (rig.logs / "wide.jsonl").write_text(bare("wipe") * 50, "utf-16")
+    os.utime(rig.logs / "wide.jsonl", (1, 1))
+    assert rig.found() == [*["error"] * (1 + tail.ERRORS_IN_A_ROW + 1), "wipe"]
+
+
+@pytest.mark.parametrize(("start", "line_end"), [("\ufeff", "\r\n"), ("", "\r"), ("\n", "\n\n")])
+def test_other_line_ends_give_the_same_findings(rig, start, line_end):
+    rig.log.write_bytes((start + (claude(1, "wipe") + claude(2, "peek")).replace("\n", line_end)).encode())
+    assert rig.found() == ["wipe", "peek"]
+
+
+def test_a_log_that_cannot_be_opened_is_reported_once_and_tried_again(rig, monkeypatch):
+    def refuse(path, mode):
+        raise PermissionError(13, "Permission denied")
+
+    monkeypatch.setattr(following, "RETRY_SECONDS", 0)
+    append(rig.log, claude(1, "wipe"))
+    with monkeypatch.context() as patch:
+        patch.setattr(type(rig.log), "open", refuse)  # Permissions do not bind root, who may be running the tests.
+        assert (rig.found(), rig.found()) == (["error"], [])
+    assert rig.found() == ["wipe"]
 
 
 @pytest.mark.parametrize("name", ["a.jsonl.1", "a.old", "../elsewhere", None])
