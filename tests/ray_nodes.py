@@ -11,7 +11,7 @@ import psutil
 import pytest
 
 from tamis.corpus.cluster import private_node_variables
-from tests.broker import free_port, require, wait_until
+from tests.broker import require
 
 RAY = Path(sys.executable).with_name("ray")
 QUICK_TO_NOTICE_A_DEATH = {
@@ -19,41 +19,44 @@ QUICK_TO_NOTICE_A_DEATH = {
     "RAY_health_check_period_ms": "500",
     "RAY_health_check_timeout_ms": "60000",
 }
+START_NODES = """
+import sys
+from ray.cluster_utils import Cluster
+
+cluster = Cluster()
+for cores in sys.stdin:
+    node = cluster.add_node(num_cpus=int(cores), include_dashboard=False, object_store_memory=80_000_000)
+    print("started", cluster.address, node.all_processes["raylet"][0].process.pid, flush=True)
+"""
 
 
 class RayNodes:
-    """Nodes take the environment that the test has when they start. A driver runs in `environment()`."""
+    """Nodes take the environment that the test has at the first `add`. A driver runs in `environment()`.
+
+    A process of its own starts them, since `ray start` cannot keep a second node to loopback.
+    """
 
     def __init__(self, folder):
-        self.folder, self.port, self.nodes = folder, free_port(), []
-        self.address = f"127.0.0.1:{self.port}"
+        self.folder, self.address, self.starter = folder, None, None
 
     def environment(self):
-        own = {"RAY_TMPDIR": str(self.folder), "RAY_AUTH_MODE": "token", "PYTHONUNBUFFERED": "1"}
+        own = {"RAY_TMPDIR": str(self.folder), "RAY_AUTH_MODE": "token"}
         return os.environ | private_node_variables(self.folder) | QUICK_TO_NOTICE_A_DEATH | own
 
     def add(self, cores=1):
-        """The first is the head."""
-        head = ["--head", f"--port={self.port}", "--include-dashboard=false"]
-        role = [f"--address={self.address}"] if self.nodes else head
-        ports = ["--min-worker-port=0", "--max-worker-port=0", "--dashboard-agent-listen-port=0"]
-        sizes = [f"--num-cpus={cores}", "--num-gpus=0", "--object-store-memory=80000000"]
-        log = self.folder / f"node-{len(self.nodes)}.log"
-        with log.open("w") as output:
-            command = [RAY, "start", "--block", "--disable-usage-stats", *role, *ports, *sizes]
-            node = psutil.Popen(command, env=self.environment(), stdout=output, stderr=subprocess.STDOUT)
-        self.nodes.append(node)
-        wait_until(lambda: "Ray runtime started" in log.read_text() or node.poll() is not None, 240)
-        assert node.poll() is None, log.read_text()
-        return node
+        """Returns the node's raylet, whose children are its other processes. The first node is the head."""
+        if not self.starter:
+            pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+            self.starter = psutil.Popen([sys.executable, "-P", "-c", START_NODES], env=self.environment(), **pipes)
+        print(cores, file=self.starter.stdin, flush=True)
+        _, self.address, pid = next(line for line in self.starter.stdout if line.startswith("started ")).split()
+        return psutil.Process(int(pid))
 
     def kill(self, node):
         """Every process of the node at once, as when its machine is lost."""
-        with contextlib.suppress(psutil.NoSuchProcess):
-            for process in [node, *node.children(recursive=True)]:
-                with contextlib.suppress(psutil.NoSuchProcess):
-                    process.kill()
-            node.wait()
+        for process in [node, *node.children(recursive=True)]:
+            with contextlib.suppress(psutil.NoSuchProcess):
+                process.kill()
 
 
 @pytest.fixture
@@ -61,8 +64,7 @@ def ray_nodes():
     require(str(RAY))
     with tempfile.TemporaryDirectory(prefix="ray", ignore_cleanup_errors=True) as folder:  # Sockets need a short path.
         cluster = RayNodes(Path(folder))
-        try:
-            yield cluster
-        finally:
-            for node in reversed(cluster.nodes):
-                cluster.kill(node)
+        yield cluster
+        if cluster.starter:
+            cluster.kill(cluster.starter)
+            cluster.starter.wait()

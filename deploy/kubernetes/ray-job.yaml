@@ -32,6 +32,7 @@ spec:
               image: tamis:ray
               env:
                 - {name: RAY_USAGE_STATS_ENABLED, value: "0"}
+                - {name: RAY_USAGE_STATS_REPORT_URL, value: ""} # Or the head reports that reporting is off.
                 - name: HF_TOKEN
                   valueFrom: {secretKeyRef: {name: tamis, key: hf-token, optional: true}}
               envFrom: [{secretRef: {name: tamis-bucket, optional: true}}]

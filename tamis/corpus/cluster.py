@@ -48,6 +48,7 @@ def private_node_variables(home: Path) -> dict[str, str]:
         "HOME": str(home),
         "RAY_AUTH_TOKEN": _TOKEN,
         "RAY_USAGE_STATS_ENABLED": "0",
+        "RAY_USAGE_STATS_REPORT_URL": "",  # A head may otherwise report that reporting is off.
         "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # On Linux too, this is what keeps a node to loopback.
     }
 
