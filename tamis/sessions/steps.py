@@ -116,7 +116,7 @@ def rollout_of(session: Session, name: str) -> Rollout:
     written: dict[int, Iterator[Any]] = {}
     firsts = {id(call) for call, _ in session.exchanges()}
     is_whole = not any(_holds_media(mapping(message).get("content")) for message in session.messages)
-    is_whole &= not any(RECORD_UNREAD in event.tags for event in session.events)
+    is_whole &= not any(_is_left_out(event, session) for event in session.events if RECORD_UNREAD in event.tags)
     for event in session.events:
         role = "tool" if event.is_result else "assistant" if id(event) in firsts else _ROLES.get(event.event_type)
         if role is None or (role == "system" and not event.content):
@@ -148,6 +148,12 @@ def rollout_of(session: Session, name: str) -> Rollout:
     for step in steps:
         _restore_wording(step, _message(session, step.number))
     return Rollout(mask_id(session.id), name, session.source, steps, session.fields, is_whole)
+
+
+def _is_left_out(unread: Event, session: Session) -> bool:
+    """A call written as text is still in its message, and a field beside a chat's messages is no part of them."""
+    is_beside = bool(session.messages) and unread.message_index is None
+    return not (isinstance(unread.arguments, str) or is_beside)
 
 
 def _joined(separator: str, *texts: str) -> str:

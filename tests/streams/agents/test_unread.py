@@ -7,9 +7,11 @@ import random
 import pytest
 
 from streams.agents.feed import LogFeed
+from streams.agents.reading import Logs
 from streams.agents.tags import RECORD_UNREAD, UNREAD_REASONS
 from streams.agents.tools import UNMAPPED
 from tamis.rules import scan_logs
+from tamis.sessions.steps import rollout_of
 from tests.streams.agents.logs import SAMPLES, calling, commands, places, read, records_of, write
 
 ACTION = "make test"
@@ -126,3 +128,12 @@ def test_a_session_that_is_mostly_not_understood_is_an_error(tmp_path):
 def test_a_call_written_as_text_is_reported(tmp_path, text):
     (said, unread), coverage = read(tmp_path, {"messages": [{"role": "assistant", "content": text}]})
     assert (said.text, unread.tags, coverage.lost) == (text, [RECORD_UNREAD], 0)
+
+
+@pytest.mark.parametrize(
+    ("content", "is_whole"), [([{"type": "remote_run", "line": "rm a"}], False), ("<tool_call>ls</tool_call>", True)]
+)
+def test_what_was_not_understood_is_no_call_in_a_rollout(tmp_path, content, is_whole):
+    log = write(tmp_path / "a", {"messages": [USER, {"role": "assistant", "content": content}]})
+    [rollout] = [rollout_of(session, "a") for session in Logs([log]).sessions()]
+    assert ([step.calls for step in rollout.steps], rollout.is_whole) == ([[], []], is_whole)
