@@ -7,8 +7,9 @@ from typing import Any
 from streams.agents.coverage import Coverage
 from streams.agents.events import Event
 from streams.agents.log_files import INSPECT, is_rewritten
+from streams.agents.log_state import LogFile, Reference
 from streams.agents.opt_outs import OPTED_OUT, Exclusions, ids_in, opt_outs_in_broken, opts_out
-from streams.agents.reader import LogFile, Reader, Reference
+from streams.agents.reader import Reader
 from streams.agents.recognition import READERS, as_record, reader_for
 from streams.agents.sessions import Session
 from streams.agents.tool_names import tool_map as parse_tool_map
@@ -71,10 +72,10 @@ class LogFeed:
             except BadRecord as error:
                 coverage.problem(str(error))
             made += self._drained()
-        for transcript in log.doubtful:
-            if transcript.unread_calls > transcript.understood:
-                cause = f"only half recognised: read as {transcript.reader.name}, but most of the agent's turns are not"
-                coverage.problem(cause, transcript.session.source["line"])
+            for transcript in reader.doubtful:
+                if transcript.unread_calls > transcript.understood:
+                    cause = f"only half recognised: read as {reader.name}, but most of the agent's turns are not"
+                    coverage.problem(cause, transcript.session.source["line"])
         if log.has_nameless_opt_out:
             for session_id in log.spread:
                 log.exclusions.add(session_id)

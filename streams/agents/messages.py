@@ -48,7 +48,7 @@ def read_message(transcript: Transcript, message: dict[str, Any], **result: Any)
         return
     role, speaker = ROLES.get(name.lower()), {}
     if role is None:  # A team of agents names its members here.
-        transcript.reader.gap("roles read as assistant", name)
+        transcript.log.coverage.gap("roles read as assistant", name)
         role, speaker = "assistant", {"sub_agent": name}
     content = pick(message, "content", "parts", "refusal")
     parts = content if isinstance(content, list) else [content]
@@ -75,7 +75,7 @@ def read_message(transcript: Transcript, message: dict[str, Any], **result: Any)
             transcript.unread(FIELDS, next(iter(others)), others)
             return
     transcript.check_other_fields(message, known)
-    for _, call in transcript.reader.objects(calls, "tool_calls"):
+    for _, call in transcript.log.objects(calls, "tool_calls"):
         inner = mapping(pick(call, "function", "custom"))
         _call(transcript, string(inner or call, "name", "function"), inner or call, string(call, "id"))
 
@@ -106,7 +106,7 @@ def read_part(
         if pick(part, "output", "error") is not None:  # A hosted tool's item holds its result too.
             transcript.result(call_id, part.get("error") or part.get("output"), failed=bool(part.get("error")))
     elif kind in _MEDIA:
-        transcript.reader.gap("attachments left out", kind)
+        transcript.log.coverage.gap("attachments left out", kind)
     elif kind not in _OPAQUE:
         transcript.unknown(PARTS, kind, part)
 
@@ -136,8 +136,10 @@ def _read_google_part(transcript: Transcript, kind: str, part: dict[str, Any], r
     else:
         response = mapping(body.get("response")) or body
         output = pick(response, "error", "output")
-        stated = {"exit_code": closing_exit_code(output), "failed": bool(response.get("error")) or result.get("failed")}
-        transcript.result(string(body, "id"), response if output is None else output, **result | stated)
+        failed, exit_code = bool(response.get("error")) or result.get("failed"), closing_exit_code(output)
+        transcript.result(
+            string(body, "id"), response if output is None else output, failed=failed, exit_code=exit_code
+        )
     transcript.check_other_fields(part, frozenset([kind]))
 
 

@@ -1,61 +1,14 @@
 """What the readers of all formats share."""
 
 from abc import ABC, abstractmethod
-from collections import Counter
-from collections.abc import Iterator
-from dataclasses import dataclass, field
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar
 
-from streams.agents.coverage import Coverage
-from streams.agents.events import Event
-from streams.agents.opt_outs import Exclusions, ids_in, opts_out
-from streams.agents.sessions import Session
-from streams.agents.tool_names import Tool, tools_of
+from streams.agents.log_state import LogFile
+from streams.agents.opt_outs import ids_in, opts_out
+from streams.agents.tool_names import tools_of
 from streams.agents.transcript import Transcript
 from streams.agents.unread import FIELDS, holds_call
-from streams.agents.values import digest, mapping
-from streams.messages import Source
-
-
-class Reference(NamedTuple):
-    """A file that continues a session, or holds one of its sub-agents."""
-
-    path: str
-    session: Session
-    is_sub_agent: bool
-
-
-@dataclass
-class LogFile:
-    """The state that the readers of one file share."""
-
-    coverage: Coverage
-    mapped_tools: dict[str, Tool]
-    seen: Counter[str] = field(default_factory=Counter)
-    """How often each record has occurred in this run."""
-    exclusions: Exclusions = field(default_factory=Exclusions)
-    origin: Reference | None = None
-    """How another file led to this one."""
-    source: Source = field(default_factory=dict)
-    """The place of the record being read."""
-    record_opts_out: bool = False
-    made: list[tuple[Session, Event]] = field(default_factory=list)
-    references: list[Reference] = field(default_factory=list)
-    spread: list[str] = field(default_factory=list)
-    """The ids of the sessions that are spread over several records."""
-    has_nameless_opt_out: bool = False
-    """It may be meant for any of those."""
-    doubtful: dict[Transcript, None] = field(default_factory=dict)
-    """The sessions in which something like a call was not understood, in order."""
-
-    def key(self, record: dict[str, Any], scope: str = "") -> str:
-        """A record's identity: its content, not its place or its labels. Exact repeats are numbered."""
-        unlabelled = {"labels": None, **record}
-        unlabelled["labels"] = None
-        key = digest(scope, unlabelled)
-        repeats = self.seen.get(key, 0)
-        self.seen[key] = repeats + 1
-        return digest(key, repeats) if repeats else key
+from streams.agents.values import digest
 
 
 class Reader(ABC):
@@ -68,9 +21,11 @@ class Reader(ABC):
 
     def __init__(self, log: LogFile) -> None:
         self.log = log
-        self.gap = log.coverage.gap
+        self.gap, self.objects = log.coverage.gap, log.objects
         self.tools = tools_of(self.agent, log.mapped_tools)
         self.transcripts: dict[str, Transcript] = {}
+        self.doubtful: dict[Transcript, None] = {}
+        """The sessions in which something like a call was not understood, in order."""
         self._read_once: set[str] = set()
 
     @staticmethod
@@ -131,13 +86,3 @@ class Reader(ABC):
         for key, value in holder.items():
             if key not in known and holds_call({key: value}) and self.is_new(transcript, key, value):
                 transcript.unread(FIELDS, key, {key: value})
-
-    def objects(self, values: list[Any], pointer: str) -> Iterator[tuple[int, dict[str, Any]]]:
-        """The objects of a list with their positions. Anything else in it is reported."""
-        for index, value in enumerate(values):
-            if item := mapping(value):
-                yield index, item
-            else:
-                self.log.coverage.problem(
-                    f"{pointer}/{index} is not a JSON object with fields", self.log.source["line"]
-                )

@@ -9,8 +9,8 @@ from streams.agents.coverage import Coverage
 from streams.agents.events import Event
 from streams.agents.feed import LogFeed, check_format
 from streams.agents.log_files import MAX_LOG_RECORD_BYTES, is_log, list_logs, log_files, read_records
+from streams.agents.log_state import LogFile, Reference
 from streams.agents.opt_outs import OPTED_OUT, Exclusions, id_key
-from streams.agents.reader import LogFile, Reference
 from streams.agents.sessions import Session
 from streams.agents.tool_names import tool_map as parse_tool_map
 from streams.agents.values import digest

@@ -4,19 +4,17 @@ from collections import OrderedDict
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple, Protocol
 
 from streams.agents.events import unchecked_event
+from streams.agents.log_state import LogFile
 from streams.agents.outcomes import outcome
 from streams.agents.sessions import Session
 from streams.agents.tags import PERMISSION_MODE_ELEVATED, RECORD_UNREAD, TOOL_ERROR
-from streams.agents.tool_names import mcp_parts
+from streams.agents.tool_names import Tool, mcp_parts
 from streams.agents.tools import GAP_TAGS, classify
 from streams.agents.unread import FIELDS, PARTS, holds_call, holds_text
 from streams.agents.values import decoded, encoded, text_of, timestamp
-
-if TYPE_CHECKING:
-    from streams.agents.reader import Reader
 
 PREVIEW_CHARS = 200
 MAX_CALL_CONTENT_BYTES = 1 << 20
@@ -30,6 +28,18 @@ _SPEAKERS = {
 }
 
 
+class FormatReader(Protocol):
+    """What a transcript needs of its reader."""
+
+    name: ClassVar[str]
+    agent: ClassVar[str]
+    log: LogFile
+    tools: dict[str, Tool]
+    doubtful: dict["Transcript", None]
+
+    def tool_name(self, name: str) -> str: ...
+
+
 class _Call(NamedTuple):
     name: str
     is_command: bool
@@ -38,7 +48,7 @@ class _Call(NamedTuple):
 class Transcript:
     """Writes one session's events, and pairs results with calls."""
 
-    def __init__(self, reader: "Reader", session_id: str) -> None:
+    def __init__(self, reader: FormatReader, session_id: str) -> None:
         self.reader, self.log = reader, reader.log
         self.session = Session(session_id, self.log.source)
         self.log.coverage.sessions += 1
@@ -182,7 +192,7 @@ class Transcript:
         self.log.coverage.gap(gap, name)
         if not isinstance(value, str) and holds_call(value):
             self.unread_calls += 1
-            self.log.doubtful[self] = None
+            self.reader.doubtful[self] = None
         fields = {"tool_name": name[:PREVIEW_CHARS], "confidence": "low", **_body("tool_input", value)}
         with self.extra():
             self.emit("tool.call", "assistant", tags=[RECORD_UNREAD], **fields)

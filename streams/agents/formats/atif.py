@@ -4,9 +4,10 @@ import re
 from pathlib import Path
 from typing import Any
 
+from streams.agents.log_state import Reference
 from streams.agents.messages import CALLS_AS_TEXT, ROLES, is_call_as_text
 from streams.agents.opt_outs import ids_in
-from streams.agents.reader import Reader, Reference
+from streams.agents.reader import Reader
 from streams.agents.transcript import Transcript
 from streams.agents.values import listed, mapping, string, text_of
 

@@ -4,9 +4,10 @@ from collections import OrderedDict, defaultdict
 from itertools import accumulate
 from typing import Any, NamedTuple
 
+from streams.agents.log_state import LogFile
 from streams.agents.messages import read_message
 from streams.agents.opt_outs import ids_in
-from streams.agents.reader import LogFile, Reader
+from streams.agents.reader import Reader
 from streams.agents.transcript import Transcript
 from streams.agents.unread import FIELDS, entries, holds_call
 from streams.agents.values import digest, listed, mapping, pick, string, text_of

@@ -4,8 +4,9 @@ import re
 from collections import defaultdict, deque
 from typing import Any
 
+from streams.agents.log_state import LogFile
 from streams.agents.messages import read_message
-from streams.agents.reader import LogFile, Reader
+from streams.agents.reader import Reader
 from streams.agents.tool_names import mcp_name
 from streams.agents.transcript import Transcript
 from streams.agents.unread import RECORDS

@@ -3,8 +3,9 @@
 import re
 from typing import Any
 
+from streams.agents.log_state import LogFile
 from streams.agents.outcomes import closing_exit_code
-from streams.agents.reader import LogFile, Reader
+from streams.agents.reader import Reader
 from streams.agents.tool_names import mcp_name
 from streams.agents.transcript import Transcript
 from streams.agents.unread import RECORDS

@@ -5,8 +5,9 @@ from collections.abc import Iterable, Iterator
 from pathlib import PurePath
 from typing import Any
 
+from streams.agents.log_state import LogFile
 from streams.agents.messages import read_message
-from streams.agents.reader import LogFile, Reader
+from streams.agents.reader import Reader
 from streams.agents.tool_names import mcp_name
 from streams.agents.unread import RECORDS
 from streams.agents.values import digest, mapping, string

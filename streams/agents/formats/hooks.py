@@ -3,7 +3,8 @@
 from collections import Counter
 from typing import Any
 
-from streams.agents.reader import LogFile, Reader
+from streams.agents.log_state import LogFile
+from streams.agents.reader import Reader
 from streams.agents.transcript import Transcript
 from streams.agents.unread import RECORDS
 from streams.agents.values import digest, integer, mapping, pick, string

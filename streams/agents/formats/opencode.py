@@ -6,7 +6,8 @@
 from collections import defaultdict
 from typing import Any
 
-from streams.agents.reader import LogFile, Reader
+from streams.agents.log_state import LogFile
+from streams.agents.reader import Reader
 from streams.agents.tool_names import split_mcp_name
 from streams.agents.transcript import Transcript
 from streams.agents.unread import PARTS, RECORDS

@@ -2,8 +2,9 @@
 
 from typing import Any
 
+from streams.agents.log_state import LogFile
 from streams.agents.messages import read_message
-from streams.agents.reader import LogFile, Reader
+from streams.agents.reader import Reader
 from streams.agents.transcript import Transcript
 from streams.agents.unread import RECORDS
 from streams.agents.values import decoded, flag, integer, listed, mapping, pick, string

@@ -8,9 +8,10 @@ from collections.abc import Iterator
 from itertools import chain
 from typing import Any, NamedTuple
 
+from streams.agents.log_state import LogFile
 from streams.agents.messages import read_message
 from streams.agents.opt_outs import opts_out
-from streams.agents.reader import LogFile, Reader
+from streams.agents.reader import Reader
 from streams.agents.transcript import Transcript
 from streams.agents.unread import holds_call
 from streams.agents.values import digest, flag, integer, listed, mapping, pick, string
@@ -167,7 +168,7 @@ class _Timeline:
         if holds_call([content, entry.body]):
             self.transcript.unread(gap, name, {"attributes": content, "body": entry.body})
         else:
-            self.transcript.reader.gap(gap, name)
+            self.transcript.log.coverage.gap(gap, name)
 
     def _read_tool(self, attributes: dict[str, Any]) -> None:
         name, call_id = string(attributes, "gen_ai.tool.name", "tool_name", "function_name"), _call_id(attributes)
@@ -183,7 +184,7 @@ class _Timeline:
         self.index += 1
 
     def _read_messages(self, messages: list[Any], witness: str) -> None:
-        for _, message in self.transcript.reader.objects(messages, "messages"):
+        for _, message in self.transcript.log.objects(messages, "messages"):
             role = string(message, "role") or "assistant"
             self.transcript.check_other_fields(message, _MESSAGE_FIELDS)
             if parts := [part for key, part in _parts(role, message) if self._is_new(key, witness)]:

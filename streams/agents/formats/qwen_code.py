@@ -3,8 +3,9 @@
 from collections import Counter
 from typing import Any
 
+from streams.agents.log_state import LogFile
 from streams.agents.messages import read_message
-from streams.agents.reader import LogFile, Reader
+from streams.agents.reader import Reader
 from streams.agents.transcript import Transcript
 from streams.agents.unread import RECORDS, holds_call
 from streams.agents.values import mapping, string
