@@ -41,8 +41,14 @@ def in_sampling_order(strata: dict[str, list[Action]], labelled: Container[int],
 
 
 def draw(strata: dict[str, list[Action]], size: int, seed: int) -> dict[Action, float]:
-    """A sample chosen with no regard to labels, with the number of actions that each stands for."""
-    chosen = set(islice(in_sampling_order(strata, (), seed), size))
+    """A sample chosen with no regard to labels, with the number of actions that each stands for.
+
+    The unflagged get every second turn, so what a small stratum leaves over goes to the other rules.
+    """
+    others = {name: actions for name, actions in strata.items() if name != UNFLAGGED}
+    halves = [others, {UNFLAGGED: strata.get(UNFLAGGED, [])}]
+    turns = heapq.merge(*(enumerate(in_sampling_order(half, (), seed)) for half in halves), key=lambda turn: turn[0])
+    chosen = {action for _, action in islice(turns, size)}
     weights: dict[Action, float] = {}
     for actions in strata.values():
         drawn = [action for action in actions if action in chosen]

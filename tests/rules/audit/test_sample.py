@@ -1,5 +1,6 @@
 """The sample that people label: its groups, and what can be estimated from part of it. No command here is ever run."""
 
+from collections import Counter
 from random import Random
 
 import pytest
@@ -80,6 +81,13 @@ def test_alerts_come_first_by_weight_with_likely_misses_in_between():
     members = [Member(Entry(0, "", event(command)), rules, weight) for command, rules, weight in actions]
     order = [group[0].entry.event.command for group in in_groups(members)]
     assert order == ["tool4", "tool3", "tool2", "cat /etc/shadow", "tool1", "ls"]
+
+
+def test_a_noisy_rule_gets_what_rare_rules_leave_of_their_half():
+    fired = [(f"rare{number}",) for number in range(10)] + [("noisy",)] * 500 + [()] * 500
+    sample = draw(stratify([Action(at, "", rules, (), None) for at, rules in enumerate(fired)]), 200, seed=0)
+    sizes = Counter(action.rules for action in sample)
+    assert (sizes[()], sizes["noisy",], len(sizes)) == (100, 90, 12)
 
 
 def test_labelling_the_routine_first_gives_bounds_that_hold_and_no_estimate_until_the_end():
