@@ -37,7 +37,7 @@ def test_a_reviewer_works_through_the_queue_by_keyboard(browser, desk):
         for key in ("Escape", "a", "Enter", "e"):  # It asks about the unsaved edit, and Playwright answers no.
             page.keyboard.press(key)
         press(page, "Control+Enter")
-        assert "  expires: '2999-01-01'" in page.locator(".diff").first.inner_text()
+        assert "  expires: 2999-01-01" in page.locator(".diff").first.inner_text()
 
         page.keyboard.press("a")
         assert desk.view(EXCEPTION)["status"] == "pending"
