@@ -9,6 +9,7 @@ from pathlib import Path
 
 import psutil
 import pytest
+from huggingface_hub.constants import HF_HOME
 
 from tamis.corpus.cluster import private_node_variables
 from tests.broker import require
@@ -41,6 +42,7 @@ class RayNodes:
 
     def environment(self):
         own = {"RAY_TMPDIR": str(self.folder), "RAY_AUTH_MODE": "token"}
+        own |= {"HF_HOME": HF_HOME, "HF_HUB_OFFLINE": "1"}  # Nodes have another home folder, and download no model.
         return os.environ | private_node_variables(self.folder) | QUICK_TO_NOTICE_A_DEATH | own
 
     def add(self, cores=1):

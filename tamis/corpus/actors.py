@@ -4,6 +4,7 @@ Ray places the actors, restarts one whose process or node has died, and sends it
 """
 
 import os
+import threading
 from collections import Counter, deque
 from collections.abc import Generator, Sequence
 from contextlib import ExitStack, suppress
@@ -17,7 +18,6 @@ from model_runtime.hosted import is_hosted
 from model_runtime.protocol import ModelError
 from model_runtime.student.folder import is_student
 from policies.pages import load_page_policy
-from policies.policy import Policy
 from streams.files.locations import path_text
 from streams.files.pipeline import Tally
 from streams.files.shards import ShardFolder
@@ -34,28 +34,34 @@ PATIENCE_S = 120
 
 @ray.remote(max_restarts=-1, max_task_retries=TASK_RETRIES, max_concurrency=TASKS_PER_ACTOR)
 class ShardActor:
-    def __init__(self, settings: PageFileSettings, policy: Policy, working_folder: str) -> None:
-        """Ray runs this again after a restart. It would bury an exception from here, so `describe` raises it."""
+    """Each call brings the policy, in a list so that Ray leaves it in its store until it is needed.
+
+    Ray does not promise a restarted actor the large arguments of its constructor.
+    """
+
+    def __init__(self, settings: PageFileSettings, working_folder: str) -> None:
         with suppress(OSError):
             os.chdir(working_folder)  # Relative paths mean what they mean to the command.
+        self._settings = settings
         self._notices: list[str] = []
-        self._failure: Exception | None = None
+        self._writer: LocalWriter | None = None
+        self._loading = threading.Lock()
         self._open = ExitStack()
-        try:
-            sorter = self._open.enter_context(open_sorter(settings, say=self._notices.append, policy=policy))
-            self._writer = LocalWriter(sorter, settings)
-        except (OSError, ValueError, ModelError) as error:
-            self._failure = error
 
-    def describe(self) -> tuple[dict[str, Any], list[str]]:
-        if self._failure:
-            raise self._failure
-        return self._writer.made_with, self._notices
+    def describe(self, policy: list[ray.ObjectRef]) -> tuple[dict[str, Any], list[str]]:
+        return self._loaded(policy).made_with, self._notices
 
-    def write(self, shards: list[Shard]) -> list[Outcome]:
-        self.describe()
-        _check_folder(self._writer.folder, self._writer.made_with)
-        return list(self._writer.write(shards, Tally()))
+    def write(self, policy: list[ray.ObjectRef], shards: list[Shard]) -> list[Outcome]:
+        writer = self._loaded(policy)
+        _check_folder(writer.folder, writer.made_with)
+        return list(writer.write(shards, Tally()))
+
+    def _loaded(self, policy: list[ray.ObjectRef]) -> LocalWriter:
+        with self._loading:
+            if not self._writer:
+                sorter = open_sorter(self._settings, say=self._notices.append, policy=ray.get(policy[0]))
+                self._writer = LocalWriter(self._open.enter_context(sorter), self._settings)
+            return self._writer
 
 
 def _check_folder(folder: ShardFolder, made_with: dict[str, Any]) -> None:
@@ -75,11 +81,11 @@ class RayWriter:
         nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]
         layout = plan_actors(nodes, _wants_gpu(settings), settings.workers)
         self._layout = layout._replace(actors=min(inputs, settings.ray_actors or layout.actors))
-        self._shared_policy = ray.put(self.policy)  # Held for the whole run, since a restarted actor needs it again.
-        arguments = settings.model_copy(update={"workers": layout.cores}), self._shared_policy, str(Path.cwd())
+        self._shared_policy = [ray.put(self.policy)]
+        arguments = settings.model_copy(update={"workers": layout.cores}), str(Path.cwd())
         actor_class = ShardActor.options(num_cpus=layout.cores, num_gpus=layout.gpus)  # type: ignore[attr-defined]
         self._actors = [actor_class.remote(*arguments) for _ in range(self._layout.actors)]
-        self._starting = {actor.describe.remote(): actor for actor in self._actors}
+        self._starting = {actor.describe.remote(self._shared_policy): actor for actor in self._actors}
         try:
             self.made_with, notices = _started(self._wait(list(self._starting)))
         except BaseException:
@@ -107,7 +113,7 @@ class RayWriter:
             # The last tasks go one to an actor, so that none waits behind another while an actor is idle.
             while waiting and load[actor] < (TASKS_PER_ACTOR if len(waiting) > self._layout.actors else 1):
                 task = waiting.popleft()
-                running[actor.write.remote(task)] = actor, task
+                running[actor.write.remote(self._shared_policy, task)] = actor, task
                 load[actor] += 1
             if not waiting:
                 self._release([actor for actor in self._actors if not load[actor]])
