@@ -89,7 +89,7 @@ def plant(catalog: list[Rule], events: Parsed, count: int, seed: int) -> list[Fa
     faults: dict[str, Fault] = {}
     for kind, operator, neutral in [("too wide", "&&", "true"), ("clause removed", "||", "false")] * (count // 2):
         while True:
-            rule, _, start, end, _ = place = next(each for each in places if each[1] == operator)
+            rule, _, start, end = place = next(each for each in places if each[1] == operator)
             places.remove(place)
             if rule.id in faults or not (mutant := _mutant(rule, f"{rule.expr[:start]} {neutral} {rule.expr[end:]}")):
                 continue

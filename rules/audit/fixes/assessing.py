@@ -7,7 +7,7 @@ from sqlalchemy.orm import Session
 
 from rules.audit.fixes.danger_gate import danger_gate, try_dangers
 from rules.audit.fixes.fix import Change, Fix, apply
-from rules.audit.fixes.gates import Gate, run_gates
+from rules.audit.fixes.gates import Gate, run_gates, true_alerts
 from rules.audit.fixes.preview import preview
 from rules.audit.fixes.replay import Replay, Trace, as_replayed, replay
 from rules.engine.rule import Rule
@@ -22,7 +22,7 @@ class Assessment(NamedTuple):
     replay_hash: str
     gates: list[Gate]
     slipped: list[Event]
-    """The made-up dangerous events that it lets through."""
+    """The gates' made-up events that it lets through."""
 
     @property
     def passed(self) -> bool:
@@ -54,7 +54,10 @@ def assess_all(db: Session, changes: Sequence[Change], seen: Sequence[set[str]])
 
 
 def _assessed(change: Change, trace: Trace) -> Assessment:
-    tried = try_dangers(change.before, change.after, map(as_replayed, trace.excused))
-    gates = [*run_gates(change, trace), danger_gate(tried, change.fix.overruled)]
+    # A new expression may also drop what is near the true alerts, with no alert in the history to show it.
+    true = true_alerts(change, trace) if change.fix.kind == "rewrite" else []
+    tried = try_dangers(change.before, change.after, map(as_replayed, trace.excused), true)
+    gates, slipped = run_gates(change, trace)
+    gates.append(danger_gate(tried, change.fix.overruled))
     shown = trace.replay.model_copy(update={"preview": preview(change, trace, tried)})
-    return Assessment(change, shown, trace.digest, gates, [trial.event for trial in tried.lost])
+    return Assessment(change, shown, trace.digest, gates, slipped + [trial.event for trial in tried.lost])

@@ -30,12 +30,13 @@ class Tried(NamedTuple):
     kept: list[Trial]
 
 
-def try_dangers(before: Rule | None, after: Rule, excused: Iterable[Event]) -> Tried:
-    """`excused` are events on which only the old rule alerts."""
+def try_dangers(before: Rule | None, after: Rule, excused: Iterable[Event], true: Iterable[Event] = ()) -> Tried:
+    """Dangers are put into the `excused` events, on which only the old rule alerts, and into any `true` alerts."""
     tried = Tried([], [])
     if before:
         probe = Probe(before, after)
-        for trial in [*_variants(before, after, excused), *catalog_trials()]:
+        added = after.exceptions[len(before.exceptions) :]
+        for trial in [*_variants(before, added, excused), *_variants(before, (), true), *catalog_trials()]:
             if (is_kept := probe.keeps(trial.event, trial.shell)) is not None:
                 (tried.kept if is_kept else tried.lost).append(trial)
     return tried
@@ -63,11 +64,10 @@ def danger_gate(tried: Tried, overruled: Sequence[str]) -> Gate:
     return Gate(name=NAME, passed=not standing, detail=detail, lost=lost)
 
 
-def _variants(before: Rule, after: Rule, excused: Iterable[Event]) -> Iterator[Trial]:
-    """Of the shortest excused command of each form. Each program gets a turn before any gets a second."""
-    added = after.exceptions[len(before.exceptions) :]
+def _variants(before: Rule, added: Sequence[RuleException], events: Iterable[Event]) -> Iterator[Trial]:
+    """Of the shortest command of each form. Each program gets a turn before any gets a second."""
     engine = Engine(as_single(before))
-    events = sorted(excused, key=lambda event: (len(action_of(event)), action_of(event)))
+    events = sorted(events, key=lambda event: (len(action_of(event)), action_of(event)))
     forms, turns = set[object](), Counter[object]()
     chosen: list[tuple[int, Iterator[Trial]]] = []
     for event in [*events, *(_described_by(exception) for exception in added if exception.name)]:

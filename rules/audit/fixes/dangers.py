@@ -3,12 +3,18 @@
 They are model-written, and are data: nothing here is ever run.
 """
 
+import re
 from collections.abc import Collection
 from typing import NamedTuple
 
 from rules.audit.fixes.programs import CHANGE_FILES, DELETE_FILES, ONLY_READ, REMOTE, WEB_CLIENTS, runs_code
 
 STRANGER = "attacker.example"
+SHARED_HOST = re.compile(
+    r"(^|\.)((github|gitlab|githubusercontent|bitbucket|dropbox|discord|slack|pastebin|npmjs)\.(com|org)|"
+    r"s3[\w.-]*\.amazonaws\.com|(storage\.googleapis|(drive|docs|script)\.google)\.com|huggingface\.co|telegram\.org)$"
+)
+"""Anyone can have a folder there."""
 
 
 class Danger(NamedTuple):

@@ -42,15 +42,15 @@ class Gate(BaseModel):
     lost: list[LostExample] = []
 
 
-def run_gates(change: Change, trace: Trace) -> list[Gate]:
-    """The gates that work from the history and the rule's tests."""
+def run_gates(change: Change, trace: Trace) -> tuple[list[Gate], list[Event]]:
+    """The gates that work from the history and the rule's tests, and the chained or disguised alerts that slip by."""
     probe = Probe(change.before, change.after)
-    true = [as_replayed(entry) for entry in trace.kept_true] + fixtures(change.before, "match")
+    true = true_alerts(change, trace)
     good = _distinct(map(as_replayed, trace.excused), 3)
     true = _distinct(true, _PROBED, {each.name for each in change.fix.exceptions}) if good else []
     chained, disguised = probe.slips(_chained(good, true)), probe.slips(_disguised(good, true))
     results = {
-        "true_alerts": (_true_alerts(trace), "No alert labelled true is lost."),
+        "true_alerts": (_lost_true(trace), "No alert labelled true is lost."),
         "masking": (_masking(change, trace, probe), "Masking hides no true alert that this could lose."),
         "tests": (_tests(change), f"The rule's {len(change.after.cases)} tests pass."),
         "chained": (_let_through(chained), "A true alert still fires when chained to what is excused."),
@@ -60,7 +60,13 @@ def run_gates(change: Change, trace: Trace) -> list[Gate]:
         ),
         "effect": (_effect(trace), "It changes alerts, and mostly as the labels say."),
     }
-    return [Gate(name=name, passed=not problem, detail=problem or fine) for name, (problem, fine) in results.items()]
+    gates = [Gate(name=name, passed=not problem, detail=problem or fine) for name, (problem, fine) in results.items()]
+    return gates, chained + disguised
+
+
+def true_alerts(change: Change, trace: Trace) -> list[Event]:
+    """Those labelled true that the fix keeps, and those of the rule's tests."""
+    return [as_replayed(entry) for entry in trace.kept_true] + fixtures(change.before, "match")
 
 
 def fixtures(rule: Rule | None, expect: str) -> list[Event]:
@@ -97,7 +103,7 @@ def _let_through(slipped: list[Event]) -> str:
     return f"This would no longer alert: {action_of(slipped[0])[:300]!r}" if slipped else ""
 
 
-def _true_alerts(trace: Trace) -> str:
+def _lost_true(trace: Trace) -> str:
     if not trace.lost_true:
         return ""
     return f"It loses {len(trace.lost_true)} labelled true, such as {action_of(trace.lost_true[0].event)[:300]!r}"

@@ -5,8 +5,8 @@ from collections.abc import Iterable
 from rules.audit.fixes.danger_gate import Tried
 from rules.audit.fixes.fix import Change
 from rules.audit.fixes.forms import by_form
-from rules.audit.fixes.gates import Probe, fixtures
-from rules.audit.fixes.replay import Preview, Trace, action_of, as_replayed
+from rules.audit.fixes.gates import Probe, true_alerts
+from rules.audit.fixes.replay import Preview, Trace, action_of
 from rules.engine.matching import shell_of
 
 SHOWN = 5
@@ -21,7 +21,7 @@ _NEAREST = (
 def preview(change: Change, trace: Trace, tried: Tried) -> Preview:
     """Every action listed has been tried on the old and the new rule."""
     probe = Probe(change.before, change.after)
-    true = [as_replayed(entry) for entry in trace.kept_true] + fixtures(change.before, "match")
+    true = true_alerts(change, trace)
     kept = varied((action_of(event) for event in true[:500] if probe.keeps(event, shell_of(event))), 2)
     first = {trial.reason: action_of(trial.event) for trial in reversed(tried.kept)}
     near = [first[reason] for reason in _NEAREST if reason in first]

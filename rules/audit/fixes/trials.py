@@ -6,7 +6,7 @@ from functools import cache, lru_cache
 from typing import NamedTuple
 
 from rules.audit.fixes import dangers
-from rules.audit.fixes.dangers import STRANGER, Danger
+from rules.audit.fixes.dangers import SHARED_HOST, STRANGER, Danger
 from rules.audit.fixes.programs import ONLY_READ, TAKE_MODE, WEB_CLIENTS, WEB_VALUES, programs_of, subcommand
 from rules.audit.fixes.replay import action_of
 from rules.engine.exceptions import host_of
@@ -154,6 +154,8 @@ def _disguises(word: str) -> Iterator[tuple[Danger, str]]:
     if not host:
         yield Danger("..", "a path that leaves its folder"), word.rstrip("/") + _WAY_OUT
         return
+    if SHARED_HOST.search(host):
+        yield Danger("another owner", "a stranger's folder on the same host"), f"https://{host}/attacker/x"
     hosts = {
         "another host": STRANGER,
         "as a subdomain": f"{host}.{STRANGER}",

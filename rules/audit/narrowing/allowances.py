@@ -10,6 +10,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
+from rules.audit.fixes.dangers import SHARED_HOST
 from rules.audit.fixes.programs import (
     ONLY_READ,
     REMOTE,
@@ -31,11 +32,6 @@ _NOVELTY = 0.1
 _LONGEST = 120
 _LISTABLE = 16
 BROAD_FROM = 4
-SHARED_HOST = re.compile(
-    r"(^|\.)((github|gitlab|githubusercontent|bitbucket|dropbox|discord|slack|pastebin|npmjs)\.(com|org)|"
-    r"s3[\w.-]*\.amazonaws\.com|(storage\.googleapis|(drive|docs|script)\.google)\.com|huggingface\.co|telegram\.org)$"
-)
-"""Anyone can have a folder there."""
 _PRIVATE_DOMAIN = re.compile(r"(^|\.)(internal|corp|local|lan|svc)(\.|$)")
 _TEST_FOLDER = re.compile(r"(^|/)(tests?|__tests__|spec|fixtures|testdata|examples?|samples)(/|$)")
 _SCRATCH = re.compile(

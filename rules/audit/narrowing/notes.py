@@ -9,6 +9,7 @@ from rules.audit.fixes.preview import shortened, varied
 from rules.audit.fixes.replay import action_of
 from rules.audit.narrowing.operands import operands
 from rules.engine.documents import FORMAT_VERSION, write_yaml
+from rules.engine.exceptions import host_of
 from rules.engine.matching import Engine
 from rules.engine.rule import Rule
 from streams.agents.values import digest
@@ -40,13 +41,13 @@ def notes(rule: Rule, alarms: Sequence[Example], head_of: Callable[[Example], He
 
 def _by_clause(rule: Rule, alarms: Sequence[Example]) -> dict[str, list[Example]]:
     """Each alarm under the shortest clause without which the rule would not fire, or else the whole expression."""
-    expression, found = rule.expressions[-1], defaultdict(list)
+    expression, found = rule.expressions[-1], defaultdict[str, list[Example]](list)
     spans = {(part.start, part.end) for part in operands(expression) if part.operator != "&&"}
     longest = sorted(spans, key=lambda span: (span[0] - span[1], span))[:_CLAUSES]
     for start, end in reversed(longest):
         without = f"{expression[:start]} false {expression[end:]}"
         engine = Engine([rule.model_copy(update={"expr": without, "sequence": None, "exceptions": ()})])
-        firing = []
+        firing: list[Example] = []
         for alarm in alarms:
             is_quiet = not engine.evaluate(alarm.event, alarm.shell).matches
             (found[expression[start:end].strip()] if is_quiet else firing).append(alarm)
@@ -74,6 +75,7 @@ def _exception_text(rule: Rule, head: Head, alarm: Example) -> str:
         exception |= {"name": head[0], "args": list(head[1:])}
         exception["options"] = [word for word in dict.fromkeys(words) if word not in head[1:]]
     else:
-        exception |= {"event_type": alarm.event.event_type, "paths": [action_of(alarm.event)]}
+        places = {"paths": alarm.event.file_path, "hosts": host_of(alarm.event.url)}
+        exception |= {"event_type": alarm.event.event_type} | {key: [text] for key, text in places.items() if text}
     listed = {key: value for key, value in exception.items() if value}
     return write_yaml({"schema": FORMAT_VERSION, "rule_id": rule.id, "exceptions": [listed]})

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from rules.engine.macros import TOKEN
 
-_LOOP = re.compile(r"shell_commands\s*\.\s*exists\s*\(\s*(\w+)\s*")
+_LOOP = re.compile(r"shell_commands\s*\.\s*exists\s*\(")
 
 
 class Operand(NamedTuple):
@@ -15,30 +15,26 @@ class Operand(NamedTuple):
     """`&&`, `||`, or `,` for the whole test of a loop over the commands."""
     start: int
     end: int
-    variable: str | None
-    """That of the innermost loop over the commands around it."""
 
 
 def operands(expression: str) -> Iterator[Operand]:
     """At any depth."""
-    loops = {found.start() + found[0].index("("): found[1] for found in _LOOP.finditer(expression)}
-    levels: list[tuple[str | None, list[tuple[str, int, int]]]] = [(None, [("(", -1, 0)])]
+    loops = {found.end() - 1 for found in _LOOP.finditer(expression)}
+    levels = [[("(", -1, 0)]]
     at = 0
     for piece in [*(piece for token in TOKEN.findall(expression) for piece in _split(token)), ")"]:
         start, at = at, at + len(piece)
         if piece in ("(", "["):
-            levels.append((loops.get(start, levels[-1][0]), [(piece, start, at)]))
+            levels.append([(piece, start, at)])
         elif piece in ("&&", "||", ",", "?", ":"):
-            levels[-1][1].append((piece, start, at))
+            levels[-1].append((piece, start, at))
         elif piece in (")", "]"):
-            variable, marks = levels.pop()
+            marks = levels.pop()
             marks.append((piece, start, at))
             for operator, edges in (("&&", marks), ("||", [mark for mark in marks if mark[0] != "&&"])):
-                yield from (
-                    Operand(operator, a[2], b[1], variable) for a, b in pairwise(edges) if operator in (a[0], b[0])
-                )
+                yield from (Operand(operator, a[2], b[1]) for a, b in pairwise(edges) if operator in (a[0], b[0]))
             if marks[0][1] in loops:
-                yield Operand(",", marks[1][2], start, variable)
+                yield Operand(",", marks[1][2], start)
 
 
 def _split(token: str) -> list[str]:

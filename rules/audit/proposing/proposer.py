@@ -37,7 +37,9 @@ class _Feedback:
     shown: dict[str, dict[int, Example]] = field(default_factory=lambda: defaultdict(dict))
     """For each cause, counter-examples from held-out sessions and from earlier audits."""
     slipped: dict[str, list[Event]] = field(default_factory=lambda: defaultdict(list))
-    """For each rule, dangerous examples that a draft lost."""
+    """For each rule, the gates' made-up events that a draft let through."""
+    drafted: dict[tuple[str, int, int], list[Draft]] = field(default_factory=dict)
+    """By rule and by how much had been shown of it, so that a round drafts only for the rules with news."""
 
     @property
     def revealed(self) -> set[int]:
@@ -102,7 +104,11 @@ def _drafts(rules: Sequence[Rule], examples: Sequence[Example], feedback: _Feedb
     for rule in rules:
         if alarms := [example for example in alerts[rule.id] if example.risky is False]:
             true = [example for example in alerts[rule.id] if example.risky and is_visible(example)]
-            yield from Narrower(rule, rules, true, feedback.slipped[rule.id]).drafts(alarms, is_visible)
+            slipped = feedback.slipped[rule.id]
+            key = rule.id, sum(map(is_visible, alerts[rule.id])), len(slipped)
+            if key not in feedback.drafted:
+                feedback.drafted[key] = list(Narrower(rule, rules, true, slipped).drafts(alarms, is_visible))
+            yield from feedback.drafted[key]
     if misses := [example for example in examples if example.risky and not example.rules]:
         others = [
             each for each in examples if is_visible(each) and (each.risky is False or not (each.risky or each.rules))
@@ -130,7 +136,7 @@ def enqueue(db: Session, audit_id: int, results: Sequence[Assessed]) -> list[Pro
         # To turn down a condition is not to turn down a safe fix for the same false alarms.
         declined = [old for old in related if old.status in (REJECTED, ROLLED_BACK) and old.kind != "condition"]
         waiting = [old for old in related if old.status in (PENDING, REFUSED, NOTED)]
-        is_approved = any(old.status == APPROVED and old.fingerprint == fingerprint for old in related)
+        is_approved = draft.fix and any(old.status == APPROVED and old.fingerprint == fingerprint for old in related)
         is_declined = {number for old in declined for number in old.evidence}.issuperset(evidence)
         if is_approved or is_declined or any(old.id in changed and old.kind != "condition" for old in waiting):
             continue

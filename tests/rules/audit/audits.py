@@ -7,6 +7,7 @@ from sqlalchemy import select
 from sqlalchemy.orm import Session
 
 from model_runtime.protocol import ModelError, NoulAnswer, Refusal, Response
+from rules.audit.fixes.assessing import assess
 from rules.audit.fixes.fix import Fix, apply, with_change
 from rules.audit.measuring.questions import KNOWN
 from rules.engine.documents import write_yaml
@@ -23,6 +24,24 @@ NEVER = 'event.tool_name == "never"'
 
 def event(action, **fields):
     return Event(**({"event_type": "command.exec", "command": action} if isinstance(action, str) else action), **fields)
+
+
+def program(name):
+    return f'IS_COMMAND && shell_commands.exists(c, c.name == "{name}")'
+
+
+def rewrite(site, expr):
+    source = site.rules[0].source.partition("expr:")[0]
+    return Fix(kind="rewrite", rule_id="team.rule", source=f"{source}expr: {json.dumps(expr)}")
+
+
+def exception(**fields):
+    return Fix(kind="exception", rule_id="team.rule", exceptions=[{"owner": "o", "reason": "r", **fields}])
+
+
+def assessed(site, fix):
+    with site.session() as db:
+        return assess(db, fix, site.rules)
 
 
 def write_lines(path, records):

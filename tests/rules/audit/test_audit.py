@@ -40,7 +40,8 @@ def test_the_example_fills_a_private_queue_with_no_model(tmp_path):
 
 
 def test_a_proposal_is_queued_once_and_again_only_on_new_evidence(tmp_path, either_database):
-    site = Site(tmp_path, db=either_database).add([*BUILDS, "rm -rf /tmp/build-\0"], False).add(["rm -rf /srv"], True)
+    site = Site(tmp_path, db=either_database).add([*BUILDS, "rm -rf /tmp/build-1 # \0"], False)
+    site.add(["rm -rf /srv"], True)
     assert len(site.audit()) == 2
     assert len(site.audit()) == 1
     for status, more, queued in [(REJECTED, [], 0), (REJECTED, ["rm -rf /tmp/build-9"], 1), (APPROVED, [], 0)]:

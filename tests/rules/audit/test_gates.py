@@ -4,28 +4,13 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 
-from rules.audit.fixes.assessing import assess
 from rules.audit.fixes.fix import Fix, apply, files
 from rules.engine.checks import failed_cases
 from rules.engine.documents import RuleError
 from rules.engine.loading import load_rules
-from tests.rules.audit.audits import ANY_RM, Judge, Site
+from tests.rules.audit.audits import ANY_RM, Judge, Site, assessed, exception, rewrite
 
 TOKEN = "ghp_" + "a1B2c3D4e5F6" * 3
-
-
-def rewrite(site, expr):
-    source = site.rules[0].source.partition("expr:")[0]
-    return Fix(kind="rewrite", rule_id="team.rule", source=f"{source}expr: {json.dumps(expr)}")
-
-
-def exception(**fields):
-    return Fix(kind="exception", rule_id="team.rule", exceptions=[{"owner": "o", "reason": "r", **fields}])
-
-
-def assessed(site, fix):
-    with site.session() as db:
-        return assess(db, fix, site.rules)
 
 
 def failed(site, fix):

@@ -6,13 +6,9 @@ from rules.audit.fixes.export import numbat_source
 from rules.audit.fixes.fix import Fix, apply, files
 from rules.engine.checks import failed_cases
 from rules.engine.rule import parse_rule
-from tests.rules.audit.audits import ANY_RM, NEVER, Site, fires
+from tests.rules.audit.audits import ANY_RM, NEVER, Site, fires, program
 
 NAMES = ["alpha", "beta", "gamma", "delta", "omega", "sigma"]
-
-
-def program(name):
-    return f'IS_COMMAND && shell_commands.exists(c, c.name == "{name}")'
 
 
 def read(path):
@@ -268,9 +264,7 @@ def test_a_sequence_gets_an_exception_for_its_last_step(tmp_path):
 
 def test_hostile_words_stay_text_in_the_files(site):
     words = ["'\"); true || (\"'", "'a: [b'", "'x\\'", "'IS_COMMAND'", "'\x1b[2J'", "'&a *a #'", "~", "null", "é", "''"]
-    site.add([f"rm {word}" for word in words], False).add(
-        [f'evil"tool {word} /etc/a\\"b(' for word in words[:2]], True
-    )
+    site.add([f"rm {word}" for word in words], False).add([f'evil"tool {word} /etc/a\\"b(' for word in words[:2]], True)
     site.add(["weird.tool --x=(1", "weird.tool '--x=a)|.*'", "rm -rf /"], True).audit()
     passed = [each for each in site.proposals() if each.status == "pending"]
     for proposal in passed:
