@@ -1,5 +1,6 @@
 """How every command opens agent logs."""
 
+import os
 import sys
 from collections.abc import Container, Iterable, Iterator
 from contextlib import contextmanager
@@ -47,7 +48,7 @@ class LogSettings(Settings):
 
 
 def make_logs(
-    paths: Iterable[str | Path],
+    paths: Iterable[str | os.PathLike[str]],
     settings: LogSettings,
     endpoint: dict[str, str] | None = None,
     skip: Container[str] = (),

@@ -197,6 +197,14 @@ def test_codexs_hook_for_a_patch(tmp_path):
     assert (event.source_agent, event.event_type, event.file_path) == ("codex", "file.delete", "a")
 
 
+def test_the_lines_of_opencode_run(tmp_path):
+    [export] = records_of(SAMPLE["opencode"])
+    parts = {"step_start": {"type": "step-start"}, "tool_use": export["messages"][1]["parts"][0]}
+    lines = [{"type": kind, "timestamp": 1788256800000, "sessionID": "s", "part": part} for kind, part in parts.items()]
+    (call, result), coverage = read(tmp_path, *lines)
+    assert (call.command, call.session_id, result.exit_code, coverage.gaps) == ("make test", "s", 2, {})
+
+
 def opencode_storage(folder):
     [export] = records_of(SAMPLE["opencode"])
     files = {f"session/shop/{export['info']['id']}": export["info"], "project/shop": {"id": "shop"}}
