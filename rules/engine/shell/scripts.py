@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from posixpath import basename, join
+from posixpath import basename, join, normpath
 
 from rules.engine.shell.folders import file_key
 from rules.engine.shell.launchers import program
@@ -27,6 +27,8 @@ class Scripts:
         self.needed: dict[str, bool] = {}
         """The files whose earlier text matters to the line, and whether that is because it runs them."""
         self._earlier = earlier
+        self._spellings: dict[str, str] = {}
+        """The key of each path as it was written to, since a `cd` may have led back to the same folder."""
         self._is_copying = False
         self._room = _MOST_CHARACTERS
 
@@ -61,7 +63,8 @@ class Scripts:
             self._room -= len(lines) + sum(map(len, text or ())) if lines else 1
             if self._room < 0:
                 return
-            self.written[file_key(self.folder, target.text)] = lines
+            path = self._spellings[normpath(target.text)] = file_key(self.folder, target.text)
+            self.written[path] = lines
 
     def in_file(self, file: Word) -> Text:
         if file.source.startswith("<("):
@@ -71,6 +74,8 @@ class Scripts:
         path = file_key(self.folder, file.text)
         if path in self.written:
             return self.written[path]
+        if path not in self._earlier and (spelt := self._spellings.get(normpath(file.text))):
+            return self.written[spelt]
         self.needed[path] = self.needed.get(path) or not self._is_copying
         if path not in self._earlier:
             return []

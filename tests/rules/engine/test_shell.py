@@ -73,6 +73,7 @@ sh < <(echo 'bad x')
 echo 'bad x' | bash /dev/fd/0
 echo 'bad x' | xargs -0 sh -c
 echo 'bad x' > a.sh; echo b >> a.sh; . ./a.sh
+echo 'bad x' > a.sh; cd $here; sh a.sh
 echo 'bad x' | sudo tee /tmp/a; /tmp/a
 docker compose -f a.yml exec web bad x
 gosu root proxychains4 -q bad x
