@@ -58,6 +58,11 @@ def main() -> None:
             as_installed = {name: [word for word in words if word not in flags] for name, words in programs.items()}
             log = write_log(folder, commands[:10], SESSION_LENGTH)
             time_programs(as_installed, log, "10 commands, each with its own catalog", options.runs)
+            if not options.rules_dir:
+                same_rules = programs | {"tamis": as_installed["tamis"]}
+                time_programs(
+                    same_rules, log, "10 commands, Tamis's catalog built in and given to numbat", options.runs
+                )
             for size in (10, len(commands)):
                 log = write_log(folder, commands[:size], SESSION_LENGTH)
                 time_programs(programs, log, f"{size:,} commands in one file", options.runs)

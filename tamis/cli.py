@@ -7,7 +7,6 @@ import os
 import pkgutil
 import signal
 import sys
-import tomllib
 from collections import ChainMap
 from collections.abc import Callable
 from pathlib import Path
@@ -133,6 +132,8 @@ def _gather(word: str, fields: dict[str, FieldInfo], flags: dict[str, Any], conf
 
 def _read_config(config: Path, word: str) -> tuple[dict[str, Any], dict[str, Any]]:
     """The settings in the table named for this command, and those for every command."""
+    import tomllib
+
     try:
         stored = tomllib.loads(config.read_text("utf-8-sig"))
     except (ValueError, RecursionError) as error:
