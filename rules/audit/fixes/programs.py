@@ -50,6 +50,8 @@ WEB_VALUES = _names(
 """The options of curl and wget whose value is not an address."""
 WRAPPERS = frozenset(RUN_OTHERS) - _names("find docker podman kubectl oc conda poetry pipenv uv tmux")
 """Their first operand is another program."""
+RUN_OR_SET = _names("run exec eval x dlx config set alias")
+"""Subcommands whose operand is run, now or as a setting later."""
 FIND_ACTIONS = _names("-exec -execdir -ok -okdir -delete")
 
 _RUNS_CODE = re.compile(

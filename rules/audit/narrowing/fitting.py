@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from rules.audit.fixes.gates import as_root, as_single
-from rules.audit.fixes.programs import WRAPPERS, runs_input, subcommand
+from rules.audit.fixes.programs import RUN_OR_SET, WRAPPERS, runs_input, subcommand
 from rules.audit.fixes.replay import STAND_IN
 from rules.audit.narrowing.allowances import Allowance, Word, broad_offers, is_scratch, is_sensitive, offers
 from rules.audit.narrowing.needs import with_needs
@@ -95,7 +95,7 @@ class Fitter:
         if pool.deletes:
             offered = [offer for offer in offered if is_scratch(offer[0])]
         # The agent can write any script, so what is run has to be named.
-        if pool.is_run or (acting and (runs_input(acting) or acting in WRAPPERS)):
+        if pool.is_run or runs_input(acting or "") or acting in WRAPPERS or not RUN_OR_SET.isdisjoint(pool.action):
             offered = [offer for offer in offered if not offer[0].is_open]
         if (pool.program, pool.action) in self._told_by_text:
             offered = [offer for offer in offered if offer[0] != Allowance("operands", "text")]

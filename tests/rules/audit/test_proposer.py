@@ -165,6 +165,13 @@ NOISE = {
         [],
         ["sudo python3 /work/new.py", "sudo /work/new.py", "sudo python3", "sudo -i"],
     ),
+    "a setting is named": (
+        program("git"),
+        [f"git config user.name {name}" for name in NAMES],
+        [],
+        [],
+        ["git config user.name ./run.sh", "git config core.pager alpha"],
+    ),
     "an operand that sets the rule off is named": (
         'IS_COMMAND && shell_commands.exists(c, c.name == "cat" && HAS(c, "customers"))',
         [f"cat {name}/customers{at}.{name}" for at, name in enumerate(NAMES)],
