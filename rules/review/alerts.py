@@ -1,7 +1,8 @@
 """The alerts that a proposal loses and gains, under today's labels, in the order in which to read them."""
 
-from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from itertools import groupby
 from typing import Any, NamedTuple
 
 from sqlalchemy.orm import Session
@@ -12,7 +13,6 @@ from rules.store.history import Opinion, entries, opinions
 from rules.store.tables import Proposal
 
 SIDES = ("lost", "gained")
-_IDS_PER_QUERY = 10_000
 
 
 class Listed(NamedTuple):
@@ -42,11 +42,8 @@ def dangers_of(proposal: Proposal) -> list[dict[str, Any]]:
     return [example for gate in proposal.gates for example in gate.get("lost", ())]
 
 
-def opinions_of(db: Session, events: Sequence[int]) -> dict[int, Opinion]:
-    known = dict.fromkeys(events, Opinion())
-    for start in range(0, len(events), _IDS_PER_QUERY):
-        known |= opinions(db, events[start : start + _IDS_PER_QUERY])
-    return known
+def opinions_of(db: Session, events: Collection[int]) -> dict[int, Opinion]:
+    return dict.fromkeys(events, Opinion()) | opinions(db, events)
 
 
 def is_relabelled(proposal: Proposal, known: Mapping[int, Opinion]) -> bool:
@@ -59,19 +56,17 @@ def forms_of(db: Session, events: Sequence[int]) -> list[list[int]]:
     return by_form({entry.id: action_of(entry.event) for entry in entries(db, events)})
 
 
-def in_reading_order(forms: Sequence[Sequence[int]], known: Mapping[int, Opinion], alarming: bool) -> list[Listed]:
+def in_reading_order(forms: Sequence[Sequence[int]], known: Mapping[int, Opinion], alarming: bool) -> Iterator[Listed]:
     """First those whose label is `alarming`. Then one of each form, the least certain first, before any second one."""
-    alike = Counter[tuple[int, int]]()
-    ranked = []
+    alike = defaultdict(list)
     for form, events in enumerate(forms):
         for event in events:
-            certainty = _certainty(known[event], alarming)
-            ranked.append((certainty > 0, alike[form, certainty], certainty, form, event))
-            alike[form, certainty] += 1
-    return [
-        Listed(event, known[event], alike[form, certainty], turn > 0)
-        for _, turn, certainty, form, event in sorted(ranked)
-    ]
+            alike[_certainty(known[event], alarming), form].append(event)
+    for _, keys in groupby(sorted(alike), key=lambda key: key[0] > 0):
+        waiting, turn = [alike[key] for key in keys], 0
+        while waiting := [events for events in waiting if turn < len(events)]:
+            yield from (Listed(events[turn], known[events[turn]], len(events), turn > 0) for events in waiting)
+            turn += 1
 
 
 def _certainty(opinion: Opinion, alarming: bool) -> int:

@@ -4,9 +4,8 @@ from math import ceil
 from typing import Annotated, Literal, NamedTuple
 from urllib.parse import urlencode
 
-from fastapi import APIRouter, Depends, HTTPException, Response
+from fastapi import APIRouter, Depends, HTTPException, Query, Response
 from fastapi.responses import RedirectResponse
-from pydantic import PositiveInt
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
@@ -27,7 +26,7 @@ class Shown(NamedTuple):
 
     show: Literal["", "lost", "gained", "evidence"] = ""
     """The one list of examples that is shown in full, a page at a time."""
-    page: PositiveInt = 1
+    page: Annotated[int, Query(ge=1, lt=2**31)] = 1
     start: Literal["", "rule"] = ""
     """A note's editor starts from an exception, or from the whole rule."""
 

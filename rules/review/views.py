@@ -2,6 +2,7 @@
 
 import difflib
 from collections.abc import Mapping, Sequence
+from itertools import islice
 from typing import Any
 
 from sqlalchemy import select
@@ -48,7 +49,7 @@ def ranked(db: Session, statuses: Sequence[str] = ()) -> Sequence[Proposal]:
 def briefs(queue: Queue, db: Session, proposals: Sequence[Proposal]) -> list[View]:
     silenced = silenced_by(queue, db, proposals)
     lost = {proposal.id: {*events_of(proposal, "lost"), *silenced.get(proposal.id, ())} for proposal in proposals}
-    known = opinions_of(db, list(set[int]().union(*lost.values())))
+    known = opinions_of(db, set[int]().union(*lost.values()))
     return [_brief(queue, db, proposal, [known[event] for event in lost[proposal.id]]) for proposal in proposals]
 
 
@@ -56,10 +57,14 @@ def detail(queue: Queue, db: Session, number: int, windows: Mapping[str, slice] 
     """`windows` says which examples of each of `LISTS` to give. The default is all of them."""
     proposal = find(db, Proposal, number)
     forms = _forms(queue, db, proposal)
-    known = opinions_of(db, list({event for name in LISTS for form in forms[name] for event in form}))
-    lists = {name: in_reading_order(forms[name], known, alarming=name != "gained") for name in LISTS}
+    known = opinions_of(db, {event for name in LISTS for form in forms[name] for event in form})
+    lists = {}
+    for name in LISTS:
+        window = (windows or {}).get(name, slice(None))
+        listed = in_reading_order(forms[name], known, alarming=name != "gained")
+        lists[name] = list(islice(listed, window.start, window.stop))
     replay, note = proposal.replay or {}, note_of(proposal)
-    return _brief(queue, db, proposal, [alert.opinion for alert in lists["lost"]]) | {
+    return _brief(queue, db, proposal, [known[event] for form in forms["lost"] for event in form]) | {
         "relabelled": proposal.status in OPEN and is_relabelled(proposal, known),
         "preview": replay.get("preview"),
         "dangers": dangers_of(proposal),
@@ -70,8 +75,8 @@ def detail(queue: Queue, db: Session, number: int, windows: Mapping[str, slice] 
         "tests_given_up": len(proposed_tests(db, proposal)) - len(tests_of(proposal)),
         "gates": proposal.gates,
         "replay": {key: replay[key] for key in _REPLAY_COUNTS if key in replay} or None,
-        "sizes": {name: {"events": len(lists[name]), "forms": len(forms[name])} for name in LISTS},
-        **{name: examples(db, lists[name][(windows or {}).get(name, slice(None))]) for name in LISTS},
+        "sizes": {name: {"events": sum(map(len, forms[name])), "forms": len(forms[name])} for name in LISTS},
+        **{name: examples(db, lists[name]) for name in LISTS},
         "history": history(db, number),
     }
 

@@ -141,7 +141,7 @@ def test_unsafe_settings_are_refused(settings, advice):
 def test_bad_addresses_and_forms_get_a_page_that_says_so(desk):
     client = signed_in(desk)
     for path in ["/proposals/99", f"/proposals/{2**70}", "/proposals/x", "/?tab=x", "/static/app.py", "/docs"] + [
-        f"/proposals/1?{query}" for query in ("show=x", "show=lost&page=0", "start=x")
+        f"/proposals/1?{query}" for query in ("show=x", "show=lost&page=0", f"show=lost&page={2**70}", "start=x")
     ]:
         assert client.get(path).status_code == 404
     form = form_of(client)
