@@ -102,7 +102,7 @@ class OpenCode(Reader):
             self._read_part(transcript, role, {"id": f"{string(info, 'id')}-{number}"} | part)
 
     def _read_part(self, transcript: Transcript, role: str, part: dict[str, Any]) -> None:
-        kind, part_id = string(part, "type"), string(part, "id")
+        kind, part_id = string(part, "type"), string(part, "id", "callID")
         if kind == "tool":
             self._read_tool(transcript, part_id, part)
         elif kind == "shell":
