@@ -62,7 +62,7 @@ def _connect(address: str, **options: Any) -> bool:
     try:
         # Workers' output is not relayed: it would land on standard output, among the results.
         ray.init(address, logging_level=logging.ERROR, log_to_driver=False, **options)
-    except (ConnectionError, RuntimeError, ValueError, ray.exceptions.RayError) as error:
+    except Exception as error:  # A node that is slow to start raises a bare one.
         raise ValueError(f"cannot connect to Ray at {address}: {error}") from None
     return True
 
