@@ -4,8 +4,8 @@ import os
 import shutil
 import sys
 import warnings
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import ExitStack
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from contextlib import ExitStack, closing
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -93,7 +93,10 @@ class _Export:
     def _deduplicate(self, listing: ExitStack) -> tuple[_Removals, Iterator[Selection]]:
         surveys: list[Survey] = []
         copies_path = self._scratch / "copies"
-        with find_duplicates(self._sketches(surveys), self._settings, self._scratch) as duplicates:
+        with (
+            closing(self._sketches(surveys)) as sketches,  # An error must stop the workers too.
+            find_duplicates(sketches, self._settings, self._scratch) as duplicates,
+        ):
             with copies_path.open("wb") as file:
                 file.writelines(batch.astype(np.uint32).tobytes() for batch in duplicates.copies())
             if self._settings.removed:
@@ -103,7 +106,7 @@ class _Export:
             removals = _Removals(**duplicates.counts(), repeated_ids=duplicates.repeated_ids())
         return removals, _selections(copies_path, surveys)
 
-    def _sketches(self, surveys: list[Survey]) -> Iterator[Sketches]:
+    def _sketches(self, surveys: list[Survey]) -> Generator[Sketches, None, None]:
         for result in self._run(partial(sketch_file, self._settings), self._progress(self._files, "Reading")):
             if isinstance(result, Survey):
                 surveys.append(result)
