@@ -4,8 +4,9 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from rules.engine.matching import RULE_GAP, TIMELESS, Engine, Scanner
+from rules.engine.python.gaps import OPAQUE, UNPARSED, UNTOLD
 from rules.engine.rule import Rule
-from rules.engine.shell.interpreters import OPAQUE, OTHER_LANGUAGE, UNPARSED, UNTOLD
+from rules.engine.shell.interpreters import OTHER_LANGUAGE
 from rules.engine.shell.view import COMPUTED, DORMANT
 
 _NOT_IN_NUMBAT = (COMPUTED, DORMANT, TIMELESS, OPAQUE, OTHER_LANGUAGE, UNPARSED, UNTOLD)

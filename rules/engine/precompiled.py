@@ -1,7 +1,7 @@
 """The checked trees of the catalog's expressions, stored so that a scan starts without parsing them.
 
 An expression that is not in the file is parsed as any other, so a stale file costs only time. After a change to the
-catalog or the macros, `python -m rules.engine.precompiled` writes it again.
+catalog or the macros, `python -m rules.engine.precompile` writes it again.
 """
 
 import hashlib
@@ -77,9 +77,3 @@ def _type(name: str) -> Any:
 
 def _tupled(value: Any) -> Any:
     return tuple(map(_tupled, value)) if type(value) is list else value
-
-
-if __name__ == "__main__":
-    from rules.engine.loading import load_rules
-
-    FILE.write_bytes(encode(expression for rule in load_rules(tests=False) for expression in rule.expressions))

@@ -57,7 +57,7 @@ def test_a_rule_written_out_for_numbat_is_the_same_rule(catalog):
 
 
 def test_the_stored_trees_are_current(catalog):
-    """If this fails, run `python -m rules.engine.precompiled`."""
+    """If this fails, run `python -m rules.engine.precompile`."""
     for rule in catalog:
         for expression in rule.expressions:
             assert stored_tree(expression) == checked(expand(expression)), rule.id

@@ -2,19 +2,18 @@
 
 import math
 import operator
-import posixpath
-import re
 from collections.abc import Callable, Iterable
 from functools import cached_property, lru_cache
 from typing import Any, NamedTuple
 
 import re2
 
+from rules.engine.paths import canonical_path
+
 SAME = "the type of the first argument"
 _CACHED_CHARACTERS = 200
 _CACHED_TEXTS = 1024
 _PAST_ANY_BUDGET = 1 << 20
-_PROCESS_ROOT = re.compile(r"/proc/(?:[0-9]+|self|thread-self)(?:/task/[0-9]+)?/root")
 
 
 class EvaluationError(Exception):
@@ -68,26 +67,6 @@ class Pattern(dict[str, bool]):
 
 
 compiled_pattern = lru_cache(maxsize=2048)(Pattern)
-
-
-def canonical_path(path: str) -> str:
-    """Remove `.`, `..`, doubled slashes and `/proc/PID/root`, without touching the disk.
-
-    A relative path keeps its first segment, which may be `~` or a variable. A later expansion could hold anything, so
-    a path with one is left alone.
-    """
-    first, slash, rest = path.partition("/")
-    if not slash or "$" in rest or "`" in rest:
-        return path
-    kept: list[str] = []
-    for segment in rest.split("/"):
-        if segment == ".." and kept and kept[-1] != "..":
-            kept.pop()
-        elif segment not in ("", ".") and (first or segment != ".."):
-            kept.append(segment)
-            if not first and segment == "root" and len(kept) <= 5 and _PROCESS_ROOT.fullmatch("/" + "/".join(kept)):
-                kept.clear()
-    return posixpath.join(first or "/", *kept)
 
 
 def equal(left: Any, right: Any) -> bool:

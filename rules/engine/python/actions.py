@@ -14,8 +14,8 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from rules.engine.python.cells import plain_python
+from rules.engine.python.gaps import OPAQUE, UNPARSED, UNTOLD
 from rules.engine.python.values import HOLE, OutOfSteps, Values
-from rules.engine.shell.interpreters import OPAQUE, UNPARSED, UNTOLD
 
 _RUNS = re.compile(
     r"os\.(system|popen)|subprocess\.(run|call|check_call|check_output|Popen|get(status)?output)|pty\.spawn"

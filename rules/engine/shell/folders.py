@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 
-from rules.engine.cel.functions import canonical_path
+from rules.engine.paths import canonical_path
 
 UNKNOWN = ""
 """The folder where the log names none, on another machine, and after a `cd` that cannot be followed."""

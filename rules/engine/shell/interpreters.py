@@ -6,9 +6,6 @@ from collections.abc import Sequence
 from rules.engine.shell.launchers import Launch, from_file
 from rules.engine.shell.words import Word, simple_word
 
-UNPARSED = "Python that could not be parsed"
-UNTOLD = "Python whose command, file or URL is known only at run time"
-OPAQUE = "Python that calls code which Tamis cannot follow"
 OTHER_LANGUAGE = "script in a language other than shell or Python"
 
 PYTHON = re.compile(r"(?:i?python|pypy)[0-9.]*")

@@ -6,7 +6,7 @@ import pytest
 from rules.engine.exceptions import RuleException
 from rules.engine.matching import Engine
 from rules.engine.python.actions import actions_of
-from rules.engine.shell.interpreters import OPAQUE, UNPARSED, UNTOLD
+from rules.engine.python.gaps import OPAQUE, UNPARSED, UNTOLD
 from streams.agents.events import Event
 from tests.rules.helpers import command, rule
 
