@@ -62,7 +62,7 @@ class ProposingJob:
 
     def _follow(self, receiver: Connection, process: BaseProcess) -> None:
         last = Status("failed", "its process ended early. It may have run out of memory")
-        with receiver, suppress(EOFError):
+        with receiver, suppress(EOFError, OSError):
             while (status := receiver.recv()).state == "running":
                 self.status = status
             last = status
