@@ -35,7 +35,8 @@ def rate():
 
 
 try:
-    rig.send(int(arguments.seconds * 1_000 * (arguments.workers + 1)))
+    for _ in range(arguments.workers + 1):
+        rig.send(int(arguments.seconds * 1_000))
     *workers, doomed = (
         rig.start("--batch-records", 32, RECORD_SECONDS="0.02", FAULT=fault)
         for fault in [""] * arguments.workers + [f"stop:produce:{trigger}"]

@@ -16,7 +16,7 @@ Say = Callable[[str], object]
 def check_questions(policy: Policy, model: Model, say: Say, *, refuse: bool = True) -> None:
     """Raises ValueError if a rule needs an answer that the model cannot give. Without `refuse`, it only says so."""
     from policies.answerable import blocker, notices
-    from policies.sites.notices import site_notices
+    from policies.site_notices import site_notices
 
     if problem := blocker(policy, model):
         if refuse:

@@ -24,7 +24,7 @@ def show(settings: Settings, name: Annotated[str, typer.Argument(help="A built-i
 def check(settings: Settings, files: Annotated[list[Path], typer.Argument(help="Policy files.")]) -> int:
     """Report each mistake in a policy with its line, or print the policy's id."""
     from policies.loading import PolicyError, load_policy
-    from policies.sites.notices import site_notices
+    from policies.site_notices import site_notices
 
     status = 0
     for file in files:

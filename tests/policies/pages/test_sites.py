@@ -8,9 +8,9 @@ import pytest
 from policies.loading import PolicyError, builtin_path, load_policy
 from policies.pages import prepare
 from policies.pages.sorter import PageSorter
+from policies.site_notices import site_notices
 from policies.sites.lists import SiteList, normal_entry
 from policies.sites.names import site_facts
-from policies.sites.notices import site_notices
 from streams.messages import Message
 from streams.pages.fields import PageFormat
 from tamis.evaluation.aims import Knob
