@@ -30,7 +30,11 @@ def read_csv(stream: Any, path: str, page_format: PageFormat) -> Iterator[Messag
     table = CsvFile(stream, path, rows.wanted_columns, page_format.max_record_bytes)
     rows.check_columns(table.columns)
     for row in table.rows():
-        yield rows.message(row.cells, row.source) if isinstance(row, Row) else row
+        if isinstance(row, Row):
+            cells = {name: cell if name in rows.body_paths else cell.strip() for name, cell in row.cells.items()}
+            yield rows.message(cells, row.source)
+        else:
+            yield row
 
 
 def read_parquet(stored: Any, path: str, page_format: PageFormat) -> Iterator[Message | DeadLetter]:
@@ -89,7 +93,8 @@ class _Rows:
         paths = [path for paths in mapping.values() for path in paths]
         self._nested = {path.partition(".")[0] for path in paths if "." in path}
         self._nested |= {*mapping["headers"], *mapping["meta_tags"]}
-        self._binary = set() if page_format.base64 else {path for name in BODIES for path in mapping[name]}
+        self.body_paths = {path for name in BODIES for path in mapping[name]}
+        self._binary = set() if page_format.base64 else self.body_paths
         self._max_bytes = page_format.max_record_bytes
         self.wanted_columns = dict.fromkeys([*paths, *sorted(self._nested), *UNMAPPED_BODY_KEYS, *VERDICT_KEYS]).keys()
 

@@ -32,7 +32,7 @@ TASK_RETRIES = 3
 PATIENCE_S = 120
 
 
-@ray.remote(max_restarts=-1, max_task_retries=TASK_RETRIES, max_concurrency=TASKS_PER_ACTOR)
+@ray.remote(max_restarts=-1, max_task_retries=TASK_RETRIES)
 class ShardActor:
     """Each call brings the policy, in a list so that Ray leaves it in its store until it is needed.
 
@@ -83,7 +83,8 @@ class RayWriter:
         self._layout = layout._replace(actors=min(inputs, settings.ray_actors or layout.actors))
         self._shared_policy = [ray.put(self.policy)]
         arguments = settings.model_copy(update={"workers": layout.cores}), str(Path.cwd())
-        actor_class = ShardActor.options(num_cpus=layout.cores, num_gpus=layout.gpus)  # type: ignore[attr-defined]
+        options = {"num_cpus": layout.cores, "num_gpus": layout.gpus, "max_concurrency": TASKS_PER_ACTOR}
+        actor_class = ShardActor.options(**options)  # type: ignore[attr-defined]
         self._actors = [actor_class.remote(*arguments) for _ in range(self._layout.actors)]
         self._starting = {actor.describe.remote(self._shared_policy): actor for actor in self._actors}
         try:

@@ -50,6 +50,7 @@ SAVED = {
     "all quoted, with CR": as_csv(quoting=csv.QUOTE_ALL, lineterminator="\r").encode("utf-8-sig"),
     "title and empty rows": as_csv([["Crawl of May", "", ""], [], *ROWS, ["", "", ""]]).encode(),
     "typed header": as_csv([[" URL", "Status Code", "HTML "], *ROWS[1:]]).encode(),
+    "spaces around cells": as_csv([[f" {url} ", f" {status}", html] for url, status, html in ROWS]).encode(),
     "pandas' index": as_csv([[number or "", *row] for number, row in enumerate(ROWS)]).encode(),
     "appended by Scrapy": (as_csv(ROWS[:2]) + as_csv([ROWS[0], ROWS[2]])).encode(),
     "compressed": gzip.compress(as_csv().rstrip().encode()),

@@ -32,8 +32,8 @@ def test_the_guide_leads_from_a_bucket_to_a_markdown_data_set_without_duplicates
     environment = os.environ | {
         "PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}",
         "TAMIS_MODEL": "starter",
-        "HF_HOME": str(tmp_path / "hub"),
-        "HF_HUB_OFFLINE": "1",
+        "HF_DATASETS_CACHE": str(tmp_path / "datasets"),
+        "HF_DATASETS_OFFLINE": "1",
     }
 
     def run(*command):
