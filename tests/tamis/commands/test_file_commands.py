@@ -59,7 +59,8 @@ def test_an_interrupted_run_resumes_into_one_whole_parquet_file(tmp_path):
     rows = pq.read_table(out).to_pylist(maps_as_pydicts="strict")
     assert [row["source"]["line"] for row in rows] == list(range(1, 161))
     assert [row["action"] for row in rows] == ["keep"] * 3 + ["error"] + ["keep"] * 156
-    assert rows[0]["answers"]["kind"]["probabilities"]["useful"] == 1
+    [kind] = (answer["value"] for answer in rows[0]["answers"] if answer["key"] == "kind")
+    assert {"key": "useful", "value": 1} in kind["probabilities"]
     assert "159" in (tmp_path / "report.html").read_text()
     assert not list(tmp_path.glob("*.partial"))
 

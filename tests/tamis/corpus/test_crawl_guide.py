@@ -33,7 +33,7 @@ def test_the_guide_leads_from_a_bucket_to_a_markdown_data_set_without_duplicates
         "PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}",
         "TAMIS_MODEL": "starter",
         "HF_DATASETS_CACHE": str(tmp_path / "datasets"),
-        "HF_DATASETS_OFFLINE": "1",
+        "HF_UPDATE_DOWNLOAD_COUNTS": "0",  # Or `datasets` tells its makers of each load.
     }
 
     def run(*command):
