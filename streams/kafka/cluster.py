@@ -123,8 +123,6 @@ class Cluster:
         }
         if transactional_id:
             config |= {"transactional.id": transactional_id, "transaction.timeout.ms": 30_000}
-            # Once librdkafka 2.16 has bootstrapped again, it sends offsets to a broker handle that it has closed.
-            config |= {"metadata.recovery.strategy": "none"}
         else:
             config |= {"message.timeout.ms": 60_000}
         return Producer(self._config(config, {}))
@@ -169,6 +167,9 @@ class Cluster:
 
     def _config(self, defaults: Mapping[str, Any], own: Mapping[str, Any]) -> dict[str, Any]:
         shared = {"bootstrap.servers": self.brokers, "client.id": "tamis", "logger": _LibraryLog(self._redact)}
+        # When all brokers are away, librdkafka 2.16 bootstraps again, and can then keep a broker handle that it has
+        # closed. A consumer never finds its coordinator again, and a producer sends its offsets nowhere.
+        shared["metadata.recovery.strategy"] = "none"
         return {**shared, "reconnect.backoff.max.ms": 1000, **defaults, **self._options, **own}
 
     def _redact(self, text: str) -> str:
