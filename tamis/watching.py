@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import os
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, BinaryIO, Literal
+from typing import TYPE_CHECKING, Literal
 
 from pydantic import Field
 
@@ -34,20 +34,22 @@ class WatchSettings(WebhookSettings, FindingSettings):
 
 
 class Watch:
-    """With no `folders`, it follows the logs of this machine's agents."""
+    """With no `folders`, it follows the logs of this machine's agents. `write` stores lines before it returns."""
 
-    def __init__(self, folders: Sequence[Path], settings: WatchSettings, state: WatchState, output: BinaryIO) -> None:
+    def __init__(
+        self, folders: Sequence[Path], settings: WatchSettings, state: WatchState, write: Callable[[bytes], None]
+    ) -> None:
         from policies.masking.events import mask_event  # noqa: F401  Slow to import, and a finding must not wait.
         from rules.delivery.lines import format_by_name, line_writer
         from rules.engine.matching import Engine
         from rules.monitor.following import Follower
         from rules.monitor.reloading import Reloader
 
-        self._settings, self._state, self._output = settings, state, output
+        self._settings, self._state, self._write = settings, state, write
         self._as_line = line_writer(settings.output_format or format_by_name(settings.output))
         self._reloader = Reloader(settings.rules_dir, lambda: Engine(rules_in_force(settings)))
         listing, reading = _listing(folders), _reading(settings, is_local=not folders)
-        self._follower = Follower(listing, reading, self._reloader.engine, state, _own_files(output))
+        self._follower = Follower(listing, reading, self._reloader.engine, state, lambda: _own_files(settings.output))
         self._has_caught_up = state.has_caught_up
         self._is_stopping = False
 
@@ -60,7 +62,8 @@ class Watch:
         log.info("watching", files=self._follower.file_count, rules=len(engine.rules), notices=notices(engine))
         reloaded = time.monotonic()
         while not self._is_stopping:
-            time.sleep(self._settings.poll_seconds)
+            if not self._follower.is_behind:
+                time.sleep(self._settings.poll_seconds)
             self.poll()
             if time.monotonic() - reloaded > RELOAD_SECONDS:
                 reloaded = time.monotonic()
@@ -94,10 +97,8 @@ class Watch:
         settings = self._settings
         new = {key: record for key, record in reports if not self._state.was_reported(key)}
         shown = [record for record in new.values() if is_shown(record, settings.min_severity)]
-        self._output.write(b"".join(map(self._as_line, shown)))
-        self._output.flush()
-        if shown and settings.output and settings.output.is_file():
-            os.fsync(self._output.fileno())
+        if shown:
+            self._write(b"".join(map(self._as_line, shown)))
         self._state.mark_reported(new, shown if settings.webhook else [])
 
 
@@ -136,11 +137,12 @@ def _reading(settings: WatchSettings, *, is_local: bool) -> Reading:
     )
 
 
-def _own_files(output: BinaryIO) -> list[str]:
+def _own_files(output: Path | None) -> list[str]:
     """The output or the service's log may lie in a watched folder, and each line would then cause another."""
     from rules.monitor.following import identity_of
 
-    identities = [identity_of(os.fstat(2))]
-    with suppress(OSError):
-        identities.append(identity_of(os.fstat(output.fileno())))
+    identities = []
+    for file in filter(None, (1, 2, output)):
+        with suppress(OSError):
+            identities.append(identity_of(os.stat(file)))  # noqa: PTH116  It takes a descriptor too.
     return identities

@@ -51,7 +51,7 @@ def identity_of(status: os.stat_result) -> str:
 
 
 class Follower:
-    """`list_logs` gives the paths to follow now. `own_files` are the identities of our outputs, which are no logs."""
+    """`list_logs` gives the paths to follow now. `own_files` the identities of our outputs."""
 
     def __init__(
         self,
@@ -59,7 +59,7 @@ class Follower:
         reading: Reading,
         engine: Engine,
         state: WatchState,
-        own_files: Collection[str] = (),
+        own_files: Callable[[], Collection[str]],
     ) -> None:
         self._list_logs, self._reading, self._state, self._own_files = list_logs, reading, state, own_files
         self._shared = SharedSessions(engine)
@@ -68,7 +68,13 @@ class Follower:
         self._open: OrderedDict[str, BinaryIO] = OrderedDict()
         self._failed_at: dict[str, float] = {}
         self._absent_since: dict[str, float] = {}
+        self._is_first_poll = True
         self.file_count = 0
+
+    @property
+    def is_behind(self) -> bool:
+        """Whether the next poll has more to read. After the first poll, a long log is read a batch at a time."""
+        return any(tail.is_behind for tail in self._tails.values())
 
     def use(self, engine: Engine) -> None:
         self._shared.scanner.engine = engine
@@ -94,6 +100,7 @@ class Follower:
             self._release_if_idle(found)
         for identity in self._tails.keys() & listed.keys():
             self._release_if_idle(listed[identity])
+        self._is_first_poll = False
 
     def close(self) -> None:
         for identity in list(self._tails):
@@ -107,8 +114,10 @@ class Follower:
             except OSError:
                 continue
             found = _with_companions(Found(identity_of(status), path, status.st_size, status.st_mtime_ns))
-            if found.identity not in self._own_files and not stat.S_ISFIFO(status.st_mode):
+            if not stat.S_ISFIFO(status.st_mode):
                 listed.setdefault(found.identity, found)
+        for identity in self._own_files():
+            listed.pop(identity, None)
         return listed
 
     def _is_due(self, found: Found) -> bool:
@@ -138,11 +147,12 @@ class Follower:
         progress.path = found.path
         if found.identity not in self._tails:
             self._tails[found.identity] = Tail(progress, self._reading, self._shared)
-        for reports in self._tails[found.identity].read(file, settled=found.quiet_seconds > SETTLE_SECONDS):
+        tail, settled = self._tails[found.identity], found.quiet_seconds > SETTLE_SECONDS
+        for reports in tail.read(file, found.size, settled=settled, one_batch=not self._is_first_poll):
             if reports:
                 self._state.save(progress)  # Their keys depend on its scope.
             yield reports
-        progress.stamp = found.stamp
+        progress.stamp = "" if tail.is_behind else found.stamp
         self._state.save(progress)
         self._failed_at.pop(found.identity, None)
 
@@ -163,7 +173,7 @@ class Follower:
             found = Found(identity, tail.progress.path, status.st_size, status.st_mtime_ns)
             is_over = is_over and found.quiet_seconds > SETTLE_SECONDS
             if found.stamp != tail.progress.stamp or (is_over and tail.unfinished):
-                yield from tail.read(file, settled=is_over)
+                yield from tail.read(file, found.size, settled=is_over)
                 tail.progress.stamp = found.stamp
         if is_over:
             self._release(identity)
@@ -189,7 +199,7 @@ class Follower:
 
     def _release_if_idle(self, found: Found) -> None:
         tail = self._tails.get(found.identity)
-        if tail and found.quiet_seconds > IDLE_SECONDS and not tail.progress.spans_files:
+        if tail and found.quiet_seconds > IDLE_SECONDS and not (tail.progress.spans_files or tail.is_behind):
             self._release(found.identity)
 
     def _release(self, identity: str) -> None:

@@ -24,7 +24,7 @@ from streams.messages import DeadLetter, Source
 
 FINGERPRINT_BYTES = 64 << 10
 """How much of each end of what was read is compared, to tell a file that has grown from one that was rewritten."""
-_BLOCK_BYTES = 256 << 10
+BLOCK_BYTES = 256 << 10
 ERRORS_IN_A_ROW = 20
 """A file that is no log would otherwise give a record for each of its lines."""
 _DOCUMENT = re.compile(rb"\s*+(?:\[|\{[ \t\r]*+\n|[^\r\n]*+\r++\{)")
@@ -69,6 +69,8 @@ class Tail:
         self.progress, self._reading, self._shared = progress, reading, shared
         self.unfinished = False
         """The file ends in a record that may still be being written."""
+        self.is_behind = False
+        """The last reading stopped early, to give the other logs their turn."""
         self._restart()
 
     def _restart(self) -> None:
@@ -82,9 +84,12 @@ class Tail:
     def is_read_by_line(self) -> bool:
         return not (self._is_document or self._feed.needs_whole_file)
 
-    def read(self, file: BinaryIO, *, settled: bool) -> Iterator[list[Report]]:
-        """What has been added, in batches. In a `settled` file, a record that is cut short is an error."""
-        progress = self.progress
+    def read(self, file: BinaryIO, size: int, *, settled: bool, one_batch: bool = False) -> Iterator[list[Report]]:
+        """What has been added up to `size`, in batches. In a `settled` file, a record that is cut short is an error.
+
+        With `one_batch` it stops after the first, unless another file may hold the later steps of its sessions.
+        """
+        progress, self.is_behind = self.progress, False
         if not progress.scope or not continues(file, progress):
             progress.scope, progress.read_bytes, progress.fingerprint = secrets.token_hex(8), 0, _fingerprint(file, 0)
             self._offset = 0
@@ -94,17 +99,16 @@ class Tail:
             self._is_document = bool(_DOCUMENT.match(head) or (head.strip(b"\0 \r\n{") and not _OBJECT.search(head)))
         self._scanner.engine = self._shared.scanner.engine
         if not self._is_document:
-            yield from self._added_lines(file, settled)
+            yield from self._added_lines(file, size, settled, one_batch)
         progress.read_bytes, progress.fingerprint = self._offset, _fingerprint(file, self._offset)
         if not self.is_read_by_line:
             yield self._whole_file(settled)
 
-    def _added_lines(self, file: BinaryIO, settled: bool) -> Iterator[list[Report]]:
-        end = os.fstat(file.fileno()).st_size  # A busy writer must not keep the other files waiting.
+    def _added_lines(self, file: BinaryIO, size: int, settled: bool, one_batch: bool) -> Iterator[list[Report]]:
         file.seek(self._offset)
         reports: list[Report] = []
         batch_start, self.unfinished = self._offset, False
-        while self._offset < end and not self._feed.needs_whole_file:
+        while self._offset < size and not self._feed.needs_whole_file:
             line, has_ended = _next_line(file, self._reading.max_line_bytes)
             if not has_ended and not _is_whole(line):
                 self.unfinished = not settled
@@ -113,7 +117,10 @@ class Tail:
                 break
             reports += self._line(line)
             self._offset, self._line_number = file.tell(), self._line_number + has_ended
-            if self._offset - batch_start > _BLOCK_BYTES:
+            if self._offset - batch_start > BLOCK_BYTES:
+                if one_batch and self._offset < size and self.is_read_by_line and not self.progress.spans_files:
+                    self.is_behind = True
+                    break
                 yield reports
                 reports, batch_start = [], self._offset
         yield reports
@@ -198,7 +205,7 @@ def _next_line(file: BinaryIO, max_bytes: int) -> tuple[bytes | None, bool]:
     if len(line) <= max_bytes or line.endswith(b"\n"):
         return line, line.endswith(b"\n")
     while line and not line.endswith(b"\n"):
-        line = file.readline(_BLOCK_BYTES)
+        line = file.readline(BLOCK_BYTES)
     return None, bool(line)
 
 

@@ -2,7 +2,7 @@ import hashlib
 import os
 import signal
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from functools import partial
 from pathlib import Path
@@ -31,9 +31,9 @@ def watch(settings: WatchSettings, folders: Annotated[list[Path] | None, _FOLDER
     followed = _followed(folders)
     state_path = settings.state or _default_state(folders, settings)
     with (
-        _appending(settings.output, folders) as output,
+        _appending(settings.output, folders) as write,
         closing(WatchState(state_path)) as state,
-        closing(Watch(folders, settings, state, output)) as running,
+        closing(Watch(folders, settings, state, write)) as running,
         sending(settings, partial(Outbox, state_path)),
     ):
         for number in (signal.SIGTERM, signal.SIGINT):
@@ -64,19 +64,36 @@ def _default_state(folders: list[Path], settings: WatchSettings) -> Path:
 
 
 @contextmanager
-def _appending(path: Path | None, inputs: list[Path]) -> Iterator[BinaryIO]:
+def _appending(path: Path | None, inputs: list[Path]) -> Iterator[Callable[[bytes], None]]:
+    """Gives a function that adds lines to the output."""
     from rules.delivery.lines import format_by_name
     from streams.files.locations import is_url
     from streams.files.writers import check_outputs, is_stdout
 
     if path is None or is_stdout(path):
-        yield sys.stdout.buffer
+        yield partial(_write, sys.stdout.buffer)
         return
     if is_url(path) or path.suffix.lower() in (".gz", ".zst", ".parquet") or format_by_name(path) == "sarif":
         raise ValueError("a watch appends lines of JSON: give -o a local file that ends in .jsonl or .ocsf.jsonl")
     check_outputs([path], inputs)
+    if path.exists() and not path.is_file():  # A pipe's reader would take a close for the end.
+        with path.open("ab") as pipe:
+            yield partial(_write, pipe)
+    else:
+        _append(path, b"")
+        yield partial(_append, path)
+
+
+def _write(stream: BinaryIO, lines: bytes) -> None:
+    stream.write(lines)
+    stream.flush()
+
+
+def _append(path: Path, lines: bytes) -> None:
+    """The file is opened each time, since it may have been rotated or deleted."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    with path.open("a+b" if path.is_file() else "ab") as file:
-        if file.readable() and file.tell() and os.pread(file.fileno(), 1, file.tell() - 1) != b"\n":
+    with path.open("a+b") as file:
+        if file.tell() and os.pread(file.fileno(), 1, file.tell() - 1) != b"\n":
             file.write(b"\n")  # A kill has cut the last line short. Its record comes again.
-        yield file
+        _write(file, lines)
+        os.fsync(file.fileno())

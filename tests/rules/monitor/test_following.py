@@ -32,7 +32,7 @@ class Rig:
     def restart(self, **settings):
         self.stop()
         self.state, self.output = WatchState(self.state_path), io.BytesIO()
-        self.watch = Watch([self.logs], WatchSettings(**self.rules, **settings), self.state, self.output)
+        self.watch = Watch([self.logs], WatchSettings(**self.rules, **settings), self.state, self.output.write)
 
     def stop(self):
         if self.watch:
@@ -237,3 +237,30 @@ def test_a_state_that_is_in_use_newer_or_foreign_is_refused(rig, tmp_path):
     (tmp_path / "notes").write_text("not a database" * 20)
     with pytest.raises(ValueError, match="notes: file is not a database"):
         WatchState(tmp_path / "notes")
+
+
+def test_a_long_log_takes_turns_with_the_others(rig, monkeypatch):
+    monkeypatch.setattr(tail, "BLOCK_BYTES", 1000)
+    assert rig.found() == []
+    append(rig.log, "".join(claude(number, "ls") for number in range(30)) + claude(30, "wipe old"))
+    rig.age(2 * following.IDLE_SECONDS)
+    append(rig.logs / "b.jsonl", claude(31, "wipe new"))
+    assert rig.found() == ["wipe new"]
+    assert [command for _ in range(30) for command in rig.found()] == ["wipe old"]
+
+
+def test_what_is_added_while_existing_logs_are_skipped_is_reported(rig, monkeypatch):
+    later = rig.logs / "b.jsonl"
+    append(rig.log, claude(1, "wipe a"))
+    rig.age(10)
+    append(later, claude(2, "wipe b"))
+    rig.restart(skip_existing=True)
+    mark_reported = rig.state.mark_reported
+
+    def grow_meanwhile(*arguments):
+        monkeypatch.undo()
+        append(later, claude(3, "wipe meanwhile"))
+        mark_reported(*arguments)
+
+    monkeypatch.setattr(rig.state, "mark_reported", grow_meanwhile)
+    assert rig.found() + rig.found() == ["wipe meanwhile"]

@@ -30,7 +30,7 @@ def test_a_scan_with_no_path_reads_this_machines_logs_and_names_the_host(home, t
     assert "Claude Code" in capsys.readouterr().err
 
 
-def test_a_kill_while_the_webhook_is_down_loses_no_finding(home, tmp_path):
+def test_a_kill_while_the_webhook_is_down_and_a_rotated_output_lose_no_finding(home, tmp_path):
     log, output = home / ".claude/projects/p/s.jsonl", home / ".claude/projects/p/findings.jsonl"
     flags = ["--rules-dir", write_rules(tmp_path / "rules"), "--no-builtin-rules", "-o", output]
     processes = []
@@ -53,12 +53,15 @@ def test_a_kill_while_the_webhook_is_down_loses_no_finding(home, tmp_path):
             watch = start()
             append(home / ".claude/projects/new/t.jsonl", claude(4, "peek", "t"))
             wait_until(lambda: len(receiver.ids()) >= 3)
+            rotated = output.rename(tmp_path / "findings.jsonl.1")
+            append(log, claude(5, "wipe again"))
+            wait_until(lambda: len(receiver.ids()) >= 4)
             watch.finish()
         finally:
             for process in processes:
                 process.kill()
-    written = [json.loads(line) for line in output.read_text().splitlines()]
-    assert [record["rule_id"] for record in written] == ["wipe", "leak", "peek"]
+    written = [json.loads(line) for line in [*rotated.read_text().splitlines(), output.read_text()]]
+    assert [record["rule_id"] for record in written] == ["wipe", "leak", "peek", "wipe"]
     assert sorted(receiver.ids()) == sorted(record["finding_id"] for record in written)
     assert written[0]["endpoint"]["hostname"] == os.uname().nodename
     assert not any(TOKEN in process.log() for process in processes)
