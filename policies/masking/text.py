@@ -3,16 +3,12 @@
 import hashlib
 import re
 from collections.abc import Collection, Iterable
-from functools import lru_cache
+from functools import cache, lru_cache
 from typing import Any, NamedTuple
 
 from policies.mask_types import ALL_TYPES, DEFAULT_TYPES
 from policies.masking.patterns import Found
-from policies.masking.patterns.emails import EMAILS
-from policies.masking.patterns.ip_addresses import IP_ADDRESSES
-from policies.masking.patterns.numbers import NUMBERS
 from policies.masking.searching import Searches, search
-from policies.masking.secrets.bare_keys import BARE_KEYS
 from policies.masking.secrets.commands import IN_COMMANDS
 from policies.masking.secrets.fields import IN_FIELDS, SECRET_DATA, VALUE_KEYS, announces_secret
 from policies.masking.secrets.listings import in_listings
@@ -22,8 +18,6 @@ from policies.masking.secrets.urls import IN_URLS
 
 _OVER_LINES = (*IN_COMMANDS, *NAMED, *IN_FIELDS)
 SECRETS = Searches(PREFIXED, *IN_URLS, *_OVER_LINES, in_listings(Searches(*_OVER_LINES)))
-USUAL = (SECRETS, Searches(BARE_KEYS), Searches(*EMAILS, *NUMBERS))
-EVERYTHING = (*USUAL, Searches(IP_ADDRESSES))
 
 _SECRET_FIELD = re.compile(
     r"(?:password|passwd|secret|token|authorization|cookie"
@@ -40,9 +34,20 @@ class Masked(NamedTuple):
     """Where the markers are in `text`."""
 
 
+@cache
+def all_searches() -> tuple[Searches, ...]:
+    """That for IP addresses is last. They are slow to import, and a scan of agent logs masks only secrets."""
+    from policies.masking.patterns.emails import EMAILS
+    from policies.masking.patterns.ip_addresses import IP_ADDRESSES
+    from policies.masking.patterns.numbers import NUMBERS
+    from policies.masking.secrets.bare_keys import BARE_KEYS
+
+    return SECRETS, Searches(BARE_KEYS), Searches(*EMAILS, *NUMBERS), Searches(IP_ADDRESSES)
+
+
 def find_personal(text: str, types: Collection[str] = DEFAULT_TYPES) -> list[Found]:
     """The spans of these types, and of the names and id numbers that a URL's parameters label as such."""
-    groups = EVERYTHING if "ip_address" in types else USUAL
+    groups = all_searches() if "ip_address" in types else all_searches()[:-1]
     return [span for span in search(text, groups) if span.type in types or span.type not in ALL_TYPES]
 
 

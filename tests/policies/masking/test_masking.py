@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from policies.masking.patterns import Found
-from policies.masking.text import EVERYTHING, apply_masks, find_personal, mask, mask_id, mask_json, mask_secrets
+from policies.masking.text import all_searches, apply_masks, find_personal, mask, mask_id, mask_json, mask_secrets
 
 BODY = "aB3dE5gH7jK9mN1pQ3sT5vW7yZ9bC2dF4hJ6"
 PEM = "-----BEGIN RSA PRIV" + f"ATE KEY-----\n{BODY}\n{BODY}=="
@@ -250,7 +250,7 @@ def test_no_clue_hides_what_its_search_would_find():
     rng = random.Random(0)
     for _ in range(3_000):
         text = "".join(rng.choices(pieces, k=rng.randint(1, 4))) + rng.choice(["", BODY])
-        for group in EVERYTHING:
+        for group in all_searches():
             assert list(group.find(text)) == [found for search in group.searches for found in search.find(text)], text
 
 
