@@ -33,8 +33,8 @@ def redrive(
     group = f"tamis-redrive-{topic}"
     limits = cluster.check([topic, *filter(None, [destination])])
     # Before reading offsets: this settles an interrupted run's transaction, and fences a concurrent run.
-    producer = cluster.producer(dict.fromkeys(limits, 64 << 10), group)
-    transactions = Transactions(producer, Markers(cluster, group), topic)
+    new_producer = partial(cluster.producer, dict.fromkeys(limits, 64 << 10), group)
+    transactions = Transactions(new_producer, Markers(cluster, group), topic)
     place_redrive(cluster, group, topic, destination, start)
     sent = 0
     with cluster.consumer(group, **TO_THE_END) as letters, cluster.consumer(group, **TO_THE_END) as originals:

@@ -1,8 +1,11 @@
 """The one place where outputs are written and offsets committed."""
 
 import struct
-from collections.abc import Iterable, Sequence
+import threading
+from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import Future, wait
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 import structlog
@@ -23,11 +26,35 @@ _REBALANCED = {
     KafkaError.REBALANCE_IN_PROGRESS,
 }
 _MAX_FAILURES = 3
+_CALL_SECONDS = 2.5
 _MEMBERSHIP = struct.Struct("=7si")  # librdkafka writes a tag, the generation, and then the ids.
 
 
 class Refused(KafkaFailure):
     """Several transactions in a row were aborted for a cause that is no rebalance, such as a missing right."""
+
+
+class _Hung(Exception):
+    pass
+
+
+def _bounded(call: Callable[[float], object]) -> None:
+    """Make a call that takes a timeout, and raise _Hung if it overruns that.
+
+    When the group's coordinator leaves the cluster, librdkafka 2.16 can wait for it with no end, whatever the timeout.
+    """
+    outcome: Future[object] = Future()
+
+    def run() -> None:
+        try:
+            outcome.set_result(call(_CALL_SECONDS))
+        except Exception as error:
+            outcome.set_exception(error)
+
+    threading.Thread(target=run, daemon=True).start()  # A pool's thread would keep the process from ending.
+    if not wait([outcome], 2 * _CALL_SECONDS).done:
+        raise _Hung
+    outcome.result()
 
 
 def member_of(membership: bytes) -> bytes | None:
@@ -48,12 +75,12 @@ def produce(producer: Producer, topic: str, **record: Any) -> None:
 
 
 class Transactions:
-    def __init__(self, producer: Producer, markers: Markers, inherited_input: str | None) -> None:
+    def __init__(self, new_producer: Callable[[], Producer], markers: Markers, inherited_input: str | None) -> None:
         """`inherited_input` is the topic whose offsets an earlier process with this id may have written, if any."""
-        self._producer, self._markers = producer, markers
+        self._new_producer, self._markers = new_producer, markers
         self._failures = 0
         self._last_offsets: list[TopicPartition] = []
-        patiently(lambda: producer.init_transactions(5))
+        self._start_producer()
         if inherited_input:
             markers.wait_for_group(inherited_input)
 
@@ -71,13 +98,18 @@ class Transactions:
         producer.begin_transaction()
         try:
             # The broker takes these only once it has dealt with each marker of the last transaction.
-            patiently(lambda: producer.send_offsets_to_transaction(offsets, membership, 5))
+            patiently(lambda: _bounded(partial(producer.send_offsets_to_transaction, offsets, membership)))
             if not self._markers.are_safe(topics):
                 patiently(lambda: producer.abort_transaction(5))
                 self._markers.wait_for_topics(topics)
                 return self.commit(outputs, offsets, membership)
             self._write(outputs)
             producer.commit_transaction()  # Bounded by the transaction's timeout. A repeat could land on the next one.
+        except _Hung:
+            log.warning("the producer has lost the group's coordinator: replacing it")
+            self._start_producer()  # The same id, so this aborts the transaction.
+            metrics.ABORTS.inc()
+            return False
         except KafkaException as failure:
             error = failure.args[0]
             if not error.txn_requires_abort():
@@ -100,6 +132,10 @@ class Transactions:
     def serve_logs(self) -> None:
         """The library queues its log lines until asked, and an idle producer would pile them up."""
         self._producer.poll(0)
+
+    def _start_producer(self) -> None:
+        self._producer = self._new_producer()
+        patiently(lambda: self._producer.init_transactions(5))
 
     def _write(self, outputs: Iterable[Output]) -> None:
         try:

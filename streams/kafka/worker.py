@@ -5,6 +5,7 @@ from collections import Counter, deque
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple
 
 import structlog
@@ -69,8 +70,8 @@ class Worker:
         markers = Markers(cluster, plan.group)
         markers.check_rights({*outputs.verdict_topics, outputs.dead_letters})
         place_workers(cluster, plan.group, plan.topic, outputs.verdict_topics, plan.start_at)
-        producer = cluster.producer(outputs.limits, plan.transactional_id)
-        self._transactions = Transactions(producer, markers, plan.topic if plan.id_is_reused else None)
+        new_producer = partial(cluster.producer, outputs.limits, plan.transactional_id)
+        self._transactions = Transactions(new_producer, markers, plan.topic if plan.id_is_reused else None)
         self._intake = Intake(cluster, plan.group, plan.topic, self._transactions, self._batching)
 
     def run(self) -> None:

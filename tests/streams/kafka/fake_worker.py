@@ -2,7 +2,7 @@
 
 A record is a JSON object with a number `n`, and may say what to `do` to the handler. FAULT in the environment is
 KIND:STEP:N, which strikes when a step of the loop is reached for the Nth time, or, if N is a path, once it exists.
-The kinds are `die` (SIGKILL), `stop` (SIGSTOP), `abort` (the transaction fails) and `abort_unwound` (so too, in a
+The kinds are `die` (SIGKILL), `stop` (SIGSTOP), `hang`, `abort` (the transaction fails) and `abort_unwound` (so too, in a
 worker that does not rewind).
 With START_AT, the consumer starts each partition at that offset, whatever the group has committed.
 FAULT=consumer_error makes it report that it could not fetch an offset.
@@ -40,6 +40,8 @@ def is_due(step, count):
 def reach(step):
     reached[step] += 1
     if is_due(step, reached[step]):
+        if FAULT[0] == "hang":
+            time.sleep(3600)
         if FAULT[0] == "abort_unwound":
             intake.Intake._seek = lambda *_: None
         if FAULT[0].startswith("abort"):

@@ -74,6 +74,14 @@ def test_a_commit_that_landed_though_it_seemed_to_fail_is_not_repeated(rig):
     rig.assert_exactly_once()
 
 
+def test_a_producer_that_never_answers_is_replaced(rig):
+    rig.send(100)
+    worker = rig.start("--batch-records", 4, FAULT="hang:send_offsets_to_transaction:3")
+    rig.run_to_end(worker)
+    assert "replacing it" in worker.log()
+    rig.assert_exactly_once()
+
+
 def test_a_consumer_that_starts_in_the_wrong_place_is_put_right(rig):
     for start in ("7", "0", "25"):  # With no commit yet, behind the commit, and ahead of it.
         rig.send(30)

@@ -29,7 +29,9 @@ def member(request, make_rig, monkeypatch):
     rig.send(20)
     cluster = Cluster(rig.brokers, {"group.protocol": request.param}, 1 << 20)
     consumer = Consumer(cluster.consumer(rig.group))
-    transactions = Transactions(cluster.producer({rig.output: 1 << 20}, rig.group), Markers(cluster, rig.group), None)
+    transactions = Transactions(
+        lambda: cluster.producer({rig.output: 1 << 20}, rig.group), Markers(cluster, rig.group), None
+    )
     with Cluster(rig.brokers, {}, 1 << 20).consumer(rig.group) as outsider:
         rig.blank_membership = outsider.consumer_group_metadata()
     monkeypatch.setattr(cluster, "consumer", lambda _: consumer)

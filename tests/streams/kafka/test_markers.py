@@ -78,7 +78,7 @@ def test_a_reused_id_waits_for_offsets_that_its_last_process_may_have_left_open(
 
     def commit():
         producer = cluster.producer({rig.output: 1 << 20}, rig.group)
-        transactions = Transactions(producer, markers.Markers(cluster, rig.group), rig.input)
+        transactions = Transactions(lambda: producer, markers.Markers(cluster, rig.group), rig.input)
         return transactions.commit([Output(rig.output, None, b"next", [])], offsets, membership)
 
     with monkeypatch.context() as patch, pytest.raises(markers.LeftOpen, match="offsets"):
