@@ -66,17 +66,23 @@ class _Test:
     """Compiled when its gates first open."""
 
 
-class _Plan(dict[int, list[_Test]]):
-    """The tests that can be true for one type of event. `plan[facts]` has those whose two gates these facts open."""
+class _Plan:
+    """The tests that can be true for one type of event, each after its two gates."""
 
     def __init__(self, tests: list[tuple[int, int, _Test]], needs_shell: bool) -> None:
         self.tests, self.needs_shell = tests, needs_shell
+        self._name_facts = reduce(or_, (by_name for by_name, _, _ in tests), 0)
+        self._past_name_gate: dict[int, list[tuple[int, _Test]]] = {}
 
-    def __missing__(self, facts: int) -> list[_Test]:
-        if len(self) >= _CACHED_FACTS:
-            self.clear()
-        self[facts] = tests = [test for by_name, by_word, test in self.tests if by_word & facts and by_name & facts]
-        return tests
+    def opened_by(self, facts: int) -> list[_Test]:
+        """The facts of names recur from event to event, so what they open is kept. Those of words seldom do."""
+        name_facts = facts & self._name_facts
+        if (candidates := self._past_name_gate.get(name_facts)) is None:
+            if len(self._past_name_gate) >= _CACHED_FACTS:
+                self._past_name_gate.clear()
+            candidates = [(by_word, test) for by_name, by_word, test in self.tests if by_name & name_facts]
+            self._past_name_gate[name_facts] = candidates
+        return [test for by_word, test in candidates if by_word & facts]
 
 
 def shell_of(event: Event, earlier: Mapping[str, str | None] = {}) -> Shell:
@@ -189,12 +195,12 @@ class Engine:
         shell = (shell or shell_of(event)) if plan.needs_shell else _NO_SHELL
         outcome.gaps.extend(shell.gaps)
         frame, facts = self._frame(event, shell.commands, shell)
-        for test in plan[facts]:
+        for test in plan.opened_by(facts):
             self._try(test, frame, shell, outcome, held)
         cwd = event.project_path
         if not (cwd or shell.folders) or not (gained := gained_facts(shell, cwd, self._facts)) & self._paths:
             return
-        for test in plan[facts | gained]:
+        for test in plan.opened_by(facts | gained):
             if test.paths & gained:
                 # What was excused as it is written stays so, but hides no other command on its line.
                 was_excused = any(test.rule is rule for rule in outcome.excused)

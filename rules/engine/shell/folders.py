@@ -50,12 +50,10 @@ def absolute_operands(folder: str, name: str, argv: Sequence[str]) -> Iterator[t
         yield 0, absolute(folder, argv[0])
     if name in _NO_FILES:
         return
-    for position in range(1, len(argv)):
-        if match := _RELATIVE.fullmatch(argv[position]):
+    is_client = name in _CLIENTS
+    takes_plain_words = is_client or name in _FILE_PROGRAMS
+    for position, word in enumerate(argv[1:], 1):
+        if (takes_plain_words or "." in word or "/" in word or "*" in word) and (match := _RELATIVE.fullmatch(word)):
             prefix, path = match.groups("")
-            if name in _CLIENTS:
-                is_path = bool(prefix or _CLIENTS_FILE_OPTION.fullmatch(argv[position - 1]))
-            else:
-                is_path = name in _FILE_PROGRAMS or "." in path or "/" in path or "*" in path
-            if is_path:
+            if not is_client or prefix or _CLIENTS_FILE_OPTION.fullmatch(argv[position - 1]):
                 yield position, prefix + absolute(folder, path)
