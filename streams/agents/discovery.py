@@ -1,14 +1,18 @@
 """Finds the logs that agents keep on this machine, for the user who runs Tamis."""
 
 import os
+import re
 from pathlib import Path
 from typing import NamedTuple
+
+from streams.agents.log_files import ROTATED_OR_COMPRESSED
 
 VARIABLES = (
     *("CLAUDE_CONFIG_DIR", "CODEX_HOME", "GEMINI_CLI_HOME", "QWEN_HOME", "QWEN_RUNTIME_DIR", "COPILOT_HOME"),
     *("XDG_CONFIG_HOME", "XDG_DATA_HOME", "OPENCODE_DB"),
 )
 """Those that move an agent's logs."""
+_LOG_ENDING = re.compile(rf"\.(jsonl?|txt|db){ROTATED_OR_COMPRESSED}$")
 _GO_ARCHITECTURES = {"x86_64": "amd64", "aarch64": "arm64"}
 
 
@@ -19,10 +23,21 @@ class Location(NamedTuple):
     """Globs for the logs in the folder."""
 
     def files(self) -> list[str]:
-        """A folder that cannot be listed stands for its files, so that reading it fails."""
-        if not os.access(self.folder, os.R_OK | os.X_OK):
+        """Rotated and compressed ones too. A folder that cannot be listed stands for its files, so reading it fails."""
+        if _is_closed(self.folder):
             return [str(self.folder)]
-        return sorted({str(file) for pattern in self.patterns for file in self.folder.glob(pattern) if file.is_file()})
+        found: set[Path] = set()
+        for pattern in self.patterns:
+            found.update(filter(os.path.isfile, self.folder.glob(pattern)))
+            copies = self.folder.glob(f"{pattern}[.-]*")
+            found.update(copy for copy in copies if _LOG_ENDING.search(copy.name) and copy.is_file())
+        for parent in {str(parent) for pattern in self.patterns for parent in Path(pattern).parents[:-1]}:
+            found.update(filter(_is_closed, self.folder.glob(parent)))
+        return sorted(map(str, found))
+
+
+def _is_closed(folder: Path) -> bool:
+    return os.path.isdir(folder) and not os.access(folder, os.R_OK | os.X_OK)  # noqa: PTH112
 
 
 def discover() -> list[Location]:
@@ -43,8 +58,8 @@ def discover() -> list[Location]:
 
     candidates = [
         *under("Claude Code", claude, "projects", "*/*.jsonl", "*/*/subagents/**/agent-*.jsonl"),
-        *under("Codex", codex, "sessions", "**/*.jsonl", "**/*.jsonl.zst"),
-        *under("Codex", codex, "archived_sessions", "**/*.jsonl", "**/*.jsonl.zst"),
+        *under("Codex", codex, "sessions", "**/*.jsonl"),
+        *under("Codex", codex, "archived_sessions", "**/*.jsonl"),
         *under("Gemini CLI", gemini, ".gemini/tmp", "*/chats/**/*.json", "*/chats/**/*.jsonl"),
         *under("Qwen Code", qwen, "projects", "*/chats/**/*.jsonl", "*/subagents/**/*.jsonl"),
         *under("Qwen Code", qwen, "tmp", "*/chats/*.json", "*/chats/*.jsonl"),

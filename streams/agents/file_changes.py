@@ -12,7 +12,9 @@ Fields = dict[str, Any]
 
 _WHOLE_TEXT = ("content", "contents", "file_text", "text")
 _INSERTED_TEXT = ("new_string", "newString", "new_str", "newText", "new_source", "insert_text", "code_edit", "new")
+_REPLACED_TEXT = ("old_string", "oldString", "old_str", "oldText", "old")
 _PATCH_LINE = re.compile(r"^[ \t]*+\*\*\* (Add File|Update File|Delete File|Move to):(.*)", re.MULTILINE)
+_LONGEST_REPLAY = 1 << 20
 _ADDED_LINE = re.compile(r"^\+(?!\+\+ )(.*\n?)", re.MULTILINE)
 
 
@@ -22,8 +24,7 @@ def file_action(kind: str, path: str) -> Fields:
 
 def written_text(arguments: dict[str, Any]) -> Fields:
     """A write counts as an edit unless it gives the file's whole text."""
-    edits = [arguments, *map(mapping, listed(arguments.get("edits")))]
-    inserted = [text for edit in edits if isinstance(text := pick(edit, *_INSERTED_TEXT), str) and text]
+    inserted = [text for edit in _edits(arguments) if isinstance(text := pick(edit, *_INSERTED_TEXT), str) and text]
     whole = pick(arguments, *_WHOLE_TEXT)
     if inserted or not isinstance(whole, str):
         return {"content": "\n".join(inserted), "tags": [EDIT]}
@@ -33,6 +34,24 @@ def written_text(arguments: dict[str, Any]) -> Fields:
         or arguments.get("command") not in (None, "", "create")
     )
     return {"content": whole, "tags": [EDIT] if is_part else []}
+
+
+def replayed(text: str, arguments: dict[str, Any]) -> str | None:
+    """A file's text after a call's replacements. It is None if the call has none, or one does not fit the text."""
+    edits = [edit for edit in _edits(arguments) if string(edit, *_REPLACED_TEXT, *_INSERTED_TEXT)]
+    for edit in edits:
+        if edit.keys().isdisjoint(_INSERTED_TEXT):
+            return None
+        old, new = string(edit, *_REPLACED_TEXT), string(edit, *_INSERTED_TEXT)
+        count = text.count(old) if flag(pick(edit, "replace_all", "replaceAll", "allow_multiple")) else 1
+        if not old or old not in text or len(text) + count * (len(new) - len(old)) > _LONGEST_REPLAY:
+            return None
+        text = text.replace(old, new, count)
+    return text if edits else None
+
+
+def _edits(arguments: dict[str, Any]) -> list[dict[str, Any]]:
+    return [arguments, *map(mapping, listed(arguments.get("edits")))]
 
 
 def patch_changes(patch: str) -> list[Fields]:

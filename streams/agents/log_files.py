@@ -20,7 +20,8 @@ from streams.messages import BadRecord, DeadLetter, Message
 
 MAX_LOG_RECORD_BYTES = 64 << 20
 INSPECT = 'Inspect logs are not read: write each sample\'s messages as one line of {"id": …, "messages": […]}'
-_LOG_NAME = re.compile(r"\.(json|jsonl|ndjson|eval)([.-][\d-]+)?(\.gz|\.zstd?|\.bz2|\.xz)?$", re.IGNORECASE)
+ROTATED_OR_COMPRESSED = r"([.-][\d-]+)?(\.gz|\.zstd?|\.bz2|\.xz)?"
+_LOG_NAME = re.compile(rf"\.(json|jsonl|ndjson|eval){ROTATED_OR_COMPRESSED}$", re.IGNORECASE)
 _ARCHIVE = re.compile(r"\.(zip|7z|rar|tgz|tar(\.\w+)?)$", re.IGNORECASE)
 _DATABASE = re.compile(r"\.(db|sqlite3?)$", re.IGNORECASE)
 _REWRITTEN = re.compile(r"\.(json|gz|zstd?|bz2|xz)$", re.IGNORECASE)
@@ -51,9 +52,19 @@ def list_logs(paths: Iterable[AnyPath]) -> Listing:
         listing.logs.extend(logs)
         listing.skipped.extend(skipped)
     gathered = {os.path.normpath(file) for log in listing.logs for file in companions(log)}
+    gathered.update(map(os.path.normpath, _migrated_sessions(listing.logs)))
     return Listing(
         [log for log in listing.logs if not gathered or os.path.normpath(log) not in gathered], listing.skipped
     )
+
+
+def _migrated_sessions(logs: list[str]) -> list[str]:
+    """OpenCode leaves its storage folder behind when it moves to a database. These sessions would be read twice."""
+    stored = list(filter(_is_stored_session, logs))
+    databases = [log for log in logs if _DATABASE.search(log) and not is_url(log)] if stored else []
+    return [
+        session for database in databases for session in opencode_store.migrated(stored, database, MAX_LOG_RECORD_BYTES)
+    ]
 
 
 def _list_one(path: AnyPath) -> Listing:

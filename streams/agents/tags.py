@@ -16,10 +16,12 @@ REPOSITORY = "repository"
 
 ARGUMENTS_UNREAD = "arguments_unread"
 COMMAND_UNMAPPED = "command_unmapped"
+CHANGE_UNMAPPED = "change_unmapped"
 RECORD_UNREAD = "record_unread"
 UNREAD_REASONS = {
     ARGUMENTS_UNREAD: "arguments missing or broken in the log",
     COMMAND_UNMAPPED: "command or code of an unmapped tool",
+    CHANGE_UNMAPPED: "unmapped tool that may change, send or delete something",
     RECORD_UNREAD: "part of the log that was not understood",
 }
 """The tags that keep an event from counting as clean."""

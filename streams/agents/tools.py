@@ -3,6 +3,7 @@
 import posixpath
 import re
 import shlex
+from itertools import zip_longest
 from typing import Any, NamedTuple
 
 from pydantic_core import from_json
@@ -10,6 +11,7 @@ from pydantic_core import from_json
 from streams.agents.file_changes import Fields, file_action, listed_changes, patch_changes, written_text
 from streams.agents.tags import (
     ARGUMENTS_UNREAD,
+    CHANGE_UNMAPPED,
     COMMAND_UNMAPPED,
     EDIT,
     NETWORK,
@@ -19,14 +21,19 @@ from streams.agents.tags import (
     SEARCH,
     SQL,
 )
-from streams.agents.tool_names import MCP_TOOLS, PATH_KEYS, Tool, mcp_parts
-from streams.agents.unread import entries
+from streams.agents.tool_names import MCP_TOOLS, Tool, mcp_parts
+from streams.agents.unmapped import given_command, given_paths, given_urls, may_change_things, path_in_url
 from streams.agents.values import dotted, flag, listed, mapping, pick, string, text_of
 
 BROKEN, EMPTY = "calls whose arguments are broken JSON", "calls without arguments"
 MISPLACED = "calls without the argument that their tool is mapped by"
 UNMAPPED, UNMAPPED_RUNNER = "unmapped tools", "unmapped tools that take a command or code"
-GAP_TAGS = dict.fromkeys((BROKEN, EMPTY, MISPLACED), ARGUMENTS_UNREAD) | {UNMAPPED_RUNNER: COMMAND_UNMAPPED}
+UNMAPPED_CHANGER = "unmapped tools that may change, send or delete something"
+GAP_TAGS = {
+    **dict.fromkeys((BROKEN, EMPTY, MISPLACED), ARGUMENTS_UNREAD),
+    UNMAPPED_RUNNER: COMMAND_UNMAPPED,
+    UNMAPPED_CHANGER: CHANGE_UNMAPPED,
+}
 """What was not understood about a call, and the tag that tells the rules so."""
 
 _PROGRAM = re.compile(r"[(=\n]|^[!%]")
@@ -91,14 +98,15 @@ def _salvaged(text: str) -> Any:
 def _by_convention(name: str, arguments: Any, named: dict[str, Any], cwd: str) -> tuple[list[Fields], str]:
     """A tool that is in no table by its whole name, as far as its bare name and its arguments' names tell."""
     server, bare_name = mcp_parts(name)
-    bare_name = (bare_name or name).lower()
+    own_name = bare_name or name
+    bare_name = own_name.lower()
     tool = MCP_TOOLS.get(bare_name)
     actions = _actions(tool, named, named, cwd) if tool else []
     if bare_name == "append_file":
         actions = [action | {"tags": [EDIT]} for action in actions]
     if not actions and (statements := _statements(bare_name, named)):
         return [_with_text(statements, SQL)], ""
-    if not actions and (program := _program(arguments, named)):
+    if not actions and (program := _program(own_name, arguments, named)):
         if "code" in named and string(named, "language").lower().startswith("python"):
             return [_with_text(program, PYTHON)], ""
         return [_with_text(program)], UNMAPPED_RUNNER
@@ -106,8 +114,9 @@ def _by_convention(name: str, arguments: Any, named: dict[str, Any], cwd: str) -
         return [_in_repository(action, named) for action in actions or [_plain()]], ""
     if actions:
         return actions, ""
-    path, url = string(named, *PATH_KEYS).replace("\\", "/"), string(named, "url")
-    return [_plain() | {"file_path": path, "url": url}], UNMAPPED
+    paths, urls = given_paths(arguments), given_urls(arguments)
+    actions = [_plain() | {"file_path": path, "url": url} for path, url in zip_longest(paths, urls, fillvalue="")]
+    return actions or [_plain()], UNMAPPED_CHANGER if may_change_things(own_name, has_path=bool(paths)) else UNMAPPED
 
 
 def _statements(name: str, named: dict[str, Any]) -> str:
@@ -117,14 +126,13 @@ def _statements(name: str, named: dict[str, Any]) -> str:
     return query if "sql" in name or (_SQL_TOOL.search(name) and _SQL_START.match(query)) else ""
 
 
-def _program(arguments: Any, named: dict[str, Any]) -> str:
+def _program(name: str, arguments: Any, named: dict[str, Any]) -> str:
     """The command, code or patch that an unmapped tool is given, at any depth. Bare text may be any of them."""
     if holds_program(named):
         return text_of(named.get("code") or named.get("script"))
     if isinstance(arguments, str) and _PROGRAM.search(arguments) and "\n" in arguments:
         return arguments
-    command = next((value for key, value in entries(arguments) if key in _RUNNER_KEYS and value), "")
-    return shlex.join(map(text_of, command)) if isinstance(command, list) else text_of(command)
+    return given_command(name, arguments)
 
 
 def _in_repository(action: Fields, named: dict[str, Any]) -> Fields:
@@ -220,6 +228,8 @@ def _typed(kind: str, target: str, named: dict[str, Any]) -> list[Fields]:
     match kind:
         case "patch":
             return patch_changes(target)
+        case "url" if path := path_in_url(target):
+            return [file_action("read", path)]
         case "url":
             is_one = _URL.match(target.strip()) and not any(map(str.isspace, target.strip()))
             urls = [target.strip()] if is_one else dict.fromkeys(_URL.findall(target)) or [""]

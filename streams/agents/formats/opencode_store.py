@@ -114,6 +114,27 @@ def files_of_session(path: str, max_bytes: int) -> list[str]:
     return [str(file) for message_file, _, parts in messages for file in (message_file, *parts)]
 
 
+def migrated(session_files: list[str], database_path: str, max_bytes: int) -> list[str]:
+    """The stored sessions whose every part is in the database too. A part's file is named by its id."""
+    import sqlite3
+
+    try:
+        with closing(_connect(database_path)) as database:
+            if not _has_sessions(_tables(database)):
+                return []
+            copied = {(row["session_id"], row["id"]) for row in database.execute("SELECT session_id, id FROM part")}
+    except sqlite3.Error:  # Reading the database reports it.
+        return []
+    found = []
+    for file in session_files:
+        info = _stored(Path(file), max_bytes) or {}
+        messages = list(_stored_messages(Path(file), info, max_bytes))
+        parts = {(string(info, "id"), part.stem) for _, _, part_files in messages for part in part_files}
+        if parts and parts <= copied and all(message for _, message, _ in messages):
+            found.append(file)
+    return found
+
+
 def _stored_messages(
     session_file: Path, info: dict[str, Any], max_bytes: int
 ) -> Iterator[tuple[Path, dict[str, Any] | None, list[Path]]]:

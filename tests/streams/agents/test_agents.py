@@ -247,6 +247,15 @@ def test_opencodes_export_storage_and_database_give_the_same_events(tmp_path):
         assert story(Logs([tmp_path / "a #1?"]).events()) == expected
 
 
+def test_an_opencode_session_in_both_stores_is_read_once_unless_the_storage_has_more(tmp_path):
+    storage = opencode_storage(tmp_path)
+    with opencode_database(tmp_path / "opencode.db") as database:
+        assert commands(Logs([tmp_path]).events()) == ["make test"]
+        database.execute("DELETE FROM part WHERE data LIKE '%make test%'")
+        logs = Logs([tmp_path])
+        assert commands(logs.events()) == ["make test"] and str(storage) in logs.paths[-1]
+
+
 def test_opencodes_storage_loses_nothing_to_a_broken_part_or_a_deleted_session(tmp_path):
     storage = opencode_storage(tmp_path)
     (storage / "part/msg_1/prt_1.json").write_text('{"type": "te')

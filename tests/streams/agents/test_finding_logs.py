@@ -3,6 +3,7 @@
 import bz2
 import getpass
 import lzma
+import os
 import shutil
 import socket
 import zipfile
@@ -90,6 +91,15 @@ def test_the_logs_of_this_machine_are_found_named_and_given_its_host_and_user(ho
         (socket.gethostname(), getpass.getuser())
     }
     assert f"Codex: 1 file in {home}/moved/sessions\n" in capsys.readouterr().err
+
+
+def test_rotated_and_compressed_logs_are_found_and_so_is_a_folder_that_cannot_be_listed(home, monkeypatch):
+    project, closed = home / ".claude/projects/shop", home / ".codex/sessions/2026/09"
+    for name in ("a.jsonl.1", "b.jsonl.xz", "c.jsonl.lock"):
+        put("claude-code", project / name)
+    closed.mkdir(parents=True)
+    monkeypatch.setattr(os, "access", lambda path, _: path != closed)  # Root may list any folder.
+    assert local_logs()[0] == [str(project / "a.jsonl.1"), str(project / "b.jsonl.xz"), str(closed)]
 
 
 def test_a_machine_without_logs_says_so(home):
