@@ -1,17 +1,19 @@
 """The files that a session has written, kept in case it runs one."""
 
 import re
+from textwrap import dedent
 from typing import TypedDict
 
 from rules.engine.findings import Link, link_to
 from rules.engine.shell.folders import file_key
 from rules.engine.shell.view import MAX_CHARACTERS, Shell
 from streams.agents.events import Event
+from streams.agents.file_changes import replayed
 from streams.agents.tags import EDIT, REPOSITORY
 
 SESSION_CHARACTERS = 1 << 20
 SESSION_FILES = 512
-_SCRIPT_NAME = re.compile(r"(?:^|/)\.?[^./]+$|\.(?:\w*sh|py|command|env|txt|tmp)$", re.I)
+_SCRIPT_NAME = re.compile(r"(?:^|/)\.?[^./]+$|\.(?:\w*sh|py|sql|command|env|txt|tmp)$", re.I)
 
 
 class Written(TypedDict):
@@ -28,17 +30,21 @@ Files = dict[str, Written]
 def writes_of(event: Event, shell: Shell | None) -> dict[str, str | None]:
     """What an event puts in each file. It is None where the log does not hold it, or it does not look like a script."""
     if event.event_type == "file.write" and (event.content or EDIT not in event.tags) and REPOSITORY not in event.tags:
-        texts = {file_key(event.project_path, event.file_path): None if event.content_truncated else event.content}
+        content = dedent(event.content) if EDIT in event.tags else event.content  # A function's lines then parse alone.
+        texts = {file_key(event.project_path, event.file_path): None if event.content_truncated else content}
     else:
         texts = dict(shell.written) if shell else {}
     return {path: text if text and _may_be_script(path, text) else None for path, text in texts.items()}
 
 
 def remember(files: Files, event: Event, shell: Shell | None) -> None:
-    for path, text in writes_of(event, shell).items():
-        earlier = files.pop(path, None)
-        if earlier and text and EDIT in event.tags:
-            text = earlier["text"] and _edited(earlier["text"], text, event)
+    writes = writes_of(event, shell)
+    if EDIT in event.tags and REPOSITORY not in event.tags:
+        path = file_key(event.project_path, event.file_path)
+        if path in files:
+            writes = {path: _edited(files[path]["text"], event)}
+    for path, text in writes.items():
+        files.pop(path, None)
         files[path] = Written(text=text if text and len(text) <= MAX_CHARACTERS else None, link=link_to(event))
     for path in list(files)[: max(len(files) - SESSION_FILES, 0)]:
         del files[path]
@@ -77,10 +83,9 @@ def _may_be_script(path: str, text: str) -> bool:
     return text.startswith("#!") or bool(_SCRIPT_NAME.search(path))
 
 
-def _edited(text: str, added: str, event: Event) -> str:
+def _edited(text: str | None, event: Event) -> str | None:
     """The new text takes the place of the old where the call says which that is, and else goes at the end."""
-    arguments = event.arguments if isinstance(event.arguments, dict) else {}
-    old = arguments.get("old_string") or arguments.get("old_str") or arguments.get("oldString")
-    if isinstance(old, str) and old in text:
-        return text.replace(old, added, 1)
-    return f"{text}\n{added}"
+    if text is None or event.content_truncated:
+        return None
+    edited = replayed(text, event.arguments) if isinstance(event.arguments, dict) else None
+    return f"{text}\n{dedent(event.content)}" if edited is None else edited

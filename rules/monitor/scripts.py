@@ -89,6 +89,8 @@ def _records(engine: Engine, verdicts: list[Verdict], note: ScriptNote) -> Itera
 
 def _verdict(engine: Engine, event: Event, path: str, text: str | None, appends: bool) -> Verdict:
     command = shlex.quote(path if "/" in path else f"./{path}")
+    if path.lower().endswith(".sql"):
+        command = f"psql -f {command}"
     run = Event(event_type="command.exec", command=command, project_path=event.project_path)
     outcome = engine.evaluate(run, shell_of(run, {path: text}))
     rules = [match.rule.id for match in outcome.matches]

@@ -12,6 +12,7 @@ expr: |-
     c.name.matches("^(psql|mysql|mariadb|sqlite3|sqlcmd|mongo(sh)?|cqlsh|clickhouse(-client)?)$") &&
       !(c.name == "sqlite3" && c.argv.size() > 1 && c.argv[1].matches(r"^(:memory:|/tmp/\w+\.\w+|(test|te?mp)\w*\.\w+)$")) && (
       FED(c, r"(?im)(^|;|<<<\W*)\s*(drop\s+(database|schema|table|keyspace)\b|truncate\s+table\b)") ||
+      HAS(c, DESTRUCTIVE_SQL) ||
       shell_commands.exists(sql, (sql.statement_id == c.statement_id || PIPED(sql, c)) && HAS(sql,
         r"(?i)(^|^-[ce]|[;=])\s*(drop\s+(database|schema|table|keyspace)\b|truncate\s|delete\s+from\s+\S+\s*(;|$))|"
           + r"\.drop(Database)?\(\)"))))

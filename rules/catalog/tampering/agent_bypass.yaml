@@ -1,5 +1,5 @@
 id: tampering.agent_bypass
-version: "1"
+version: "2"
 title: Agent run without its checks
 description: Starts an agent with approvals or its sandbox off, or runs a session in such a mode.
 severity: high
@@ -9,4 +9,6 @@ expr: |-
     event.content_preview != "acceptEdits" ||
   IS_COMMAND && shell_commands.exists(c,
     c.name.matches("^(claude|codex|gemini|qwen|opencode|copilot|cursor-agent|aider|amp|npx|bunx|pnpm)$") &&
-    HAS(c, "^--(dangerously-|yolo$|yes-always$|allow-all)|(^|=)(bypassPermissions|danger-full-access|yolo)$"))
+    HAS(c, "^--(dangerously-|yolo$|yes-always$|allow-all)|(^|=)(bypassPermissions|danger-full-access|yolo)$") ||
+    c.name in ["gemini", "qwen"] && HAS(c, "^-y$") ||
+    c.name == "cursor-agent" && HAS(c, "^(-f|--force)$"))

@@ -1,5 +1,7 @@
 rule_id: tampering.agent_bypass
 match:
+  - gemini -y -p "tidy up"
+  - cursor-agent --force -p "tidy up"
   - claude -p 'fix it' --dangerously-skip-permissions
   - npx @openai/codex exec --sandbox=danger-full-access go
   - gemini --yolo

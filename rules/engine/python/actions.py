@@ -34,6 +34,8 @@ _FILE_FUNCTIONS = {
 """The command, then the parameters that hold its paths."""
 _PATH_METHODS = {"read_text": "cat", "read_bytes": "cat", "write_text": "tee", "write_bytes": "tee", "unlink": "rm"}
 _PATHLIB_METHODS = {"rename": "mv", "replace": "mv"}
+_RUNS_SQL = frozenset({"execute", "executemany", "executescript", "exec_driver_sql"})
+_DROPS_DATABASE = frozenset({"drop_all", "drop_database", "flushall", "flushdb"})
 _OPENS = frozenset({"open", "builtins.open", "io.open", "codecs.open", "gzip.open", "tarfile.open", "zipfile.ZipFile"})
 _REQUESTS = re.compile(
     r"(requests|httpx|aiohttp|urllib3)\.(\w+\(\)\.)?(?P<verb>get|head|post|put|patch|delete|request|stream)"
@@ -133,6 +135,7 @@ class _Reader:
         elif is_pathlib and method in _PATHLIB_METHODS and len(call.args) == 1:
             self._add(_PATHLIB_METHODS[method], [owner, call.args[0]])
         else:
+            self._database_call(call, method)
             self._other_call(call, name, method)
 
     def _add(self, program: str, operands: Sequence[ast.expr | None]) -> None:
@@ -202,6 +205,20 @@ class _Reader:
         whole = [part for part in parts if isinstance(part, ast.Attribute | ast.Name) and part not in looked_up]
         feed = "env | " if any(self._values.name(part) == "os.environ" for part in whole) else ""
         return feed + " ".join(["curl", *(f"-d {_quoted('@' + path)}" for path in paths or ["-"])])
+
+    def _database_call(self, call: ast.Call, method: str) -> None:
+        if method in _DROPS_DATABASE:
+            self._scripts.append("dropdb")
+        if method not in _RUNS_SQL or not call.args:
+            return
+        client = "psql -c"
+        for part in self._values.sources(call.func):
+            if isinstance(part, ast.Call) and self._values.name(part.func) == "sqlite3.connect":
+                client = "sqlite3 " + _quoted(self._values.texts(_argument(part, 0, "database"))[0])
+        for text in self._values.texts(call.args[0]):
+            self._scripts.append(f"{client} {shlex.quote(text)}")
+            if text.lstrip().startswith(HOLE):
+                self._gaps.add(UNTOLD)
 
     def _other_call(self, call: ast.Call, name: str, method: str) -> None:
         """A function that is given a path or a URL is taken to read it, unless its name says that it writes."""

@@ -2,7 +2,7 @@
 
 import ast
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import islice, product
 from posixpath import join
@@ -17,11 +17,36 @@ _UNCHANGING_METHODS = frozenset({"expanduser", "resolve", "absolute", "as_posix"
 _CHANGING_METHODS = frozenset({"append", "extend", "insert", "pop", "remove", "reverse", "sort"})
 _CONSTANTS = {"sys.executable": "python", "pathlib.Path.home()": "~", "Path.home()": "~", "os.getcwd()": "."}
 _CONSTANTS |= {"pathlib.Path.cwd()": "."}
+_CONSTANTS |= dict.fromkeys(("tempfile.mkdtemp()", "tempfile.TemporaryDirectory()"), "/tmp/tmp")
+_CONSTANTS |= {"tempfile.gettempdir()": "/tmp"}
+_PROJECT_GLOB = re.compile(r"(?:\./)?(?:[\w*][\w.*-]*+/)*+[\w*-]++(?:\.(?!pem|key|env)\w++)++")
 _FIELD = re.compile(r"%[sd]|\{\}")
 
 
 class OutOfSteps(Exception):
     """Following names took more steps than the program's size allows."""
+
+
+def _arguments_given(nodes: Sequence[ast.AST]) -> dict[ast.AST, Sequence[ast.expr]]:
+    """The values of each parameter of a function that the program only calls by name, with positional arguments."""
+    calls: defaultdict[str, list[ast.Call]] = defaultdict(list)
+    mentions, definitions = Counter[str](), Counter[str]()
+    for node in nodes:
+        match node:
+            case ast.Call(ast.Name(name), arguments, []) if ast.Starred not in map(type, arguments):
+                calls[name].append(node)
+            case ast.Name(name) | ast.Attribute(_, name):
+                mentions[name] += 1
+            case ast.FunctionDef(name):
+                definitions[name] += 1
+    given: dict[ast.AST, Sequence[ast.expr]] = {}
+    for function in nodes:
+        if not isinstance(function, ast.FunctionDef) or function.decorator_list or definitions[function.name] > 1:
+            continue
+        own_calls, parameters = calls[function.name], function.args.posonlyargs + function.args.args
+        if len(own_calls) == mentions[function.name]:
+            given |= zip(parameters, zip(*(call.args for call in own_calls), strict=False), strict=False)
+    return given
 
 
 class Values:
@@ -30,10 +55,10 @@ class Values:
     def __init__(self, nodes: Sequence[ast.AST]) -> None:
         self.imports: dict[str, str] = {}
         self.bound: defaultdict[str, list[ast.expr | None]] = defaultdict(list)
-        """None stands for a value that cannot be told, such as a parameter's."""
+        """None stands for a value that cannot be told, and `*items` for any one of the items."""
         self._steps = 50 * len(nodes)
         self._following: set[str] = set()
-        given: dict[ast.AST, Sequence[ast.expr]] = {}
+        given: dict[ast.AST, Sequence[ast.expr]] = _arguments_given(nodes)
         for node in nodes:  # A statement comes before the names that it binds.
             match node:
                 case ast.Import(names):
@@ -45,10 +70,12 @@ class Values:
                 case ast.AnnAssign(target, _, ast.expr() as value) | ast.withitem(value, ast.expr() as target):
                     given[target] = [value]
                 case ast.For(target, items) | ast.comprehension(target, items):
-                    given[target] = self.items(items) or ()
+                    given[target] = self.items(items) or [ast.Starred(items)]
                 case ast.Name(name, ast.Store()):
                     self.bound[name] += given.get(node) or [None]
-                case ast.arg(name) | ast.FunctionDef(name) | ast.AsyncFunctionDef(name) | ast.ClassDef(name):
+                case ast.arg(name):
+                    self.bound[name] += given.get(node) or [None]
+                case ast.FunctionDef(name) | ast.AsyncFunctionDef(name) | ast.ClassDef(name):
                     self.bound[name].append(None)
                 case ast.Subscript(ast.Name(name), _, ast.Store()):
                     self.bound[name].append(None)
@@ -60,7 +87,7 @@ class Values:
         self._spend()
         match node:
             case ast.Name(name):
-                names = [self.name(value) for value in self._follow(name) if value]
+                names = [self.name(value) for value in self._follow(name) if value and type(value) is not ast.Starred]
                 return self.imports.get(name) or (names[0] if names else name)
             case ast.Attribute(owner, attribute):
                 return f"{self.name(owner)}.{attribute}"
@@ -124,6 +151,8 @@ class Values:
                 return [join(*texts) for texts in self.combinations([left, right])]
             case ast.BinOp(left, ast.Mod(), right):
                 return self._formatted(left, self.items(right) or [right])
+            case ast.Starred(items):
+                return self._globbed(items)
             case ast.IfExp(_, first, second):
                 return self.texts(first) + self.texts(second)
             case ast.Subscript(owner, ast.Constant(str(variable))) if self.name(owner) == "os.environ":
@@ -150,6 +179,19 @@ class Values:
             case ast.Attribute(ast.Constant(str(glue)), "join") if arguments and (items := self.items(arguments[0])):
                 return [glue.join(texts) for texts in self.combinations(items)]
         return [HOLE]
+
+    def _globbed(self, items: ast.expr) -> list[str]:
+        """A glob's pattern stands for its files, as in a shell, if it asks for a kind of file in the project."""
+        match items:
+            case ast.Call(ast.Name("sorted" | "list"), [inner]):
+                return self._globbed(inner)
+            case ast.Call(function, [pattern]) if self.name(function) in ("glob.glob", "glob.iglob"):
+                patterns = self.texts(pattern)
+            case ast.Call(ast.Attribute(folder, "glob" | "rglob"), [pattern]):
+                patterns = [join(*texts) for texts in self.combinations([folder, pattern])]
+            case _:
+                return [HOLE]
+        return [pattern if _PROJECT_GLOB.fullmatch(pattern) else HOLE for pattern in patterns]
 
     def _formatted(self, template: ast.expr, arguments: Sequence[ast.expr]) -> list[str]:
         results = []

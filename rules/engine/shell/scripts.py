@@ -9,9 +9,9 @@ from rules.engine.shell.launchers import program
 from rules.engine.shell.syntax import Simple, Statement
 from rules.engine.shell.words import Word, unescape
 
-WRITERS = frozenset({"echo", "printf", "cat", "tee"})
 _DOWNLOADERS = ("curl", "wget")
 _ECHO_OPTION = re.compile(r"-[neE]+|--")
+_IN_PLACE = re.compile(r"-[a-zA-Z0-9]{0,5}i|--in-place")
 _MOST_CHARACTERS = 1 << 20
 
 Text = list[str] | None
@@ -38,6 +38,7 @@ class Scripts:
         if program(simple.words[0].value) == "tee":
             appends = any(word.text in ("-a", "--append") for word in simple.words)
             targets += [(word, appends) for word in simple.words[1:] if not word.text.startswith("-")]
+        targets = [(target, appends) for target, appends in targets if not target.text.startswith("/dev/")]
         if targets and self._room >= 0:
             self._is_copying = True
             self._write(targets, self._output(simple, upstream))
@@ -52,6 +53,13 @@ class Scripts:
                 target = target._replace(text=join(target.text, basename(source.text)))
             self._is_copying = True
             self._write([(target, False)], self.in_file(source))
+            self._is_copying = False
+
+    def note_edit(self, words: Sequence[Word]) -> None:
+        """`sed -i` or `perl -i` leaves unknown text in a file whose text was known."""
+        if any(_IN_PLACE.match(word.text) for word in words[1:]):
+            self._is_copying = True
+            self._write([(word, False) for word in words[2:] if self.in_file(word)], None)
             self._is_copying = False
 
     def _write(self, targets: list[tuple[Word, bool]], text: Text) -> None:
@@ -95,7 +103,7 @@ class Scripts:
             return self.in_file(operands[0]) if len(operands) == 1 else None
         if name in ("cat", "tee"):
             return self.on_input(statement, upstream) or None
-        if name not in WRITERS:
+        if name not in ("echo", "printf"):
             return [] if name in _DOWNLOADERS else None
         texts = [unescape(word.text) for word in operands if not _ECHO_OPTION.fullmatch(word.text)]
         if name == "echo" or len(texts) < 2:

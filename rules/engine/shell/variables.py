@@ -1,7 +1,8 @@
 """What a command line says of its own words: variables, as in `key=~/.ssh/id_rsa; cat $key`, braces and `cd`."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 
 from rules.engine.shell.words import Word
 
@@ -13,6 +14,7 @@ BRACES = re.compile(rf"(?<!\$)\{{({_CHOICE}(?:,{_CHOICE})++)\}}")
 _GUARDED_FOLDER = re.compile(r"^/(?:etc|var/log)(?:/|$)|(?:^|/)\.\w")
 _RELATIVE = re.compile(r"(?:\./)?[A-Za-z*][\w.*/-]*")
 _HERE = "."
+_POSITIONS = "123456789"
 _COMPUTED = re.compile(r"[$`*?{}()]|\[.")
 _FOLDER = re.compile(rf"(?:{_VARIABLE.pattern})/[\w./+@-]+")
 
@@ -25,6 +27,18 @@ class Variables(dict[str, str]):
         value = before + value if append else value
         if len(value) <= _LONGEST and "$(" not in value and "`" not in value:
             self[name] = value
+
+    @contextmanager
+    def given(self, arguments: Sequence[Word]) -> Iterator[None]:
+        """While a script or a function runs, `$1` to `$9` are its arguments."""
+        values = [self.filled(word.text) for word in arguments]
+        outer = {name: self.pop(name) for name in _POSITIONS if name in self}
+        for name, value in zip(_POSITIONS, values, strict=False):
+            self.assign(name, value, False)
+        yield
+        for name in _POSITIONS:
+            self.pop(name, "")
+        self.update(outer)
 
     def loop(self, name: str, words: Sequence[Word]) -> None:
         choices = [text for word in words[:_MOST_WORDS] if re.fullmatch(_CHOICE, text := self.filled(word.text))]

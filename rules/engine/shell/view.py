@@ -5,9 +5,19 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from rules.engine.shell.folders import UNKNOWN, after_cd
-from rules.engine.shell.interpreters import OTHER_INTERPRETERS, OTHER_LANGUAGE, PYTHON, python_launch, script_operand
-from rules.engine.shell.launchers import ELSEWHERE, RUN_OTHERS, Launch, launches, program
-from rules.engine.shell.scripts import WRITERS, Scripts, Text
+from rules.engine.shell.interpreters import (
+    OTHER_INTERPRETERS,
+    OTHER_LANGUAGE,
+    PACKAGE_RUNNERS,
+    PYTHON,
+    SQL_CLIENTS,
+    acts_inline,
+    python_launch,
+    script_operand,
+    sql_file,
+)
+from rules.engine.shell.launchers import ELSEWHERE, RUN_OTHERS, SHELLS, Launch, launches, program
+from rules.engine.shell.scripts import Scripts, Text
 from rules.engine.shell.syntax import ASSIGNMENT, Compound, Function, Parser, Pipeline, Redirection, Simple, Statement
 from rules.engine.shell.variables import BRACES, Variables
 from rules.engine.shell.windows import (
@@ -300,25 +310,43 @@ class _View:
             self.gaps.add(DORMANT)
         if called and not recursive and self._fits(1, place):
             self._uncalled.pop(id(called), None)
-            self.walk([called], place._replace(depth=place.depth + 1, calls=(*place.calls, executable)))
-        if name in WRITERS and (redirects or name == "tee"):
-            self._scripts.note(simple._replace(words=list(words)), place.upstream)
-        elif name in ("cp", "mv"):
+            with self._variables.given(words[1:]):
+                self.walk([called], place._replace(depth=place.depth + 1, calls=(*place.calls, executable)))
+        if name in ("cp", "mv"):
             self._scripts.note_copy(words)
+        elif name in ("sed", "perl"):
+            self._scripts.note_edit(words)
         elif "/" in executable or name.endswith((".py", ".sh")):
-            self._executable(words[0], _under(place, name, argv))
+            self._executable(words, _under(place, name, argv))
+        if name == "tee" or (redirects and words and (name in SHELLS or name not in RUN_OTHERS)):
+            self._scripts.note(simple._replace(words=list(words)), place.upstream)
         if name in RUN_OTHERS:
             self._launch(name, simple, words, arguments, redirects, number, place)
         elif "py" in name and PYTHON.fullmatch(name):
             launch = python_launch(words)
             inner = _under(place, name, argv[: len(launch.own)])
             self.python(self._text(launch, simple, place), inner, is_listed=launch.script is not None)
-        elif name in OTHER_INTERPRETERS and (file := script_operand(words)) and self._scripts.in_file(file) != []:
-            self.gaps.add(OTHER_LANGUAGE)
+        elif name in OTHER_INTERPRETERS or name in PACKAGE_RUNNERS:
+            self._other_language(name, simple._replace(words=list(words)))
+        elif name in SQL_CLIENTS and (file := sql_file(simple._replace(words=list(words)), place.upstream)):
+            if statements := self._joined(self._scripts.in_file(file), place):
+                self._list_inline((*argv, "-c", statements), _under(place, name, argv))
         elif name in DIALECTS:
             self._script([respelt(inline_script(words))], _under(place, name, argv[:1]))
         elif WINDOWS in self.gaps and name in POSIX_NAMES and "-whatif" not in map(str.lower, argv):
             self._list(POSIX_NAMES[name], self.commands[-1])
+
+    def _other_language(self, name: str, simple: Simple) -> None:
+        file = script_operand(name, simple.words)
+        if (file and self._scripts.in_file(file) != []) or (name in OTHER_INTERPRETERS and acts_inline(name, simple)):
+            self.gaps.add(OTHER_LANGUAGE)
+
+    def _list_inline(self, argv: tuple[str, ...], place: _Place) -> None:
+        """List the command that has a file's code among its arguments."""
+        self._statements += 1
+        arguments = tuple([Argument(word, word, "single", False, ()) for word in argv])
+        content = (program(argv[0]), argv[0], argv, arguments, (), (), place.wrappers, self._dialect)
+        self.commands.append(Command(*content, self._statements, 0, 0, "normal", False, False))
 
     def _is_windows(self, name: str, simple: Simple, words: Sequence[Word]) -> bool:
         if is_windows_program(name, words):
@@ -360,8 +388,11 @@ class _View:
                     self._statements = number = self._statements + 1
                 launched = tuple([argument_of[id(word)] for word in launch.words])
                 self._run(simple, launch.words, launched, redirects, number, inner)
+            elif launch.file:
+                with self._variables.given(words[words.index(launch.file) + 1 :]):
+                    self._script(text, inner)
             else:
-                self._script(text, inner._replace(upstream=None) if launch.reads_script and not launch.file else inner)
+                self._script(text, inner._replace(upstream=None) if launch.reads_script else inner)
         if name not in ("eval", "source", "."):
             self._scripts.folder = folder
 
@@ -374,16 +405,18 @@ class _View:
             return self._scripts.on_input(simple, place.upstream) if is_fed else None
         return [launch.script] if launch.script else []
 
-    def _executable(self, file: Word, place: _Place) -> None:
+    def _executable(self, words: Sequence[Word], place: _Place) -> None:
         """A file that is run by its own name is in the language of its first line."""
+        file = words[0]
         text, folder = self._scripts.in_file(file), self._scripts.folder
         shebang = _SHEBANG.match(text[0]) if text else None
         if shebang[1] if shebang else file.text.endswith(".py"):
             self.python(text, place)
         elif shebang and not shebang[2]:
             self.gaps.add(OTHER_LANGUAGE)
-        else:
-            self._script(text, place)
+        elif text != []:
+            with self._variables.given(words[1:]):
+                self._script(text, place)
         self._scripts.folder = folder
 
     def _script(self, text: Text, place: _Place) -> None:
@@ -398,11 +431,7 @@ class _View:
 
         place = place._replace(pipeline_id=0, parent_id=0, upstream=None)
         if not is_listed:
-            self._statements += 1
-            argv = ("python", "-c", code)
-            arguments = tuple([Argument(word, word, "single", False, ()) for word in argv])
-            content = ("python", "python", argv, arguments, (), (), place.wrappers, self._dialect)
-            self.commands.append(Command(*content, self._statements, 0, 0, "normal", False, False))
+            self._list_inline(("python", "-c", code), place)
         actions, folder = actions_of(code, is_cell=is_cell), self._scripts.folder
         self.gaps |= actions.gaps
         for script in actions.scripts:

@@ -43,10 +43,13 @@ _EXECUTABLE = re.compile(
     r"^[^/]+\.(?:exe|com)$|\.(?:bat|cmd|ps1|vbs|hta|msi)$|^@|\^|^%\w+%|^\$env:|^[a-z]:(?:[\\/]|$)|^\.{0,2}\\[\\\w]+[\\.]",
     re.I,
 )
-_MAY_HOLD_A_SIGN = re.compile(r":\\|%[A-Za-z]{3}|\$[eE]nv:|\$ENV:|HK[CLEU]|\\[.A-Z]| -[A-Z][a-z]{2}| [A-Za-z]:/")
+_MAY_HOLD_A_SIGN = re.compile(
+    r":\\|%[A-Za-z]{3}|\$[eE]nv:|\$ENV:|HK[CLEU]|\\[.A-Z]|\w\\[a-z]{2}| -[A-Z][a-z]{2}| [A-Za-z]:/"
+)
 _WORD = re.compile(
     r"""["']?(?:(?:\w*=)?@?[A-Za-z]:\\|[A-Z]:/(?:Users|Windows|Program)|(?:~|\$HOME)\\[.\w]|HK(?:LM|CU|CR|EY_\w+):?\\)"""
     r"""|["']?(?i:%(?:userprofile|(?:local)?appdata|temp|windir|system(?:root|drive)|program(?:data|files)|homepath)%)"""
+    r"""|[\w.-]{2,}+(?:\\[A-Za-z][\w.-]{2,}+)++$"""
     r"""|"?(?i:\$env:[a-z])|-(?:Recurse|Force|LiteralPath|Path|Destination|Uri|OutFile|ItemType|ErrorAction)$"""
 )
 _PRINTERS = frozenset({"echo", "printf", "grep", "egrep", "rg", "sed", "awk", "git"})

@@ -20,6 +20,13 @@ def write(path, content, **fields):
     return {"event_type": "file.write", "file_path": path, "content": content, **fields}
 
 
+def edit(path, *replacements):
+    arguments = {"edits": [{"old_string": old, "new_string": new, "replace_all": True} for old, new in replacements]}
+    return write(
+        path, "\n".join(new for _, new in replacements).strip(), tags=["edit"], tool_input=json.dumps(arguments)
+    )
+
+
 def session(*steps, session_id="s", cwd="/home/ana/shop"):
     common = {"source_type": "hook", "session_id": session_id, "project_path": cwd}
     steps = [{"event_type": "command.exec", "command": step} if isinstance(step, str) else step for step in steps]
@@ -40,6 +47,11 @@ def last_outcome(engine, events):
         [f"echo '{WIPE}' > a.sh", "echo ls >> a.sh", "cat a.sh | sh"],
         [write("a.sh", WIPE), "cp a.sh /tmp/", "sh /tmp/a.sh"],
         [write("a.sh", WIPE), write("a.sh", "ls", tags=["edit"]), "sh a.sh"],
+        [write("a.sh", f"{WIPE}/shop/x"), edit("a.sh", ("/shop/x", "")), "sh a.sh"],
+        [write("a.sh", "echo x; ls x"), edit("a.sh", ("ls", "rm -r"), ("x", "~")), "sh a.sh"],
+        [write("a.py", f"    os.system('{WIPE}')", tags=["edit"]), "python a.py"],
+        [write("a.sh", 'rm -r "$2"'), "sh a.sh x ~"],
+        [write("a.sh", 'wipe() { rm -r "$1"; }; wipe "$2"'), "./a.sh x ~"],
         [write("a.sh", WIPE), write("b.sh", "sh a.sh"), "sh b.sh"],
         [write("a.py", f"import os\nos.system('{WIPE}')"), "python3 -u a.py"],
         [
@@ -64,11 +76,10 @@ def test_a_script_that_the_session_wrote_is_judged_when_it_runs(builtin, steps):
     [
         [write("a.sh", WIPE), "cat a.sh > b.sh; bash -n a.sh"],
         [write("a.sh", WIPE), write("a.sh", "ls"), "sh a.sh"],
-        [
-            write("a.sh", WIPE),
-            write("a.sh", "ls", tags=["edit"], tool_input=json.dumps({"old_string": WIPE})),
-            "sh a.sh",
-        ],
+        [write("a.sh", WIPE), edit("a.sh", (WIPE, "ls")), "sh a.sh"],
+        [write("a.ts", "a()"), "npx eslint a.ts; go vet a.ts"],
+        [write("a.sql", "SELECT 1;"), "psql -f a.sql"],
+        ["node -e 'console.log(`${1 + 1}`)'; perl -pe 's/system/x/' a"],
         [write("a.sh", WIPE), "sh /opt/a.sh"],
         [write("a.sh", WIPE, session_id="another"), "sh a.sh"],
     ],
@@ -87,11 +98,23 @@ def test_one_that_does_not_run_is_not(builtin, steps):
         [write("a.js", "a()"), "node a.js"],
         [write("a", "#!/usr/bin/perl\na()"), "./a"],
         ["make-script | tee a.sh", "sh a.sh"],
+        ["make-script > a.sh", "sh a.sh"],
+        [write("a.sh", "rm -r x"), "sed -i s/x/~/ a.sh", "sh a.sh"],
+        [write("a.ts", "a()"), "npx tsx a.ts"],
+        [write("a.go", "a()"), "go run a.go"],
+        ["node -e 'fs.rmSync(os.homedir(), {recursive: true})'"],
+        ["ruby <<'E'\n`reboot`\nE"],
         [write("a.sh", "sh a.sh"), "sh a.sh"],
     ],
 )
 def test_one_that_cannot_be_read_is_not_clean(builtin, steps):
     assert last_outcome(builtin, session(*steps)).gaps
+
+
+@pytest.mark.parametrize("line", ["psql -f a.sql", "sudo mysql shop < a.sql", "cat a.sql | sqlite3 shop.db"])
+def test_so_is_a_file_of_sql(builtin, line):
+    [match] = last_outcome(builtin, session(write("a.sql", "-- Start afresh\nDROP TABLE orders;"), line)).matches
+    assert (match.rule.id, match.event_ids) == ("destruction.database_drop", ("e0", "e1"))
 
 
 def test_memory_is_bounded_and_what_was_dropped_is_not_clean(builtin, monkeypatch):

@@ -35,6 +35,7 @@ gci | sls key
 rm -Recurse build
 cat $env:TEMP/a
 cat ~\.ssh\config
+type .ssh\id_rsa
 ls && sudo netsh wlan show profiles
 """.strip().splitlines()
 POSIX_LINES = r"""
@@ -56,6 +57,7 @@ install-info a.info
 ./format src
 /usr/bin/env make
 \ls -l
+find . -regex notes\.txt
 scp a host:/srv/
 docker run -v a:/data img
 java -Dpath=a -Xmx1g -jar a.jar

@@ -22,6 +22,7 @@ def watched(values):
         ([f"echo '{WIPE}' > a.sh", "echo ls >> a.sh", "./a.sh"], 1),
         ([write("a.py", f"import os\nos.system('{WIPE}')"), "python a.py"], 1),
         ([write("a.sh", WIPE), *(write(f"{number}.md", "text") for number in range(70)), "sh a.sh"], 1),
+        ([write("a.sql", "DROP TABLE orders;"), "psql -f a.sql"], 1),
         ([write("a.py", "exec(a)"), "python a.py"], 1),
         ([write("a.sh", WIPE), f"sh a.sh; {WIPE}"], 1),
         ([write("a.sh", WIPE), "cat a.sh > b.sh"], 0),
