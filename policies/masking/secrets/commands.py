@@ -52,7 +52,7 @@ _SYNTAXES = (
     Syntax("signtool schtasks", "/p /rp /P /RP"),
     Syntax("snmp-server", "community"),
     Syntax("kubectl oc", "--from-literal", needs="secret", after="="),
-    Syntax("xfreerdp", "/p:", only_attached=True),
+    Syntax("xfreerdp cmdkey", "/p: /pass:", only_attached=True),
     Syntax("doctl influx", "-t"),
     Syntax("dotnet nuget", "-k", needs="push"),
     Syntax("gh", "-b --body", needs="secret"),
