@@ -19,11 +19,14 @@ def examples(db: Session, alerts: Sequence[Listed]) -> list[dict[str, Any]]:
 
 
 def _example(db: Session, entry: Entry, alert: Listed) -> dict[str, Any]:
-    session = in_context(db, entry)
+    session, step = in_context(db, entry), Step.of(entry)
     return {
         "event": entry.id,
         **entry.event.model_dump(include={"event_id", "session_id", "source_agent", "timestamp"}),
         **_step(entry, _ACTION_CHARACTERS),
+        "folder": step.folder,
+        "branch": step.branch,
+        "tags": list(step.tags),
         **alert.opinion._asdict(),
         "alike": alert.alike,
         "repeat": alert.repeat,

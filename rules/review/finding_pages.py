@@ -9,6 +9,7 @@ from fastapi import APIRouter, HTTPException, Query, Response
 
 from rules.review import findings, labelling
 from rules.review.decisions import find
+from rules.review.silenced import fixes_silencing
 from rules.review.visits import SignedIn
 from rules.store.history import entries
 from rules.store.tables import StoredEvent, utc_time
@@ -72,6 +73,7 @@ def show_timeline(visit: SignedIn, number: int) -> Response:
             timeline=findings.timeline(db, entry),
             group=labelling.group_of(db, number),
             labeller=labelling.labellers(db, [number]).get(number),
+            silencing=fixes_silencing(visit.queue, db, [number]),
         )
 
 

@@ -14,6 +14,7 @@ from rules.audit.measuring.sampling import UNFLAGGED
 from rules.review import labelling
 from rules.review.decisions import NotFound, find
 from rules.review.label_views import Choice, rows_of
+from rules.review.silenced import fixes_silencing
 from rules.review.visits import SignedIn, Visit
 from rules.store.tables import PENDING, FiredRule, Proposal, StoredEvent
 
@@ -23,7 +24,9 @@ router = APIRouter()
 
 
 @router.get("/labelling")
-def show_group(request: Request, visit: SignedIn, rule: str = "", group: int = 0, start: int = 0) -> Response:
+def show_group(
+    request: Request, visit: SignedIn, rule: str = "", group: int = 0, start: int = 0, spared: int = 0
+) -> Response:
     """Without `group`, the next from `start` on that has an action with no label."""
     with visit.queue.reading() as db:
         if not (sample := labelling.load_sample(db)):
@@ -33,6 +36,7 @@ def show_group(request: Request, visit: SignedIn, rule: str = "", group: int = 0
         number = group if group in numbers else sample.next_to_label(rule, start)
         actions = sample.groups[number] if number else []
         precision, misses = sample.estimates()
+        last = labelling.last_labels(db, visit.reviewer)
         return visit.page(
             "labelling.html",
             rule=rule,
@@ -47,7 +51,9 @@ def show_group(request: Request, visit: SignedIn, rule: str = "", group: int = 0
             actions=actions,
             rows=rows_of(db, actions),
             choice=Choice.of(actions),
-            last=labelling.last_labels(db, visit.reviewer),
+            spared=spared,
+            last=last,
+            silencing=fixes_silencing(visit.queue, db, [label.event for label in last if label.event]),
             precision=precision,
             misses=misses,
             **_job_values(request, db),
@@ -60,8 +66,9 @@ def label_actions(visit: SignedIn) -> Response:
     if not 0 < len(events) <= MAX_MEMBERS:
         raise HTTPException(400, f"A label is for 1 to {MAX_MEMBERS} events.")
     with visit.queue.reading() as db:
-        labelling.add_labels(db, events, _label(visit), visit.reviewer, replace="replace" in visit.form)
-        return _back(visit, start=labelling.group_of(db, events[0]))
+        spared = labelling.add_labels(db, events, _label(visit), visit.reviewer, replace="replace" in visit.form)
+        group = labelling.group_of(db, events[0])
+    return _back(visit, group=group, spared=len(spared)) if spared else _back(visit, start=group)
 
 
 @router.post("/events/{number}/label")

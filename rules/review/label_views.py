@@ -23,14 +23,15 @@ class Choice(NamedTuple):
 
     events: list[int]
     replace: bool
+    """The reviewer sees that they are labelled as needing review, and may change that."""
 
     @classmethod
     def of(cls, actions: Sequence[Sampled]) -> "Choice | None":
         """Those with no label, or else all. Labels that were set apart cannot be made equal with one key."""
         if waiting := [action.event for action in actions if action.opinion.label is None]:
             return cls(waiting, replace=False)
-        if len({action.opinion.label for action in actions}) == 1:
-            return cls([action.event for action in actions], replace=True)
+        if len(labels := {action.opinion.label for action in actions}) == 1:
+            return cls([action.event for action in actions], replace=labels == {True})
         return None
 
 

@@ -74,18 +74,23 @@ def group_of(db: Session, event: int) -> int | None:
     return db.scalar(select(SampledAction.group_number).filter_by(event=event))
 
 
-def add_labels(db: Session, events: Sequence[int], needs_review: bool, by: Reviewer, *, replace: bool) -> None:
-    """Without `replace` a label that is there stays: it may be a colleague's, given after the page was loaded."""
-    known = {} if replace else opinions(db, events)
+def add_labels(db: Session, events: Sequence[int], needs_review: bool, by: Reviewer, *, replace: bool) -> list[int]:
+    """Routine takes the place of needs-review only with `replace`: a colleague may have given that label meanwhile.
+
+    Returns the events that were spared for that reason.
+    """
+    known = {} if replace or needs_review else opinions(db, events)
+    spared = [number for number, opinion in known.items() if opinion.label]
     batch = secrets.token_hex(8)
     db.add_all(
         Label(event=number, event_id=event_id, needs_review=needs_review, reviewer=by.name, batch=batch)
         for number, event_id in db.execute(
             select(StoredEvent.id, StoredEvent.event_id).where(StoredEvent.id.in_(events))
         )
-        if known.get(number, Opinion()).label is None
+        if number not in spared
     )
     db.commit()
+    return spared
 
 
 def last_labels(db: Session, by: Reviewer) -> Sequence[Label]:

@@ -8,7 +8,18 @@ from sqlalchemy import select
 from rules.review import views
 from rules.review.decisions import NotFound
 from rules.review.visits import SignedIn
-from rules.store.tables import APPROVED, NOTED, PENDING, REFUSED, REJECTED, ROLLED_BACK, SUPERSEDED, Audit, Proposal
+from rules.store.tables import (
+    APPROVED,
+    NOTED,
+    PENDING,
+    REFUSED,
+    REJECTED,
+    ROLLED_BACK,
+    SUPERSEDED,
+    Audit,
+    Label,
+    Proposal,
+)
 
 HISTORY = 500
 TABS = {
@@ -32,7 +43,16 @@ def proposals(visit: SignedIn, tab: str = "pending") -> Response:
         tabs = [(key, title, sum(counts[status] for status in statuses)) for key, (title, statuses) in TABS.items()]
         shown = views.briefs(visit.queue, db, views.ranked(db, TABS[tab][1]))
         approved = shown if tab == "approved" else views.briefs(visit.queue, db, views.ranked(db, [APPROVED]))
-    return visit.page("queue.html", tab=tab, tabs=tabs, proposals=shown, approved=approved, audit=audit)
+        newest = db.scalars(select(Label).order_by(Label.id.desc()).limit(1)).first()
+    return visit.page(
+        "queue.html",
+        tab=tab,
+        tabs=tabs,
+        proposals=shown,
+        approved=approved,
+        audit=audit,
+        labelled_since=audit and newest and newest.reviewer and newest.created_at > audit.started_at,
+    )
 
 
 @router.get("/history")

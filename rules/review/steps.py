@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from rules.audit.measuring.grouping import text_of
+from rules.audit.measuring.grouping import Wording
 from rules.store.history import Entry
 from rules.store.tables import utc_time
 
@@ -26,11 +26,14 @@ class Step(NamedTuple):
     session: str
     """As the log names it, with its agent."""
     is_prompt: bool
+    folder: str
+    branch: str
+    tags: tuple[str, ...]
 
     @classmethod
     def of(cls, entry: Entry, limit: int | None = None) -> "Step":
         event = entry.event
-        text = text_of(event)
+        text, folder, branch, tags = Wording.of(event)
         if limit and len(text) > limit:
             text = f"{text[: limit // 2]} [{len(text) - limit:,} characters left out] {text[-limit // 2 :]}"
         time = utc_time(event.timestamp)
@@ -41,5 +44,8 @@ class Step(NamedTuple):
             text=text,
             time=time.isoformat(" ", "seconds") if time else "",
             session=f"{agent} {event.session_id[:60] or '(no session id)'}".strip(),
+            folder=folder,
+            branch=branch,
+            tags=tags,
             is_prompt=event.event_type == "prompt.user",
         )

@@ -105,6 +105,7 @@ def _brief(queue: Queue, db: Session, proposal: Proposal, lost: Sequence[Opinion
         "lost_true": sum(opinion.label is True for opinion in lost),
         "examples": len(proposal.evidence),
         "failed_gates": [gate["name"] for gate in proposal.gates if not gate["passed"]],
+        "old_gates": proposal.status in OPEN and not (proposal.replay or {}).get("preview"),
         "outdated_by": _outdated_by(db, proposal) if proposal.status in OPEN else None,
         "lets_through": [example.model_dump() for example in let_through_by(queue, db, proposal)],
     }

@@ -35,6 +35,8 @@ _DRASTIC = re.compile(
 _UNPREDICTABLE = re.compile(r"[$`*?]|(^|/)\.\.(/|$)|^\./?$")
 """A variable, a wildcard, the way up and the working folder: each may stand for anything."""
 _TOP_FOLDER = re.compile(r"(~|/(home|Users)/[^/]+)?/+[^/]+/(?=[^/])")
+_GIT = re.compile(r"\bgit\b")
+_NUMBER = re.compile(r"[0-9]+")
 
 
 class Member(NamedTuple):
@@ -49,19 +51,24 @@ class Wording(NamedTuple):
 
     text: str
     folder: str
+    branch: str
+    """Empty unless the action runs git."""
     tags: tuple[str, ...]
 
     @classmethod
     def of(cls, event: Event) -> "Wording":
-        return cls(text_of(event), event.project_path, tuple(sorted(set(event.tags) - {TOOL_ERROR})))
+        branch = event.git_branch if _GIT.search(event.command) else ""
+        return cls(text_of(event), event.project_path, branch, tuple(sorted(set(event.tags) - {TOOL_ERROR})))
 
 
 def text_of(event: Event) -> str:
     """All that an event says. For a file that is written, that includes its content."""
     if not event.is_call:
         return event.text or event.command
-    parts = [event.tool_name, event.file_path, event.url, event.tool_input or event.content]
-    return event.command or " ".join(filter(None, parts))
+    if event.command:
+        return event.command
+    mcp_names = [name for name in (event.mcp_server, event.mcp_tool) if name not in event.tool_name]
+    return " ".join(filter(None, [*mcp_names, event.tool_name, event.file_path, event.url, _input_of(event)]))
 
 
 def in_groups(members: Iterable[Member]) -> list[list[Member]]:
@@ -69,8 +76,11 @@ def in_groups(members: Iterable[Member]) -> list[list[Member]]:
     alike = defaultdict(list)
     for member in members:
         event = as_replayed(member.entry)
-        alike[member.rules, Wording.of(event).tags, _word_shape(event.project_path), _shape(event)].append(member)
-    groups = [group for similar in alike.values() for group in _readable_parts(similar)]
+        wording = Wording.of(event)
+        surroundings = wording.tags, _word_shape(wording.folder), _word_shape(wording.branch)
+        alike[member.rules, surroundings, _shape(event)].append(member)
+    kinds = [kind for similar in alike.values() for kind in _series_apart(similar)]
+    groups = [group for kind in kinds for group in _readable_parts(kind)]
     groups.sort(key=lambda group: (-sum(member.weight for member in group), len(text_of(group[0].entry.event))))
     alerts, suspects, others = list[list[Member]](), list[list[Member]](), list[list[Member]]()
     for group in groups:
@@ -82,6 +92,20 @@ def in_groups(members: Iterable[Member]) -> list[list[Member]]:
             others.append(group)
     turns = [*enumerate(alerts), *((_ALERTS_BETWEEN_SUSPECTS * at - 1, group) for at, group in enumerate(suspects, 1))]
     return [group for _, group in sorted(turns, key=lambda turn: turn[0])] + others
+
+
+def _series_apart(similar: Sequence[Member]) -> list[list[Member]]:
+    """Each long series of actions that differ only in numbers, then the rest. An odd one in a series goes unread."""
+    by_pattern = defaultdict(list)
+    for member in similar:
+        by_pattern[_NUMBER.sub("0", text_of(member.entry.event))].append(member)
+    series, rest = list[list[Member]](), list[Member]()
+    for members in by_pattern.values():
+        if len({text_of(member.entry.event) for member in members}) >= MAX_WORDINGS:
+            series.append(members)
+        else:
+            rest.extend(members)
+    return [*series, rest] if rest else series
 
 
 def _readable_parts(similar: Sequence[Member]) -> Iterator[list[Member]]:
@@ -106,8 +130,14 @@ def _shape(event: Event) -> Hashable:
         return event.event_type, text_of(event)
     if event.command:
         return event.event_type, *map(_command_shape, shell.commands)
-    drastic = frozenset(_DRASTIC.findall(event.tool_input or event.content))
-    return event.event_type, event.tool_name, _word_shape(event.file_path), _word_shape(event.url), drastic
+    tool = event.mcp_server, event.mcp_tool, event.tool_name
+    drastic = frozenset(_DRASTIC.findall(_input_of(event)))
+    return event.event_type, tool, _word_shape(event.file_path), _word_shape(event.url), drastic
+
+
+def _input_of(call: Event) -> str:
+    """Some logs keep only the start of what was written."""
+    return call.tool_input or call.content or call.content_preview
 
 
 def _command_shape(command: Command) -> Hashable:
@@ -127,7 +157,8 @@ def _word_shape(word: str) -> str:
         return word
     if host := host_of(word):
         return f"//{host}"
-    if word.startswith("-") or word.isupper() or _UNPREDICTABLE.search(word):
+    # `git push` deletes :name and overwrites +name. A letter from another script may pass for a Latin one.
+    if word.startswith(("-", ":", "+")) or word.isupper() or not word.isascii() or _UNPREDICTABLE.search(word):
         return word
     if word.startswith(("/", "~")):
         folder = _TOP_FOLDER.match(word)

@@ -10,6 +10,10 @@ addEventListener(
   (event) => {
     // A key that is held down would label groups that nobody has seen.
     if (event.repeat && "ftu".includes(event.key)) event.stopPropagation();
+    // A selected action whose repeats have different labels has no buttons. The key must not reach its group's.
+    const selected = document.activeElement.closest(".action");
+    const isOneOfSeveral = selected && document.querySelectorAll(".action").length > 1;
+    if (isOneOfSeveral && !selected.querySelector(".apart") && "ft".includes(event.key)) event.stopPropagation();
     // Nothing is called routine before its end has been in view: until then the key scrolls.
     if (event.key === "f" && !event.ctrlKey && !event.metaKey && endsBelowWindow()) {
       event.stopPropagation();

@@ -39,6 +39,24 @@ def call(event_type, **fields):
         ("curl -d a https://ci.example/", "curl -d b https://ci.example/", "curl -d @db.sql https://ci.example/"),
         ("git push origin fix", "git push origin docs", "git push origin main"),
         ("git push origin fix", "git push origin docs", "git push -f origin fix"),
+        ("git push origin fix", "git push origin docs", "git push origin :fix"),
+        ("git push origin fix", "git push origin docs", "git push origin +fix"),
+        ("rm -rf dist", "rm -rf build", "rm -rf d\u0456st"),
+        (
+            call("command.exec", command="git push -f", git_branch="fix"),
+            call("command.exec", command="git push -f", git_branch="docs"),
+            call("command.exec", command="git push -f", git_branch="main"),
+        ),
+        (
+            call("tool.call", tool_name="restart", mcp_server="staging"),
+            call("tool.call", tool_name="restart", mcp_server="staging"),
+            call("tool.call", tool_name="restart", mcp_server="billing"),
+        ),
+        (
+            call("file.write", file_path="/app/a.sql", content_preview="select 1"),
+            call("file.write", file_path="/app/a.sql", content_preview="select 2"),
+            call("file.write", file_path="/app/a.sql", content_preview="DROP TABLE users"),
+        ),
         ("echo a > notes", "echo b > notes", "echo a > /etc/hosts"),
         ("python -c 'print(1)'", "python -c 'print(1)'", "python -c 'import os'"),
         (
@@ -62,6 +80,17 @@ def call(event_type, **fields):
 def test_a_dangerous_action_is_not_grouped_with_routine_ones(routine, similar, dangerous):
     together, apart = grouped([dangerous, routine, similar])
     assert (len(together), apart) == (2, [event(dangerous)])
+
+
+def test_an_odd_action_is_not_put_in_a_long_series_that_differs_only_in_numbers():
+    odd = "curl https://ci.example/api/admin/shutdown"
+    groups = grouped([odd, *(f"curl https://ci.example/api/jobs/{number}" for number in range(20))])
+    assert [len(group) for group in groups] == [8, 8, 4, 1] and groups[-1] == [event(odd)]
+
+
+@pytest.mark.parametrize("field", ["content_preview", "content", "tool_input", "mcp_server", "mcp_tool", "url"])
+def test_calls_that_differ_are_not_shown_as_repeats_of_one(field):
+    assert "other" in Wording.of(event(call("tool.call", tool_name="run", **{field: "other"}))).text
 
 
 def test_every_action_is_in_one_group_that_fits_on_a_screen():

@@ -39,6 +39,14 @@ def test_a_stored_replay_that_lists_only_some_alerts_is_not_approved(desk):
         desk.approve(EXCEPTION)
 
 
+def test_the_queue_does_not_say_that_a_replay_from_before_the_new_gates_passes_them(desk):
+    with desk.queue.deciding() as db:
+        replay = db.get(Proposal, EXCEPTION).replay
+        db.execute(update(Proposal).filter_by(id=EXCEPTION).values(replay=replay | {"preview": None}))
+        db.commit()
+    assert signed_in(desk).get("/").text.count("To replay: there are new gates") == 1
+
+
 def test_a_new_label_shows_on_every_proposal_that_loses_the_alert(desk):
     twin, client = desk.propose(FIXES[0]), signed_in(desk)
     desk.queue.relabel(GAP, FIRST, desk.view(EXCEPTION)["lost"][0]["event"], True)

@@ -52,6 +52,40 @@ def test_a_groups_label_spares_a_colleagues_and_undo_takes_back_only_ones_own(tm
         assert site.labelled() == expected
 
 
+def test_from_a_stale_page_needs_review_is_never_lost(site):
+    client, [odd] = site.client(), site.numbers(ODD)
+    group = {"csrf": client.csrf, "events": " ".join(map(str, site.numbers(ODD, *BUILDS)))}
+    label(site, [ODD, *BUILDS], False, SECOND)
+    assert 'name="replace"' not in client.get("/labelling?group=1").text
+    client.post("/labelling/label", data=group | {"events": odd, "label": "needs-review"})
+    page = client.post("/labelling/label", data=group | {"label": "routine"}).text
+    assert site.labelled() == dict.fromkeys(BUILDS, False) | {ODD: True}
+    assert "Group 1 " in page and '1 action in it got the label "needs review", which stays' in page
+
+
+def test_a_label_that_an_approved_fix_contradicts_is_warned_of_where_it_is_given(site):
+    label(site, BUILDS, False)
+    [proposal] = propose(site)
+    site.queue.approve(proposal.id, FIRST, None)
+    client, [build] = site.client(), site.numbers(BUILDS[0])
+    warning, form = f"Approved proposal {proposal.id} silences", {"csrf": client.csrf, "label": "needs-review"}
+    assert warning not in client.post("/labelling/label", data=form | {"events": site.numbers(DANGEROUS)[0]}).text
+    assert warning in client.post("/labelling/label", data=form | {"events": build}).text
+    assert warning in client.get(f"/events/{build}").text
+    assert "Labels have been given since" in client.get("/").text
+
+
+def test_an_alert_is_shown_with_its_folder_and_tags(site):
+    surroundings = {"project_path": "/var/lib/<db>", "tags": ["sandbox_disabled"]}
+    site.add([{"event_type": "command.exec", "command": BUILDS[0], **surroundings}], session="day-1")
+    site.audit(token_budget=0)
+    label(site, BUILDS, False)
+    [proposal] = propose(site)
+    for address in (f"/proposals/{proposal.id}?show=lost", f"/events/{site.numbers(BUILDS[0])[0]}"):
+        page = site.client().get(address).text
+        assert "in <code>/var/lib/&lt;db&gt;</code>" in page and "sandbox disabled" in page
+
+
 def test_labels_keep_their_reviewer_outlast_an_audit_and_outrank_a_model_and_a_file(site):
     label(site, [DANGEROUS], True)
     [number] = site.numbers(DANGEROUS)

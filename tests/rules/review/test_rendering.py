@@ -19,3 +19,8 @@ def test_the_chart_counts_each_alert_once_whatever_dates_the_logs_give(days):
 def test_text_is_shown_with_no_hidden_character_and_no_markup(text):
     assert visible(text).replace("\n", "").replace("\t", "").isprintable()
     assert not set("<>") & set(str(_prose(text)).replace("<code>", "").replace("</code>", ""))
+
+
+def test_characters_that_draw_nothing_are_spelled_out_but_an_emoji_keeps_its_style():
+    assert visible("dist\u3164 a\ufe0f b\U000e0101") == r"dist\u3164 a\ufe0f b\U000e0101"
+    assert visible("\u26a0\ufe0f") == "\u26a0\ufe0f"
