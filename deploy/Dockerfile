@@ -3,9 +3,9 @@
 FROM python:3.12-slim AS build
 ARG EXTRAS=decider
 ARG TORCH=
-# Faust has no wheel for arm64, and compiles its extensions there.
+# Faust has no wheel for arm64. Its extensions link to zlib, and it leaves them out if they do not build.
 RUN apt-get update \
-    && apt-get install --yes --no-install-recommends gcc libc6-dev \
+    && apt-get install --yes --no-install-recommends gcc libc6-dev zlib1g-dev \
     && pip install --no-cache-dir uv
 COPY . /source
 RUN uv venv /opt/tamis \
