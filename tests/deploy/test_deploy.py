@@ -10,6 +10,7 @@ import subprocess
 import tomllib
 from pathlib import Path
 
+import kubernetes_validate
 import pytest
 import typer
 import yaml
@@ -28,16 +29,21 @@ from tests.broker import require
 ROOT = Path(__file__).parents[2]
 DEPLOY = ROOT / "deploy"
 OPERATIONS = ROOT / "docs/operations.md"
-FILES = [ROOT / "docker-compose.yml", OPERATIONS, *(path for path in DEPLOY.rglob("*") if path.is_file())]
+MANUAL = [OPERATIONS, ROOT / "docs/deployment.md"]
+FILES = [ROOT / "docker-compose.yml", *MANUAL, *(path for path in DEPLOY.rglob("*") if path.is_file())]
 SERVICES = yaml.safe_load((ROOT / "docker-compose.yml").read_text())["services"]
 OBJECTS = {each["kind"]: each for path in DEPLOY.glob("kubernetes/*") for each in yaml.safe_load_all(path.read_text())}
 (CONTAINER,) = OBJECTS["StatefulSet"]["spec"]["template"]["spec"]["containers"]
+KUBERNETES_VERSION = "1.37"
 POD_VARIABLES = {each["name"]: each.get("value", "") for each in CONTAINER["env"]}
-QUERIES = [
-    target["expr"].replace("$__rate_interval", "1m")
+PANELS = {
+    panel["title"]: [
+        target["expr"].replace("$__rate_interval", "1m").replace("$__range", "1h") for target in panel["targets"]
+    ]
     for panel in json.loads((DEPLOY / "grafana/dashboard.json").read_text())["panels"]
-    for target in panel["targets"]
-]
+    if panel["type"] != "row"
+}
+QUERIES = [query for queries in PANELS.values() for query in queries]
 
 
 def run(*command):
@@ -81,7 +87,7 @@ def test_each_container_is_given_settings_that_its_command_has(flags):
 
 
 def test_the_manual_names_real_commands_flags_and_variables(flags):
-    text = OPERATIONS.read_text().replace("\\\n", "")
+    text = "".join(page.read_text() for page in MANUAL).replace("\\\n", "")
     commands = re.findall(r"^tamis (.*)", text, re.MULTILINE)
     assert commands
     for line in commands:
@@ -118,6 +124,34 @@ def test_promtool_accepts_the_configuration_the_alerts_and_the_dashboard(tmp_pat
     assert f"{len(QUERIES)} rules found" in run("promtool", "check", "rules", tmp_path / "panels.yml")
 
 
+def test_the_dashboard_keeps_the_services_and_the_models_apart(tmp_path):
+    require("promtool")
+    series = {
+        'tamis_records_total{instance="decider", action="keep"}': "0+15x8",
+        'tamis_model_tokens_total{instance="decider"}': "0+150x8",
+        'tamis_model_batch_capacity_tokens_total{instance="decider"}': "0+300x8",
+        'tamis_model_tokens_total{instance="hosted"}': "0+900x8",
+        # The monitor has just stopped, and its last events still count in the rate.
+        'tamis_records_total{instance="monitor", action="clean"}': "0+30x7 stale",
+        'tamis_rules{instance="monitor"}': "73+0x7 stale",
+    }
+    expected = {
+        "Records a second, by action": {"labels": '{action="keep"}', "value": 1},
+        "Events a second, by outcome": {"labels": '{action="clean"}', "value": 2},
+        "Batch fill": {"labels": "{}", "value": 0.5},
+    }
+    case = {
+        "interval": "15s",
+        "input_series": [{"series": name, "values": values} for name, values in series.items()],
+        "promql_expr_test": [
+            {"expr": f"round({PANELS[title][0]}, 0.5)", "eval_time": "2m", "exp_samples": [sample]}
+            for title, sample in expected.items()
+        ],
+    }
+    (tmp_path / "case.yml").write_text(json.dumps({"tests": [case]}))
+    assert "SUCCESS" in run("promtool", "test", "rules", tmp_path / "case.yml")
+
+
 def test_compose_accepts_the_stack_and_publishes_only_on_loopback():
     plugin = shutil.which("docker") and "compose" in run("docker", "--help")
     compose = ["docker", "compose"] if plugin else ["docker-compose"]
@@ -140,6 +174,20 @@ def test_the_autoscaler_watches_what_the_workers_read():
     assert [watched[key] for key in ("bootstrapServers", "consumerGroup", "topic")] == [
         POD_VARIABLES[name] for name in ("TAMIS_BROKERS", "TAMIS_GROUP", "TAMIS_INPUT")
     ]
+
+
+@pytest.mark.parametrize("kind", ["Service", "StatefulSet"])
+def test_the_workers_objects_fit_the_kubernetes_schemas(kind):
+    assert kubernetes_validate.validate(OBJECTS[kind], KUBERNETES_VERSION, strict=True) == KUBERNETES_VERSION
+    with pytest.raises(kubernetes_validate.ValidationError, match="misspelt"):
+        kubernetes_validate.validate(OBJECTS[kind] | {"misspelt": 1}, KUBERNETES_VERSION, strict=True)
+
+
+def test_the_ray_jobs_pods_fit_the_kubernetes_schemas():
+    cluster = OBJECTS["RayJob"]["spec"]["rayClusterSpec"]
+    for group in cluster["headGroupSpec"], *cluster["workerGroupSpecs"]:
+        pod = {"apiVersion": "v1", "kind": "Pod", **group["template"]}
+        assert kubernetes_validate.validate(pod, KUBERNETES_VERSION, strict=True) == KUBERNETES_VERSION
 
 
 def test_the_image_gets_every_package_and_does_not_run_as_root():
