@@ -1,6 +1,6 @@
 """The rule engine's speed and, given a numbat binary, the ratio to it and the agreement with it.
 
-    python benchmarks/rule_engine.py COMMANDS.jsonl... [--rules-dir D] [--numbat BINARY] [--differences OUT.jsonl]
+    python benchmarks/rule_engine.py COMMANDS.jsonl... [--rules-dir D] [--numbat BINARY] [--times-only]
 
 Each line holds a `command`. Both programs scan them as a Claude Code log, which is the format that both read.
 The agreement also takes the commands in the catalog's tests, since real ones seldom fire a rule.
@@ -26,6 +26,8 @@ from streams.agents.events import Event
 
 NUMBAT_SEES_THROUGH = {"sudo", "doas", "env", "exec", "command", "nohup", "sh", "bash", "dash", "zsh", "ksh", "mksh"}
 SESSION_LENGTH = 40
+CWD = "/home/dev/project"
+"""Claude Code logs one with every call, and it makes Tamis resolve relative paths."""
 
 
 def main() -> None:
@@ -35,12 +37,14 @@ def main() -> None:
     parser.add_argument("--numbat", type=Path)
     parser.add_argument("--differences", type=Path, help="Where to write the pairs that only one program flags.")
     parser.add_argument("--runs", type=int, default=3)
+    parser.add_argument("--times-only", action="store_true", help="Leave out each rule's cost and the agreement.")
     options = parser.parse_args()
     lines = [line for path in options.commands for line in path.read_bytes().splitlines()]
     commands = list(dict.fromkeys(orjson.loads(line)["command"] for line in lines))
     rules = load_rules([options.rules_dir], builtin=False) if options.rules_dir else load_rules()
     time_engine(Engine(rules), commands)
-    time_replay(rules, commands)
+    if not options.times_only:
+        time_replay(rules, commands)
     if options.numbat:
         with tempfile.TemporaryDirectory() as name:
             folder = Path(name)
@@ -68,9 +72,15 @@ def main() -> None:
                 time_programs(programs, log, f"{size:,} commands in one file", options.runs)
             logs = write_sessions(folder / "sessions", commands)
             time_programs(programs, logs, f"{len(commands):,} commands, a file for each session", options.runs)
-            examples = [event.command for rule in load_rules() for case in rule.cases for event in case.fixtures()]
-            posix = [each for each in dict.fromkeys(commands + examples) if each and WINDOWS not in view(each).gaps]
-            compare(programs, write_log(folder, posix, 2), posix, options.differences)
+            if not options.times_only:
+                posix = posix_commands(commands)
+                compare(programs, write_log(folder, posix, 2, cwd=""), posix, options.differences)
+
+
+def posix_commands(commands: list[str]) -> list[str]:
+    """With those in the catalog's tests."""
+    examples = [event.command for rule in load_rules() for case in rule.cases for event in case.fixtures()]
+    return [command for command in dict.fromkeys(commands + examples) if command and WINDOWS not in view(command).gaps]
 
 
 def view(command: str):
@@ -111,7 +121,7 @@ def time_replay(rules: list, commands: list[str]) -> None:
     print(f"slowest {seconds[slowest]:.0f} s ({slowest})")
 
 
-def write_log(folder: Path, commands: list[str], session_length: int) -> Path:
+def write_log(folder: Path, commands: list[str], session_length: int, cwd: str = CWD) -> Path:
     path = folder / ".claude" / "projects" / "benchmark" / "log.jsonl"
     path.parent.mkdir(parents=True, exist_ok=True)
     with path.open("wb") as file:
@@ -119,7 +129,7 @@ def write_log(folder: Path, commands: list[str], session_length: int) -> Path:
             call = {"type": "tool_use", "id": f"t{i}", "name": "Bash", "input": {"command": command}}
             message = {"role": "assistant", "content": [call]}
             line = {"type": "assistant", "uuid": f"u{i}", "sessionId": f"s{i // session_length}", "message": message}
-            file.write(orjson.dumps(line) + b"\n")
+            file.write(orjson.dumps(line | {"cwd": cwd}) + b"\n")
     return path
 
 
@@ -136,17 +146,19 @@ def write_sessions(folder: Path, commands: list[str]) -> Path:
 def run(program: list[str], log: Path) -> tuple[bytes, float, float]:
     """Its output, and the seconds that it took on the processor and by the clock."""
     before, start = resource.getrusage(resource.RUSAGE_CHILDREN), time.perf_counter()
-    output = subprocess.run([*program, str(log)], capture_output=True, check=False).stdout
-    after = resource.getrusage(resource.RUSAGE_CHILDREN)
-    return output, after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime, time.perf_counter() - start
+    done = subprocess.run([*program, str(log)], capture_output=True, check=False)
+    seconds, after = time.perf_counter() - start, resource.getrusage(resource.RUSAGE_CHILDREN)
+    if done.returncode not in (0, 1):  # A program that could not run would pass for a fast one.
+        sys.exit(done.stderr.decode())
+    return done.stdout, after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime, seconds
 
 
 def time_programs(programs: dict[str, list[str]], log: Path, name: str, runs: int) -> None:
-    run(programs["tamis"], log)
+    run(programs["tamis"], log)  # Writes the bytecode.
     times = [{key: run(program, log)[1:] for key, program in programs.items()} for _ in range(runs)]
     for index, clock in enumerate(("CPU", "wall")):
         ours, theirs = (min(timing[key][index] for timing in times) for key in programs)
-        print(f"{name}, {clock}: tamis {ours:.2f} s, numbat {theirs:.2f} s, {theirs / ours:.1f}x")
+        print(f"{name}, {clock}: tamis {ours:.2f} s, numbat {theirs:.2f} s, {theirs / ours:.2f}x")
 
 
 def compare(programs: dict[str, list[str]], log: Path, commands: list[str], differences: Path | None) -> None:

@@ -18,6 +18,7 @@ from tamis.rules import scan_logs
 from tamis.watching import Watch, WatchSettings
 from tests.rules.delivery.records import write_rules
 from tests.rules.monitor.logs import append, bare, claude, hook
+from tests.streams.agents.test_agents import opencode_database, opencode_storage
 
 
 class Rig:
@@ -264,3 +265,28 @@ def test_what_is_added_while_existing_logs_are_skipped_is_reported(rig, monkeypa
 
     monkeypatch.setattr(rig.state, "mark_reported", grow_meanwhile)
     assert rig.found() + rig.found() == ["wipe meanwhile"]
+
+
+def opencode_call(status, **arguments):
+    return json.dumps({"type": "tool", "callID": "c9", "tool": "bash", "state": {"status": status, "input": arguments}})
+
+
+def test_opencodes_database_is_followed_in_its_write_ahead_log(rig):
+    with opencode_database(rig.logs / "opencode.db") as database:
+        assert rig.found() == []
+        database.execute("INSERT INTO part VALUES ('prt_9', 'msg_2', 'ses_opencode1', ?)", [opencode_call("pending")])
+        assert rig.found() == []
+        for status, expected in (("running", ["wipe"]), ("completed", [])):
+            database.execute("UPDATE part SET data = ? WHERE id = 'prt_9'", [opencode_call(status, command="wipe")])
+            assert rig.found() == expected
+    assert rig.found() == []
+
+
+def test_opencodes_storage_is_followed_in_its_parts(rig):
+    part = opencode_storage(rig.logs) / "part/msg_2/prt_9.json"
+    assert rig.found() == []
+    part.write_text(opencode_call("pending"))
+    assert rig.found() == []
+    for status, expected in (("running", ["wipe"]), ("completed", [])):
+        part.write_text(opencode_call(status, command="wipe"))
+        assert rig.found() == expected
