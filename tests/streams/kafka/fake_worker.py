@@ -2,8 +2,8 @@
 
 A record is a JSON object with a number `n`, and may say what to `do` to the handler. FAULT in the environment is
 KIND:STEP:N, which strikes when a step of the loop is reached for the Nth time, or, if N is a path, once it exists.
-The kinds are `die` (SIGKILL), `stop` (SIGSTOP), `hang`, `abort` (the transaction fails) and `abort_unwound` (so too, in a
-worker that does not rewind).
+The kinds are `die` (SIGKILL), `stop` (SIGSTOP), `hang`, `abort` (the transaction fails) and `abort_unwound` (so too,
+in a worker that does not rewind).
 With START_AT, the consumer starts each partition at that offset, whatever the group has committed.
 FAULT=consumer_error makes it report that it could not fetch an offset.
 """
