@@ -140,9 +140,9 @@ def _reading(settings: WatchSettings, *, is_local: bool) -> Reading:
 def _own_files(output: Path | None) -> list[str]:
     """The output or the service's log may lie in a watched folder, and each line would then cause another."""
     from rules.monitor.following import identity_of
+    from streams.files.writers import is_stdout
 
-    identities = []
-    for file in filter(None, (1, 2, output)):
-        with suppress(OSError):
-            identities.append(identity_of(os.stat(file)))  # noqa: PTH116  It takes a descriptor too.
+    identities = [identity_of(os.fstat(2))]
+    with suppress(OSError):
+        identities.append(identity_of(os.fstat(1) if output is None or is_stdout(output) else output.stat()))
     return identities

@@ -4,7 +4,8 @@ import time
 from datetime import datetime
 
 from rules.delivery.rows import Row, row_of
-from rules.engine import attack
+from rules.engine.attack import VERSION as ATTACK_VERSION
+from rules.engine.attack import Entry, tactics, techniques
 from rules.engine.findings import Record
 
 OCSF_VERSION = "1.3.0"
@@ -65,17 +66,17 @@ def detection_finding(record: Record, version: str) -> Record:
 
 
 def _attacks(tags: list[str]) -> list[Record]:
-    attacks: list[Record] = [{"tactic": _entry(tactic)} for tactic in attack.tactics(tags)]
-    for technique in attack.techniques(tags):
+    attacks: list[Record] = [{"tactic": _entry(tactic)} for tactic in tactics(tags)]
+    for technique in techniques(tags):
         parent, _, sub_technique = technique.id.partition(".")
         if sub_technique:
             attacks.append({"technique": {"uid": parent}, "sub_technique": _entry(technique)})
         else:
             attacks.append({"technique": _entry(technique)})
-    return [entry | {"version": attack.VERSION} for entry in attacks]
+    return [entry | {"version": ATTACK_VERSION} for entry in attacks]
 
 
-def _entry(entry: attack.Entry) -> Record:
+def _entry(entry: Entry) -> Record:
     return _present(uid=entry.id, name=entry.name, src_url=entry.url)
 
 
