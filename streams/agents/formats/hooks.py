@@ -28,6 +28,8 @@ class Hooks(Reader):
         self.messages: Counter[str] = Counter()
         self.open_calls: dict[str, tuple[str, str]] = {}
         """By content, the id and latest hook of each call that has not ended. Not every hook is given the id."""
+        self.contents: dict[tuple[str, str], str] = {}
+        """By session and id, the content with which each call was read."""
 
     @staticmethod
     def recognises(record: dict[str, Any]) -> bool:
@@ -60,18 +62,23 @@ class Hooks(Reader):
         transcript.check_other_fields(record, _FIELDS)
 
     def _read_tool(self, transcript: Transcript, hook: str, record: dict[str, Any]) -> None:
-        """Users register any of these hooks, so the first that tells of a call gives its event."""
+        """Users register any of these hooks, so the first that tells of a call gives its event.
+
+        A hook may change the arguments before the tool runs, and then both forms are read.
+        """
         name, arguments = string(record, "tool_name"), record.get("tool_input")
         if name == "apply_patch":  # Codex gives hooks the patch as a command.
             arguments = mapping(arguments).get("command", arguments)
-        content, named = digest(transcript.session.id, name, arguments), string(record, "tool_use_id")
+        content = digest(transcript.session.id, name, sorted(mapping(arguments).items()) or arguments)
+        named = string(record, "tool_use_id")
         open_call, latest_hook = self.open_calls.pop(content, ("", hook))
-        if hook != "PreToolUse" and named in transcript.calls:
+        if hook != "PreToolUse" and self.contents.get((transcript.session.id, named)) == content:
             call_id = named
         elif _TOOL_HOOKS.index(latest_hook) < _TOOL_HOOKS.index(hook):
             call_id = open_call
         else:
             call_id = transcript.call(name, arguments, named)
+            self.contents[transcript.session.id, call_id] = content
         if hook in ("PreToolUse", "PermissionRequest"):
             self.open_calls[content] = call_id, hook
         if hook.startswith("Permission"):

@@ -190,6 +190,13 @@ def test_any_choice_of_hooks_gives_each_call_once(tmp_path, hooks):
     assert (commands(events), coverage.gaps, events[0].source_type) == (["ls", "ls"], {}, "hook")
 
 
+def test_a_call_that_a_hook_changed_is_read_as_it_ran_too(tmp_path):
+    call = {"session_id": "s", "tool_name": "Bash", "tool_use_id": "a"}
+    asked = call | {"hook_event_name": "PreToolUse", "tool_input": {"command": "ls"}}
+    ran = call | {"hook_event_name": "PostToolUse", "tool_input": {"command": "rm a"}}
+    assert commands(read(tmp_path, asked, ran)[0]) == ["ls", "rm a"]
+
+
 def test_codexs_hook_for_a_patch(tmp_path):
     patch = {"command": "*** Begin Patch\n*** Delete File: a\n*** End Patch"}
     payload = {"hook_event_name": "PreToolUse", "turn_id": "1", "tool_name": "apply_patch", "tool_input": patch}
