@@ -108,6 +108,7 @@ def _proposal_page(
         p=view,
         address=_address(number, **shown.query),
         shown=shown,
+        draft_key=f"{number} {view['created_at']}",  # Another database may be served at this address later.
         pages=ceil(view["sizes"][shown.show]["events"] / EXAMPLES_PER_PAGE) if shown.show else 1,
         following=following,
         done=done,

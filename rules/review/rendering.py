@@ -21,6 +21,7 @@ _PAST = {
     "edit": "Edited",
     "relabel": "Labelled",
     "overrule": "Overruled a gate",
+    "prune": "Pruned",
     "add_account": "Added the account",
     "renew_account": "Renewed the account",
     "remove_account": "Removed the account",

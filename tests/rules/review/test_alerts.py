@@ -1,4 +1,5 @@
 import re
+from datetime import datetime
 
 import pytest
 from hypothesis import given
@@ -88,3 +89,14 @@ def test_the_odd_form_is_first_whether_the_rest_differ_by_numbers_or_by_words(us
 @given(st.lists(st.text("ab1 /.@:-", max_size=8)))
 def test_each_alert_is_in_one_form(actions):
     assert sorted(event for form in by_form(dict(enumerate(actions))) for event in form) == list(range(len(actions)))
+
+
+def test_an_unsaved_edit_is_not_offered_to_another_databases_proposal_of_the_same_number(desk):
+    def draft_keys():
+        return set(re.findall(r'data-keep="([^"]+)"', signed_in(desk).get(f"/proposals/{EXCEPTION}").text))
+
+    first = draft_keys()
+    with desk.queue.deciding() as db:
+        db.execute(update(Proposal).values(created_at=datetime(2020, 1, 1)))
+        db.commit()
+    assert first and first.isdisjoint(draft_keys())
