@@ -29,6 +29,10 @@ class _Batch:
     def __getattr__(self, name: str) -> Any:
         return getattr(self._compiled, name)
 
+    def __next__(self) -> Any:
+        """The fetcher reads a transaction's marker this way."""
+        return next(self._compiled)
+
     def __iter__(self) -> Iterator[Any]:
         try:
             yield from self._compiled

@@ -148,7 +148,9 @@ class Cluster:
         if missing := [topic for topic in dict.fromkeys(topics) if topic not in present]:
             if not create_partitions:
                 names = ", ".join(missing)
-                raise KafkaFailure(f"no topic {names} at {self.brokers}, or no right to see it: see --create-topics")
+                raise KafkaFailure(
+                    f"no topic {names} at {self.brokers}, or no right to see it. Services take --create-topics"
+                )
             sizes = [self.max_record_bytes, *(size for size in _HOSTED_LIMITS if size < self.max_record_bytes)]
             configs = [*({"max.message.bytes": str(size)} for size in sizes), {}]
             for topic in missing:

@@ -65,17 +65,31 @@ class Markers:
         log.warning("waiting for an open transaction", topics=sorted(topics), cause="it began under an earlier leader")
         _until(partial(self.are_safe, topics), f"across a change of leader in {' or '.join(sorted(topics))}")
 
+    def wait_until_readable(self, topics: Collection[str]) -> None:
+        """Until no transaction hides any of the records that are there now."""
+        places = self._end_places(topics)
+        ends = [place.offset for place in _ends(self._uncommitted, places)]
+
+        def is_readable() -> bool:
+            return all(stable.offset >= end for stable, end in zip(_ends(self._committed, places), ends, strict=True))
+
+        if not is_readable():
+            log.warning("waiting for an open transaction", topics=sorted(topics), cause="it hides earlier verdicts")
+            _until(is_readable, f"in {' or '.join(sorted(topics))}")
+
     def are_safe(self, topics: Collection[str]) -> bool:
         """Whether no marker can have been skipped in them. While leaders stay, this is one request."""
-        numbers = {topic: partitions_of(self._committed, topic) for topic in topics}
-        places = [TopicPartition(topic, number, OFFSET_END) for topic in topics for number in numbers[topic]]
-        for stable in _ends(self._committed, places):
+        for stable in _ends(self._committed, self._end_places(topics)):
             key, epoch = (stable.topic, stable.partition), stable.leader_epoch or 0
             if self._cleared.get(key) != epoch:
                 if self._began_before(stable, epoch):
                     return False
                 self._cleared[key] = epoch
         return True
+
+    def _end_places(self, topics: Collection[str]) -> list[TopicPartition]:
+        numbers = {topic: partitions_of(self._committed, topic) for topic in topics}
+        return [TopicPartition(topic, number, OFFSET_END) for topic in topics for number in numbers[topic]]
 
     def _began_before(self, stable: TopicPartition, epoch: int) -> bool:
         """For a reader of committed records, a partition ends where its oldest open transaction starts."""

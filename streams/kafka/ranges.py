@@ -16,13 +16,16 @@ TO_THE_END = {"enable.partition.eof": True, "auto.offset.reset": "earliest"}
 
 
 def read_range(
-    cluster: Cluster, topic: str, since: datetime | None, until: datetime | None, group: str | None = None
+    cluster: Cluster, topic: str, since: datetime | None, until: datetime | None, **options: str
 ) -> Iterator[LoggedRecord]:
-    """One partition after another, by the records' Kafka timestamps. It stops at the end that it saw first."""
+    """One partition after another, by the records' Kafka timestamps. It stops at the end that it saw first.
+
+    `options` are the consumer's.
+    """
     first, last = (int(moment.timestamp() * 1000) if moment else None for moment in (since, until))
     with cluster.explained():
         cluster.check([topic])
-        with cluster.consumer(group or f"tamis-range-{topic}", **TO_THE_END) as consumer:
+        with cluster.consumer(f"tamis-range-{topic}", **TO_THE_END, **options) as consumer:
             partitions = partitions_of(consumer, topic)
             for start, end in [_bounds(consumer, topic, number, first or 0) for number in partitions]:
                 # Timestamps need not rise, so a record past `until` does not end the partition.

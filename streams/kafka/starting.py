@@ -10,6 +10,7 @@ import orjson
 from confluent_kafka import Consumer, KafkaError, KafkaException, TopicPartition
 
 from streams.kafka.cluster import Cluster, KafkaFailure, committed_offsets, partitions_of
+from streams.kafka.markers import Markers
 from streams.kafka.outputs import GROUP_HEADER, OMITTED_HEADER, origin_of, value_digest
 from streams.kafka.patience import patiently
 from streams.kafka.ranges import read_range
@@ -31,7 +32,11 @@ def place_workers(cluster: Cluster, group: str, topic: str, outputs: Collection[
 
         if has_offsets():
             return
-        verdicts = (record for output in outputs for record in read_range(cluster, output, None, None, group))
+        if start == "resume":
+            Markers(cluster, group).wait_until_readable(outputs)
+        # An open transaction would hide what follows it from a search. To resume, only committed verdicts count.
+        options = _reader(group, committed=start == "resume")
+        verdicts = (record for output in outputs for record in read_range(cluster, output, None, None, **options))
         inputs = (_input_of(verdict, group, topic) for verdict in verdicts)
         if start is None:
             finding = _search(place is not None for place in inputs)
@@ -71,7 +76,12 @@ def place_redrive(cluster: Cluster, group: str, topic: str, destination: str | N
 
 def _outsider(cluster: Cluster, group: str) -> Consumer:
     """It never joins the group, and no open transaction keeps it waiting."""
-    return cluster.consumer(group, **{"isolation.level": "read_uncommitted"})
+    return cluster.consumer(group, **_reader(group, committed=False))
+
+
+def _reader(group: str, *, committed: bool) -> dict[str, str]:
+    """Under the group's own name, for which the service has rights."""
+    return {"group.id": group, "isolation.level": "read_committed" if committed else "read_uncommitted"}
 
 
 def _search(matches: Iterable[bool]) -> str | None:
@@ -102,14 +112,14 @@ def _sent_again(
     """For each input record, whether it repeats a dead letter that was written before it."""
     written_at: dict[bytes, int] = {}
     inputs = set()
-    for letter in read_range(cluster, topic, None, None, group):
+    for letter in read_range(cluster, topic, None, None, **_reader(group, committed=True)):
         if letter.partition() in partitions and (origin := origin_of(letter)):
             digest = dict(headers_of(letter)).get(OMITTED_HEADER) or value_digest(letter)
             written_at.setdefault(digest, letter.timestamp()[1])
             inputs.add(destination or origin.topic)
     for name in inputs:
         since = datetime.fromtimestamp(min(written_at.values()) / 1000, UTC)
-        for record in read_range(cluster, name, since, None, group):
+        for record in read_range(cluster, name, since, None, **_reader(group, committed=False)):
             sent_at = record.timestamp()[1]
             yield sent_at > written_at.get(value_digest(record), sent_at)
 

@@ -6,11 +6,13 @@ from streams.kafka import starting
 from streams.kafka.cluster import Cluster, KafkaFailure
 from streams.kafka.redrive import redrive
 from tests.broker import read_topic, wait_until
+from tests.streams.kafka.test_markers import open_transaction
 
 
 def test_a_worker_stops_and_each_way_to_start_does_what_it_says(make_rig, monkeypatch):
     rig = make_rig(partitions=2)
     rig.send(10)
+    other = open_transaction(rig)  # It hides every verdict from a reader of committed records.
     rig.run_to_end(rig.start())
     rig.expire_offsets()
     rig.send(4)
@@ -31,7 +33,10 @@ def test_a_worker_stops_and_each_way_to_start_does_what_it_says(make_rig, monkey
         assert rig.committed() == offset
         rig.expire_offsets()
 
-    rig.run_to_end(rig.start("--start-at", "resume"))
+    resumed = rig.start("--start-at", "resume")
+    resumed.wait_for("waiting for an open transaction")
+    other.abort_transaction()
+    rig.run_to_end(resumed)
     rig.assert_exactly_once()
 
 
