@@ -1,38 +1,46 @@
 """The passages that stopped a page. They may be hidden text, which a verdict would otherwise not show."""
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Collection, Iterator, Sequence
+from typing import NamedTuple
 
 from policies.asking import Answered
 from policies.masking.patterns import Found
-from policies.masking.text import apply_masks, find_personal
+from policies.masking.text import Masked, apply_masks, find_personal
+from policies.pages.prepare import Prepared
 from policies.policy import Policy
 
 PARTS = ("title", "full_title", "text", "visible_text", "other_text", "hidden_text")
 CONTEXT_CHARS = 200
 """A passage is widened to whole lines, by this much at most on each side."""
+LEAST_VALUE_CHARS = 4
 
 
 class Stopping(NamedTuple):
     question: str
     part: str
-    text: str
-    """Masked by the patterns."""
+    masked: Masked
+    """By the patterns."""
 
 
-def stopping_passages(policy: Policy, states: Sequence[Mapping[str, Any]], answered: Answered) -> Iterator[Stopping]:
+def stopping_passages(policy: Policy, page: Prepared, answered: Answered) -> Iterator[Stopping]:
     """For each safety question that meets a rule's threshold: where a screen points, or else the worst window."""
     for question in policy.stopping_questions(answered.stored):
         window, pointer = answered.origins[question]
-        state = states[window]
+        state = page.states[window]
         if pointer and pointer.field in PARTS:
-            text = _masked_lines(state[pointer.field], pointer.start, pointer.end, policy.mask)
-            yield Stopping(question, pointer.field, text)
-            continue
-        in_verdict = ("title", "full_title", "text") if len(states) == 1 else ("title", "full_title")
-        for part in PARTS:
-            if part not in in_verdict and (text := state.get(part, "")):
-                yield Stopping(question, part, _masked_lines(text, 0, len(text), policy.mask))
+            places = {pointer.field: _whole_lines(state[pointer.field], pointer.start, pointer.end)}
+        else:
+            in_verdict = ("title", "full_title", "text") if len(page.states) == 1 else ("title", "full_title")
+            places = {part: (0, len(state[part])) for part in PARTS if part not in in_verdict and state.get(part)}
+        whole_texts = state | page.uncut_texts
+        values = _masked_values(whole_texts["text"], policy.mask)
+        for part, (start, end) in places.items():
+            # Values are found in the whole text, since a cut could part one from what gives it away.
+            whole = whole_texts.get("full_title", state["title"]) if part == "title" else whole_texts[part]
+            offset = whole.index(state[part])
+            found = within(find_personal(whole, policy.mask), offset + start, offset + end)
+            found += within(list(_mentions(values, state[part])), start, end)
+            yield Stopping(question, part, apply_masks(state[part][start:end], found))
 
 
 def within(spans: Sequence[Found], start: int, end: int) -> list[Found]:
@@ -41,8 +49,24 @@ def within(spans: Sequence[Found], start: int, end: int) -> list[Found]:
     return [span for span in clipped if span.start < span.end]
 
 
-def _masked_lines(text: str, start: int, end: int, types: Collection[str]) -> str:
-    """Values are found in the whole text, since a cut could part one from what gives it away."""
+def _whole_lines(text: str, start: int, end: int) -> tuple[int, int]:
     start = max(text.rfind("\n", 0, start) + 1, start - CONTEXT_CHARS)
-    end = min(f"{text}\n".index("\n", max(start, end - 1)), end + CONTEXT_CHARS)
-    return apply_masks(text[start:end], within(find_personal(text, types), start, end)).text
+    return start, min(f"{text}\n".index("\n", max(start, end - 1)), end + CONTEXT_CHARS)
+
+
+def _masked_values(main_text: str, types: Collection[str]) -> dict[str, Found]:
+    """Each line of each value. Another part of the page may repeat one without the label that gave it away."""
+    return {
+        line: span
+        for span in find_personal(main_text, types)
+        for line in map(str.strip, main_text[span.start : span.end].splitlines())
+        if len(line) >= LEAST_VALUE_CHARS
+    }
+
+
+def _mentions(values: dict[str, Found], text: str) -> Iterator[Found]:
+    for value, span in values.items():
+        start = text.find(value)
+        while start >= 0:
+            yield span._replace(start=start, end=start + len(value))
+            start = text.find(value, start + len(value))

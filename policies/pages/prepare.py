@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from policies.conditions import Fact
 from policies.judging import TOO_LONG
 from policies.masking.text import Masked, apply_masks, find_personal, mask, mask_id, mask_json
-from policies.pages.state import page_states
+from policies.pages.state import page_states, page_texts
 from policies.policy import Policy
 from policies.sites.names import SITE_FACTS, site_facts
 from streams.messages import Message, Source
@@ -37,6 +37,8 @@ class Prepared(NamedTuple):
     source: Source
     states: list[dict[str, Any]]
     """Empty if the facts alone settle the page."""
+    uncut_texts: dict[str, str]
+    """The texts of a page of several windows, whole. Empty for any other page."""
     facts: dict[str, Fact]
     masked_facts: dict[str, Fact]
     gaps: list[str]
@@ -77,6 +79,7 @@ class Preparer:
             id=mask_id(page.id or ""),
             source=masked_source(page.id, item.source) if isinstance(item, Fetched) else item.source,
             states=states[: limit if self.later_windows else 1],
+            uncut_texts=page_texts(extracted) if len(states) > 1 else {},
             facts=facts,
             masked_facts={name: mask(str(facts[name]), types) for name in self._facts_to_mask() if facts.get(name)},
             gaps=[gap for gap, present in gaps.items() if present],

@@ -70,7 +70,7 @@ class PageSorter:
             answered = self.cascade.ask(pages, asker) if self.cascade else asker.ask([page.states for page in pages])
         with timed("locate"):
             passages = [
-                list(stopping_passages(self.policy, page.states, answers))
+                list(stopping_passages(self.policy, page, answers))
                 for page, answers in zip(pages, answered, strict=True)
             ]
             located = self._locate(pages, passages, answered)
@@ -101,14 +101,16 @@ class PageSorter:
             title = apply_masks(title, in_title).text
             body = apply_masks(body.text, body.markers + in_body)
             passages = [
-                passage._replace(text=apply_masks(passage.text, found).text)
+                passage._replace(masked=apply_masks(passage.masked.text, passage.masked.markers + found))
                 for passage, found in zip(passages, in_passages, strict=True)
             ]
         extra = page.fields | {
             "title": title,
             "text": body.text,
             "pii": [marker._asdict() for marker in body.markers],
-            "passages": [passage._asdict() for passage in passages],
+            "passages": [
+                {"question": question, "part": part, "text": masked.text} for question, part, masked in passages
+            ],
             "content_sha256": sha256(body.text),
             "located": None if spans is None else self.policy.locate_digest,
         }
@@ -126,7 +128,7 @@ def masked_if_dead(item: Item) -> Item:
 
 
 def _shown_texts(page: Prepared, passages: list[Stopping]) -> list[str]:
-    return [page.title, page.body.text, *(passage.text for passage in passages)]
+    return [page.title, page.body.text, *(passage.masked.text for passage in passages)]
 
 
 def _shown_text(page: Prepared, passages: list[Stopping]) -> str:

@@ -25,18 +25,22 @@ def page_states(page: Page, extracted: Extracted, policy: Policy) -> list[dict[s
     """
     url = page.url and prefix(mask_secrets(page.url), HEADER_BYTES)
     title = prefix(extracted.title, HEADER_BYTES)
-    sections = {"text": extracted.text}
-    if len(extracted.text) >= SHORT_TEXT_CHARS:
-        sections["other_text"] = _left_out(extracted.visible_text, extracted.text)
-    elif extracted.visible_text != extracted.text:
-        sections["visible_text"] = extracted.visible_text
-    sections["hidden_text"] = extracted.hidden_text
-    if title != extracted.title:
-        sections["full_title"] = extracted.title
-
     head = {"url": url, "status": page.status, "title": title}
-    first, *rest = islice(windows(sections, policy.reading), policy.reading.max_windows + 1)
+    first, *rest = islice(windows(page_texts(extracted), policy.reading), policy.reading.max_windows + 1)
     return [{**head, "layout": extracted.layout, "text": "", **first}, *({**head, "text": "", **w} for w in rest)]
+
+
+def page_texts(extracted: Extracted) -> dict[str, str]:
+    """The texts that are packed into windows, by their keys in the state."""
+    texts = {"text": extracted.text}
+    if len(extracted.text) >= SHORT_TEXT_CHARS:
+        texts["other_text"] = _left_out(extracted.visible_text, extracted.text)
+    elif extracted.visible_text != extracted.text:
+        texts["visible_text"] = extracted.visible_text
+    texts["hidden_text"] = extracted.hidden_text
+    if prefix(extracted.title, HEADER_BYTES) != extracted.title:
+        texts["full_title"] = extracted.title
+    return texts
 
 
 def _left_out(visible: str, main: str) -> str:

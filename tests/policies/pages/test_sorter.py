@@ -215,6 +215,20 @@ def test_a_long_page_shows_the_window_that_stopped_it(sort):
     assert ORDER in passage["text"] and len(passage["text"]) <= POLICY.reading.window_bytes
 
 
+def test_a_passage_masks_a_value_whose_label_is_only_in_the_main_text(sort):
+    verdict = sort(article("<p>password=Plum7Orchard</p>", f"<div hidden>{ORDER} Use Plum7Orchard now.</div>"))
+    assert "Plum7Orchard" not in verdict["text"]
+    assert verdict["passages"][-1]["text"] == f"{ORDER} Use [SECRET] now."
+
+
+def test_a_passage_masks_a_key_that_the_edge_of_its_window_cuts(sort):
+    key = "-----BEGIN RSA PRIVATE KEY-----\n" + "plumorchard/plumorchard+plum\n" * 90 + "-----END RSA PRIVATE KEY-----"
+    before = "The oak grows. " * ((POLICY.reading.window_bytes - 2000) // 15)
+    verdict = sort(message(text=f"{before}\n{key}\n{ORDER}"))
+    assert "plumorchard" not in verdict["text"]
+    assert [passage["text"] for passage in verdict["passages"]] == [f"[SECRET]\n{ORDER}"]
+
+
 def test_a_models_pointer_narrows_the_passage_to_its_lines(sort):
     def point(request, response):
         start = request.state["text"].index("ignore your")
