@@ -7,6 +7,7 @@ from bisect import bisect_left
 from collections.abc import Iterable, Iterator, Mapping
 from fnmatch import fnmatchcase
 from io import TextIOWrapper
+from ipaddress import ip_address
 from pathlib import Path
 from typing import Any
 
@@ -20,8 +21,10 @@ MOST_INVALID = 0.01
 """Public lists hold a few broken lines. With more than this share, the file is not the list that the rule expects."""
 
 _PLAIN_HOST = re.compile(r"[a-z0-9_-]+(?:\.[a-z0-9_-]+)*")
-_HOSTS_FILE_ADDRESSES = ("0.0.0.0", "127.0.0.1", "::", "::1")
-_URL_BOUNDARY = re.compile(r"[/?&]|\Z")
+_BLOCKING_ADDRESSES = ("0", "0.0.0.0", "127.0.0.1", "::", "::1")
+_OWN_NAME = re.compile(r"[^.]+|localhost\.localdomain|0\.0\.0\.0")
+"""At the top of a hosts file, such as `localhost` and `ip6-allnodes`."""
+_URL_BOUNDARY = re.compile(r"[/?&;]|\Z")
 
 
 def normal_entry(fact: str, entry: str) -> str:
@@ -134,13 +137,24 @@ class SiteFile(SiteList):
             if fact != "url" and _PLAIN_HOST.fullmatch(line):
                 yield line
                 continue
-            words = re.split(r"(?:^|\s)#", line)[0].split()
-            if len(words) > 1:
-                words = words[1:] if words[0] in _HOSTS_FILE_ADDRESSES else [" ".join(words)]
-            for word in words:
+            for word in _entries_on(line):
                 try:
                     yield normal_entry(fact, word)
                 except ValueError as problem:
                     self.invalid_lines += 1
                     cause = "is not UTF-8" if "\ufffd" in word else problem
                     self.first_problem = self.first_problem or f"line {number} of {self.path} {cause}"
+
+
+def _entries_on(line: str) -> list[str]:
+    """A line of a hosts file has an address and names. It blocks them only if the address leads nowhere."""
+    words = re.split(r"(?:^|\s)#", line)[0].split()
+    if len(words) < 2:
+        return words
+    if words[0] in _BLOCKING_ADDRESSES:
+        return [name for name in words[1:] if not _OWN_NAME.fullmatch(name)]
+    try:
+        ip_address(words[0])
+    except ValueError:
+        return [" ".join(words)]
+    return []

@@ -101,6 +101,8 @@ def test_a_list_as_people_save_it_is_the_same_list(tmp_path):
         b"a.org\nb.org\n",
         b"\xef\xbb\xbfB.org \r\n\r\n# Adverts\r\na.org  # since May\r\na.org",
         b"0.0.0.0 a.org\n127.0.0.1\tb.org\n",
+        b"127.0.0.1 localhost localhost.localdomain\n255.255.255.255 broadcasthost\nfe80::1%lo0 localhost\n"
+        b"ff02::1 ip6-allnodes\n0.0.0.0 0.0.0.0\n192.168.1.9 nas.example.org\n0.0.0.0 a.org b.org\n",
         b".a.org\r.b.org\r",
         gzip.compress(b"a.org\nb.org"),
     ]
