@@ -127,8 +127,10 @@ def _id_of(record: Mapping[str, Any], source: Source) -> str:
 
 def group_of(record: Mapping[str, Any], name: str) -> str | None:
     """A field such as `owner/repo@commit:path` groups by what comes before the @."""
-    value = record.get(name)
-    return None if _is_blank(value) else str(value).partition("@")[0] or str(value)
+    if _is_blank(record.get(name)):
+        return None
+    value = str(record[name]).strip()
+    return value.partition("@")[0] or value
 
 
 def language_of(record: Mapping[str, Any]) -> str | None:

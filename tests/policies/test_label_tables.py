@@ -19,6 +19,7 @@ def read(tmp_path, content, name="labels.csv"):
         CLEAN.encode(),
         CLEAN.replace("\n", "\r\n").replace("no,3", "FALSE,3.0").encode("utf-8-sig"),
         b"sep=;\r\nID; Kind ;Injection;Quality;Group;;\r\n007;Useful;0;3,0;a.org;;\r\np2;spam;;;b.org;;\r\n;;;;;;\r\n",
+        b"id, kind, injection, quality, group\n007, useful, no, 3, a.org \np2, spam, , , b.org\n",
         CLEAN.replace(",", "\t").encode("utf-16"),
     ],
 )
