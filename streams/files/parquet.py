@@ -28,8 +28,8 @@ _SOURCE = pa.struct(
 
 def write_parquet(lines: Iterable[bytes], path: Path | BinaryIO, records: Sequence[type[BaseModel]]) -> None:
     schemas = [record.model_json_schema(mode="serialization") for record in records]
-    definitions = {name: each for schema in schemas for name, each in schema.get("$defs", {}).items()}
-    row = pa.struct({f.name: _SOURCE if f.name == "source" else f.type for f in _column(schemas, definitions)})
+    definitions = {name: model for schema in schemas for name, model in schema.get("$defs", {}).items()}
+    row = pa.struct({field.name: _field_type(field) for field in _column(schemas, definitions)})
     schema = pa.schema(row, {_LAYOUT_KEY: str(LAYOUT)})
     with pq.ParquetWriter(path, schema, compression="zstd") as writer:
         rest = iter(lines)
@@ -55,6 +55,11 @@ def is_mapping(column: pa.DataType) -> bool:
     return pa.types.is_map(column)
 
 
+def _field_type(field: pa.Field) -> pa.DataType:
+    """A result's `source` is declared with free keys, but they are known. Other records have a string there."""
+    return _SOURCE if field.name == "source" and field.type != pa.string() else field.type
+
+
 def _column(schemas: list[Any], definitions: dict[str, Any]) -> pa.DataType:
     """One Arrow type for a value that follows any of these JSON Schemas. A union of models has all their fields."""
     options = [option for schema in schemas for option in _options(schema, definitions)]
@@ -68,7 +73,7 @@ def _column(schemas: list[Any], definitions: dict[str, Any]) -> pa.DataType:
         for option in options:
             for name, schema in option["properties"].items():
                 fields.setdefault(name, []).append(schema)
-        return pa.struct({name: _column(each, definitions) for name, each in fields.items()})
+        return pa.struct({name: _column(field, definitions) for name, field in fields.items()})
     if kinds == {"object"}:
         values = _column([option.get("additionalProperties") for option in options], definitions)
         return _JSON_TEXT if values == _JSON_TEXT else pa.list_(pa.struct({"key": pa.string(), "value": values}))
@@ -81,7 +86,7 @@ def _options(schema: Any, definitions: dict[str, Any]) -> list[dict[str, Any]]:
     if "$ref" in schema:
         return _options(definitions[schema["$ref"].rpartition("/")[2]], definitions)
     if union := schema.get("anyOf") or schema.get("oneOf"):
-        return [option for each in union for option in _options(each, definitions)]
+        return [option for member in union for option in _options(member, definitions)]
     return [] if schema.get("type") == "null" else [schema]
 
 
@@ -90,12 +95,12 @@ def _cell(value: Any, column: pa.DataType) -> Any:
         return value
     if pa.types.is_struct(column):
         try:
-            return {name: _cell(each, column.field(name).type) for name, each in value.items()}
+            return {name: _cell(inner, column.field(name).type) for name, inner in value.items()}
         except KeyError as unknown:
             raise ValueError(f"Parquet output has no column for the field {unknown}: write JSON Lines") from None
     if is_mapping(column):
         item = column.value_type.field("value").type
-        return [(key, _cell(each, item)) for key, each in value.items()]
+        return [(key, _cell(inner, item)) for key, inner in value.items()]
     if pa.types.is_list(column):
-        return [_cell(each, column.value_type) for each in value]
+        return [_cell(element, column.value_type) for element in value]
     return orjson.dumps(value).decode()

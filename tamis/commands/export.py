@@ -1,3 +1,4 @@
+import signal
 import sys
 from typing import Annotated
 
@@ -18,6 +19,10 @@ def export(
     from streams.terminal import printable
     from tamis.corpus.export.run import run_export
 
-    summary = run_export(verdicts, settings)
+    earlier = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # It removes the scratch folder.
+    try:
+        summary = run_export(verdicts, settings)
+    finally:
+        signal.signal(signal.SIGTERM, earlier)
     print("\n".join(map(printable, summary.lines(settings.action))), file=sys.stderr)
     return 1 if summary.unreadable else 0

@@ -3,12 +3,12 @@
 from collections.abc import Iterator
 from itertools import chain, repeat
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from pydantic import BaseModel, Field
 
-from streams.files.locations import is_url, location, path_text
+from streams.files.locations import is_url, location, path_text, suffix
 from streams.files.writers import open_output
 from tamis.corpus.export.pages import Page, Survey, read_pages
 from tamis.corpus.export.settings import ExportSettings
@@ -16,24 +16,21 @@ from tamis.evaluation.stored import encode
 
 
 class Metadata(BaseModel):
-    """What is unknown is empty, never null, and dates are in a form that no reader takes for a timestamp.
+    """As in Parquet. `_for_json_lines` says how JSON Lines differs."""
 
-    `datasets` infers the types of JSON Lines from the first pages, and fails on a later page that has other types.
-    """
-
-    url: str
-    canonical_url: str
-    title: str
-    language: str
+    url: str | None
+    canonical_url: str | None
+    title: str | None
+    language: str | None
     text_format: str
-    fetched_at: str = Field(description="In ISO 8601's basic format, such as 20240518T015810Z.")
-    published_date: str = Field(description="Such as 20240301.")
+    fetched_at: str | None
+    published_date: str | None
     action: str
     answers: str = Field(description="JSON: the choice, score or probability for each question.")
     producer: str = Field(description="JSON: the crawler's own identifiers.")
-    source: str
-    model: str
-    policy: str
+    source: str | None
+    model: str | None
+    policy: str | None
     copies: int = Field(description="How many pages this one stands for, itself included.")
 
 
@@ -77,15 +74,19 @@ def export_part(settings: ExportSettings, part: Part) -> Iterator[bytes | Survey
 
 def _document_lines(part: Part, settings: ExportSettings, survey: Survey) -> Iterator[bytes]:
     counts = chain(part.selection.copies, repeat(0)) if part.selection else repeat(1)
+    is_parquet = suffix(part.target or settings.output or "") == ".parquet"
     for (page, _), copies in zip(read_pages(part.path, settings.action, survey), counts, strict=False):
         if copies:
             survey.written += 1
-            yield encode({"id": str(page.id), "text": page.text, "metadata": _metadata(page, int(copies))}) + b"\n"
+            metadata = _metadata(page, int(copies))
+            if not is_parquet:
+                metadata = _for_json_lines(metadata)
+            yield encode({"id": str(page.id), "text": page.text, "metadata": metadata}) + b"\n"
     if part.selection and part.selection.checksum != survey.checksum:
         raise ValueError(f"{path_text(part.path)} changed during the export: run it again once the file is finished")
 
 
-def _metadata(page: Page, copies: int) -> dict[str, str | int]:
+def _metadata(page: Page, copies: int) -> dict[str, Any]:
     answers = {
         name: value
         for name, answer in (page.answers or {}).items()
@@ -93,22 +94,28 @@ def _metadata(page: Page, copies: int) -> dict[str, str | int]:
         if value is not None
     }
     return {
-        "url": page.url or "",
-        "canonical_url": page.canonical_url or "",
-        "title": page.title or "",
-        "language": page.language or "",
+        "url": page.url,
+        "canonical_url": page.canonical_url,
+        "title": page.title or None,
+        "language": page.language,
         "text_format": page.text_format or "plain",
-        "fetched_at": _basic_format(page.fetched_at),
-        "published_date": _basic_format(page.published_date),
+        "fetched_at": page.fetched_at,
+        "published_date": page.published_date,
         "action": page.action,
         "answers": encode(answers).decode(),
         "producer": encode(page.producer or {}).decode(),
-        "source": page.place,
-        "model": page.model or "",
-        "policy": page.policy or "",
+        "source": page.place or None,
+        "model": page.model,
+        "policy": page.policy,
         "copies": copies,
     }
 
 
-def _basic_format(date: str | None) -> str:
-    return (date or "").replace("-", "").replace(":", "")
+def _for_json_lines(metadata: dict[str, Any]) -> dict[str, Any]:
+    """What is unknown is empty, never null, and dates are in a form that no reader takes for a timestamp.
+
+    `datasets` infers the types of JSON Lines from the first pages, and fails on a later page that has other types.
+    """
+    strings = {name: "" if value is None else value for name, value in metadata.items()}
+    dates = {name: strings[name].replace("-", "").replace(":", "") for name in ("fetched_at", "published_date")}
+    return strings | dates

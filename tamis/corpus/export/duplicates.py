@@ -24,8 +24,8 @@ Database = duckdb.DuckDBPyConnection
 BATCH_ROWS = 8192
 MB_PER_THREAD = 256
 BEST_FIRST = """
-    action_rank, has_other_canonical, words DESC, is_markdown DESC, fetched_at DESC NULLS LAST,
-    url_length NULLS LAST, key
+    action_rank, canonical_rank, words DESC, is_markdown DESC, left(fetched_at, 10) DESC NULLS LAST,
+    url_length NULLS LAST, fetched_at DESC NULLS LAST, key
 """
 """The rule for which copy is kept. Keys follow the order of the input."""
 _NEAR = pa.schema({"key": pa.int64(), "kept": pa.int64(), "similarity": pa.float64()})

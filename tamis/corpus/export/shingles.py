@@ -11,6 +11,8 @@ SAMPLE_SIZE = 1024
 """So many of a page's lowest shingle hashes are kept to compare it. For most pages, that is all of them."""
 
 _WORD_CHARACTER = regex.compile(r"[\p{L}\p{M}\p{N}]")
+_INVISIBLE = regex.compile(r"\p{Word_Break=Format}")
+"""What stands inside a word without parting it, such as a soft hyphen."""
 _UNSPACED = regex.compile(
     r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Bopomofo}\p{Yi}\p{Tibetan}\p{Javanese}\p{Balinese}"
     r"\p{Line_Break=Complex_Context}]"  # Thai, Lao, Khmer, Burmese and the Tai scripts.
@@ -25,7 +27,9 @@ class _Spacing(dict[int, str]):
 
     def __missing__(self, code_point: int) -> str:
         character = chr(code_point)
-        if not _WORD_CHARACTER.match(character):
+        if _INVISIBLE.match(character):
+            self[code_point] = ""
+        elif not _WORD_CHARACTER.match(character):
             self[code_point] = " "
         else:
             self[code_point] = f" {character} " if _UNSPACED.match(character) else character

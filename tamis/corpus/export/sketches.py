@@ -9,6 +9,7 @@ import numpy as np
 import pyarrow as pa
 from rensa import RMinHash
 
+from policies.sites.names import normal_url
 from tamis.corpus.export.pages import Page, Survey, read_pages
 from tamis.corpus.export.settings import ACTIONS, ExportSettings
 from tamis.corpus.export.shingles import SAMPLE_SIZE, shingle_hashes, split_words
@@ -25,7 +26,7 @@ COLUMNS = pa.schema(
         "id_hash": pa.int64(),
         "digest": pa.binary(),
         "action_rank": pa.int8(),
-        "has_other_canonical": pa.bool_(),
+        "canonical_rank": pa.int8(),
         "words": pa.int64(),
         "is_markdown": pa.bool_(),
         "fetched_at": pa.string(),
@@ -73,7 +74,7 @@ def _sketch(page: Page, digest: bytes, near: bool) -> tuple[dict[str, Any], byte
         "id_hash": int.from_bytes(hashlib.sha256(str(page.id).encode()).digest()[:8], signed=True),
         "digest": digest,
         "action_rank": ACTIONS.index(page.action),
-        "has_other_canonical": bool(page.url and page.canonical_url) and page.canonical_url != page.url,
+        "canonical_rank": _canonical_rank(page),
         "words": len(words),
         "is_markdown": page.text_format == "markdown",
         "fetched_at": page.fetched_at,
@@ -84,6 +85,14 @@ def _sketch(page: Page, digest: bytes, near: bool) -> tuple[dict[str, Any], byte
     ends = np.array([0, len(hashes)], np.uint64)
     matrix = RMinHash.digest_matrix_from_flat_token_hashes(hashes.astype(np.uint64), ends, SIGNATURE_SIZE, SEED)
     return row, name, hashes[:SAMPLE_SIZE].tobytes(), np.array(matrix.to_rows()[0], np.uint64)
+
+
+def _canonical_rank(page: Page) -> int:
+    """0 unless it has another canonical URL: 1 for its own address, as with `www.` or a final slash, and else 2."""
+    if not (page.url and page.canonical_url) or page.url == page.canonical_url:
+        return 0
+    own, canonical = ((normal_url(url) or url).rstrip("/") for url in (page.url, page.canonical_url))
+    return 1 if own == canonical else 2
 
 
 def _band_hashes(signatures: np.ndarray, count: int) -> np.ndarray:

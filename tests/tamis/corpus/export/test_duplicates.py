@@ -67,6 +67,7 @@ def test_a_full_bucket_costs_a_few_comparisons_a_page(monkeypatch):
 
 def test_the_best_copy_is_kept_by_the_stated_rule():
     url = "https://example.org/a"
+    morning, evening = "2024-01-01T08:00:00Z", "2024-01-01T20:00:00Z"
     worse_then_better = {
         "action": ({"action": "keep_unchecked", "more": " more"}, {}),
         "canonical": ({"url": f"{url}/print", "canonical_url": url, "more": " more"}, {"url": url}),
@@ -74,6 +75,9 @@ def test_the_best_copy_is_kept_by_the_stated_rule():
         "markdown": ({"fetched_at": "2025-01-01T00:00:00Z"}, {"text_format": "markdown"}),
         "fetched": ({"url": url}, {"fetched_at": "2024-01-01T00:00:00Z", "url": f"{url}?b"}),
         "url": ({"url": f"{url}?utm_source=b"}, {"url": url}),
+        "slash": ({"url": f"{url}/p", "canonical_url": url, "more": " more"}, {"url": f"{url}/", "canonical_url": url}),
+        "same day": ({"url": f"{url}?b", "fetched_at": evening}, {"url": url, "fetched_at": morning}),
+        "same day and URL": ({"url": url, "fetched_at": morning}, {"url": url, "fetched_at": evening}),
     }
     pages = [
         page(f"{rule} {rank}", text(rule) + fields.pop("more", ""), **fields)
@@ -81,7 +85,7 @@ def test_the_best_copy_is_kept_by_the_stated_rule():
         for rank, fields in zip(["worse", "better"], pair, strict=True)
     ]
     pages += [page("first", text(0)), page("second", text(0))]
-    with pytest.warns(UserWarning, match="two formats, 12 plain and 2 markdown"):
+    with pytest.warns(UserWarning, match="two formats, 18 plain and 2 markdown"):
         _, removed = export(pages)
     assert removed == {f"{rule} worse": f"{rule} better" for rule in worse_then_better} | {"second": "first"}
 
@@ -103,6 +107,11 @@ def test_the_list_names_the_kept_page_for_an_exact_copy_of_a_near_duplicate():
         "kept": kept,
     }
     assert [document["metadata"]["copies"] for document in read("out.jsonl")] == [3]
+
+
+def test_soft_hyphens_do_not_hide_a_duplicate():
+    hyphenated = " ".join(f"{word[:3]}\u00ad{word[3:]}" for word in text(0).split())
+    assert export([page("a", text(0)), page("b", hyphenated)]) == (["a"], {"b": "a"})
 
 
 def test_a_very_short_text_is_only_an_exact_duplicate():

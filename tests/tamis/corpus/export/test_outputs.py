@@ -1,4 +1,5 @@
 import json
+import signal
 import tempfile
 from pathlib import Path
 
@@ -56,6 +57,11 @@ def test_datatrove_datasets_and_duckdb_read_the_same_documents(extension, known_
     tamis.export_pages("verdicts", "many/", output_format=extension, workers=1)
     expected = read("plain.jsonl")
     assert [document["text"] for document in expected] == [each["text"] for each in pages]
+    if extension == "parquet":
+        for document in expected:
+            document["metadata"] = {name: value or None for name, value in document["metadata"].items()}
+            if document["id"] == "full":
+                document["metadata"] |= {name: FULL[name] for name in ("fetched_at", "published_date")}
     for folder in ("one", "many"):
         assert load_in_datasets(folder, tmp_path).to_list() == expected
         database = duckdb.connect(config={"autoinstall_known_extensions": False})
@@ -84,6 +90,20 @@ def test_the_metadata_says_where_a_page_came_from():
         "copies": 1,
     }
     assert (second["id"], second["metadata"]["source"]) == ("7", "pages:0:17")
+
+
+def test_the_removed_pages_can_be_listed_in_parquet():
+    path = write(Path("in.jsonl"), [page(name, text(1), source={"path": name, "line": 1}) for name in "ab"])
+    tamis.export_pages(path, "out.jsonl", removed="removed.parquet")
+    assert duckdb.sql("SELECT source, kept.source FROM 'removed.parquet'").fetchall() == [("b:1", "a:1")]
+
+
+def test_an_export_that_is_told_to_stop_leaves_nothing_behind(monkeypatch):
+    Path("scratch").mkdir()
+    monkeypatch.setattr(tempfile, "tempdir", "scratch")
+    monkeypatch.setattr(duplicates, "_find_exact", lambda database: signal.raise_signal(signal.SIGTERM))
+    result = rig.run("export", write(Path("in.jsonl"), [page("a", text(1))]), "-o", "out.jsonl")
+    assert (result.exit_code, contents("scratch"), Path("out.jsonl").exists()) == (143, {}, False)
 
 
 def test_only_kept_pages_are_exported_unless_actions_are_given():
