@@ -1,4 +1,4 @@
-# Sorts a crawl in a bucket on a Ray cluster that lasts as long as the job. It needs KubeRay 1.5 or later.
+# Sorts a crawl in a bucket on a Ray cluster that lasts as long as the job. It needs KubeRay 1.5.1 or later.
 #   docker build -f deploy/Dockerfile --build-arg EXTRAS=decider,ray -t tamis:ray .
 #   kubectl create secret generic tamis-bucket --from-env-file=bucket.env    # AWS_ACCESS_KEY_ID and the like
 # Set the image and its Ray version, the two buckets and the number of workers.

@@ -12,6 +12,10 @@ from typing import Any
 from tamis.installation import has_extra, missing_extra
 
 LOCAL = "local"
+_NOT_STARTED = (
+    "Ray did not start on this machine, and nothing was written. It gives its processes 15 s, which a busy machine or "
+    "a slow disk can miss: run the command again, or without --ray."
+)
 _TOKEN = secrets.token_hex(32)
 """Ray would keep one in the home folder, which differs between a private node and its workers."""
 
@@ -50,6 +54,9 @@ def private_node_variables(home: Path) -> dict[str, str]:
         "RAY_USAGE_STATS_ENABLED": "0",
         "RAY_USAGE_STATS_REPORT_URL": "",  # A head may otherwise report that reporting is off.
         "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # On Linux too, this is what keeps a node to loopback.
+        "RAY_enable_worker_prestart": "0",  # Idle workers, one a core, would only slow the start.
+        "RAY_prestart_worker_first_driver": "0",
+        "RAY_worker_register_timeout_seconds": "600",  # The usual 60 s are too few on a busy machine.
     }
 
 
@@ -63,6 +70,8 @@ def _connect(address: str, **options: Any) -> bool:
         # Workers' output is not relayed: it would land on standard output, among the results.
         ray.init(address, logging_level=logging.ERROR, log_to_driver=False, **options)
     except Exception as error:  # A node that is slow to start raises a bare one.
+        if address == LOCAL:
+            raise ValueError(f"{_NOT_STARTED} Ray says: {error}") from None
         raise ValueError(f"cannot connect to Ray at {address}: {error}") from None
     return True
 

@@ -9,6 +9,7 @@ from tamis import sort_pages
 from tamis.corpus.placement import group_into_tasks, plan_actors
 from tamis.corpus.shard_writer import Shard
 from tests.broker import wait_until
+from tests.policies.pages.test_sites import policy_file
 from tests.tamis.corpus.crawls import warc
 
 ROOT = Path(__file__).parents[3]
@@ -16,21 +17,27 @@ ROOT = Path(__file__).parents[3]
 
 @pytest.mark.timeout(900)
 @pytest.mark.filterwarnings("ignore::UserWarning")
-def test_a_run_that_loses_a_node_gives_the_output_of_a_plain_run(bucket, ray_nodes):
+def test_a_run_that_loses_a_node_gives_the_output_of_a_plain_run(bucket, ray_nodes, tmp_path):
     for number in range(8):
         bucket.put(f"crawl/{number}.warc.gz", warc(*(f"p{number}-{page}" for page in range(3))))
     bucket.put("crawl/denied.warc", b"Access denied")
-    sort_pages(f"{bucket.url}/crawl", f"{bucket.url}/plain/", model="starter", extractor="resiliparse", workers=1)
+    # So long a list travels through Ray's object store.
+    (tmp_path / "list").write_text("example.org/p3-1\n" + "".join(f"site{n}.org/a\n" for n in range(15_000)))
+    policy = policy_file(tmp_path, "{fact: url, any_of_file: list}")
+    job = {"model": "starter", "extractor": "resiliparse", "policy": policy}
+    results = sort_pages(f"{bucket.url}/crawl", f"{bucket.url}/plain/", workers=1, **job)
+    assert [result.id for result in results if result.reasons == ["blocked"]] == ["p3-1"]
 
     ray_nodes.add()
     doomed = ray_nodes.add()
     bucket.proxy.hold_back(r"GET \S+/crawl/\d")
     command = [sys.executable, "-m", "tamis", "pages", f"{bucket.url}/crawl", "-o", f"{bucket.url}/ray/"]
-    command += ["--model=starter", "--extractor=resiliparse", f"--ray={ray_nodes.address}"]
+    command += [f"--ray={ray_nodes.address}", *(f"--{name}={value}" for name, value in job.items())]
     run = subprocess.Popen(command, cwd=ROOT, env=ray_nodes.environment(), stderr=subprocess.PIPE, text=True)
     try:
         # An actor has two tasks at most, so both actors are in the middle of a file.
         wait_until(lambda: len(set(bucket.proxy.held)) == 4 or run.poll() is not None, 400)
+        (tmp_path / "list").unlink()  # The actor that starts again must get the list from the command.
         ray_nodes.kill(doomed)
         bucket.proxy.released.set()
         summary = run.communicate(timeout=400)[1]
