@@ -66,6 +66,7 @@ log.index.size.max.bytes=1048576
 num.network.threads=1
 num.io.threads=2
 broker.heartbeat.interval.ms=500
+broker.session.timeout.ms={node_timeout_ms}
 transaction.abort.timed.out.transaction.cleanup.interval.ms=1000
 group.initial.rebalance.delay.ms=0
 group.min.session.timeout.ms=1000
@@ -161,6 +162,7 @@ class Broker:
                 voters=",".join(f"{voter.number}@127.0.0.1:{voter.ports['controller_port']}" for voter in self.nodes),
                 user=SASL_USER,
                 logins=f"org.apache.kafka.common.security.plain.PlainLoginModule required {users};",
+                node_timeout_ms=4_000 if nodes > 1 else 9_000,
                 replicas=nodes,
                 in_sync=nodes // 2 + 1,
             )
@@ -180,7 +182,7 @@ class Broker:
                 with Consumer(config | {"group.id": "ready"}) as consumer:
                     consumer.committed([TopicPartition("ready", 0)], 3)
                     topics = consumer.list_topics(timeout=3).topics.values()
-                if all(len(part.isrs) == len(self.nodes) for topic in topics for part in topic.partitions.values()):
+                if all(len(part.isrs) == len(part.replicas) for topic in topics for part in topic.partitions.values()):
                     return
         raise RuntimeError(f"Kafka did not start:\n{self.nodes[0].log.read_text()[-3000:]}")
 

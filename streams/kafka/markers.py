@@ -67,33 +67,29 @@ class Markers:
 
     def wait_until_readable(self, topics: Collection[str]) -> None:
         """Until no transaction hides any of the records that are there now."""
-        places = self._end_places(topics)
-        ends = [place.offset for place in _ends(self._uncommitted, places)]
+        ends = _ends(self._uncommitted, topics)
 
         def is_readable() -> bool:
-            return all(stable.offset >= end for stable, end in zip(_ends(self._committed, places), ends, strict=True))
+            stable = _ends(self._committed, topics)
+            return all(stable[key].offset >= end.offset for key, end in ends.items())
 
         if not is_readable():
             log.warning("waiting for an open transaction", topics=sorted(topics), cause="it hides earlier verdicts")
             _until(is_readable, f"in {' or '.join(sorted(topics))}")
 
     def are_safe(self, topics: Collection[str]) -> bool:
-        """Whether no marker can have been skipped in them. While leaders stay, this is one request."""
-        for stable in _ends(self._committed, self._end_places(topics)):
-            key, epoch = (stable.topic, stable.partition), stable.leader_epoch or 0
+        """Whether no marker can have been skipped in them. While leaders stay, it reads no record."""
+        for key, stable in _ends(self._committed, topics).items():
+            epoch = stable.leader_epoch or 0
             if self._cleared.get(key) != epoch:
                 if self._began_before(stable, epoch):
                     return False
                 self._cleared[key] = epoch
         return True
 
-    def _end_places(self, topics: Collection[str]) -> list[TopicPartition]:
-        numbers = {topic: partitions_of(self._committed, topic) for topic in topics}
-        return [TopicPartition(topic, number, OFFSET_END) for topic in topics for number in numbers[topic]]
-
     def _began_before(self, stable: TopicPartition, epoch: int) -> bool:
         """For a reader of committed records, a partition ends where its oldest open transaction starts."""
-        [end] = _ends(self._uncommitted, [TopicPartition(stable.topic, stable.partition, OFFSET_END)])
+        end = _ends(self._uncommitted, [stable.topic])[stable.topic, stable.partition]
         if end.offset == stable.offset:
             return False
         first = next(read_offsets(self._uncommitted, stable, end.offset), None)
@@ -108,8 +104,14 @@ class Markers:
             return False
 
 
-def _ends(consumer: Consumer, places: list[TopicPartition]) -> list[TopicPartition]:
-    return patiently(lambda: checked(consumer.offsets_for_times(places, 5))) if places else []
+def _ends(consumer: Consumer, topics: Collection[str]) -> dict[tuple[str, int], TopicPartition]:
+    def ask() -> list[TopicPartition]:
+        # Listed at each try: nothing else tells a consumer that reads no records of a new leader.
+        numbers = {topic: partitions_of(consumer, topic) for topic in topics}
+        places = [TopicPartition(topic, number, OFFSET_END) for topic in topics for number in numbers[topic]]
+        return checked(consumer.offsets_for_times(places, 2)) if places else []
+
+    return {(end.topic, end.partition): end for end in patiently(ask)}
 
 
 def _until(settled: Callable[[], bool], where: str) -> None:
