@@ -19,7 +19,7 @@ from urllib.parse import parse_qsl
 import orjson
 from pydantic import BaseModel, JsonValue, ValidationError
 
-from streams.files.folders import check_inputs, find_files, is_folder, list_files
+from streams.files.folders import check_inputs, is_folder, list_files
 from streams.files.locations import AnyPath, base_name, canonical, is_http, is_url, join, location, path_text
 from streams.files.writers import remove_file, write_whole
 
@@ -155,7 +155,8 @@ class ShardFolder:
 
     @staticmethod
     def _list(folder: str) -> Iterator[str]:
-        return (file.path for file in find_files([folder]) if not file.named)
+        """A folder that is not there yet has no files, even if its name reads as a glob."""
+        return list_files([folder] if is_folder(folder) else [])
 
 
 def _save(stored: BaseModel, path: str) -> None:

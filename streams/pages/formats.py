@@ -43,6 +43,7 @@ UNREAD_FORMATS = (
     UnreadFormat("ZIM", "unpack it with zimdump", rb"ZIM\x04"),
     UnreadFormat("PDF", "give its text as JSON Lines", rb"%PDF-\d"),
     UnreadFormat("UTF-16 JSON", "save it as UTF-8", rb"\xff\xfe(?:\s\0)*[{\[]\0|\xfe\xff(?:\0\s)*\0[{\[]"),
+    UnreadFormat("XML", _EXPORT, rb"<\?xml[^>]*>\s*<items[\s/>]", (".xml",)),  # The signature is of Scrapy's feed.
     UnreadFormat("Arrow", _EXPORT, rb"ARROW1", (".arrow",)),
     UnreadFormat("Avro", _EXPORT, rb"Obj\x01"),
     UnreadFormat("SQLite", _EXPORT, rb"SQLite format 3\0"),

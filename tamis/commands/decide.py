@@ -7,7 +7,7 @@ from pydantic import Field
 
 from model_runtime.protocol import Model
 from tamis.cli import command
-from tamis.settings import ModelSettings
+from tamis.settings import Location, ModelSettings
 
 if TYPE_CHECKING:
     from streams.files.pipeline import Tally
@@ -17,7 +17,7 @@ BATCH_REQUESTS = 256
 
 class DecideSettings(ModelSettings):
     policy: Path | None = Field(None, description="Read any JSON records in place of requests, and give verdicts.")
-    output: Path | None = Field(
+    output: Location | None = Field(
         None, description="Write here: .jsonl, .jsonl.gz, .jsonl.zst or, for verdicts, .parquet."
     )
 
@@ -35,7 +35,7 @@ def decide(
     return run_requests(requests, settings, settings.output).exit_status
 
 
-def run_requests(path: str, settings: ModelSettings, target: Path | None) -> "Tally":
+def run_requests(path: str, settings: ModelSettings, target: str | Path | None) -> "Tally":
     from streams.files import pipeline
     from streams.files.lines import read_lines
     from streams.messages import DeadLetter
@@ -52,7 +52,7 @@ def run_requests(path: str, settings: ModelSettings, target: Path | None) -> "Ta
     return tally
 
 
-def run_records(path: str, settings: ModelSettings, target: Path | None, policy_path: Path) -> "Tally":
+def run_records(path: str, settings: ModelSettings, target: str | None, policy_path: Path) -> "Tally":
     from policies.json.records import MAX_RECORD_BYTES, JsonHandler, JsonVerdict
     from policies.loading import load_policy
     from streams.files import pipeline
@@ -78,7 +78,7 @@ def run_records(path: str, settings: ModelSettings, target: Path | None, policy_
     return tally
 
 
-def _start(paths: list[str], settings: ModelSettings, target: Path | None) -> tuple[Model, "Tally", str | None]:
+def _start(paths: list[str], settings: ModelSettings, target: str | Path | None) -> tuple[Model, "Tally", str | None]:
     """The model, and the key under which an interrupted run of the same job left its results."""
     from streams.files.folders import check_inputs
     from streams.files.pipeline import Tally

@@ -53,6 +53,8 @@ def run_job(
     observers: Sequence[Callable[[bytes], object]] = (),
     quiet: bool = False,
 ) -> Tally:
+    if settings.ray_actors and not settings.ray:
+        raise ValueError("--ray-actors needs --ray: give local, auto or a cluster's address")
     if not _writes_shards(settings):
         return run_pages(inputs, settings, observers=observers, quiet=quiet)
     from streams.pages.readers import split_inputs

@@ -255,6 +255,7 @@ UNREAD = {
     "ZIP": ("site.zip", zipped({"index.html": HTML})),
     "Excel": ("pages.xlsx", zipped({"xl/workbook.xml": ""})),
     "tar": ("site.tar.xz", lzma.compress(b"index.html".ljust(257, b"\0") + b"ustar\0" + bytes(300) + BODY)),
+    "XML": ("feed", b'<?xml version="1.0" encoding="utf-8"?>\n<items>\n<item><html>&lt;p&gt;Flour</html></item>'),
     "UTF-16 JSON": ("pages.txt", '{"text": "Flour"}'.encode("utf-16")),
 }
 

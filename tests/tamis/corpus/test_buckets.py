@@ -137,6 +137,8 @@ def test_decide_reads_and_writes_urls(bucket, monkeypatch):
     url = bucket.put("requests.jsonl", json.dumps(request).encode())
     assert decide(DecideSettings(output=f"{bucket.url}/out.jsonl"), url) == 0
     assert list(json.loads(bucket.get("out.jsonl"))["answers"]) == ["food"]
+    with pytest.raises(ValueError, match="is a folder: an output needs a file name"):
+        decide(DecideSettings(output=f"{bucket.url}/answers/"), url)
 
 
 def test_a_signature_reaches_no_result_shard_or_error(sort, bucket, tmp_path):

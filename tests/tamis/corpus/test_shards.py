@@ -157,6 +157,13 @@ def test_the_report_covers_finished_shards_and_what_they_skipped(sort, crawl, ou
     assert sorted(skipped_records([out]).values()) == [1, 3]
 
 
+def test_a_new_folder_whose_name_reads_as_a_glob_leaves_its_matches_alone(sort, crawl, tmp_path):
+    sort(crawl, f"{tmp_path}/run1/")
+    sort(crawl, f"{tmp_path}/run[1]/")
+    sort(crawl, f"{tmp_path}/run1/")
+    assert sort.read == []
+
+
 def test_small_files_share_batches(sort, tmp_path, out, monkeypatch):
     crawl = save(tmp_path / "crawl", {f"{number}.jsonl": jsonl(f"p{number}") for number in range(40)})
     batches, decide = [], fake.FakeModel.decide
@@ -183,6 +190,7 @@ def test_a_model_outage_ends_the_run_and_leaves_no_part_of_a_shard(sort, crawl, 
         ({"text": "Flour"}, "out/", {}, "give files"),
         ("crawl", "out.jsonl", {"output_format": "parquet"}, "give -o FOLDER/"),
         ("crawl", None, {"ray": "local"}, "give -o FOLDER/"),
+        ("crawl", "out/", {"ray_actors": 2}, "needs --ray"),
         ("crawl", "crawl/feed.jsonl/", {}, "not a writable folder"),
         ("crawl/feed.jsonl", "out/", {"prefix": "crawl"}, "is not a listing"),
         ("images", "out/", {}, "no input could be read"),
