@@ -55,15 +55,18 @@ def main() -> None:
                 for way, own_flags in WAYS.items():
                     taken, shards[way] = sort_crawl(Path(folder, crawl), [*flags, *own_flags])
                     seconds[way, crawl].append(taken)
+                    print(f"{way}, {crawl}: {taken:.1f} s", file=sys.stderr)
 
+    print("The shards are the same" if shards["ray"] == shards["plain"] else "The shards differ")
     overall, steady = {}, {}
     for way in WAYS:
         start, whole = (statistics.median(seconds[way, crawl]) for crawl in ("start", "whole"))
+        if whole <= start:
+            sys.exit(f"The start of the {way} run hides its rate: give more --pages")
         overall[way], steady[way] = len(lines) / whole, (len(lines) - options.files) / (whole - start)
         print(f"{way:<6}{start:6.1f} s to start{steady[way]:8.1f} pages/s after it{overall[way]:8.1f} pages/s in all")
     print(f"Ray keeps {steady['ray'] / steady['plain']:.0%} of the rate after the start")
     print(f"Ray keeps {overall['ray'] / overall['plain']:.0%} of the rate in all")
-    print("The shards are the same" if shards["ray"] == shards["plain"] else "The shards differ")
 
 
 if __name__ == "__main__":
