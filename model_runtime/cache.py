@@ -25,6 +25,10 @@ class Cached:
         self._entries: OrderedDict[bytes, str] = OrderedDict()
         self._lock = threading.Lock()
 
+    @property
+    def reads_images(self) -> bool:
+        return self.model.reads_images
+
     def can_answer(self, question: Question) -> bool:
         return self.model.can_answer(question)
 

@@ -6,6 +6,8 @@ from typing import Annotated, Any, Literal, Protocol, Self
 from pydantic import BaseModel, ConfigDict, Field, JsonValue, model_validator
 from pydantic.json_schema import SkipJsonSchema
 
+from model_runtime.image_forms import gather_images
+
 MAX_OPTIONS = 255
 MAX_QUESTIONS_WITH_LOCATE = 128
 
@@ -57,37 +59,24 @@ class Request(Strict):
     model: str | None = None
     state: JsonValue
     questions: dict[Annotated[str, Field(min_length=1)], Question] = Field(min_length=1)
+    images: tuple[str, ...] = Field(default=(), repr=False, exclude_if=lambda urls: not urls)
+    """Data URLs, which the model reads before the state. The state's `image_url` parts and `assets` end up here."""
 
     @model_validator(mode="before")
     @classmethod
-    def _refuse_images(cls, body: Any) -> Any:
-        if not isinstance(body, dict):
-            return body
-        if body.get("images") or body.get("assets") or _holds_image(body.get("state")):
-            raise ValueError("images are not supported: send text or JSON")
-        return {key: value for key, value in body.items() if key not in ("images", "assets")}
+    def _gather_images(cls, body: Any) -> Any:
+        return gather_images(body) if isinstance(body, dict) else body
 
     @model_validator(mode="after")
     def _check_locate(self) -> Self:
         if any(isinstance(question, Locate) for question in self.questions.values()):
+            if self.images:
+                raise ValueError("locate cannot be asked in a request with images")
             if not isinstance(self.state, str) or not self.state:
                 raise ValueError("locate needs a state that is a non-empty string")
             if len(self.questions) > MAX_QUESTIONS_WITH_LOCATE:
                 raise ValueError(f"a request with locate may have at most {MAX_QUESTIONS_WITH_LOCATE} questions")
         return self
-
-
-def _holds_image(state: object) -> bool:
-    pending = [state]
-    while pending:
-        value = pending.pop()
-        if isinstance(value, dict):
-            if value.get("type") == "image_url" and "image_url" in value:
-                return True
-            pending.extend(value.values())
-        elif isinstance(value, list):
-            pending.extend(value)
-    return False
 
 
 class NoulAnswer(BaseModel):
@@ -161,8 +150,13 @@ class Response(BaseModel):
 class Refusal(BaseModel):
     """This request cannot be answered, and asking again will not help. The message quotes none of its text."""
 
-    code: Literal["invalid_request", "too_long"]
+    code: Literal["invalid_request", "too_long", "bad_image", "images_unsupported"]
     message: str
+
+
+def refuse_images(model: str) -> Refusal:
+    """What a model that cannot see returns for a request with images."""
+    return Refusal(code="images_unsupported", message=f"{model} cannot read images: choose Decider with --model")
 
 
 class ModelError(Exception):
@@ -172,6 +166,10 @@ class ModelError(Exception):
 class Model(Protocol):
     name: str
     """Says exactly which weights answer, such as `perplexity-ai/pplx-decider-flash-v1.3@d06fb3f2`."""
+
+    @property
+    def reads_images(self) -> bool:
+        """If not, a request with images is refused. A hosted model may have to ask its server, once."""
 
     def can_answer(self, question: Question) -> bool: ...
 

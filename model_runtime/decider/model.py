@@ -24,6 +24,7 @@ from model_runtime.protocol import (
     Request,
     Response,
     Usage,
+    refuse_images,
 )
 
 Mode = Literal["isolated", "separate"]
@@ -55,6 +56,7 @@ class Decider:
     precision: Precision
     mode: Mode
     max_tokens: int
+    reads_images: bool = False
 
     def can_answer(self, question: Question) -> bool:
         if isinstance(question, Locate):
@@ -92,6 +94,8 @@ class Decider:
         return weights / weights.sum()
 
     def _render(self, request: Request) -> list[Pass] | Refusal:
+        if request.images:
+            return refuse_images(self.name)
         passes = []
         for locate in False, True:
             questions = {

@@ -8,7 +8,19 @@ from typing import Any
 from model_runtime.hosted.endpoint import ATTEMPTS, Endpoint
 from model_runtime.hosted.replies import read_answers
 from model_runtime.hosted.targets import PROVIDERS, Target
-from model_runtime.protocol import Answer, Locate, ModelError, Noul, Question, Refusal, Request, Response, Score, Usage
+from model_runtime.protocol import (
+    Answer,
+    Locate,
+    ModelError,
+    Noul,
+    Question,
+    Refusal,
+    Request,
+    Response,
+    Score,
+    Usage,
+    refuse_images,
+)
 
 DEFAULT_MODEL = "jev-latest"
 """For a server that lists no models: TypeSafe's SDK sends it, so servers take it."""
@@ -17,6 +29,8 @@ PROBE = Noul(instructions="Is the text about a mill?")
 
 
 class Hosted:
+    reads_images = False
+
     def __init__(self, target: Target, concurrency: int, timeout_s: float) -> None:
         self._target = target
         self._root = target.url.rpartition("/")[0]
@@ -93,6 +107,8 @@ class Hosted:
     def _ask(
         self, request: Request, questions: Mapping[str, Question], stop: threading.Event, attempts: int = ATTEMPTS
     ) -> Response | Refusal:
+        if request.images:
+            return refuse_images(self.name)
         answers: dict[str, Answer] = {}
         screened: list[Any] = []
         model, usage = self.name, Usage()

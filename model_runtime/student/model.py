@@ -7,7 +7,17 @@ from typing import NamedTuple
 import numpy as np
 
 from model_runtime.answers import answer, option_keys, same_wording
-from model_runtime.protocol import Answer, Decision, Locate, ModelError, Question, Refusal, Request, Response
+from model_runtime.protocol import (
+    Answer,
+    Decision,
+    Locate,
+    ModelError,
+    Question,
+    Refusal,
+    Request,
+    Response,
+    refuse_images,
+)
 from model_runtime.student.encoder import Granite, open_encoder
 from model_runtime.student.features import Measures
 from model_runtime.student.folder import BASE, Contents, Fitted, Head, Manifest, read_student
@@ -19,6 +29,8 @@ STARTER = Path(__file__).parent / "starter"
 
 class Student:
     """Answers the questions that it was fitted for, under any name, about states of the shape that it knows."""
+
+    reads_images = False
 
     def __init__(self, folder: Path) -> None:
         manifest, contents = read_student(folder)
@@ -35,7 +47,7 @@ class Student:
         return bool(self._heads.find(question) or (self._screener and self._screener.can_answer(question)))
 
     def decide(self, requests: Sequence[Request]) -> list[Response | Refusal]:
-        return [self._respond(request) for request in requests]
+        return [refuse_images(self.name) if request.images else self._respond(request) for request in requests]
 
     def held_out(self, questions: Mapping[str, Decision]) -> dict[str, tuple[np.ndarray, np.ndarray]]:
         """Each question's targets and held-out predictions, in its own order of options.

@@ -13,6 +13,10 @@ class MaskSecrets:
         self.name = model.name
         self.model = model
 
+    @property
+    def reads_images(self) -> bool:
+        return self.model.reads_images
+
     def can_answer(self, question: Question) -> bool:
         return self.model.can_answer(question)
 

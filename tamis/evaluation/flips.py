@@ -51,6 +51,10 @@ class Sampler:
     def states(self) -> list[Any]:
         return list(self._kept.values())
 
+    @property
+    def reads_images(self) -> bool:
+        return self._model.reads_images
+
     def can_answer(self, question: Question) -> bool:
         return self._model.can_answer(question)
 

@@ -53,8 +53,8 @@ def test_an_overlong_request_is_refused_alone(decider, state):
 @pytest.mark.parametrize(
     ("change", "cause"),
     [
-        ({"images": ["/etc/passwd"]}, "images are not supported"),
-        ({"state": [{"a": {"type": "image_url", "image_url": {"url": "data:"}}}]}, "images are not supported"),
+        ({"images": ["/etc/passwd"]}, "image 1: not a base64 data URL"),
+        ({"state": [{"a": {"type": "image_url", "image_url": {"url": "data:"}}}]}, "image 1: not a base64 data URL"),
         ({"state": {"a": 1}, "questions": {"q": {"type": "locate"}}}, "non-empty string"),
         ({"questions": {str(n): {"type": "locate"} for n in range(129)}}, "at most 128"),
         ({"questions": {}}, "at least 1"),

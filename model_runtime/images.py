@@ -1,0 +1,181 @@
+"""Check, decode and encode images, within limits. A string is a data URL: nothing is fetched, and no path is opened.
+
+Pillow is imported on first use, since most runs see no image.
+"""
+
+import base64
+import binascii
+import io
+import re
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, NamedTuple
+
+if TYPE_CHECKING:
+    from PIL import Image, ImageFile
+
+MAX_IMAGE_BYTES = 20 << 20
+MAX_IMAGE_PIXELS = 50_000_000
+"""Holds a 48-megapixel photograph, or a screenshot of 1,920 by 26,000."""
+MAX_IMAGE_SIDE = 65_535
+MAX_JPEG_SCANS = 100
+"""An encoder writes about ten. Each takes a few bytes of the file, and a pass over all the pixels."""
+
+DATA_URL = re.compile(r"data:[^,]{0,200};base64,", re.IGNORECASE)
+NOT_A_DATA_URL = "not a base64 data URL: addresses are not fetched, and paths are not opened"
+_SIGNATURES = {"image/png": rb"\x89PNG\r\n\x1a\n", "image/jpeg": rb"\xff\xd8\xff", "image/webp": rb"RIFF....WEBP"}
+
+
+class ImageError(ValueError):
+    """The image cannot be read. The message names the cause, and holds none of the image."""
+
+
+class ImageHeader(NamedTuple):
+    """The size is as stored, before any EXIF rotation."""
+
+    media_type: str
+    width: int
+    height: int
+
+
+class _PixelBudget:
+    """Caps the memory of decoding: a thread waits until its image fits beside those that others are decoding."""
+
+    def __init__(self, pixels: int) -> None:
+        self._free = pixels
+        self._released = threading.Condition()
+
+    @contextmanager
+    def reserve(self, pixels: int) -> Iterator[None]:
+        with self._released:
+            self._released.wait_for(lambda: pixels <= self._free)
+            self._free -= pixels
+        try:
+            yield
+        finally:
+            with self._released:
+                self._free += pixels
+                self._released.notify_all()
+
+
+_BUDGET = _PixelBudget(MAX_IMAGE_PIXELS)
+
+
+def image_bytes(source: str | bytes) -> bytes:
+    """The file in a data URL, or `source` itself. As in a browser, base64 may be wrapped and may lack its padding."""
+    if isinstance(source, str):
+        if not (prefix := DATA_URL.match(source)):
+            raise ImageError(NOT_A_DATA_URL)
+        if len(source) > 2 * MAX_IMAGE_BYTES:
+            raise _too_many_bytes()
+        try:
+            encoded = source[prefix.end() :].encode("ascii").translate(None, b" \t\r\n")
+            source = binascii.a2b_base64(encoded + b"=" * (-len(encoded) % 4), strict_mode=True)
+        except ValueError:
+            raise ImageError("the data URL's base64 is broken") from None
+    if len(source) > MAX_IMAGE_BYTES:
+        raise _too_many_bytes()
+    return source
+
+
+def check_image(source: str | bytes) -> ImageHeader:
+    """Check the format and the limits without decoding a pixel. Damage past the header shows only in decoding."""
+    data = image_bytes(source)
+    with _opened(data) as image:
+        return ImageHeader(_media_type(data), *image.size)
+
+
+def decode_image(source: str | bytes, size: tuple[int, int] | None = None) -> "Image.Image":
+    """The image in RGB as a browser shows it: upright, and on white where it is transparent.
+
+    With `size`, which is as stored like the header's, it is resized bicubically before the full image is let go.
+    """
+    from PIL import Image, ImageOps
+
+    with _opened(image_bytes(source)) as stored, _BUDGET.reserve(stored.width * stored.height):
+        image = _to_rgb(stored)
+        if size:
+            image = image.resize(size, Image.Resampling.BICUBIC)
+        image.info = stored.info
+        ImageOps.exif_transpose(image, in_place=True)
+        image.info = {}
+        stored.close()
+        return image
+
+
+def data_url(image: "bytes | Image.Image") -> str:
+    """A file's bytes are checked and kept as they are. A Pillow image becomes a PNG, which loses nothing."""
+    if not isinstance(image, bytes):
+        buffer = io.BytesIO()
+        _to_rgb(image).save(buffer, "PNG", compress_level=1, icc_profile=None)
+        image = buffer.getvalue()
+    return f"data:{check_image(image).media_type};base64,{base64.b64encode(image).decode()}"
+
+
+def _media_type(data: bytes) -> str:
+    """The bytes decide, whatever type a data URL declares."""
+    for media_type, signature in _SIGNATURES.items():
+        if re.match(signature, data, re.DOTALL):
+            return media_type
+    raise ImageError("not a PNG, JPEG or WebP image" if data else "the image is empty")
+
+
+@contextmanager
+def _opened(data: bytes) -> Iterator["ImageFile.ImageFile"]:
+    """The image with its header read and checked. Whatever Pillow raises inside the block becomes an ImageError."""
+    from PIL.JpegImagePlugin import JpegImageFile
+    from PIL.PngImagePlugin import PngImageFile
+    from PIL.WebPImagePlugin import WebPImageFile
+
+    # Not `Image.open`, which takes a camera's JPEG with a depth map for an animation, and warns of a large image.
+    readers = {"image/png": PngImageFile, "image/jpeg": JpegImageFile, "image/webp": WebPImageFile}
+    reader, file = readers[_media_type(data)], io.BytesIO(data)
+    try:
+        with reader(file) as image:
+            _check_size(*image.size)
+            if getattr(image, "is_animated", False):
+                raise ImageError("an animation: send one frame")
+            if reader is JpegImageFile and _count_scans(data, file.tell()) > MAX_JPEG_SCANS:
+                raise ImageError(f"a JPEG of over {MAX_JPEG_SCANS} scans")
+            yield image
+    except ImageError:
+        raise
+    except MemoryError:
+        raise ImageError("there is not enough memory to decode the image") from None
+    except Exception:  # Pillow raises many kinds, and some of its messages quote the file.
+        raise ImageError("the image is damaged or cut short") from None
+
+
+def _check_size(width: int, height: int) -> None:
+    if width * height > MAX_IMAGE_PIXELS or max(width, height) > MAX_IMAGE_SIDE:
+        limit = f"{MAX_IMAGE_PIXELS:,} pixels, and {MAX_IMAGE_SIDE:,} on a side"
+        raise ImageError(f"{width:,} x {height:,} pixels is over the limit of {limit}")
+
+
+def _count_scans(jpeg: bytes, first_scan: int) -> int:
+    """Counts start-of-scan markers up to the end-of-image marker. Compressed data can hold neither."""
+    end = jpeg.find(b"\xff\xd9", first_scan)
+    return 1 + jpeg.count(b"\xff\xda", first_scan, end if end >= 0 else None)
+
+
+def _to_rgb(image: "Image.Image") -> "Image.Image":
+    """Always a new image."""
+    from PIL import Image
+
+    if image.mode in ("I", "I;16"):  # Pillow's own conversion clips 16-bit grey, to nearly all white.
+        levels = [level >> 8 for level in range(2**16)]
+        if (transparent := image.info.get("transparency")) is not None:
+            levels[transparent] = 255
+        image = image.convert("I").point(levels, "L")
+        image.info.pop("transparency", None)
+    if not image.has_transparency_data:
+        return image.convert("RGB")
+    layer = image if image.mode == "RGBA" else image.convert("RGBA")
+    page = Image.new("RGB", image.size, "white")
+    page.paste(layer, mask=layer)
+    return page
+
+
+def _too_many_bytes() -> ImageError:
+    return ImageError(f"the image is over the limit of {MAX_IMAGE_BYTES:,} bytes")
