@@ -1,19 +1,20 @@
 """A list of hosts, domains or URLs, from a policy or from a file of millions."""
 
+import fnmatch
 import hashlib
 import re
 from array import array
 from bisect import bisect_left
 from collections.abc import Iterable, Iterator, Mapping
-from fnmatch import fnmatchcase
 from io import TextIOWrapper
 from ipaddress import ip_address
 from pathlib import Path
 from typing import Any
+from urllib.parse import unquote
 
 from xxhash import xxh3_64_intdigest
 
-from policies.sites.names import is_public_suffix, normal_host, normal_url
+from policies.sites.names import is_public_suffix, normal_host, normal_url, split_url
 
 MAX_PATTERNS = 1_000
 """URL entries with a `*`, each of which is tried on every page."""
@@ -25,21 +26,36 @@ _BLOCKING_ADDRESSES = ("0", "0.0.0.0", "127.0.0.1", "::", "::1")
 _OWN_NAME = re.compile(r"[^.]+|localhost\.localdomain|0\.0\.0\.0")
 """At the top of a hosts file, such as `localhost` and `ip6-allnodes`."""
 _URL_BOUNDARY = re.compile(r"[/?&;]|\Z")
+_SCHEME = re.compile(r"^(?:https?|\*|http\*)://", re.IGNORECASE)
+_EXTENSION = re.compile(r"\*\.[^/]+")
+_ROUTE_IN_FRAGMENT = re.compile(r"#[!/]")
 
 
 def normal_entry(fact: str, entry: str) -> str:
     """Raises ValueError, which says what an entry for this fact looks like."""
     entry = entry.strip()
     if fact == "url":
-        normal = entry.lower() if entry.startswith("*") else normal_url(entry)
-        if not normal:
-            raise ValueError("is not a URL such as example.org/forum, or a pattern such as */tag/*")
-        return normal.rstrip("/")
+        return _normal_url_entry(_SCHEME.sub("", entry))
     wildcard = "*." if entry.startswith("*.") else ""
     name = entry.removeprefix("*.") if wildcard else re.sub(r"^(?:https?://|\.)|/$", "", entry, flags=re.I)
     if (host := normal_host(name)) is None:
         raise ValueError(f"is not a {fact} such as example.org or *.example.org")
     return wildcard + host
+
+
+def _normal_url_entry(entry: str) -> str:
+    """`*.example.org` stands for hosts, and `*.pdf` for files, which must not cover the sites under `.pl` or `.zip`."""
+    if _ROUTE_IN_FRAGMENT.search(entry):
+        raise ValueError("names a page by what follows #, which does not count: it would cover all that comes before")
+    if _EXTENSION.fullmatch(entry) and not (entry.count(".") > 1 and is_public_suffix(entry.lower().split(".")[-1])):
+        entry = f"*/{entry}"
+    if entry.startswith("*.") and (parts := split_url(f"//{entry[2:]}")):
+        normal: str | None = f"*.{parts[0]}{unquote(parts[1]).lower()}"
+    else:
+        normal = unquote(entry).lower() if entry.startswith("*") else normal_url(entry)
+    if not normal:
+        raise ValueError("is not a URL such as example.org/forum, or a pattern such as */tag/*")
+    return normal.rstrip("/")
 
 
 def check_entry(fact: str, entry: str) -> None:
@@ -70,6 +86,7 @@ class SiteList:
                 self._note_url(entry)
         ordered = np.sort(np.frombuffer(hashes, np.uint64))
         distinct = np.append(ordered[:1], ordered[1:][ordered[1:] != ordered[:-1]])  # np.unique takes seconds longer.
+        self._any_pattern = re.compile("|".join(self._patterns)) if self._patterns else None
         self._hashes = array("Q", distinct.tobytes())
         self.digest = hashlib.sha256(distinct.astype("<u8").tobytes()).hexdigest()
 
@@ -85,9 +102,13 @@ class SiteList:
     def matches(self, facts: Mapping[str, Any]) -> bool:
         if self._fact != "url":
             return any(map(self._has, self._entries_for_host(facts)))
-        url = normal_url(facts["url"]) or ""
-        ends = (boundary.start() for boundary in _URL_BOUNDARY.finditer(url, 0, self._longest + 1))
-        return any(self._has(url[:end]) for end in ends) or any(fnmatchcase(url, glob) for glob in self._patterns)
+        return any(map(self._covers, _addresses(facts["url"])))
+
+    def _covers(self, address: str) -> bool:
+        ends = (boundary.start() for boundary in _URL_BOUNDARY.finditer(address, 0, self._longest + 1))
+        if any(self._has(address[:end]) for end in ends):
+            return True
+        return bool(self._any_pattern and self._any_pattern.match(f"{address}/"))
 
     def _entries_for_host(self, facts: Mapping[str, Any]) -> Iterator[str]:
         """Each entry that would cover the page's host. A domain's entry covers the hosts under it."""
@@ -106,8 +127,9 @@ class SiteList:
 
     def _note_url(self, entry: str) -> None:
         self._longest = max(self._longest, len(entry))
-        if "*" in entry:
-            self._patterns.append(re.sub(r"[?\[]", r"[\g<0>]", entry))  # Only the star is special.
+        if "*" in entry.removeprefix("*."):
+            glob = re.sub(r"[?\[]|^\*(?=\.[^*/]+/)", r"[\g<0>]", entry)  # A host's star is the one in `_addresses`.
+            self._patterns.append(fnmatch.translate(glob if glob.endswith("*") else f"{glob}[/?&;]*"))
             if len(self._patterns) > MAX_PATTERNS:
                 raise ValueError(f"a list may have {MAX_PATTERNS:,} entries with a * at most")
 
@@ -144,6 +166,16 @@ class SiteFile(SiteList):
                     self.invalid_lines += 1
                     cause = "is not UTF-8" if "\ufffd" in word else problem
                     self.first_problem = self.first_problem or f"line {number} of {self.path} {cause}"
+
+
+def _addresses(url: str) -> Iterator[str]:
+    """The normal URL, and then its path under each wildcard for its host, such as `*.example.org/forum`."""
+    if parts := split_url(url):
+        host, path = parts[0], unquote(parts[1]).lower()
+        yield host.removeprefix("www.") + path
+        while "." in host:
+            host = host.partition(".")[2]
+            yield f"*.{host}{path}"
 
 
 def _entries_on(line: str) -> list[str]:

@@ -76,6 +76,16 @@ def test_the_host_and_domain_of_a_url(url, host, domain):
         ("url", "http://example.org/?p=1", ["example.org?p=1&b=2", "example.org/?p=1#x"], ["example.org/?p=12"]),
         ("url", "*/tag/*", ["example.org/blog/tag/oak"], ["example.org/tags/oak"]),
         ("url", "*?replytocom=*", ["example.org/a?replytocom=5"], ["example.org/a/replytocom=5"]),
+        ("url", "*/tag/", ["example.org/tag/", "example.org/tag", "example.org/tag/oak"], ["example.org/tags"]),
+        ("url", "example.org/*/print/", ["example.org/a/print/"], ["example.org/a/printer"]),
+        ("url", "*/Caf%C3%A9/*", ["example.org/caf%C3%A9/a", "example.org/café/a"], ["example.org/cafe/a"]),
+        ("url", "*://example.org/*", ["example.org", "www.example.org/a"], ["example.org.uk/a"]),
+        ("url", "https://*.example.org/*", ["www.example.org/a", "a.b.example.org"], ["a.org/?to=www.example.org/a"]),
+        ("url", "*.example.org", ["shop.example.org/a"], ["a.org/b.example.org"]),
+        ("url", "*.bücher.de/forum", ["a.xn--bcher-kva.de/forum/1"], ["a.xn--bcher-kva.de/forums"]),
+        ("url", "*.pl", ["example.org/a.pl", "example.org/a.pl?page=2"], ["example.pl", "example.pl/a"]),
+        ("url", "*.tar.gz", ["example.org/a.tar.gz"], ["example.org/a.gz"]),
+        ("url", "*.casino*/ads", ["a.casino-one.org/ads"], ["a.casino-one.org/news"]),
     ],
 )
 def test_what_an_entry_covers_in_a_policy_and_in_a_file(tmp_path, fact, entry, covered, spared):
@@ -83,6 +93,11 @@ def test_what_an_entry_covers_in_a_policy_and_in_a_file(tmp_path, fact, entry, c
     for listed in f"any_of: [{json.dumps(entry)}]", "any_of_file: list":
         policy = load_policy(policy_file(tmp_path, f"{{fact: {fact}, {listed}}}"))
         assert [url for url in covered + spared if is_blocked(policy, f"https://{url}")] == covered
+
+
+def test_a_route_after_a_hash_sign_does_not_block_the_whole_site(tmp_path):
+    with pytest.raises(PolicyError, match="what follows #"):
+        load_policy(policy_file(tmp_path, '{fact: url, any_of: ["example.org/#!/spam"]}'))
 
 
 def test_a_list_agrees_with_a_plain_comparison_of_suffixes():
