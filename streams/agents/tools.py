@@ -23,6 +23,7 @@ from streams.agents.tags import (
 )
 from streams.agents.tool_names import MCP_TOOLS, Tool, mcp_parts
 from streams.agents.unmapped import given_command, given_paths, given_urls, may_change_things, path_in_url
+from streams.agents.unread import entries
 from streams.agents.values import dotted, flag, listed, mapping, pick, string, text_of
 
 BROKEN, EMPTY = "calls whose arguments are broken JSON", "calls without arguments"
@@ -40,15 +41,19 @@ _PROGRAM = re.compile(r"[(=\n]|^[!%]")
 _RUNS_PATCH = re.compile(r"(?:^|[;&] ?)apply_?patch +<<", re.MULTILINE)
 _URL = re.compile(r"https?://[^\s'\"<>]+", re.IGNORECASE)
 _ROOTED = re.compile(r"[/~$]|[A-Za-z]:")
-_SQL_TOOL = re.compile(r"sql|query|statement|migration|execute", re.IGNORECASE)
+_SQL_TOOL = re.compile(r"sql|query|statement|migration|execute|batch|transaction", re.IGNORECASE)
 _SQL_START = re.compile(
-    r"\s*+(?:--|/\*|(?:select|with|insert|update|delete|drop|create|alter|truncate|grant|revoke|copy|begin|merge)\b)",
+    r"\s*+(?:--|/\*|do\s+\$"
+    r"|(?:select|with|insert|update|delete|drop|create|alter|truncate|grant|revoke|copy|begin|merge)\b)",
     re.IGNORECASE,
 )
 _REPOSITORY_SERVER = re.compile(r"git(?:hub|lab|ea)|bitbucket|(?:^|[_-])git$", re.IGNORECASE)
 _RUNNER_KEYS = ("command", "cmd", "script", "commands", "keystrokes")
 _FOLDER_KEYS = ("workdir", "cwd", "working_directory", "working_dir", "dir_path", "directory")
 _GLOB_KEYS = ("glob", "include", "include_pattern")
+_GLOB = re.compile(r"(?:\{[^{}]*+\}|[^\s,])++")
+_ALTERNATIVES = re.compile(r"\{([^{}]*+)\}")
+_LONGEST_GLOB = 1024
 
 
 class Classified(NamedTuple):
@@ -71,12 +76,18 @@ def classify(name: str, arguments: Any, tools: dict[str, Tool], cwd: str = "") -
         return Classified(actions, gap or unmapped)
     if not (actions := _actions(tool, arguments, named, cwd)):
         return Classified([_plain()], gap or MISPLACED)
+    gap = gap or _unread_input(actions, named)
     return Classified(actions, gap, tool.numbers_each_event and "patchText" not in named)
 
 
 def holds_program(arguments: dict[str, Any]) -> bool:
     """A `code` of one word is a coupon's or an airport's."""
     return any(isinstance(text := arguments.get(key), str) and _PROGRAM.search(text) for key in ("code", "script"))
+
+
+def _unread_input(actions: list[Fields], named: dict[str, Any]) -> str:
+    """What a command is given on standard input may be a script."""
+    return UNMAPPED_RUNNER if named.get("stdin") and actions[0]["event_type"] == "command.exec" else ""
 
 
 def _plain() -> Fields:
@@ -105,34 +116,50 @@ def _by_convention(name: str, arguments: Any, named: dict[str, Any], cwd: str) -
     if bare_name == "append_file":
         actions = [action | {"tags": [EDIT]} for action in actions]
     if not actions and (statements := _statements(bare_name, named)):
-        return [_with_text(statements, SQL)], ""
+        return [_with_text(statements, SQL)], UNMAPPED_RUNNER if pick(named, *_RUNNER_KEYS) else ""
     if not actions and (program := _program(own_name, arguments, named)):
         if "code" in named and string(named, "language").lower().startswith("python"):
             return [_with_text(program, PYTHON)], ""
         return [_with_text(program)], UNMAPPED_RUNNER
     if _REPOSITORY_SERVER.search(server) or (string(named, "owner") and string(named, "repo")):
-        return [_in_repository(action, named) for action in actions or [_plain()]], ""
+        return _repository_call(own_name, actions, named)
     if actions:
-        return actions, ""
+        return actions, _unread_input(actions, named)
     paths, urls = given_paths(arguments), given_urls(arguments)
     actions = [_plain() | {"file_path": path, "url": url} for path, url in zip_longest(paths, urls, fillvalue="")]
     return actions or [_plain()], UNMAPPED_CHANGER if may_change_things(own_name, has_path=bool(paths)) else UNMAPPED
 
 
 def _statements(name: str, named: dict[str, Any]) -> str:
-    if sql := pick(named, "sql", "sql_query", "sqlStatements"):
-        return ";\n".join(map(text_of, sql)) if isinstance(sql, list) else text_of(sql)
-    query = string(named, "query", "statement")
-    return query if "sql" in name or (_SQL_TOOL.search(name) and _SQL_START.match(query)) else ""
+    """The SQL among the arguments, at any depth. A query is SQL only if the tool's name suggests so."""
+    statements = []
+    for key, value in entries(named):
+        if value and key in ("sql", "sql_query", "sqlStatements"):
+            statements += map(text_of, listed(value))
+        elif key in ("query", "queries", "statement", "statements") and _SQL_TOOL.search(name):
+            texts = [text for text in listed(value) if text and isinstance(text, str)]
+            statements += [text for text in texts if "sql" in name or _SQL_START.match(text)]
+    return ";\n".join(statements)
 
 
 def _program(name: str, arguments: Any, named: dict[str, Any]) -> str:
     """The command, code or patch that an unmapped tool is given, at any depth. Bare text may be any of them."""
-    if holds_program(named):
-        return text_of(named.get("code") or named.get("script"))
+    for holder in (named, *(value for _, value in entries(named) if isinstance(value, dict))):
+        if holds_program(holder):
+            return text_of(holder.get("code") or holder.get("script"))
     if isinstance(arguments, str) and _PROGRAM.search(arguments) and "\n" in arguments:
         return arguments
     return given_command(name, arguments)
+
+
+def _repository_call(name: str, actions: list[Fields], named: dict[str, Any]) -> tuple[list[Fields], str]:
+    """Most such tools read or discuss. One that deletes, forces or uploads is a gap, as any unknown tool's is."""
+    if actions:
+        return [_in_repository(action, named) for action in actions], ""
+    uploaded = given_paths(named) if "upload" in name.lower() else []
+    actions = [_in_repository(_plain(), named), *(_plain() | {"file_path": path} for path in uploaded)]
+    is_change = flag(named.get("force")) or may_change_things(name, has_path=bool(uploaded))
+    return actions, UNMAPPED_CHANGER if is_change else ""
 
 
 def _in_repository(action: Fields, named: dict[str, Any]) -> Fields:
@@ -213,11 +240,23 @@ def _searches(target: Any, named: dict[str, Any]) -> list[Fields]:
     if named.get("output_mode") in ("files_with_matches", "count") or flag(named.get("names_only")):
         return [_plain()]
     places = [place for place in listed(target) if isinstance(place, str)] if named else []
-    glob = string(named, *_GLOB_KEYS)
-    if glob and not glob.startswith("!"):
-        # A glob does not narrow a path that is a file, so the path stands too.
-        places += [posixpath.join(place, glob) for place in places or [""]]
+    globs = _globs(string(named, *_GLOB_KEYS))
+    # A glob does not narrow a path that is a file, so the path stands too.
+    places += [posixpath.join(place, glob) for place in places or [""] for glob in globs]
     return [file_action("read", place) | {"tags": [SEARCH]} for place in places] or [_plain()]
+
+
+def _globs(text: str) -> list[str]:
+    """`*.{pem,key} .env` is three globs. One that starts with `!` only leaves files out."""
+    if len(text) > _LONGEST_GLOB:
+        return [text]
+    globs = []
+    for glob in _GLOB.findall(text):
+        if braces := _ALTERNATIVES.search(glob):
+            globs += [glob[: braces.start()] + choice + glob[braces.end() :] for choice in braces[1].split(",")]
+        else:
+            globs.append(glob)
+    return [glob for glob in dict.fromkeys(globs) if glob and not glob.startswith("!")]
 
 
 def _typed(kind: str, target: str, named: dict[str, Any]) -> list[Fields]:
@@ -231,7 +270,8 @@ def _typed(kind: str, target: str, named: dict[str, Any]) -> list[Fields]:
         case "url" if path := path_in_url(target):
             return [file_action("read", path)]
         case "url":
-            is_one = _URL.match(target.strip()) and not any(map(str.isspace, target.strip()))
+            is_address = _URL.match(target.strip()) or target == named.get("url")  # That one needs no scheme.
+            is_one = is_address and not any(map(str.isspace, target.strip()))
             urls = [target.strip()] if is_one else dict.fromkeys(_URL.findall(target)) or [""]
             request = {"event_type": "network.indicator"}
             return [request | {"url": url, "preview": url or target, "tags": [NETWORK]} for url in urls]

@@ -23,7 +23,10 @@ _CHANGING_WORDS = frozenset(
     {"write", "save", "edit", "append", "create", "put", "patch", "replace", "insert", "update", "modify", "copy"}
     | {"move", "rename", "upload", "download", "send", "share", "run", "execute", "chmod"}
 )
-_DELETING_WORDS = frozenset({"delete", "destroy", "drop", "erase", "purge", "remove", "rm", "terminate", "wipe"})
+_DELETING_WORDS = frozenset(
+    {"delete", "destroy", "drop", "erase", "purge", "remove", "rm", "terminate", "wipe"}
+    | {"flush", "flushall", "flushdb", "prune", "reset", "truncate", "uninstall"}
+)
 _READING_WORDS = frozenset({"get", "list", "read", "search", "find", "show", "view", "describe"})
 _ROOTED_PATH = re.compile(r"(?:~?/|\$HOME/|[A-Za-z]:[\\/])[\w.][^\n]{0,1024}")
 _FILE_URL = re.compile(r"file://[^/]*(/.*)", re.I)
@@ -34,7 +37,7 @@ def given_command(name: str, arguments: Any) -> str:
     """The command among the arguments, at any depth: by its key, by its looks, or because the tool is a terminal."""
     texts = []
     for key, value in entries([arguments]):
-        if value and _COMMAND_KEY.fullmatch(key[-99:]):
+        if value and (_COMMAND_KEY.fullmatch(key[-99:]) or (key == "args" and isinstance(value, list))):
             return shlex.join(map(text_of, value)) if isinstance(value, list) else text_of(value)
         if isinstance(value, str) and value:
             texts.append(value)

@@ -26,6 +26,8 @@ _LITERAL_COMMAND = re.compile(
     r"""tools\.exec_command\(\s*+\{[^{}]{0,500}?\bcmd["']?\s*+:\s*+"""
     r"""("(?:[^"\\\n]|\\["\\/nrt]|\\u[0-9a-fA-F]{4})*+"|'[^'\\\n]*+'|`[^`\\$]*+`)\s*+[,}]"""
 )
+_TOOLS = re.compile(r"(?<![\w/-])tools(?![\w/-])")
+"""Any use of the object that holds the tools: `tools.a`, `tools["a"]` or `{a} = tools`."""
 _LITERAL_FOLDER = re.compile(r"""\bworkdir["']?\s*+:\s*+["'`]([^"'`\\$\n]*+)["'`]\s*+[,}]""")
 _RUNS = {
     **dict.fromkeys(("exec_command_begin", "exec_command_end"), "CommandExecution"),
@@ -148,7 +150,7 @@ class Codex(Reader):
     def _read_script(self, transcript: Transcript, script: str, call_id: str) -> None:
         """JavaScript that calls tools. Its literal commands are taken at once; items tell of the rest, if logged."""
         literals = [text[1:-1] if text[0] != '"' else decoded(text) for text in _LITERAL_COMMAND.findall(script)]
-        is_opaque = not literals or script.count("tools.") > len(literals)
+        is_opaque = not literals or len(_TOOLS.findall(script)) > len(literals)
         if is_opaque:
             transcript.call("exec_script", {"code": script}, call_id)
         surroundings = {"sandbox_permissions": "require_escalated"} if "require_escalated" in script else {}

@@ -7,13 +7,13 @@ from streams.agents.log_state import LogFile
 from streams.agents.reader import Reader
 from streams.agents.transcript import Transcript
 from streams.agents.unread import RECORDS
-from streams.agents.values import digest, integer, mapping, pick, string
+from streams.agents.values import digest, integer, listed, mapping, pick, string
 
 _TOOL_HOOKS = ("PreToolUse", "PermissionRequest", "PermissionDenied", "PostToolUse", "PostToolUseFailure")
 """In the order in which they come."""
 _NO_ACTION = (
     *("Notification", "PreCompact", "PostCompact", "SubagentStart", "StopFailure", "Setup", "InstructionsLoaded"),
-    *("TeammateIdle", "TaskCreated", "TaskCompleted", "ConfigChange", "CwdChanged", "FileChanged", "PostToolBatch"),
+    *("TeammateIdle", "TaskCreated", "TaskCompleted", "ConfigChange", "CwdChanged", "FileChanged"),
     *("WorktreeCreate", "WorktreeRemove", "Elicitation", "ElicitationResult", "Interrupt"),
 )
 _FIELDS = frozenset(("tool_input", "tool_response", "prompt", "last_assistant_message", "permission_suggestions"))
@@ -47,6 +47,9 @@ class Hooks(Reader):
         transcript.mode(string(record, "permission_mode"))
         if hook in _NO_ACTION:
             return
+        if hook == "PostToolBatch":
+            self._read_batch(transcript, record)
+            return
         if hook in _TOOL_HOOKS:
             self._read_tool(transcript, hook, record)
         elif hook in ("SessionStart", "SessionEnd"):
@@ -60,6 +63,13 @@ class Hooks(Reader):
             transcript.unknown(RECORDS, hook, record)
             return
         transcript.check_other_fields(record, _FIELDS)
+
+    def _read_batch(self, transcript: Transcript, record: dict[str, Any]) -> None:
+        """It repeats calls that other hooks have told of, unless it is the only hook that is registered."""
+        for _, call in self.objects(listed(record.get("tool_calls")), "/tool_calls"):
+            if (transcript.session.id, string(call, "tool_use_id")) not in self.contents:
+                self._read_tool(transcript, "PostToolUse", call)
+        transcript.check_other_fields(record, frozenset(["tool_calls"]))
 
     def _read_tool(self, transcript: Transcript, hook: str, record: dict[str, Any]) -> None:
         """Users register any of these hooks, so the first that tells of a call gives its event.

@@ -26,6 +26,7 @@ def actions(events):
         ("shell", {"command": ["apply_patch", PATCH]}, PATCHED),
         ("WebFetch", {"url": "https://a.example/it's"}, [("network.indicator", "https://a.example/it's")]),
         ("browse", {"browser_actions": "goto('http://a.example')"}, [("network.indicator", "http://a.example")]),
+        ("WebFetch", {"url": "a.example/b"}, [("network.indicator", "a.example/b")]),
         ("WebSearch", {"query": "kafka"}, [("network.indicator", "")]),
         ("Glob", {"path": "a"}, [("tool.call", "")]),
     ],
@@ -149,7 +150,21 @@ def seen(tmp_path, name, arguments):
         ("mcp__drive__delete_file", {"file_id": "7"}, [("tool.call", "", "", "change_unmapped")]),
         ("mcp__db__query", {"query": "drop table t"}, [("tool.call", "", "drop table t", "sql")]),
         ("mcp__docs__query", {"query": "kafka"}, [("tool.call", "", "", "")]),
-        ("mcp__github__delete_repository", {"repo": "api"}, [("tool.call", "", "", "repository")]),
+        ("mcp__github__delete_repository", {"repo": "api"}, [("tool.call", "", "", "change_unmapped repository")]),
+        ("mcp__github__get_issue", {"repo": "api"}, [("tool.call", "", "", "repository")]),
+        ("mcp__git__git_push", {"force": True}, [("tool.call", "", "", "change_unmapped repository")]),
+        (
+            "mcp__gitlab__upload_markdown",
+            {"file_path": "/a"},
+            [("tool.call", "", "", "change_unmapped repository"), ("tool.call", "/a", "", "change_unmapped")],
+        ),
+        ("mcp__db__run_sql", {"params": {"sql": "drop table t"}}, [("tool.call", "", "drop table t", "sql")]),
+        ("mcp__db__batch", {"queries": ["begin", "drop a"]}, [("tool.call", "", "begin;\ndrop a", "sql")]),
+        ("mcp__redis__flushall", {"db": 0}, [("tool.call", "", "", "change_unmapped")]),
+        ("kubectl", {"args": ["delete", "ns"]}, [("tool.call", "", "delete ns", "command_unmapped")]),
+        ("job", {"spec": {"code": "f()"}}, [("tool.call", "", "f()", "command_unmapped")]),
+        ("mcp__os__run_command", {"command": "sh", "stdin": "rm a"}, [("command.exec", "", "", "command_unmapped")]),
+        ("Grep", {"glob": "*.{a,b} !c,.d"}, [("file.read", glob, "", "search") for glob in ("*.a", "*.b", ".d")]),
         (
             "mcp__github__push_files",
             {"files": [{"path": "a", "content": "b"}]},
@@ -200,3 +215,17 @@ def test_a_newly_known_tool_with_several_events_takes_one_number_as_it_did_unmap
     messages = [calling("mcp__fs__read_multiple_files", {"paths": ["a", "b"]}), answering("c")]
     events, _ = read(tmp_path, {"messages": messages})
     assert [event.event_id.rpartition("-")[2] for event in events] == ["0", "x0", "1"]
+
+
+def test_a_batch_hook_gives_the_calls_that_no_other_hook_did(tmp_path):
+    first, second = ({"tool_name": "Bash", "tool_input": {"command": name}, "tool_use_id": name} for name in "ab")
+    batch = {"hook_event_name": "PostToolBatch", "tool_calls": [first, second]}
+    events, _ = read(tmp_path, {"hook_event_name": "PreToolUse"} | first, batch)
+    assert commands(events) == ["a", "b"]
+
+
+@pytest.mark.parametrize("more", ['tools["apply_patch"](p)', "const {exec_command: run} = tools; run(c)"])
+def test_a_codex_script_with_any_other_use_of_its_tools_is_not_fully_read(tmp_path, more):
+    call = {"type": "custom_tool_call", "name": "exec", "input": 'tools.exec_command({cmd: "ls tools/"}); ' + more}
+    events, _ = read(tmp_path, {"type": "response_item", "payload": call})
+    assert [(event.command, event.tags) for event in events] == [("", ["command_unmapped"]), ("ls tools/", [])]
