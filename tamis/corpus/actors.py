@@ -1,6 +1,7 @@
 """Writes shards on Ray: one actor for each GPU or group of cores, each with the model loaded once.
 
-Ray places the actors, restarts one whose process or node has died, and sends it its unfinished tasks again.
+Ray places the actors, and restarts one whose process or node has died. Its tasks go back into the queue: Ray's own
+retries would be used up in the seconds before it declares a node dead.
 """
 
 import os
@@ -12,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 import ray
-from ray.exceptions import RayError, RayTaskError
+from ray.exceptions import ActorUnavailableError, RayError, RayTaskError
 
 from model_runtime.hosted import is_hosted
 from model_runtime.protocol import ModelError
@@ -28,11 +29,12 @@ from tamis.pages import PageFileSettings, open_sorter
 
 TASKS_PER_ACTOR = 2
 """One task starts while the other ends, so that the model has work all the time."""
-TASK_RETRIES = 3
+ATTEMPTS = 4
 PATIENCE_S = 120
+_NOT_STARTED = "a Ray actor could not start (every node needs the same Tamis, and memory for the model)"
 
 
-@ray.remote(max_restarts=-1, max_task_retries=TASK_RETRIES)
+@ray.remote(max_restarts=-1)
 class ShardActor:
     """Each call brings the policy, in a list so that Ray leaves it in its store until it is needed.
 
@@ -48,6 +50,11 @@ class ShardActor:
         self._loading = threading.Lock()
         self._open = ExitStack()
 
+    @ray.method(max_task_retries=-1)
+    def ping(self) -> None:
+        """Returns once the actor runs, however long Ray takes to start it again."""
+
+    @ray.method(max_task_retries=ATTEMPTS - 1)
     def describe(self, policy: list[ray.ObjectRef]) -> tuple[dict[str, Any], list[str]]:
         return self._loaded(policy).made_with, self._notices
 
@@ -99,20 +106,32 @@ class RayWriter:
         waiting = deque(group_into_tasks(shards, self._layout.actors))
         running: dict[ray.ObjectRef, tuple[Any, list[Shard]]] = {}
         load: Counter[Any] = Counter()
+        deaths: Counter[Shard] = Counter()
         while waiting or running:
             done = self._wait([*running, *self._starting])
             if done in self._starting:
                 actor = self._starting.pop(done)
-                _started(done)
+                if _is_unavailable(done):
+                    self._await_restart(actor)
             else:
                 actor, task = running.pop(done)
                 load[actor] -= 1
-                for outcome in _outcomes(done, task):
+                if (outcomes := _outcomes(done)) is None:
+                    self._await_restart(actor)
+                    deaths[task[0]] += 1
+                    if deaths[task[0]] < ATTEMPTS:
+                        waiting.appendleft(task)
+                    else:
+                        outcomes = [
+                            failed(shard, f"its Ray actor died in each of {ATTEMPTS} attempts") for shard in task
+                        ]
+                for outcome in outcomes or ():
                     progress.records += sum(outcome.record.actions.values())
                     progress.on_read(outcome.shard.input.size or 0)
                     yield outcome
+            is_ready = actor not in self._starting.values()
             # The last tasks go one to an actor, so that none waits behind another while an actor is idle.
-            while waiting and load[actor] < (TASKS_PER_ACTOR if len(waiting) > self._layout.actors else 1):
+            while is_ready and waiting and load[actor] < (TASKS_PER_ACTOR if len(waiting) > self._layout.actors else 1):
                 task = waiting.popleft()
                 running[actor.write.remote(self._shared_policy, task)] = actor, task
                 load[actor] += 1
@@ -126,6 +145,10 @@ class RayWriter:
 
     def close(self) -> None:
         self._release(self._actors)
+
+    def _await_restart(self, actor: Any) -> None:
+        if actor not in self._starting.values():
+            self._starting[actor.ping.remote()] = actor
 
     def _release(self, actors: list[Any]) -> None:
         """Their cores are where Ray restarts an actor whose node has died, if the cluster has no others."""
@@ -160,15 +183,25 @@ def _started(description: ray.ObjectRef) -> tuple[dict[str, Any], list[str]]:
     try:
         return _get(description)
     except RayError as error:
-        advice = "every node needs the same Tamis, and memory for the model"
-        raise ValueError(f"a Ray actor could not start ({advice}): {error}") from None
+        raise ValueError(f"{_NOT_STARTED}: {error}") from None
 
 
-def _outcomes(result: ray.ObjectRef, task: list[Shard]) -> list[Outcome]:
+def _is_unavailable(start: ray.ObjectRef) -> bool:
+    """A node that is lost while it loads the model does not end the run."""
+    try:
+        _get(start)
+    except ActorUnavailableError:
+        return True
+    except RayError as error:
+        raise ValueError(f"{_NOT_STARTED}: {error}") from None
+    return False
+
+
+def _outcomes(result: ray.ObjectRef) -> list[Outcome] | None:
+    """None if the actor died."""
     try:
         return _get(result)
     except RayTaskError:
         raise
-    except RayError as error:
-        cause = f"its Ray actor died in each of {TASK_RETRIES + 1} attempts ({type(error).__name__})"
-        return [failed(shard, cause) for shard in task]
+    except RayError:
+        return None
