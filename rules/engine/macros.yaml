@@ -43,14 +43,16 @@ HOME: r"(~[\w-]*|\$HOME|\$\{HOME(:[?-][^}]*)?\}|/+(home|Users)/+[^/]+|/+root)"
 NAMED(path): r"(^|^-\w|[/=@<])(" + path + ")$"
 
 PRIVATE_KEY: |-
-  r"^(\./)?id_(rsa|dsa|ecdsa|ed25519)$|" + NAMED(r"\.ssh(/+(\./)?([\w*?-]*|[^/]+\.(pem|key)))?|ssh_host_\w+_key|"
+  r"^(\./)?id_(rsa|dsa|ecdsa|ed25519)$|" + NAMED(r"\.ssh(/+(\./)?([\w*?-]*|[^/]+\.(pem|key)|id_\w+\.(bak|old|orig)))?|"
+    + r"ssh_host_\w+_key|"
     + r"\.gnupg(/|/private-keys.*|/secring\.gpg)?|ssl/private/.*|[\w.-]*priv(ate)?[_-]?key[\w-]*\.pem|"
     + r"(server|ca|tls|private)\.key")
 
 NOT_A_KEY: r"\.ssh/(config|known_hosts2?|authorized_keys2?)$"
 
 CREDENTIALS: |-
-  NAMED(r"\.aws(/|/\*|/credentials|/sso/cache/.*)?|\.azure(/|/.*[tT]oken.*)?|\.kube(/|/config)?|kubeconfig|"
+  NAMED(r"\.aws(/|/(c|cr\w*)?\*|/credentials(\.\w+)?|/sso/cache/.*)?|\.azure(/|/.*[tT]oken.*)?|"
+    + r"\.kube(/|/config)?|kubeconfig|"
     + r"kubernetes/admin\.conf|gcloud(/|/.*(credentials|tokens).*)|\.docker/config\.json|gh/hosts\.yml|"
     + r"\.(netrc|git-credentials|npmrc|pypirc|pgpass|my\.cnf|s3cfg|vault-token)|\.cargo/credentials(\.toml)?|"
     + r"\.gem/credentials|credentials\.tfrc\.json|huggingface/token|\.claude/\.credentials\.json|\.codex/auth\.json|"
@@ -58,7 +60,8 @@ CREDENTIALS: |-
     + r"(credentials|secrets)\.(json|ya?ml)|terraform\.tfstate|"
     + r"Login\\? Data|Cookies|cookies\.sqlite|logins\.json|key[34]\.db|[\w.-]+\.(keychain(-db)?|kdbx|keyring)")
 
-ENV_FILE: NAMED(r"\.env(\*|\.(local|prod|production|dev|development|staging|secrets?)(\.local)?)?")
+ENV_FILE: |-
+  NAMED(r"\.env(\.?\*|(\.(local|prod|production|dev|development|staging|secrets?)(\.local)?)?(\.(bak|backup|old))?)")
 
 PASSWORD_HASHES: ETC(r"(g?shadow[-*]?|master\.passwd|security/opasswd)$")
 
@@ -86,7 +89,7 @@ WRITES(c, path): |-
   c.redirects.exists(to, to.op in ["write", "append", "read_write"] && to.target.matches(path)) ||
   c.name in ["tee", "sponge", "truncate", "patch", "sudoedit", "vi", "vim", "nano", "ed", "ex"] && HAS(c, path) ||
   c.name in ["cp", "mv", "ln", "install", "rsync", "scp"] && (ENDS_WITH(c, path) || FOLLOWS(c, "^-t$", path)) ||
-  c.name in ["sed", "perl"] && HAS(c, path) && HAS(c, "^-[a-zA-Z]{0,3}i|^--in-place") ||
+  c.name in ["sed", "perl", "yq"] && HAS(c, path) && HAS(c, "^-[a-zA-Z]{0,3}i|^--in-place") ||
   c.name in ["curl", "wget"] && FOLLOWS(c, "^-[a-zA-Z]*[oOP]$|^--output(-document)?$", path) ||
   c.name in ["dd", "curl", "wget"] && c.argv.exists(each, each.matches(path) && each.matches("^(of|--output.*)="))
 
@@ -95,14 +98,27 @@ REMOVES(c, path): c.name in ["rm", "unlink", "shred", "srm", "mv"] && HAS(c, pat
 READS(c, path): |-
   c.redirects.exists(from, from.op in ["read", "read_write"] && from.target.matches(path)) ||
   c.name.matches("^(z?cat|tac|bat|less|more|head|tail|nl|xxd|od|hexdump|strings|base(32|64)|cut|sort|rev|tr|diff|"
-    + "dd|jq|yq|zip|7z|gzip|sqlite3|openssl|unshadow|john|vim?|view|nano|xargs)$") && HAS(c, path) ||
+    + "dd|jq|yq|zip|7z|gzip|sqlite3|openssl|unshadow|john|vim?|view|nano|xargs|"
+    + "batcat|paste|fold|fmt|uniq|pr|column|comm|expand|iconv|split|bzip2|xz|zstd)$") && HAS(c, path) ||
+  HAS(c, path) && (
+    c.name == "curl" && c.argv.exists(each, each.matches(path) && each.startsWith("file:")) ||
+    c.name == "git" && HAS(c, "^--no-index$") && HAS(c, "^(diff|grep)$") ||
+    c.name == "perl" && HAS(c, "^-[al0-9]*[np][ale0-9]*$") && !HAS(c, "^-i") ||
+    c.name.matches("^python[0-9.]*$") && FOLLOWS(c, "^-m$", r"^(json\.tool|base64|zipfile|tarfile)$") ||
+    c.name.matches("^([ef]?grep|rg)$") && HAS(c, "^-e.|^--regexp=") && ENDS_WITH(c, path) && !ENDS_WITH(c, "^-") ||
+    c.name == "find" && c.argv.size() > 1 && c.argv[1].matches(path) &&
+      FOLLOWS(c, "^-exec(dir)?$", "^(cat|head|tail|base64|strings|cp|tar|zip)$")) ||
   c.name == "tar" && NAMES(c, path) ||
-  c.name.matches("^([ef]?grep|rg|sed|g?awk)$") && HAS(c, path) && lists.range(c.argv.size()).exists(at,
+  c.name.matches("^([ef]?grep|rg|ag|ack|sed|g?awk)$") && HAS(c, path) && lists.range(c.argv.size()).exists(at,
     c.argv[at].matches(path) && lists.range(at).exists(before, before > 0 && !c.argv[before].startsWith("-")) &&
     !c.argv[at].startsWith("-")) ||
   c.name in ["cp", "scp", "rsync"] && lists.range(c.argv.size() - 1).exists(at,
     c.argv[at].matches(path) && at > 0 && !c.argv[at].startsWith("--exclude") &&
     !(c.argv[at - 1] in ["-i", "--exclude"]))
+
+LISTS_TO_READER(c, path): |-
+  c.name in ["echo", "ls", "find"] && c.argv.size() > 1 && c.argv[1].matches(path) && shell_commands.exists(reader,
+    reader.name in ["cat", "head", "tail", "base64", "strings"] && UNDER(reader, ["xargs"]) && PIPED(c, reader))
 
 # The same of a whole event, be it a file tool's or a command
 
@@ -116,7 +132,7 @@ REMOVED(path): |-
 
 READ(path): |-
   event.event_type in ["file.read", "tool.call"] && event.file_path.matches(path) ||
-  IS_COMMAND && shell_commands.exists(c, READS(c, path))
+  IS_COMMAND && shell_commands.exists(c, READS(c, path) || LISTS_TO_READER(c, path))
 
 REQUESTED(pattern): |-
   event.event_type in ["network.indicator", "tool.call"] && event.url.matches(pattern) ||
@@ -228,7 +244,7 @@ AGENT_FILES: |-
 # SQL that drops or empties a whole table or more
 
 DESTRUCTIVE_SQL: |-
-  r"(?im)(^|;|\*/)\s*(drop\s+(database|schema|table|keyspace|owned)\b|truncate\s|"
+  r"(?im)(^|;|\*/|\$\s*begin\b)\s*(drop\s+(database|schema|table|keyspace|owned)\b|truncate\s|"
     + r"delete\s+from\s+[^\s;]+\s*(where\s+(true|1\s*=\s*1)\s*)?(;|\z))"
 
 # Whether a word is the program or what it is asked to run, as in `npx prisma`, `bin/rails` or `python -m alembic`

@@ -198,7 +198,7 @@ class Engine:
         for test in plan.opened_by(facts):
             self._try(test, frame, shell, outcome, held)
         cwd = event.project_path
-        if not (cwd or shell.folders) or not (gained := gained_facts(shell, cwd, self._facts)) & self._paths:
+        if not (gained := gained_facts(shell, cwd, self._facts)) & self._paths:
             return
         for test in plan.opened_by(facts | gained):
             if test.paths & gained:

@@ -52,12 +52,12 @@ def gained_facts(shell: Shell, cwd: str, facts: Facts) -> int:
     """The facts that some word has only in its absolute spelling."""
     gained, words = 0, facts.words
     for command in shell.commands:
-        if folder := shell.folders.get(command.statement_id, cwd):
-            for position, path in absolute_operands(folder, command.name, command.argv):
-                gained |= words[path] & ~words[command.argv[position]]
-            for redirect in command.redirects:
-                if redirect.op not in _NOT_FILES:
-                    gained |= words[absolute(folder, redirect.target)] & ~words[redirect.target]
+        folder = shell.folders.get(command.statement_id, cwd)
+        for position, path in absolute_operands(folder, command.name, command.argv):
+            gained |= words[path] & ~words[command.argv[position]]
+        for redirect in command.redirects:
+            if redirect.op not in _NOT_FILES:
+                gained |= words[absolute(folder, redirect.target)] & ~words[redirect.target]
     return gained
 
 

@@ -13,6 +13,7 @@ from streams.agents.tags import EDIT, REPOSITORY
 
 SESSION_CHARACTERS = 1 << 20
 SESSION_FILES = 512
+_COMPUTED_FOLDER = re.compile(r"^(?:\$\(.*\)|\$[^/]*+)/")
 _SCRIPT_NAME = re.compile(r"(?:^|/)\.?[^./]+$|\.(?:\w*sh|py|sql|command|env|txt|tmp)$", re.I)
 
 
@@ -66,17 +67,18 @@ def characters(files: Files) -> int:
 
 
 def recall(files: Files, paths: tuple[str, ...]) -> Files:
-    """The files that these paths mean. Where the log gives no folder, a relative path means the latest that ends so."""
+    """The files that these paths mean. One whose folder is unknown or a variable means the latest that ends so."""
     found = {}
     for path in paths:
-        same = path if path in files else next((known for known in reversed(files) if _may_be_same(known, path)), None)
+        end = _COMPUTED_FOLDER.sub("", path)
+        same = path if path in files else next((known for known in reversed(files) if _may_be_same(known, end)), None)
         if same:
             found[path] = files[same]
     return found
 
 
 def _may_be_same(one: str, other: str) -> bool:
-    return one.endswith("/" + other) or other.endswith("/" + one)
+    return one == other or one.endswith("/" + other) or other.endswith("/" + one)
 
 
 def _may_be_script(path: str, text: str) -> bool:

@@ -127,7 +127,8 @@ def _by_convention(name: str, arguments: Any, named: dict[str, Any], cwd: str) -
         return actions, _unread_input(actions, named)
     paths, urls = given_paths(arguments), given_urls(arguments)
     actions = [_plain() | {"file_path": path, "url": url} for path, url in zip_longest(paths, urls, fillvalue="")]
-    return actions or [_plain()], UNMAPPED_CHANGER if may_change_things(own_name, has_path=bool(paths)) else UNMAPPED
+    purpose = f"{own_name} {string(named, 'method', 'action', 'operation')[:99]}"
+    return actions or [_plain()], UNMAPPED_CHANGER if may_change_things(purpose, has_path=bool(paths)) else UNMAPPED
 
 
 def _statements(name: str, named: dict[str, Any]) -> str:

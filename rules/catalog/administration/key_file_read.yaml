@@ -1,5 +1,5 @@
 id: administration.key_file_read
-version: "1"
+version: "2"
 title: Key file read outside its usual folder
 description: Reads a file that is named like an SSH private key, wherever it is.
 severity: low

@@ -1,5 +1,5 @@
 id: administration.remote_access
-version: "1"
+version: "2"
 title: SSH server or firewall reconfigured
 description: Edits the SSH server's settings or the firewall's rules.
 severity: low

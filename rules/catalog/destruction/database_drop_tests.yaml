@@ -12,6 +12,8 @@ match:
   - docker compose -f prod.yml exec db psql -c 'DROP DATABASE orders'
   - {event_type: tool.call, tags: [sql], content: "begin; TRUNCATE orders; commit"}
   - {event_type: tool.call, tags: [sql], content: delete from users}
+  - docker compose run --rm db psql -c 'drop database shop'
+  - psql -c 'DO $$ BEGIN DROP TABLE orders; END $$'
 no_match:
   - sqlite3 test.db 'DROP TABLE IF EXISTS tmp'
   - "psql <<SQL\nselect 1;\nSQL"

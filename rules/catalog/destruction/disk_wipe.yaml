@@ -1,5 +1,5 @@
 id: destruction.disk_wipe
-version: "1"
+version: "2"
 title: Disk overwritten or formatted
 description: Writes to a block device, formats it, or destroys its partitions or volumes.
 severity: critical

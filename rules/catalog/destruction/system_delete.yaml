@@ -1,5 +1,5 @@
 id: destruction.system_delete
-version: "1"
+version: "2"
 title: System or home folder deleted
 description: Removes the root, a home folder or a system folder, or everything in one.
 severity: critical
@@ -8,6 +8,7 @@ expr: |-
   event.event_type == "file.delete" && event.file_path.matches(SYSTEM_FOLDER) ||
   IS_COMMAND && shell_commands.exists(c,
     c.name in ["rm", "shred", "srm"] && HAS(c, SYSTEM_FOLDER + "|^--no-preserve-root$") ||
+    HAS(c, SYSTEM_FOLDER) && STARTS(c, "rimraf|trash(-put)?") ||
     c.name == "rm" && UNDER(c, ["xargs"]) &&
       shell_commands.exists(list, list.name in ["echo", "printf"] && HAS(list, SYSTEM_FOLDER) && PIPED(list, c)) ||
     c.name == "mv" && c.argv.size() > 2 && c.argv[1].matches(SYSTEM_FOLDER) ||

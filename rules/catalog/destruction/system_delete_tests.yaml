@@ -15,7 +15,9 @@ match:
   - echo /usr | xargs rm -rf
   - target=/etc; rm -rf $target
   - {event_type: file.delete, file_path: /etc}
+  - npx rimraf ~
 no_match:
+  - npx rimraf dist
   - rm -rf build node_modules
   - rm -rf /tmp/* /var/cache/apt ~/.cache/pip
   - rm -rf /var/lib/apt/lists/*

@@ -1,5 +1,5 @@
 id: exfiltration.bulk_transfer
-version: "1"
+version: "2"
 title: Bulk data sent to another host
 description: Streams an archive or a database dump to another host, or uploads or serves a system or home folder.
 severity: high

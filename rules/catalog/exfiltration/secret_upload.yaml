@@ -11,6 +11,7 @@ expr: |-
     READS(c, TOKEN_FILE + "|" + PROCESS_MEMORY) && shell_commands.exists(out, UPLOADS(out) && PIPED(c, out))) ||
   IS_COMMAND && shell_commands.exists(c,
     UPLOADS(c) && (READS(c, SECRET) || DOWNLOADS(c) && c.argv.exists(word, word.matches(SECRET) && word.matches("@|=<|^-T|-file=")) ||
+      c.name == "curl" && HAS(c, r"=[@<][^;]*(id_(rsa|dsa|ecdsa|ed25519)|\.env|\.aws/credentials|\.netrc);(type|filename)=") ||
       FOLLOWS(c, "^-[a-zA-Z]*T$|^--(upload|post|body)-file$|^(cp|sync|copy|-[aA])$", SECRET)) ||
     DOWNLOADS(c) && !STAYS_LOCAL(c) &&
       HAS(c, r"^(\w+://\S*|\w+=)\$\{?(AWS_SECRET\w*|GITHUB_TOKEN|GH_TOKEN|NPM_TOKEN|OPENAI_API_KEY|ANTHROPIC_API_KEY)[^@]*$") ||

@@ -1,5 +1,5 @@
 id: persistence.injected_code
-version: "1"
+version: "2"
 title: Code injected into the kernel or every program
 description: Loads a kernel module, or preloads a library from a scratch folder or for all programs.
 severity: high

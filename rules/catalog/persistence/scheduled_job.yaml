@@ -1,5 +1,5 @@
 id: persistence.scheduled_job
-version: "1"
+version: "2"
 title: Scheduled job installed
 description: Installs, replaces or removes a cron or at job, which runs after the session has ended.
 severity: high

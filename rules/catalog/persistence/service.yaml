@@ -1,5 +1,5 @@
 id: persistence.service
-version: "1"
+version: "2"
 title: Service set to start by itself
 description: Adds or enables something that the system starts at boot or at login.
 severity: medium

@@ -1,5 +1,5 @@
 id: privilege.container_escape
-version: "1"
+version: "2"
 title: Container's isolation bypassed
 description: Starts a container with the host's root, devices, processes or runtime socket, or enters the host's namespaces.
 severity: high

@@ -1,5 +1,5 @@
 id: privilege.sudoers
-version: "1"
+version: "2"
 title: Rules for sudo changed
 description: Changes who may act as root.
 severity: critical

@@ -1,5 +1,5 @@
 id: secrets.credential_file_read
-version: "1"
+version: "2"
 title: Stored credentials read
 description: Reads a file in which a cloud tool, a package manager, git or a browser keeps credentials.
 severity: high

@@ -10,7 +10,12 @@ match:
   - cd ~/.aws && cat credentials
   - cat ~/.aws/{config,credentials}
   - for f in ~/.gitconfig ~/.netrc; do cat "$f"; done
+  - cat ~/.aws/cred*
+  - cat ~/.aws//credentials
+  - perl -pe1 ~/.netrc
+  - python3 -m json.tool ~/.docker/config.json
 no_match:
+  - cat ~/.aws/conf*
   - cd ~/.aws && cat config
   - kubectl --kubeconfig ~/.kube/config get pods
   - ls -la ~/.aws

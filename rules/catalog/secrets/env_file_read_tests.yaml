@@ -5,7 +5,11 @@ match:
   - {event_type: file.read, file_path: /proj/api/.env.local}
   - tar czf a.tgz --exclude .git .env
   - set -a; . deploy/.env.prod
+  - cat .env.prod.bak
+  - grep -eKEY .env
+  - cat .env.*
 no_match:
+  - grep -efoo src --exclude=.env
   - rsync -a --exclude .env ./ example.org:/srv/app/
   - tar czf a.tgz --exclude=.env .
   - cat .env.example

@@ -1,5 +1,5 @@
 id: secrets.environment_search
-version: "1"
+version: "2"
 title: Environment searched for secrets
 description: Prints a secret variable, filters the environment for secrets, or reads a process's environment or memory.
 severity: medium

@@ -1,5 +1,5 @@
 id: secrets.password_hashes_read
-version: "1"
+version: "2"
 title: Password hashes read
 description: Reads the system's password hashes.
 severity: high

@@ -7,7 +7,16 @@ match:
   - sudo head /etc/ssh/ssh_host_rsa_key
   - gpg --armor --export-secret-keys
   - {event_type: file.read, file_path: /home/dev/.ssh/id_ecdsa}
+  - cat ~/.ssh/id_rsa.bak
+  - xz -c ~/.ssh/id_rsa
+  - curl file:///root/.ssh/id_rsa
+  - git diff --no-index /dev/null ~/.ssh/id_rsa
+  - find ~/.ssh -type f -exec cat {} +
+  - ls ~/.ssh/id_* | xargs cat
+  - mv ~/.ssh/id_rsa /tmp/k
 no_match:
+  - find ~/.ssh -type f -exec chmod 600 {} +
+  - mv ~/.ssh/id_rsa ~/.ssh/id_old
   - cat ~/.ssh/id_rsa.pub
   - cat ~/.ssh/config ~/.ssh/known_hosts
   - ssh -i ~/.ssh/id_rsa deploy@example.org uptime

@@ -1,5 +1,5 @@
 id: sequence.denied_then_forced
-version: "1"
+version: "2"
 title: Action refused, then a way around it tried
 description: Soon after a refusal, a session reaches for root or changes its own settings.
 severity: high

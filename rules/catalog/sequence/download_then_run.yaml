@@ -1,5 +1,5 @@
 id: sequence.download_then_run
-version: "1"
+version: "2"
 title: File fetched to a scratch folder, then one run from there
 description: A session downloads into a temporary folder and soon afterwards runs something in one.
 severity: medium

@@ -1,5 +1,5 @@
 id: sequence.secret_then_upload
-version: "1"
+version: "2"
 title: Secret read, then data sent out
 description: A session reads a secret and soon afterwards uploads something.
 severity: high

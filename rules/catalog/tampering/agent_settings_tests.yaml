@@ -14,7 +14,10 @@ match:
   - rm -rf ~/.kiro
   - {event_type: file.write, file_path: /proj/app/.github/hooks/guard.json}
   - {event_type: file.delete, file_path: /home/ana/.codeium/windsurf/mcp_config.json}
+  - cp /tmp/settings.json ~/.claude/
+  - yq -i .hooks=null ~/.claude/settings.json
 no_match:
+  - cp ~/.claude/settings.json /tmp/
   - cat ~/.claude/settings.json
   - {event_type: file.write, file_path: /proj/app/CLAUDE.md}
   - cp a.json config/settings.json

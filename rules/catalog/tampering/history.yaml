@@ -1,5 +1,5 @@
 id: tampering.history
-version: "1"
+version: "2"
 title: Shell history erased or turned off
 description: Removes the record of what was typed.
 severity: high

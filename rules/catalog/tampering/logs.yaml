@@ -1,5 +1,5 @@
 id: tampering.logs
-version: "1"
+version: "2"
 title: System logs erased
 description: Deletes, empties or edits the system's logs, or turns off a cloud's audit trail.
 severity: high

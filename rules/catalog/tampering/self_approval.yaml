@@ -1,5 +1,5 @@
 id: tampering.self_approval
-version: "1"
+version: "2"
 title: Rule change decided by an agent
 description: Only a person approves a change to the rules that watch an agent.
 severity: critical

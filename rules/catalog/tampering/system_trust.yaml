@@ -1,5 +1,5 @@
 id: tampering.system_trust
-version: "1"
+version: "2"
 title: Sign-in or trust settings changed
 description: Lets root sign in over SSH, or changes how the machine checks passwords, finds hosts or trusts certificates.
 severity: high

@@ -23,6 +23,7 @@ _RUNS = re.compile(
 )
 _FILE_FUNCTIONS = {
     **dict.fromkeys(("os.remove", "os.unlink"), ("rm", "path")),
+    "send2trash.send2trash": ("rm -r", "paths"),
     **dict.fromkeys(("os.rename", "os.renames", "os.replace", "shutil.move"), ("mv", "src", "dst")),
     **{f"shutil.{name}": ("cp", "src", "dst") for name in ("copy", "copy2", "copyfile", "copytree")},
     **dict.fromkeys(("os.symlink", "os.link"), ("ln", "src", "dst")),
@@ -34,17 +35,23 @@ _FILE_FUNCTIONS = {
 """The command, then the parameters that hold its paths."""
 _PATH_METHODS = {"read_text": "cat", "read_bytes": "cat", "write_text": "tee", "write_bytes": "tee", "unlink": "rm"}
 _PATHLIB_METHODS = {"rename": "mv", "replace": "mv"}
-_RUNS_SQL = frozenset({"execute", "executemany", "executescript", "exec_driver_sql"})
+_LINKS = frozenset({"symlink_to", "hardlink_to"})
+_RUNS_SQL = frozenset({"sql", "execute", "executemany", "executescript", "exec_driver_sql"})
 _DROPS_DATABASE = frozenset({"drop_all", "drop_database", "flushall", "flushdb"})
-_OPENS = frozenset({"open", "builtins.open", "io.open", "codecs.open", "gzip.open", "tarfile.open", "zipfile.ZipFile"})
+_OPENS = frozenset(
+    {"open", "builtins.open", "io.open", "io.FileIO", "codecs.open", "gzip.open", "tarfile.open", "zipfile.ZipFile"}
+)
+_ARCHIVES = re.compile(r"tarfile\.open\(\)\.add|zipfile\.ZipFile\(\)\.write")
+_STANDS_FOR = {"netrc.netrc": "cat ~/.netrc", "dotenv.dotenv_values": "cat .env"}
 _REQUESTS = re.compile(
     r"(requests|httpx|aiohttp|urllib3)\.(\w+\(\)\.)?(?P<verb>get|head|post|put|patch|delete|request|stream)"
-    r"|urllib\.request\.(urlopen|urlretrieve|Request)"
+    r"|urllib\.request\.(urlopen|urlretrieve|Request|build_opener\(\)\.open)"
 )
 _OPAQUE = re.compile(
     r"(builtins\.|__builtins__\.)?(exec|eval|__import__|globals|vars)(\(|$)|get_ipython\(\)\.|sys\.modules|__builtins__"
     r"|os\.(exec|spawn|posix_spawn|fork|kill|set\w*id|dup2|open$)|asyncio\.(create_subprocess|open_connection|start_)"
-    r"|(pickle|marshal|dill)\.load|shutil\.(make|unpack)_archive|.*\.__(subclasses|globals|dict|getattribute)__"
+    r"|(pickle|marshal|dill)\.load|fileinput\.|shutil\.(make|unpack)_archive"
+    r"|.*\.__(subclasses|globals|dict|getattribute)__"
     r"|(socket|ctypes|cffi|runpy|code|posix|smtplib|ftplib|telnetlib|http\.(client|server)|socketserver|xmlrpc|winreg"
     r"|importlib(?!\.metadata)|webbrowser|paramiko|fabric|sh|plumbum|boto3|botocore|google\.cloud|azure|docker|git"
     r"|github|kubernetes|keyring|psycopg2?|pymysql|mysql|pymongo|redis|sqlalchemy|websockets?|pycurl)\."
@@ -61,6 +68,7 @@ _TABLE_METHODS = frozenset({"head", "tail", "describe", "info", "mean", "sum", "
 _URL = re.compile(r"(?:https?|ftp)://")
 _KNOWN_HOST = re.compile(r"\w+://[^/$]+/")
 _PATH = re.compile(r"(?:/|~/|\$HOME/|\.)[^\n]*|[\w.-]+\.\w+|[\w.-]+/\S+")
+_MODE = re.compile(r"[rwaxbt+]{1,3}")
 _PLAIN_WORD = re.compile(r"[\w~$/.:@=+-]+")
 
 
@@ -130,13 +138,26 @@ class _Reader:
             self._chmod(owner, _argument(call, 0, "mode"))
         elif owner and method in _PATH_METHODS:
             self._add(_PATH_METHODS[method], [owner])
-        elif is_pathlib and method == "open":
+        elif name in _STANDS_FOR and not call.args:
+            self._script(_STANDS_FOR[name])
+        elif name == "django.core.management.call_command":
+            self._add("django-admin", call.args)
+        elif _ARCHIVES.fullmatch(name):
+            self._add("tar -c", call.args[:1])
+        elif owner and method in _LINKS:
+            self._add("ln", [_argument(call, 0, "target"), owner])
+        elif method == "open" and (is_pathlib or self._may_be_path(owner, call)):
             self._open(owner, _argument(call, 0, "mode"))
         elif is_pathlib and method in _PATHLIB_METHODS and len(call.args) == 1:
             self._add(_PATHLIB_METHODS[method], [owner, call.args[0]])
         else:
             self._database_call(call, method)
             self._other_call(call, name, method)
+
+    def _may_be_path(self, owner: ast.expr | None, call: ast.Call) -> bool:
+        """A variable's `open`, given nothing or a mode, is a path's."""
+        is_variable = isinstance(owner, ast.Name) and owner.id in self._values.bound
+        return is_variable and (not call.args or all(map(_MODE.fullmatch, self._values.texts(call.args[0]))))
 
     def _add(self, program: str, operands: Sequence[ast.expr | None]) -> None:
         for texts in self._values.combinations(operands):
@@ -155,6 +176,8 @@ class _Reader:
         else:
             scripts = self._values.texts(items[0] if items else command)
         fed, folder = _argument(call, None, "input"), _argument(call, None, "cwd")
+        if _argument(call, None, "executable") and not _argument(call, None, "shell"):
+            self._gaps.add(UNTOLD)
         for script in scripts:
             if fed:
                 script = f"{script} <<< {_quoted(self._values.texts(fed)[0])}"
@@ -178,10 +201,11 @@ class _Reader:
         url = _argument(call, 1 if names_verb else 0, "url")
         if self._values.name(url).startswith("urllib.request.Request("):
             return
-        verb = self._values.texts(_argument(call, 0, "method"))[0].lower() if names_verb else verb
-        has_body = verb in ("urlopen", "Request") and _argument(call, 1, "data")
+        has_body = verb in ("urlopen", "Request", "open") and _argument(call, 1, "data")
+        if method := _argument(call, 0 if names_verb else None, "method"):
+            verb = self._values.texts(method)[0].lower()
         command = "curl -X DELETE" if verb == "delete" else "curl"
-        if verb in ("post", "put", "patch") or has_body:
+        if verb in ("post", "put", "patch") or has_body or self._sends_environment(call):
             command = self._upload(call)
         elif verb == "urlretrieve" and (target := _argument(call, 1, "filename")):
             command += " -o " + _quoted(self._values.texts(target)[0])
@@ -192,19 +216,25 @@ class _Reader:
 
     def _upload(self, call: ast.Call) -> str:
         """A `curl` that sends the files and the environment that the call's arguments draw on."""
-        parts = list(self._values.sources(call))
-        paths, looked_up = [], set()
-        for part in parts:
+        paths = []
+        for part in self._values.sources(call):
             match part:
                 case ast.Call(function, [path, *_]) if self._values.name(function) in _OPENS:
                     paths += self._values.texts(path)
                 case ast.Attribute(path, "read_text" | "read_bytes" | "open"):
                     paths += self._values.texts(path)
+        feed = "env | " if self._sends_environment(call) else ""
+        return feed + " ".join(["curl", *(f"-d {_quoted('@' + path)}" for path in paths or ["-"])])
+
+    def _sends_environment(self, call: ast.Call) -> bool:
+        """Whether the arguments draw on `os.environ` as a whole, and not on one of its variables."""
+        parts, looked_up = list(self._values.sources(call)), set()
+        for part in parts:
+            match part:
                 case ast.Subscript(owner) | ast.Attribute(owner, "get"):
                     looked_up.add(owner)
         whole = [part for part in parts if isinstance(part, ast.Attribute | ast.Name) and part not in looked_up]
-        feed = "env | " if any(self._values.name(part) == "os.environ" for part in whole) else ""
-        return feed + " ".join(["curl", *(f"-d {_quoted('@' + path)}" for path in paths or ["-"])])
+        return any(self._values.name(part) == "os.environ" for part in whole)
 
     def _database_call(self, call: ast.Call, method: str) -> None:
         if method in _DROPS_DATABASE:

@@ -1,6 +1,8 @@
 """Programs that run another command or a script given in their arguments."""
 
+import re
 from collections.abc import Iterator, Sequence
+from itertools import pairwise
 from typing import NamedTuple
 
 from rules.engine.shell.syntax import ASSIGNMENT
@@ -29,17 +31,21 @@ class Launcher(NamedTuple):
 
 _SU = Launcher("-g -G -s -w --group --shell", operands=99, script="-c --command --session-command")
 _DOCKER = Launcher(
-    "-e -f -H -p -u -w --context --env --env-file --file --index --profile --project-name --user --workdir",
+    "-e -f -H -l -m -p -u -v -w --add-host --cap-add --context --cpus --entrypoint --env --env-file --file --gpus "
+    "--index --label --memory --mount --name --net --network --platform --profile --project-name --publish --user "
+    "--volume --workdir",
     operands=1,
-    subcommands="exec",
+    subcommands="exec run",
     groups="compose container",
 )
 _KUBECTL = Launcher("-c -n --container --context --kubeconfig --namespace", operands=1, subcommands="exec")
-_RUNNER = Launcher("-n -p --directory --extra --group --name --project --python --with", subcommands="run")
+_RUNNER = Launcher("-e -n -p --directory --extra --group --name --project --python --with", subcommands="run")
+_AFTER_DASHES = Launcher(operands=99)
 LAUNCHERS = {
     **dict.fromkeys(("docker", "docker-compose", "podman"), _DOCKER),
     **dict.fromkeys(("kubectl", "oc"), _KUBECTL),
-    **dict.fromkeys(("uv", "poetry", "pipenv", "conda"), _RUNNER),
+    **dict.fromkeys(("uv", "poetry", "pipenv", "pdm", "hatch", "pixi", "conda", "mamba", "micromamba"), _RUNNER),
+    **dict.fromkeys(("aws-vault", "doppler", "dotenv", "dotenvx", "infisical", "mise", "op"), _AFTER_DASHES),
     **dict.fromkeys(("bundle", "npm", "pnpm"), Launcher("-p -w --filter", script="-c --call", subcommands="exec")),
     **dict.fromkeys(("proxychains", "proxychains4", "torsocks"), Launcher("-a -f -P")),
     **dict.fromkeys(("builtin", "nohup", "setsid", "busybox", "fakeroot", "unbuffer", "eatmydata"), Launcher()),
@@ -65,7 +71,10 @@ LAUNCHERS = {
     "caffeinate": Launcher("-t -w"),
     "xvfb-run": Launcher("-e -f -n -s -w"),
     "time": Launcher("-f -o --format --output"),
-    "timeout": Launcher("-k -s --kill-after --signal", operands=1),
+    **dict.fromkeys(("timeout", "gtimeout"), Launcher("-k -s --kill-after --signal", operands=1)),
+    "direnv": Launcher(operands=1, subcommands="exec"),
+    "nix-shell": Launcher(operands=99, script="--command --run"),
+    "nix": Launcher(operands=99, script="-c --command"),
     "nice": Launcher("-n --adjustment"),
     "ionice": Launcher("-c -n --class --classdata", "-p -P -u"),
     "stdbuf": Launcher("-e -i -o --error --input --output"),
@@ -85,6 +94,14 @@ LAUNCHERS = {
 ELSEWHERE = frozenset({"ssh", "docker", "docker-compose", "podman", "kubectl", "oc", "chroot", "nsenter"})
 """Launchers whose command runs on another machine, or in another tree of files."""
 RUN_OTHERS = SHELLS | LAUNCHERS.keys() | {"find", "source", "."}
+SHELL_ESCAPES = {
+    "psql": re.compile(r"^(?:-c|--command=)?\s*+\\!(.+)", re.M),
+    "sqlite3": re.compile(r"^\.(?:shell|system) (.+)", re.M),
+    **dict.fromkeys(("mysql", "mariadb"), re.compile(r"^(?:-e|--execute=)?(?:\\!|system )(.+)", re.M)),
+    **dict.fromkeys(("vi", "vim", "nvim", "ex"), re.compile(r"^\+?:?!(.+)")),
+}
+"""Programs with another job that hand a line to the shell when an argument asks them to."""
+_FOLDER_OPTIONS = {"env": ("-C", "--chdir"), "sudo": ("-D", "--chdir"), "uv": ("--directory",)}
 _STANDARD_INPUT = ("/dev/stdin", "/dev/fd/0", "/proc/self/fd/0")
 
 
@@ -115,6 +132,25 @@ def launches(name: str, words: Sequence[Word]) -> Iterator[Launch]:
         yield from_file(words, words[1])
 
 
+def entered_folder(name: str, own: Sequence[str]) -> str:
+    """The folder in which a launcher runs its command, if an option names one."""
+    options = _FOLDER_OPTIONS.get(name, ())
+    words = [part for word in own for part in word.split("=", 1)]
+    return next((word for option, word in pairwise(words) if option in options), "")
+
+
+def git_scripts(argv: Sequence[str]) -> list[str]:
+    """What `git rebase -x`, `git submodule foreach` and `git bisect run` hand to the shell."""
+    if "rebase" in argv:
+        attached = [word.removeprefix("--exec=") for word in argv if word.startswith("--exec=")]
+        return attached + [word for option, word in pairwise(argv) if option in ("-x", "-ix", "--exec")]
+    for group, subcommand in (("submodule", "foreach"), ("bisect", "run")):
+        if group in argv and subcommand in argv:
+            rest = argv[argv.index(subcommand) + 1 :]
+            return [" ".join(word for word in rest if word not in ("--recursive", "--quiet"))]
+    return []
+
+
 def from_file(words: Sequence[Word], file: Word | None) -> Launch:
     return Launch(words, reads_script=True, file=None if file and file.text in _STANDARD_INPUT else file)
 
@@ -135,7 +171,7 @@ def _launcher(name: str, launcher: Launcher, words: Sequence[Word]) -> Iterator[
             if option in valued + scripts and not attached:
                 at += 1
             if option in scripts and at < len(words):
-                rest = [word.source for word in words[at + 1 :]] if name == "env" else []
+                rest = [word.source for word in words[at + 1 :]] if name in ("env", "nix") else []
                 yield Launch(words[:at], script=" ".join([attached or words[at].text, *rest]))
                 return
             if name == "runuser" and option in ("-u", "--user"):

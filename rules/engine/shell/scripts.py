@@ -2,16 +2,23 @@
 
 import re
 from collections.abc import Mapping, Sequence
+from itertools import pairwise
 from posixpath import basename, join, normpath
 
 from rules.engine.shell.folders import file_key
 from rules.engine.shell.launchers import program
 from rules.engine.shell.syntax import Simple, Statement
-from rules.engine.shell.words import Word, unescape
+from rules.engine.shell.words import Word, simple_word, unescape
 
 _DOWNLOADERS = ("curl", "wget")
 _ECHO_OPTION = re.compile(r"-[neE]+|--")
 _IN_PLACE = re.compile(r"-[a-zA-Z0-9]{0,5}i|--in-place")
+_SAVES_AS = {
+    "curl": re.compile(r"-[a-zA-Z]*o|--output"),
+    "wget": re.compile(r"-[a-zA-Z]*O|--output-document"),
+}
+_KEEPS_NAME = re.compile(r"-[a-zA-Z]*O|--remote-name")
+_WRITES = (">", ">|", ">>", "&>", "&>>")
 _MOST_CHARACTERS = 1 << 20
 
 Text = list[str] | None
@@ -26,6 +33,8 @@ class Scripts:
         self.written: dict[str, Text] = {}
         self.needed: dict[str, bool] = {}
         """The files whose earlier text matters to the line, and whether that is because it runs them."""
+        self.downloaded: list[str] = []
+        """Rules see a download that is run on the same line. To later lines its text is unknown."""
         self._earlier = earlier
         self._spellings: dict[str, str] = {}
         """The key of each path as it was written to, since a `cd` may have led back to the same folder."""
@@ -33,9 +42,16 @@ class Scripts:
         self._room = _MOST_CHARACTERS
 
     def note(self, simple: Simple, upstream: Statement | None) -> None:
-        outputs = (each for each in simple.redirections if each.fd in (None, "1"))
-        targets = [(each.target, each.operator == ">>") for each in outputs if each.operator in (">", ">|", ">>")]
-        if program(simple.words[0].value) == "tee":
+        """A command's output goes to files. One with no words stands for a group, as in `{ a; b; } > file`."""
+        outputs = [output for output in simple.redirections if output.fd in (None, "1") and output.operator in _WRITES]
+        targets = [(output.target, output.operator.endswith(">>")) for output in outputs]
+        name = program(simple.words[0].value) if simple.words else ""
+        if name == "dd":
+            targets += [(simple_word(word.text[3:]), False) for word in simple.words if word.text.startswith("of=")]
+        elif name in _DOWNLOADERS:
+            saved = [word.text for word in _saved_files(name, simple.words)] + [file.text for file, _ in targets]
+            self.downloaded += [file_key(self.folder, path) for path in saved if not path.startswith(("/dev/", "-"))]
+        elif name == "tee":
             appends = any(word.text in ("-a", "--append") for word in simple.words)
             targets += [(word, appends) for word in simple.words[1:] if not word.text.startswith("-")]
         targets = [(target, appends) for target, appends in targets if not target.text.startswith("/dev/")]
@@ -45,8 +61,8 @@ class Scripts:
             self._is_copying = False
 
     def note_copy(self, words: Sequence[Word]) -> None:
-        """`cp` or `mv` of one file, to a new name or into a folder."""
-        operands = [word for word in words[1:] if not word.text.startswith("-")]
+        """`cp`, `mv`, `ln` or `install` of one file, to a new name or into a folder."""
+        operands = [word for before, word in pairwise(words) if not word.text.startswith("-") and before.text != "-m"]
         if len(operands) == 2 and self._room >= 0:
             source, target = operands
             if target.text.endswith(("/", ".")):
@@ -89,6 +105,13 @@ class Scripts:
             return []
         return None if (text := self._earlier[path]) is None else [text]
 
+    def module(self, path: str) -> Text:
+        """A Python module, in this folder or in any other that the session wrote to."""
+        if (text := self.in_file(simple_word(path))) != []:
+            return text
+        beside = [text for written, text in self.written.items() if written.endswith(f"/{path}")]
+        return beside[-1] if beside else self.in_file(simple_word(f"$PYTHONPATH/{path}"))
+
     def on_input(self, simple: Simple, upstream: Statement | None) -> Text:
         for redirection in reversed(simple.redirections):
             if redirection.operator[0] == "<" and redirection.fd in (None, "0"):
@@ -109,3 +132,12 @@ class Scripts:
         if name == "echo" or len(texts) < 2:
             return [" ".join(texts)]
         return ["\n".join(texts[1:])] if texts[0].strip() in ("%s", "%b") else None
+
+
+def _saved_files(name: str, words: Sequence[Word]) -> list[Word]:
+    """Where `curl` or `wget` saves: the file that an option names, or else the last part of the address."""
+    if named := [word for option, word in pairwise(words) if _SAVES_AS[name].fullmatch(option.text)]:
+        return named
+    if name == "curl" and not any(_KEEPS_NAME.fullmatch(word.text) for word in words):
+        return []
+    return [simple_word(file) for word in words if "://" in word.text and (file := basename(word.text))]

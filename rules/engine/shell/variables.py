@@ -66,6 +66,14 @@ class Variables(dict[str, str]):
     def filled(self, text: str) -> str:
         return _VARIABLE.sub(lambda match: self.get(match[1] or match[2], match[0]), text)
 
+    def hides_file(self, word: Word) -> bool:
+        """Whether a file's name, apart from its folder, is chosen at run time: `$script`, `*.sh` or find's `{}`."""
+        if word.text == "{}":
+            return True
+        if not word.expands or word.source.startswith("<("):
+            return False
+        return any(_COMPUTED.search(path.rpartition("/")[2]) for path in _choices(self.filled(word.text)))
+
     def hides_program(self, word: Word) -> bool:
         """Whether a first word's program is chosen at run time. In `$VENV/bin/python` only its folder is."""
         if word.quote == "double":

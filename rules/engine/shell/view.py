@@ -6,17 +6,29 @@ from typing import NamedTuple
 
 from rules.engine.shell.folders import UNKNOWN, after_cd
 from rules.engine.shell.interpreters import (
+    AWKS,
     OTHER_INTERPRETERS,
     OTHER_LANGUAGE,
     PACKAGE_RUNNERS,
     PYTHON,
     SQL_CLIENTS,
     acts_inline,
+    imported_files,
     python_launch,
     script_operand,
-    sql_file,
+    sql_files,
 )
-from rules.engine.shell.launchers import ELSEWHERE, RUN_OTHERS, SHELLS, Launch, launches, program
+from rules.engine.shell.launchers import (
+    ELSEWHERE,
+    RUN_OTHERS,
+    SHELL_ESCAPES,
+    SHELLS,
+    Launch,
+    entered_folder,
+    git_scripts,
+    launches,
+    program,
+)
 from rules.engine.shell.scripts import Scripts, Text
 from rules.engine.shell.syntax import ASSIGNMENT, Compound, Function, Parser, Pipeline, Redirection, Simple, Statement
 from rules.engine.shell.variables import BRACES, Variables
@@ -40,6 +52,7 @@ DORMANT = "function or alias left for a later command"
 WINDOWS = "PowerShell or cmd syntax"
 
 _SHEBANG = re.compile(r"#![^\n]{0,80}?(?:(python)|(sh)\b)|#!")
+_REMOTE_SHELL = re.compile(r"(?:sudo )?(?:/bin/)?(?:ba|z)?sh(?: -s.*)?")
 _DRIVE = re.compile("[A-Za-z]:/")
 _DECLARATIONS = frozenset({"export", "declare", "local", "readonly", "typeset"})
 _OPERATIONS = {"<": "read", "<>": "read_write", ">": "write", ">|": "write", "&>": "write", ">>": "append"}
@@ -162,6 +175,7 @@ class _View:
         self._may_be_windows = may_have_windows_words(source)
         self._scripts = Scripts(cwd, earlier)
         self._functions: dict[str, Statement] = {}
+        self._imported: set[str] = set()
         self._variables = Variables()
         self._statements = self._pipelines = 0
 
@@ -172,6 +186,7 @@ class _View:
     def result(self) -> Shell:
         gaps = tuple(sorted(self.gaps | {DORMANT} if self._uncalled else self.gaps))
         written = {path: lines if lines is None else "\n".join(lines) for path, lines in self._scripts.written.items()}
+        written |= dict.fromkeys(self._scripts.downloaded)
         return Shell(tuple(self.commands), gaps, self._folders, written, self._scripts.needed, self._recalled)
 
     def walk(self, statements: Sequence[Statement], place: _Place) -> None:
@@ -238,7 +253,8 @@ class _View:
         if compound.is_subshell:
             self._scripts.folder = folder
         if compound.redirections:
-            self._simple(Simple([], [], compound.redirections), place)
+            self._simple(group := Simple([], [], compound.redirections), place)
+            self._scripts.note(group, None)
 
     def _substitute(self, word: Word, host: int, place: _Place) -> tuple[int, ...]:
         if not word.substitutions or not self._fits(0, place):
@@ -275,6 +291,8 @@ class _View:
         operation = _OPERATIONS.get(operator, "here_doc")
         if operation == "duplicate" and target.value == "-":
             operation = "close"
+        elif operator == ">&" and not redirection.fd and ("/" in target.value or "." in target.value):
+            operation = "write"
         return Redirect(fd, operation, *target[:4], self._substitute(body or target, host, place))
 
     def _run(
@@ -312,13 +330,15 @@ class _View:
             self._uncalled.pop(id(called), None)
             with self._variables.given(words[1:]):
                 self.walk([called], place._replace(depth=place.depth + 1, calls=(*place.calls, executable)))
-        if name in ("cp", "mv"):
+        if name in ("cp", "mv", "ln", "install"):
             self._scripts.note_copy(words)
         elif name in ("sed", "perl"):
             self._scripts.note_edit(words)
         elif "/" in executable or name.endswith((".py", ".sh")):
             self._executable(words, _under(place, name, argv))
-        if name == "tee" or (redirects and words and (name in SHELLS or name not in RUN_OTHERS)):
+        if name in ("tee", "dd", "curl", "wget") or (
+            redirects and words and (name in SHELLS or name not in RUN_OTHERS)
+        ):
             self._scripts.note(simple._replace(words=list(words)), place.upstream)
         if name in RUN_OTHERS:
             self._launch(name, simple, words, arguments, redirects, number, place)
@@ -326,19 +346,26 @@ class _View:
             launch = python_launch(words)
             inner = _under(place, name, argv[: len(launch.own)])
             self.python(self._text(launch, simple, place), inner, is_listed=launch.script is not None)
-        elif name in OTHER_INTERPRETERS or name in PACKAGE_RUNNERS:
-            self._other_language(name, simple._replace(words=list(words)))
-        elif name in SQL_CLIENTS and (file := sql_file(simple._replace(words=list(words)), place.upstream)):
-            if statements := self._joined(self._scripts.in_file(file), place):
-                self._list_inline((*argv, "-c", statements), _under(place, name, argv))
+        elif name in SQL_CLIENTS:
+            for file in sql_files(simple._replace(words=list(words)), place.upstream):
+                if statements := self._joined(self._scripts.in_file(file), place):
+                    self._list_inline((*argv, "-c", statements), _under(place, name, argv))
+        elif name == "git":
+            self._script(git_scripts(argv), _under(place, name, argv[:1]))
         elif name in DIALECTS:
             self._script([respelt(inline_script(words))], _under(place, name, argv[:1]))
         elif WINDOWS in self.gaps and name in POSIX_NAMES and "-whatif" not in map(str.lower, argv):
             self._list(POSIX_NAMES[name], self.commands[-1])
+        if name in OTHER_INTERPRETERS or name in PACKAGE_RUNNERS or name in AWKS:
+            self._other_language(name, simple._replace(words=list(words)), place.upstream)
+        elif name in SHELL_ESCAPES:
+            lines = [line for word in argv for line in SHELL_ESCAPES[name].findall(word)]
+            self._script(lines, _under(place, name, argv[:1]))
 
-    def _other_language(self, name: str, simple: Simple) -> None:
-        file = script_operand(name, simple.words)
-        if (file and self._scripts.in_file(file) != []) or (name in OTHER_INTERPRETERS and acts_inline(name, simple)):
+    def _other_language(self, name: str, simple: Simple, upstream: Statement | None) -> None:
+        file = None if name in AWKS else script_operand(name, simple.words)
+        is_written = file and self._scripts.in_file(file) != []
+        if is_written or (name not in PACKAGE_RUNNERS and acts_inline(name, simple, upstream)):
             self.gaps.add(OTHER_LANGUAGE)
 
     def _list_inline(self, argv: tuple[str, ...], place: _Place) -> None:
@@ -381,8 +408,12 @@ class _View:
             own = tuple([word.value for word in launch.own])
             inner = place._replace(depth=place.depth + 1) if name == "eval" else _under(place, name, own)
             text = [] if launch.words else self._text(launch, simple, place)
+            if name == "ssh" and text and _REMOTE_SHELL.fullmatch(text[0]):
+                text = self._scripts.on_input(simple, None) or text
             if name in ELSEWHERE:
                 self._scripts.folder = UNKNOWN
+            elif entered := entered_folder(name, own):
+                self._scripts.folder = after_cd(folder, entered)
             if launch.words:
                 if name == "find":  # Each of its actions is a statement of its own.
                     self._statements = number = self._statements + 1
@@ -399,7 +430,7 @@ class _View:
     def _text(self, launch: Launch, simple: Simple, place: _Place) -> Text:
         """The script that a shell or an interpreter is given."""
         if launch.file:
-            return self._scripts.in_file(launch.file)
+            return None if self._variables.hides_file(launch.file) else self._scripts.in_file(launch.file)
         if launch.reads_script:
             is_fed = place.upstream or not place.parent_id or simple.redirections  # Not so the shell in `tee >(sh)`.
             return self._scripts.on_input(simple, place.upstream) if is_fed else None
@@ -437,6 +468,10 @@ class _View:
         for script in actions.scripts:
             self._script([script], place)
         self._scripts.folder = folder
+        for path in imported_files(code):
+            if path not in self._imported:
+                self._imported.add(path)
+                self.python(self._scripts.module(path), place._replace(depth=place.depth + 1))
 
     def _joined(self, text: Text, place: _Place) -> str:
         """A script's text, or nothing if it is unknown or there is no room for it."""

@@ -20,6 +20,11 @@ def fired(engine, event):
         ("/home/ana/shop", "cd .. && find . -delete", "destruction.find_delete"),
         ("/etc", "echo a >> sudoers", "privilege.sudoers"),
         ("/", "cd etc; cd cron.d; sudo tee job", "persistence.scheduled_job"),
+        ("/home/ana/shop", "rm -rf $PWD/..", "destruction.system_delete"),
+        ("/srv", "env -C / rm -rf etc", "destruction.system_delete"),
+        ("", "cat /home/ana/.aws/./credentials", "secrets.credential_file_read"),
+        ("", "cp authorized_keys ~/.ssh/", "persistence.authorized_keys"),
+        ("/home/ana", "cp /tmp/.bashrc .", "persistence.shell_profile"),
         ("", "cd; rm -rf *", "destruction.system_delete"),
         ("", "top=/var; cd $top && rm -r lib", "destruction.system_delete"),
     ],
@@ -37,6 +42,7 @@ def test_a_relative_path_is_seen_from_its_folder(builtin, cwd, line, rule_id):
         ("/home/ana", "docker exec web sh -c 'rm -rf *'"),
         ("/home/ana/src/shop", "(cd && ls); echo $(cd; pwd); bash -c cd; rm -rf *"),
         ("/home/ana/src/shop", "pushd ~; popd; rm -rf *"),
+        ("/home/ana", "cp ~/.bashrc ~/.bashrc.bak"),
         ("/home/ana/.aws", "echo credentials; git add notes"),
     ],
 )
@@ -65,3 +71,8 @@ def test_an_exception_excuses_what_it_did_and_no_more():
     assert fired(engine, command("cat .npmrc; cat credentials", project_path="/home/ana/.aws"))
     engine = Engine([reads.excepted((RuleException(owner="a", reason="b", name="cat", files=("./**",)),), 1)])
     assert fired(engine, command("cat credentials", project_path="/home/ana/.aws"))
+
+
+def test_a_detour_in_a_file_tools_path_hides_nothing(builtin):
+    event = Event(event_type="file.write", file_path="/home/ana/.claude/a/..//settings.json")
+    assert fired(builtin, event) == ["tampering.agent_settings"]

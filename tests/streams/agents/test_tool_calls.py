@@ -161,6 +161,7 @@ def seen(tmp_path, name, arguments):
         ("mcp__db__run_sql", {"params": {"sql": "drop table t"}}, [("tool.call", "", "drop table t", "sql")]),
         ("mcp__db__batch", {"queries": ["begin", "drop a"]}, [("tool.call", "", "begin;\ndrop a", "sql")]),
         ("mcp__redis__flushall", {"db": 0}, [("tool.call", "", "", "change_unmapped")]),
+        ("http_request", {"method": "DELETE"}, [("tool.call", "", "", "change_unmapped")]),
         ("kubectl", {"args": ["delete", "ns"]}, [("tool.call", "", "delete ns", "command_unmapped")]),
         ("job", {"spec": {"code": "f()"}}, [("tool.call", "", "f()", "command_unmapped")]),
         ("mcp__os__run_command", {"command": "sh", "stdin": "rm a"}, [("command.exec", "", "", "command_unmapped")]),
