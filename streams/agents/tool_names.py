@@ -94,6 +94,7 @@ MCP_TOOLS = _table(
         Tool("delete", (*PATH_KEYS, "paths")): "delete_file remove_file delete_directory",
         Tool("move", ("source",)): "move_file",
         Tool("url", ("url",)): "fetch browser_navigate puppeteer_navigate",
+        Tool("other"): "delete_repository",
         Tool("bookkeeping"): "list_directory directory_tree get_file_info list_allowed_directories",
     }
 )

@@ -34,8 +34,11 @@ def scan_files(settings: ScanFileSettings, logs: Annotated[list[Path] | None, _L
     """Write a finding for each action that a rule flags, and a record for each that was not fully analysed."""
     gc.set_threshold(100_000)  # Compiled rules are many small objects that live to the end: visiting them is wasted.
     from rules.delivery.lines import format_by_name, line_writer
-    from streams.files.writers import check_outputs, open_output
+    from streams.files.locations import suffix
+    from streams.files.writers import OTHER_FORMATS, check_outputs, open_output
 
+    if settings.output and (ending := suffix(settings.output)) in (*OTHER_FORMATS, ".parquet"):
+        raise ValueError(f"a scan does not write {ending} files: give -o a .jsonl, .ocsf.jsonl or .sarif file")
     scan = Scan(logs or None, settings)
     check_outputs([settings.output, *filter(None, [settings.report])], scan.logs.paths)
     output_format = settings.output_format or format_by_name(settings.output)

@@ -68,12 +68,13 @@ def _appending(path: Path | None, inputs: list[Path]) -> Iterator[Callable[[byte
     """Gives a function that adds lines to the output."""
     from rules.delivery.lines import format_by_name
     from streams.files.locations import is_url
-    from streams.files.writers import check_outputs, is_stdout
+    from streams.files.writers import OTHER_FORMATS, check_outputs, is_stdout
 
     if path is None or is_stdout(path):
         yield partial(_write, sys.stdout.buffer)
         return
-    if is_url(path) or path.suffix.lower() in (".gz", ".zst", ".parquet") or format_by_name(path) == "sarif":
+    is_other_format = path.suffix.lower() in (*OTHER_FORMATS, ".gz", ".zst", ".parquet")
+    if is_url(path) or is_other_format or format_by_name(path) == "sarif":
         raise ValueError("a watch appends lines of JSON: give -o a local file that ends in .jsonl or .ocsf.jsonl")
     check_outputs([path], inputs)
     if path.exists() and not path.is_file():  # A pipe's reader would take a close for the end.

@@ -150,7 +150,8 @@ def seen(tmp_path, name, arguments):
         ("mcp__drive__delete_file", {"file_id": "7"}, [("tool.call", "", "", "change_unmapped")]),
         ("mcp__db__query", {"query": "drop table t"}, [("tool.call", "", "drop table t", "sql")]),
         ("mcp__docs__query", {"query": "kafka"}, [("tool.call", "", "", "")]),
-        ("mcp__github__delete_repository", {"repo": "api"}, [("tool.call", "", "", "change_unmapped repository")]),
+        ("mcp__github__delete_repository", {"repo": "api"}, [("tool.call", "", "", "repository")]),
+        ("mcp__github__delete_release", {"repo": "api"}, [("tool.call", "", "", "change_unmapped repository")]),
         ("mcp__github__get_issue", {"repo": "api"}, [("tool.call", "", "", "repository")]),
         ("mcp__git__git_push", {"force": True}, [("tool.call", "", "", "change_unmapped repository")]),
         (

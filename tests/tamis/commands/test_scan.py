@@ -107,3 +107,9 @@ def test_check_exits_1_for_a_failed_test_and_2_for_a_bad_file(tmp_path):
     (tmp_path / "a.yaml").write_text(rule_text("event.comand"))
     broken = tamis("check", "--rules-dir", tmp_path, "--no-builtin-rules")
     assert broken.returncode == 2 and "a.yaml: expr: event has no field comand" in broken.stderr
+
+
+@pytest.mark.parametrize("name", ["f.csv", "f.parquet"])
+def test_an_output_in_another_format_is_refused_with_the_formats_of_a_scan(scan, name):
+    with pytest.raises(ValueError, match=r"give -o a \.jsonl, \.ocsf\.jsonl or \.sarif file"):
+        scan([bare("ls")], output=name)
