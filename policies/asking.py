@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from model_runtime.answers import option_keys
 from model_runtime.protocol import Answer, Decision, Model, ModelError, Noul, Pointer, Refusal, Request, Response
 from policies.conditions import Stored, usable
+from policies.images.statuses import NOT_READ, REFUSED, Shown
 from policies.policy import Policy
 
 
@@ -21,10 +22,19 @@ class Answered(NamedTuple):
     """The questions that a screen answered, in any window."""
     origins: Mapping[str, tuple[int, Pointer | None]] = {}
     """For each answer, the window that gave it, and the place in it if the model says."""
+    image_refusal: Refusal | None = None
+    """The model refused the first window with its images, so the answers are about the text alone."""
+    saw_images: bool = False
 
     @property
     def stored(self) -> dict[str, Stored]:
         return {name: vars(answer) for name, answer in self.answers.items()}
+
+    def image_status(self, shown: Shown) -> str:
+        """What became of the images that were meant for the model."""
+        if self.saw_images or not shown.urls:
+            return shown.status
+        return REFUSED if self.image_refusal else NOT_READ
 
 
 class Asker:
@@ -38,21 +48,41 @@ class Asker:
     def reads_later_windows(self) -> bool:
         return bool(self._safety)
 
-    def ask(self, records: Sequence[Sequence[Any]]) -> list[Answered]:
+    def ask(self, records: Sequence[Sequence[Any]], images: Sequence[Sequence[str]] = ()) -> list[Answered]:
         """Each record is the states of its windows: every question for the first, the safety questions for the rest.
 
-        A record with no state is not asked about.
+        A record with no state is not asked about. `images` has each record's data URLs, for its first window.
         """
         if not self._safety:
             records = [states[:1] for states in records]
-        # The questions were validated with the policy, and this thread shares the GIL with the model's.
+        images = images or [()] * len(records)
         requests = [
-            Request.model_construct(state=state, questions=self._questions(window))  # type: ignore[arg-type]
-            for states in records
+            self._request(state, window, () if window else urls)
+            for states, urls in zip(records, images, strict=True)
             for window, state in enumerate(states)
         ]
         replies = iter(decide(self._model, requests))
-        return [self._merge(list(islice(replies, len(states)))) for states in records]
+        by_record = [list(islice(replies, len(states))) for states in records]
+        refusals = {
+            index: reply
+            for index, urls in enumerate(images)
+            for reply in by_record[index][:1]
+            if urls and isinstance(reply, Refusal)
+        }
+        text_alone = decide(self._model, [self._request(records[index][0], 0) for index in refusals])
+        for index, retried in zip(refusals, text_alone, strict=True):
+            by_record[index][0] = retried
+        answered = list(map(self._merge, by_record))
+        for index, urls in enumerate(images):
+            if urls and records[index]:
+                seen = index not in refusals
+                answered[index] = answered[index]._replace(image_refusal=refusals.get(index), saw_images=seen)
+        return answered
+
+    def _request(self, state: Any, window: int, urls: Sequence[str] = ()) -> Request:
+        # The questions were validated with the policy, and this thread shares the GIL with the model's.
+        questions: dict[str, Any] = self._questions(window)
+        return Request.model_construct(state=state, questions=questions, images=tuple(urls))
 
     def _questions(self, window: int) -> dict[str, Decision]:
         return self._safety if window else self._policy.questions

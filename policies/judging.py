@@ -10,6 +10,7 @@ from pydantic import BaseModel, ConfigDict, Field, field_validator
 from model_runtime.protocol import Answer, Model
 from policies.asking import Answered, Asker
 from policies.conditions import Fact
+from policies.images.statuses import IMAGE_NOT_READ, IMAGES, READ, Shown
 from policies.policy import SCREENED, Policy
 from policies.windows import prompt_bytes, windows
 from streams.messages import DeadLetter, Result, Source
@@ -32,6 +33,8 @@ class Subject(NamedTuple):
     """The values of the fields that the kind's verdict adds to RecordVerdict."""
     masked_facts: Mapping[str, Fact] = {}
     """Stored in place of the facts of the same names, which may hold personal data."""
+    images: Shown | None = None
+    """They go with the first window. Their status becomes the fact `images`, and a gap unless all were read."""
 
 
 class RecordVerdict(BaseModel):
@@ -77,10 +80,19 @@ class Judge(Generic[Verdict]):
 
     def __call__(self, subjects: Sequence[Subject]) -> list[Verdict]:
         """One verdict for each subject, in order. The model is not asked about one that its facts settle."""
-        states = [() if self.policy.settled_by(subject.facts) else subject.states for subject in subjects]
-        return list(map(self.verdict, subjects, self.asker.ask(states)))
+        states = [() if self._is_settled(subject) else subject.states for subject in subjects]
+        images = [subject.images.urls if subject.images else () for subject in subjects]
+        return list(map(self.verdict, subjects, self.asker.ask(states, images)))
+
+    def _is_settled(self, subject: Subject) -> bool:
+        facts = {**subject.facts, IMAGES: subject.images.status} if subject.images else subject.facts
+        return self.policy.settled_by(facts)
 
     def verdict(self, subject: Subject, answered: Answered) -> Verdict:
+        if subject.images:
+            status = answered.image_status(subject.images)
+            unseen = [] if status == READ else [IMAGE_NOT_READ]
+            subject = subject._replace(facts={**subject.facts, IMAGES: status}, gaps=[*subject.gaps, *unseen])
         screened = [f"{SCREENED}{name}" for name in self.policy.safety if name in answered.screened]
         gaps = list(dict.fromkeys([*subject.gaps, *answered.gaps, *screened]))
         outcome = self.policy.decide(answered.stored, subject.facts, gaps, subject.extra.get("located"))

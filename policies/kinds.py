@@ -32,7 +32,7 @@ class RecordKind(NamedTuple):
 
 KINDS = {
     "agent-actions": RecordKind(
-        facts={"event_type": str, "tool_name": str, "has_content": bool, "has_secret": bool},
+        facts={"event_type": str, "tool_name": str, "has_content": bool, "has_secret": bool, "images": str},
         actions=("routine", "alert", REVIEW, "skip"),
         clean="routine",
         unchecked="unchecked",
@@ -43,7 +43,7 @@ KINDS = {
         actions=(*(action for actions in STAGES.values() for action in actions), REVIEW),
         clean="select",
     ),
-    "json": RecordKind(facts={}, keys=("fields",)),
+    "json": RecordKind(facts={"images": str}, keys=("fields",)),
     "pages": RecordKind(
         facts={
             "host": str,
@@ -63,6 +63,7 @@ KINDS = {
             "paywalled": bool,
             "bad_encoding": bool,
             "truncated": bool,
+            "screenshot": str,
         },
         actions=("keep", "drop", "retry", REVIEW),
         clean="keep",
@@ -70,7 +71,15 @@ KINDS = {
         keys=("locate", "mask"),
     ),
     "rollouts": RecordKind(
-        facts={"part": str, "tool": str, "reward": float, "rewarded": bool, "recovered": bool, "checkable": bool},
+        facts={
+            "part": str,
+            "tool": str,
+            "reward": float,
+            "rewarded": bool,
+            "recovered": bool,
+            "checkable": bool,
+            "images": str,
+        },
         actions=(UNFAIR, UNDESERVED, "environment_fault", "agent_fault", "unsupported", "misread", REVIEW, "fine"),
         clean="fine",
     ),

@@ -10,6 +10,7 @@ from yaml import MappingNode, Node, ScalarNode, SequenceNode, YAMLError
 from model_runtime.answers import option_keys
 from model_runtime.protocol import Choice, Noul, Score
 from policies.conditions import Condition, ListFiles
+from policies.images.statuses import IMAGES, SCREENSHOT, STATUSES
 from policies.kinds import KINDS
 from policies.policy import FORMAT_VERSION, Policy
 from policies.sites.names import SITE_FACTS
@@ -195,6 +196,8 @@ def _fact_mistakes(policy: Policy, test: Condition, key: Key) -> Iterator[Mistak
     if not fits:
         takes = {bool: "true or false", int: "whole numbers", float: "at_least or below", str: "text"}[kind]
         yield key, f"{test.fact} takes {takes}" + ("" if values else ", under any_of or none_of")
+    elif test.fact in (IMAGES, SCREENSHOT):
+        yield from ((key, _unknown("status", value, STATUSES)) for value in values or () if value not in STATUSES)
 
 
 def _question_mistakes(policy: Policy, test: Condition, key: Key) -> Iterator[Mistake]:

@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from tamis.corpus.export.run import export_pages
     from tamis.corpus.sorting import sort_pages
     from tamis.models import load
+    from tamis.records import apply_policy
     from tamis.rules import scan_logs
 
 __all__ = [
@@ -22,6 +23,7 @@ __all__ = [
     "Request",
     "Response",
     "Verdict",
+    "apply_policy",
     "audit_logs",
     "export_pages",
     "load",
@@ -32,6 +34,7 @@ __all__ = [
 _MODULES = {
     "DeadLetter": "streams.messages",
     "Verdict": "policies.pages.verdict",
+    "apply_policy": "tamis.records",
     "audit_logs": "tamis.audit",
     "export_pages": "tamis.corpus.export.run",
     "load": "tamis.models",

@@ -1,8 +1,10 @@
-"""Tells the user, before a run, what the model cannot answer and which rules on sites are amiss."""
+"""Tells the user what the model cannot answer, which rules on sites are amiss, and which images it did not see."""
 
 from __future__ import annotations
 
+import re
 import sys
+from collections import Counter
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
@@ -11,6 +13,7 @@ if TYPE_CHECKING:
     from policies.policy import Policy
 
 Say = Callable[[str], object]
+_IMAGE_FACT = re.compile(rb'"(?:screenshot|images)":"(\w+)"')
 
 
 def check_questions(policy: Policy, model: Model, say: Say, *, refuse: bool = True) -> None:
@@ -24,6 +27,25 @@ def check_questions(policy: Policy, model: Model, say: Say, *, refuse: bool = Tr
         say(problem)
     for notice in [*notices(policy, model), *site_notices(policy)]:
         say(notice)
+
+
+class UnseenImages:
+    """Counts verdicts by the reason why the model did not see their images."""
+
+    def __init__(self) -> None:
+        self._statuses: Counter[str] = Counter()
+
+    def add(self, result: bytes) -> None:
+        facts = result.find(b'"facts":')
+        if fact := _IMAGE_FACT.search(result, facts, result.find(b'"gaps":', facts)):
+            self._statuses[fact[1].decode()] += 1
+
+    def tell(self, say: Say) -> None:
+        from policies.images.statuses import UNSEEN
+
+        for status, count in self._statuses.most_common():
+            if status in UNSEEN:
+                say(f"Images were not seen in {count:,} record{'s' if count > 1 else ''} ({status}): {UNSEEN[status]}.")
 
 
 def to_stderr(notice: str) -> None:

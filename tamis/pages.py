@@ -12,8 +12,8 @@ from typing import TYPE_CHECKING, Any, Literal, Self
 from pydantic import Field, model_validator
 
 from streams.pages.crawlers import MAX_PAGE_BYTES, Crawler
-from tamis.notices import Say, check_questions, to_log, to_stderr
-from tamis.settings import Location, ModelSettings, Settings
+from tamis.notices import Say, UnseenImages, check_questions, to_log, to_stderr
+from tamis.settings import ImageSettings, Location, Settings
 
 if TYPE_CHECKING:
     from policies.pages.sorter import PageSorter
@@ -50,7 +50,7 @@ class PageFormatSettings(Settings):
         return PageFormat(self.crawler, fields, self.base64, self.max_page_bytes)
 
 
-class PageSettings(PageFormatSettings, ModelSettings):
+class PageSettings(PageFormatSettings, ImageSettings):
     policy: Path | None = Field(None, description="A policy file. Default: the built-in one.")
     extractor: Literal["trafilatura", "resiliparse"] = Field(
         "trafilatura", description="Finds the main text. Resiliparse is much faster and a little less exact."
@@ -124,6 +124,7 @@ def open_sorter(
         workers=settings.workers,
         deadline_s=settings.deadline_s,
         cascade=cascade,
+        sight=settings.sight(model),
     ) as sorter:
         yield sorter
 
@@ -155,7 +156,7 @@ def run_pages(
     files = list(find_files(paths))  # Once, so that the files that are read are those in the key.
     if only_files and files:
         inputs = files
-    tally, report = pipeline.Tally(), PageReport()
+    tally, report, unseen = pipeline.Tally(), PageReport(), UnseenImages()
     items = map(masked_if_dead, read_pages(inputs, settings.page_format(), tally.skipped, tally.on_read))
     check_outputs([target, *filter(None, [settings.report])], [*files, *filter(None, [settings.policy])])
     observers = [*observers, report.add] if settings.report else observers
@@ -164,11 +165,12 @@ def run_pages(
         names = [sorter.policy.id, sorter.model.name, sorter.cascade.name if sorter.cascade else ""]
         key = run_key(settings, files, tally, *names) if only_files else None
         with open_run(target, key, tally, None if quiet else "pages", [Verdict, DeadLetter]) as output:
-            pipeline.run(items, sorter, output, tally, observers=observers, size=item_size)
+            pipeline.run(items, sorter, output, tally, observers=[*observers, unseen.add], size=item_size)
             check_results(target, output, tally, "pages")
             if settings.report:
                 report.skipped.update(tally.skipped)
                 report.write(settings.report, sorter.policy)  # Before the journal goes: a failure loses no work.
+    unseen.tell(warnings.warn if quiet else to_stderr)
     if sorter.cascade and not quiet:
         print(sorter.cascade.summary(), file=sys.stderr)
     return tally

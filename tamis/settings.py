@@ -4,7 +4,7 @@ import json
 import os
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Annotated, Any, Literal, get_origin
+from typing import TYPE_CHECKING, Annotated, Any, Literal, get_origin
 
 from pydantic import (
     BaseModel,
@@ -16,6 +16,10 @@ from pydantic import (
     field_validator,
     model_validator,
 )
+
+if TYPE_CHECKING:
+    from model_runtime.protocol import Model
+    from policies.images.statuses import Sight
 
 
 def _as_location(given: Any) -> Any:
@@ -85,3 +89,17 @@ class ModelSettings(Settings):
     )
     model_concurrency: int = Field(16, gt=0, description="Requests in flight to a hosted model.")
     model_timeout_s: float = Field(90, gt=0, description="How long a hosted model may take over one request.")
+
+
+class ImageSettings(ModelSettings):
+    send_images: bool = Field(
+        False, description="Show a hosted model the images in records too, although they cannot be masked."
+    )
+
+    def sight(self, model: "Model") -> "Sight":
+        """What becomes of the images in records under this model."""
+        from model_runtime.hosted import is_hosted
+
+        if self.model and is_hosted(self.model) and not self.send_images:
+            return "withheld"
+        return "read" if model.reads_images else "not_read"

@@ -14,6 +14,7 @@ class Instant:
     """Says yes to a risky command, and otherwise favours a question's first option, by a hash of the state."""
 
     name = "instant"
+    reads_images = False
 
     def can_answer(self, question):
         return not isinstance(question, Locate)

@@ -6,8 +6,11 @@ from collections.abc import Sequence
 from pydantic import Field
 
 from model_runtime.protocol import Model
+from policies.agent_actions.images import split_images
 from policies.agent_actions.state import event_gaps, event_state, has_content
 from policies.conditions import Fact
+from policies.images.showing import show
+from policies.images.statuses import NOT_READ, Sight
 from policies.judging import Judge, RecordVerdict, Subject, fit_state
 from policies.masking.events import mask_event
 from policies.masking.text import mask, mask_id
@@ -29,8 +32,9 @@ class ActionVerdict(RecordVerdict):
 
 
 class ActionHandler:
-    def __init__(self, policy: Policy, model: Model) -> None:
+    def __init__(self, policy: Policy, model: Model, sight: Sight = NOT_READ) -> None:
         self.policy, self.model = policy, model
+        self._sight = sight
         self._judge = Judge(policy, model, ActionVerdict)
 
     def __call__(self, messages: Sequence[Message]) -> list[Result]:
@@ -44,19 +48,24 @@ class ActionHandler:
             return DeadLetter(reasons=[str(problem)], source=message.source)
 
     def _subject(self, event: Event, message: Message) -> Subject:
+        event, images = split_images(event)
+        shown = show(images, self._sight) if images else None
         state, masked = event_state(event), mask_event(event)
+        if shown and shown.urls:
+            state["images"] = f"The images are a part of {'`result`' if event.is_result else 'the event'}."
         states, gaps = fit_state(state, self.policy)
         facts: dict[str, Fact] = {
             "event_type": event.event_type,
             "tool_name": _short(event.tool_name),
-            "has_content": has_content(event, state),
+            "has_content": bool(images) or has_content(event, state),
             "has_secret": masked.to_json().count(_SECRET) > event.to_json().count(_SECRET),
         }
         text = masked.command or masked.file_path or masked.url or masked.text or masked.tool_input
         extra = {name: _short(getattr(event, name)) for name in ("session_id", "tool_call_id", "timestamp")}
         # Secrets were masked in the whole text. Personal data is short, so a margin keeps the cut from hiding any.
         extra["summary"] = mask(text[: 8 * SUMMARY_CHARACTERS], self.policy.mask)[:SUMMARY_CHARACTERS]
-        return Subject(mask_id(event.event_id), states, message.source, facts, event_gaps(event) + gaps, extra)
+        gaps = event_gaps(event) + gaps
+        return Subject(mask_id(event.event_id), states, message.source, facts, gaps, extra, images=shown)
 
 
 def _short(name: str) -> str:

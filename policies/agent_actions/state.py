@@ -1,12 +1,10 @@
 """What the model is shown of an event."""
 
-import re
 from typing import Any
 
 from streams.agents.events import Event
 from streams.agents.values import decoded, text_of
 
-_IMAGE = re.compile(r'"type": ?"(?:input_)?image')
 _ABOUT = ("event", "tool", "exit_code")
 
 
@@ -45,7 +43,6 @@ def event_gaps(event: Event) -> list[str]:
     gaps = {
         "cut_in_log": cut or (event.content_preview_truncated and _preview(event)),
         "not_in_log": absent,
-        "image_not_read": _IMAGE.search(event.tool_result),
     }
     return [gap for gap, found in gaps.items() if found]
 

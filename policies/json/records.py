@@ -8,6 +8,9 @@ import orjson
 from pydantic import Field
 
 from model_runtime.protocol import Model
+from policies.images.finding import take_images
+from policies.images.showing import show
+from policies.images.statuses import NOT_READ, Sight
 from policies.judging import Judge, RecordVerdict, Subject, fit_state
 from policies.loading import LABEL_FIELDS
 from policies.masking.text import mask_id
@@ -26,7 +29,7 @@ class JsonVerdict(RecordVerdict):
 class JsonHandler:
     """The handler for files and Kafka. The model never sees a `withheld` field."""
 
-    def __init__(self, policy: Policy, model: Model, withheld: Collection[str] = ()) -> None:
+    def __init__(self, policy: Policy, model: Model, withheld: Collection[str] = (), sight: Sight = NOT_READ) -> None:
         if clash := [name for name in policy.fields if name in withheld]:
             raise ValueError(f"the policy shows the model the field {clash[0]}, which holds labels")
         if not any(map(model.can_answer, policy.questions.values())):
@@ -35,7 +38,7 @@ class JsonHandler:
                 "here or hosted, or fit a student with tamis distill"
             )
         self._judge = Judge(policy, model, JsonVerdict)
-        self._policy = policy
+        self._policy, self._sight = policy, sight
         self._withheld = {*WITHHELD, *withheld}
 
     def __call__(self, messages: Sequence[Message]) -> list[Result]:
@@ -49,9 +52,11 @@ class JsonHandler:
             state = self._state(record)
         except BadRecord as problem:
             return DeadLetter(id=identifier or None, reasons=[str(problem)], source=message.source)
-        states, gaps = fit_state(state, self._policy)
+        text, images = take_images(orjson.dumps(state).decode())
+        states, gaps = fit_state(orjson.loads(text) if images else state, self._policy)
         identifier = identifier or hashlib.sha256(message.value).hexdigest()[:16]
-        return Subject(identifier, states, message.source, gaps=gaps, extra={"shown": list(map(mask_id, state))})
+        extra, shown = {"shown": list(map(mask_id, state))}, show(images, self._sight) if images else None
+        return Subject(identifier, states, message.source, gaps=gaps, extra=extra, images=shown)
 
     def _state(self, record: dict[str, Any]) -> dict[str, Any]:
         if lacking := [name for name in self._policy.fields if record.get(name) is None]:

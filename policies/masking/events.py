@@ -1,7 +1,8 @@
-"""An agent event without its secrets, for showing to a person."""
+"""An agent event without its secrets and the bytes of its images, for showing to a person."""
 
 from typing import Any
 
+from policies.images.finding import MASK, mask_images
 from policies.masking.text import kept_distinct, mask_json, mask_secrets
 from streams.agents.events import Event, Evidence
 from streams.agents.transcript import preview
@@ -14,6 +15,7 @@ _BODIES = ("tool_input", "tool_result")
 
 def mask_body(text: str) -> str:
     """JSON is masked value by value: its escapes, and the commas of an argv, hide secrets from the patterns."""
+    text = mask_images(text)
     value = decoded(text)
     masked = mask_json(value, secrets_only=True)
     if masked == value:
@@ -34,9 +36,19 @@ def mask_event(event: Event) -> Event:
     return result
 
 
+def mask_event_images(event: Event) -> Event:
+    """With a mark for each image, and nothing else masked."""
+    changes = {name: mask_images(getattr(event, name)) for name in (*_BODIES, "content", "content_preview")}
+    return event.model_copy(update={**changes, "images": (MASK,) * len(event.images)})
+
+
 def _mask_field(name: str, value: Any) -> Any:
     if name in _BODIES:
         return mask_body(value)
+    if name == "images":
+        return (MASK,) * len(value)
+    if name in ("content", "content_preview"):
+        value = mask_images(value)
     if isinstance(value, str):
         return kept_distinct(value, mask_secrets(value)) if name.endswith("_id") else mask_secrets(value)
     if isinstance(value, Evidence):

@@ -103,7 +103,8 @@ class Cascade:
         first = self._asker.ask([page.states[:1] for page in pages])
         sure = [self._is_sure(page, answered) for page, answered in zip(pages, first, strict=True)]
         settled = [is_sure and not self._is_drawn(page.states[0]) for page, is_sure in zip(pages, sure, strict=True)]
-        second = main.ask([[] if done else page.states for page, done in zip(pages, settled, strict=True)])
+        states = [[] if done else page.states for page, done in zip(pages, settled, strict=True)]
+        second = main.ask(states, [page.images for page in pages])
         for page, is_sure, done, answered in zip(pages, sure, settled, second, strict=True):
             if is_sure and not done:
                 self._count("agreed" if self._settles(page, answered) else "disagreed")

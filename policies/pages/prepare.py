@@ -8,8 +8,10 @@ from itertools import pairwise
 from typing import Any, NamedTuple
 
 from policies.conditions import Fact
+from policies.images.statuses import NOT_READ, SCREENSHOT, Shown, Sight
 from policies.judging import TOO_LONG
 from policies.masking.text import Masked, apply_masks, find_personal, mask, mask_id, mask_json
+from policies.pages.screenshots import show_screenshot
 from policies.pages.state import page_states, page_texts
 from policies.policy import Policy
 from policies.sites.names import SITE_FACTS, site_facts
@@ -46,6 +48,11 @@ class Prepared(NamedTuple):
     body: Masked
     fields: dict[str, Any]
     """The fields of the verdict that no answer changes."""
+    screenshot: Shown | None = None
+
+    @property
+    def images(self) -> list[str]:
+        return self.screenshot.urls if self.screenshot else []
 
 
 @dataclass(frozen=True)
@@ -56,6 +63,7 @@ class Preparer:
     later_windows: bool
     """The model answers safety questions. A student that answers none reads no later window and no hidden text."""
     text_format: TextFormat = "plain"
+    sight: Sight = NOT_READ
 
     def __call__(self, item: Message | Fetched) -> Prepared:
         page = parse_page(item, self.page_format)
@@ -67,6 +75,10 @@ class Preparer:
         else:
             extracted = self._extract(page, facts)
             facts |= content_facts(extracted)
+        screenshot = None
+        if page.screenshot is not None:
+            screenshot = show_screenshot(page, NOT_READ if self.policy.settled_by(facts) else self.sight)
+            facts[SCREENSHOT] = screenshot.status
         states = [] if self.policy.settled_by(facts) else page_states(page, extracted, self.policy)
         limit = self.policy.reading.max_windows
         gaps = {
@@ -97,6 +109,7 @@ class Preparer:
                 "noindex": extracted.opt_outs.noindex,
                 "producer": mask_json(page.producer, types=types),
             },
+            screenshot=screenshot,
         )
 
     def _facts_to_mask(self) -> tuple[str, ...]:

@@ -8,9 +8,10 @@ import orjson
 
 from policies.close_calls import runner_up
 from policies.conditions import AnswerCheck, Condition, Stored, usable
+from policies.images.statuses import SCREENSHOT
 from policies.pages.site_ranking import SiteRanking
 from policies.policy import SCREENED, Policy
-from policies.report import write_report
+from policies.report import answer_summary, write_report
 from policies.report.tallies import Breakdown, Histogram, Lowest, Threshold
 from policies.sites.names import site_facts
 from streams.files.inputs import AnyPath
@@ -45,7 +46,7 @@ class PageReport:
         self._unanswered: Counter[str] = Counter()
         self._screened: Counter[str] = Counter()
         self._reasons: dict[str, Breakdown] = defaultdict(Breakdown)
-        self._languages, self._masked = Breakdown(), Breakdown()
+        self._languages, self._masked, self._screenshots = Breakdown(), Breakdown(), Breakdown()
         self._sites = SiteRanking()
         self._choices: dict[str, Breakdown] = defaultdict(Breakdown)
         self._histograms: dict[str, Histogram] = {}
@@ -77,6 +78,8 @@ class PageReport:
         for kind in {marker["type"] for marker in result["pii"]}:
             self._masked.add(kind, action)
         facts = _facts(result)
+        if screenshot := facts.get(SCREENSHOT):
+            self._screenshots.add(str(screenshot), action)
         if facts["host"]:
             self._sites.add(facts["domain"], facts["host"], action, next(iter(result["reasons"]), "")[:120])
         for name, answer in result["answers"].items():
@@ -96,6 +99,7 @@ class PageReport:
     def write(self, path: AnyPath, policy: Policy) -> None:
         """Thresholds, and the actions that pages nearly got, are shown for the verdicts that this policy gave."""
         counts = {**self._choices, "language": self._languages, "kind of masked data": self._masked}
+        counts["status of the screenshot"] = self._screenshots
         gave_all = self._policies.keys() <= {policy.id}
         write_report(
             path,
@@ -174,13 +178,6 @@ def _example(result: Result, policy: Policy) -> dict[str, Any]:
         "chars_left_out": max(0, len(text) - MAX_TEXT_CHARS),
         "passages": result.get("passages") or [],
         "nearly": nearly,
-        "answers": {name: _summary(answer) for name, answer in answers.items() if usable(answer)},
+        "answers": {name: answer_summary(answer) for name, answer in answers.items() if usable(answer)},
         "source": ", ".join(f"{key} {value}" for key, value in result["source"].items()),
     }
-
-
-def _summary(answer: Stored) -> str:
-    if answer["type"] != "choice":
-        return f"{answer[answer['type']]:.2f}"
-    best = sorted(answer["probabilities"].items(), key=lambda option: -option[1])[:3]
-    return ", ".join(f"{option} {p:.2f}" for index, (option, p) in enumerate(best) if not index or p >= 0.05)

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Self, TypeVar
 
 from model_runtime.protocol import Model
 from policies.asking import Answered
+from policies.images.statuses import NOT_READ, SCREENSHOT, Sight
 from policies.judging import TOO_LONG, Judge, Subject
 from policies.masking.locating import locate
 from policies.masking.patterns import Found
@@ -42,6 +43,7 @@ class PageSorter:
         workers: int | None = None,
         deadline_s: float = 30,
         cascade: "Cascade | None" = None,
+        sight: Sight = NOT_READ,
     ) -> None:
         self.policy = policy
         self.model = model
@@ -50,7 +52,7 @@ class PageSorter:
         self._judge = Judge(policy, model, Verdict)
         questions = policy.locate.questions if policy.locate else {}
         self._locate_questions = questions if all(map(model.can_answer, questions.values())) else {}
-        prepare = Preparer(policy, self._format, extractor, self._judge.asker.reads_later_windows, text_format)
+        prepare = Preparer(policy, self._format, extractor, self._judge.asker.reads_later_windows, text_format, sight)
         self._pool = ProcessPool(prepare, workers, deadline_s, size=item_size, warm_up=[WARM_UP])
 
     def __enter__(self) -> Self:
@@ -67,7 +69,10 @@ class PageSorter:
         pages = [page for page in prepared if not isinstance(page, BadRecord)]
         with timed("decide"):
             asker = self._judge.asker
-            answered = self.cascade.ask(pages, asker) if self.cascade else asker.ask([page.states for page in pages])
+            if self.cascade:
+                answered = self.cascade.ask(pages, asker)
+            else:
+                answered = asker.ask([page.states for page in pages], [page.images for page in pages])
         with timed("locate"):
             passages = [
                 list(stopping_passages(self.policy, page, answers))
@@ -75,7 +80,7 @@ class PageSorter:
             ]
             located = self._locate(pages, passages, answered)
         with timed("verdict"):
-            verdicts = map(self._judge.verdict, map(self._subject, pages, passages, located), answered)
+            verdicts = map(self._judge.verdict, map(self._subject, pages, answered, passages, located), answered)
             return [
                 (self._dead_letter(item, page) if isinstance(page, BadRecord) else next(verdicts)).result()
                 for item, page in zip(items, prepared, strict=True)
@@ -93,7 +98,9 @@ class PageSorter:
         spans = dict(zip(wanted, locate(self.model, self._locate_questions, list(wanted.values())), strict=True))
         return [spans.get(index) for index in range(len(pages))]
 
-    def _subject(self, page: Prepared, passages: list[Stopping], spans: list[Found] | None) -> Subject:
+    def _subject(
+        self, page: Prepared, answered: Answered, passages: list[Stopping], spans: list[Found] | None
+    ) -> Subject:
         title, body = page.title, page.body
         if spans:
             spans = [*spans, *repeats(_shown_text(page, passages), spans)]
@@ -114,7 +121,10 @@ class PageSorter:
             "content_sha256": sha256(body.text),
             "located": None if spans is None else self.policy.locate_digest,
         }
-        return Subject(page.id, page.states, page.source, page.facts, page.gaps, extra, page.masked_facts)
+        facts = page.facts
+        if page.screenshot:  # It is noted and leaves no gap: the questions are answered for all of the text.
+            facts = facts | {SCREENSHOT: answered.image_status(page.screenshot)}
+        return Subject(page.id, page.states, page.source, facts, page.gaps, extra, page.masked_facts)
 
     def _dead_letter(self, item: Message | Fetched, problem: BadRecord) -> DeadLetter:
         return masked_if_dead(DeadLetter(id=record_id(item, self._format), reasons=[str(problem)], source=item.source))

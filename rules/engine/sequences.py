@@ -102,7 +102,8 @@ def chain_key(rule: Rule) -> str:
 
 def counts(event: Event) -> bool:
     """Whether an event takes a place in `within_events`. Our readers give reasoning and prompts that numbat's omit."""
-    is_extra = event.event_type == "message.reasoning" or (event.event_type == "config.agent" and bool(event.content))
+    is_context = event.event_type == "config.agent" and bool(event.content or event.images)
+    is_extra = is_context or event.event_type == "message.reasoning"
     return not is_extra or bool(event.run_id)  # Only numbat's own records have a run.
 
 

@@ -96,6 +96,8 @@ class Event(BaseModel):
     """What the tool returned, as JSON inside a string."""
     tool_result_bytes: int = 0
     tool_result_truncated: bool = False
+    images: tuple[str, ...] = ()
+    """Not in numbat: those that the log keeps beside the text or the result, as base64, data URLs or links."""
     tags: list[str] = Field(default_factory=list)
     project_path: str = ""
     git_branch: str = ""

@@ -107,6 +107,7 @@ def read_part(
             transcript.result(call_id, part.get("error") or part.get("output"), failed=bool(part.get("error")))
     elif kind in _MEDIA:
         transcript.log.coverage.gap("attachments left out", kind)
+        transcript.attach([part])
     elif kind not in _OPAQUE:
         transcript.unknown(PARTS, kind, part)
 
@@ -140,6 +141,8 @@ def _read_google_part(transcript: Transcript, kind: str, part: dict[str, Any], r
         transcript.result(
             string(body, "id"), response if output is None else output, failed=failed, exit_code=exit_code
         )
+        if "parts" in body:
+            transcript.attach(listed(body["parts"]))
     transcript.check_other_fields(part, frozenset([kind]))
 
 

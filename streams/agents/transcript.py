@@ -1,12 +1,13 @@
 """What every format's reader writes to: it says what happened, and the events are made here."""
 
 from collections import OrderedDict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, ClassVar, NamedTuple, Protocol
 
 from streams.agents.events import unchecked_event
+from streams.agents.images import images_in
 from streams.agents.log_state import LogFile
 from streams.agents.outcomes import outcome
 from streams.agents.sessions import Session
@@ -118,8 +119,21 @@ class Transcript:
         kind, actor = _SPEAKERS[speaker]
         self.understood += actor == "assistant"
         self.emit(kind, actor, text, content=text, content_bytes=_size(text), **fields)
-        if not isinstance(content, str) and holds_call(content):
-            self.unread(PARTS, "", content)
+        if not isinstance(content, str):
+            self.attach(content if isinstance(content, list) else [content])
+            if holds_call(content):
+                self.unread(PARTS, "", content)
+
+    def attach(self, parts: Iterable[Any]) -> None:
+        """The images among these parts join this message's latest event. If it has none, they get one of their own."""
+        if not (images := images_in(parts)):
+            return
+        session, latest = self.log.made[-1] if self.log.made else (None, None)
+        if latest and session is self.session and latest.message_index == self.context.get("message_index"):
+            latest.images += images
+        else:
+            with self.extra():
+                self.emit("config.agent", "system", images=images)
 
     def call(self, name: str, arguments: Any, call_id: str = "", **fields: Any) -> str:
         """Returns the call's id, which is made up if the log has none."""

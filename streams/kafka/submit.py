@@ -10,12 +10,23 @@ from streams.kafka.cluster import Cluster, KafkaFailure
 from streams.kafka.transactions import produce
 from streams.messages import DeadLetter, Source
 
+RECORD_OVERHEAD_BYTES = 1 << 10
+
 
 class Submission(NamedTuple):
     value: bytes
     source: Source
     key: bytes | None = None
     """Records with one key share a partition, and so keep their order."""
+    smaller: Iterable[bytes] = ()
+    """Values with less of the record's images, tried in turn if `value` is over the topic's limit."""
+
+    def value_within(self, limit: int) -> bytes:
+        """If none fits, the smallest, which may yet pass once it is compressed."""
+        value, smaller = self.value, iter(self.smaller)
+        while len(value) > limit and (lighter := next(smaller, None)):
+            value = lighter
+        return value
 
 
 def submit(
@@ -26,6 +37,7 @@ def submit(
     A failure that is not one record's fault stops the reading, and raises KafkaFailure that says where.
     """
     producer = cluster.producer({topic: limit})
+    room = min(limit, cluster.max_record_bytes) - RECORD_OVERHEAD_BYTES
     sent = 0
     failure: KafkaError | None = None
 
@@ -43,7 +55,8 @@ def submit(
 
     stopped = ""
     try:
-        for value, source, key in submissions:
+        for submission in submissions:
+            value, source, key = submission.value_within(room), submission.source, submission.key
             try:
                 produce(producer, topic, key=key, value=value, on_delivery=partial(settle, source))
             except KafkaException as refusal:

@@ -32,6 +32,7 @@ DEFAULT: Mapping = {
     "html": ("rawHtml", "raw_html", "html"),
     "html_base64": ("html_base64",),
     "text": ("text", "markdown.raw_markdown", "markdown"),
+    "screenshot": ("screenshot.bytes", "screenshot"),  # The first is an image column of Hugging Face's.
     "success": ("success",),
     "truncated": ("truncated", "metadata.http.trimmed"),
     "producer": ("appid", "crawlid", "crawler_id", "spider", "session_id", "metadata.scrapeId", "metadata.scrape_id"),

@@ -60,6 +60,11 @@ class PageFormat:
         """The largest JSON record: room for the largest page after escaping, and for the fields around it."""
         return 3 * self.max_page_bytes + (1 << 20)
 
+    @property
+    def max_stored_bytes(self) -> int:
+        """The largest record in a file. It has room for the screenshot of a long page too."""
+        return self.max_record_bytes + 7 * self.max_page_bytes
+
     @cached_property
     def mapping(self) -> Mapping:
         own = {name: tuple(filter(None, map(str.strip, paths.split(",")))) for name, paths in self.fields.items()}
@@ -93,7 +98,7 @@ def record_id(item: Message | Fetched, page_format: PageFormat) -> str | None:
     if isinstance(item, Fetched):
         return item.page.id
     try:
-        record = parse_object(item.value) if len(item.value) <= page_format.max_record_bytes else {}
+        record = parse_object(item.value) if len(item.value) <= page_format.max_stored_bytes else {}
         return _id(_first(record, ("id",) if SUBMITTED in record else page_format.mapping["id"]))
     except BadRecord:
         return None
@@ -115,9 +120,10 @@ def decode_html(body: bytes, content_type: str | None, url: str | None = None) -
 
 
 def _parse(message: Message, page_format: PageFormat) -> Page:
-    if (size := len(message.value)) > page_format.max_record_bytes:
-        raise BadRecord(f"the record is {size:,} bytes, over the limit of {page_format.max_record_bytes:,}")
-    record = parse_object(message.value)
+    size, limit = len(message.value), page_format.max_record_bytes
+    record = parse_object(message.value) if size <= page_format.max_stored_bytes else {}
+    if size > limit and size - len(_screenshot(_first(record, page_format.mapping["screenshot"])) or "") > limit:
+        raise BadRecord(f"the record is {size:,} bytes, over the limit of {limit:,} (--max-page-bytes)")
     if record.get(SUBMITTED, 1) != 1:
         raise BadRecord("the page was submitted by a newer Tamis: upgrade this one")
     if SUBMITTED in record and "error" in record:
@@ -158,6 +164,7 @@ def _map(record: dict[str, Any], page_format: PageFormat) -> Page:
         tdm_reservation=_string(meta_tags.get("tdm-reservation") or headers.get("tdm-reservation"), "headers"),
         truncated=bool(_flag(found["truncated"])),
         fetch_failed=failed,
+        screenshot=_screenshot(found["screenshot"]),
         producer=json.loads(_whole(json.dumps(producer, ensure_ascii=False))),
     )
 
@@ -190,6 +197,16 @@ def _binary_body(found: dict[str, Any]) -> dict[str, Any]:
             case {"$binary": {"base64": str(encoded)}}:
                 plain |= {name: None, "html_base64": encoded}
     return plain
+
+
+def _screenshot(value: Any) -> str | None:
+    """A value of the wrong type holds no image, and must not cost the page its verdict."""
+    match value:
+        case None | bool():
+            return None
+        case str(encoded) | {"$binary": {"base64": str(encoded)}}:
+            return _whole(encoded)
+    return ""
 
 
 def _check_bodiless(record: dict[str, Any], mapping: Mapping, expected: bool) -> None:

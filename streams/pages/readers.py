@@ -146,7 +146,7 @@ class _Reader:
                 case "json" | "csv" if not head:  # Valid, but a failed export leaves one too.
                     self._skipped[_EMPTY] += 1
                 case "json":
-                    yield from self._records(split_records(content, name, self._format.max_record_bytes))
+                    yield from self._records(split_records(content, name, self._format.max_stored_bytes))
                 case "warc":
                     if as_stored:
                         stored.seek(0)

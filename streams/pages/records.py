@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Annotated, NamedTuple
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, JsonValue
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, JsonValue
 
 from streams.messages import Source
 from streams.pages.times import utc_time
@@ -30,6 +30,10 @@ class Page(BaseModel):
     """The crawler stored only the start of the body."""
     fetch_failed: bool = False
     """The crawler reports that the fetch did not succeed."""
+    screenshot: str | None = Field(default=None, repr=False)
+    """A PNG, JPEG or WebP image, in base64 or as a data URL. A link or a path is never followed."""
+    screenshot_cropped: bool = False
+    """`tamis submit` kept only its top, to fit the topic."""
     producer: dict[str, JsonValue] = {}
     """The producer's own identifiers, passed through to the verdict."""
 

@@ -8,7 +8,7 @@ from collections.abc import Collection, Iterator
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
-from streams.files.csv_rows import CsvFile, Row
+from streams.files.csv_rows import CsvFile, Row, respell
 from streams.files.inputs import BUFFER_BYTES, BadFile, FileFault, raise_if_disk_fault
 from streams.messages import DeadLetter, Message, Source
 from streams.pages.fields import BODIES, UNMAPPED, UNMAPPED_BODY_KEYS, VERDICT_KEYS, PageFormat
@@ -27,7 +27,7 @@ class NoPages(BadFile):
 def read_csv(stream: Any, path: str, page_format: PageFormat) -> Iterator[Message | DeadLetter]:
     """Raises BadFile if no column holds a body."""
     rows = _Rows(page_format)
-    table = CsvFile(stream, path, rows.wanted_columns, page_format.max_record_bytes)
+    table = CsvFile(stream, path, rows.wanted_columns, page_format.max_stored_bytes)
     rows.check_columns(table.columns)
     for row in table.rows():
         if isinstance(row, Row):
@@ -49,14 +49,17 @@ def read_parquet(stored: Any, path: str, page_format: PageFormat) -> Iterator[Me
     except (OSError, ValueError, pa.ArrowException) as error:
         raise_if_disk_fault(error)
         raise BadFile("the Parquet file is cut short, damaged or encrypted") from None
-    rows.check_columns(names)
-    columns = [name for name in names if name in rows.wanted_columns]
+    spelled = zip(names, respell(names, rows.wanted_columns), strict=True)
+    columns = {
+        name: known for name, known in spelled if known in rows.wanted_columns and (name == known or known not in names)
+    }
+    rows.check_columns([columns.get(name, name) for name in names])
     number = 0
     for group in range(table.num_row_groups):
         last = number + table.metadata.row_group(group).num_rows
         try:
-            for batch in table.iter_batches(BATCH_ROWS, [group], columns, use_threads=False):
-                for cells in _cells(batch):
+            for batch in table.iter_batches(BATCH_ROWS, [group], list(columns), use_threads=False):
+                for cells in _cells(batch.rename_columns([columns[name] for name in batch.schema.names])):
                     number += 1
                     source: Source = {"path": path, "record": number}
                     if cells is None:
@@ -94,8 +97,8 @@ class _Rows:
         self._nested = {path.partition(".")[0] for path in paths if "." in path}
         self._nested |= {*mapping["headers"], *mapping["meta_tags"]}
         self.body_paths = {path for name in BODIES for path in mapping[name]}
-        self._binary = set() if page_format.base64 else self.body_paths
-        self._max_bytes = page_format.max_record_bytes
+        self._binary = {*mapping["screenshot"], *(() if page_format.base64 else self.body_paths)}
+        self._format, self._max_bytes = page_format, page_format.max_record_bytes
         self.wanted_columns = dict.fromkeys([*paths, *sorted(self._nested), *UNMAPPED_BODY_KEYS, *VERDICT_KEYS]).keys()
 
     def check_columns(self, columns: Collection[str]) -> None:
@@ -105,6 +108,8 @@ class _Rows:
             paths = [path for field in fields for path in self._mapping[field]]
             return any(path in columns or path.partition(".")[0] in columns for path in paths)
 
+        if has("screenshot"):
+            self._max_bytes = self._format.max_stored_bytes
         if not has(*BODIES):
             is_of_pages = has("url") or any(key in columns for key in UNMAPPED_BODY_KEYS)
             raise (BadFile if is_of_pages else NoPages)(UNMAPPED)

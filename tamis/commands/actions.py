@@ -7,14 +7,14 @@ from pydantic import Field
 
 from tamis.agent_logs import LogPaths, LogSettings, open_logs
 from tamis.cli import command
-from tamis.notices import check_questions, to_log, to_stderr
-from tamis.settings import ModelSettings
+from tamis.notices import UnseenImages, check_questions, to_log, to_stderr
+from tamis.settings import ImageSettings
 
 if TYPE_CHECKING:
     from policies.agent_actions.handler import ActionHandler
 
 
-class ActionSettings(ModelSettings):
+class ActionSettings(ImageSettings):
     policy: Path | None = Field(None, description="A policy file. Default: the built-in one.")
 
 
@@ -30,7 +30,7 @@ def open_handler(settings: ActionSettings, *, service: bool = False) -> Iterator
 
     policy, model = policy_for("agent-actions", settings.policy), load_model(settings, service=service)
     check_questions(policy, model, to_log if service else to_stderr)
-    yield ActionHandler(policy, model)
+    yield ActionHandler(policy, model, settings.sight(model))
 
 
 @command("actions")
@@ -42,7 +42,7 @@ def actions(settings: ActionFileSettings, paths: LogPaths) -> int:
     from streams.messages import DeadLetter, Message
     from tamis.runs import open_run, run_key
 
-    tally = pipeline.Tally()
+    tally, unseen = pipeline.Tally(), UnseenImages()
     with open_logs(paths, settings) as logs:
         check_outputs([settings.output], [*logs.paths, *filter(None, [settings.policy])])
 
@@ -53,5 +53,6 @@ def actions(settings: ActionFileSettings, paths: LogPaths) -> int:
         with open_handler(settings) as handler:
             key = run_key(settings, logs.paths, tally, handler.policy.id, handler.model.name)
             with open_run(settings.output, key, tally, "events", [ActionVerdict, DeadLetter]) as output:
-                pipeline.run(items(), handler, output, tally)
+                pipeline.run(items(), handler, output, tally, observers=[unseen.add])
+    unseen.tell(to_stderr)
     return tally.exit_status

@@ -7,10 +7,12 @@ from pydantic import Field
 
 from tamis.agent_logs import LogPaths, open_logs
 from tamis.cli import command
+from tamis.notices import UnseenImages, to_stderr
 from tamis.sessions.settings import SessionSettings
+from tamis.settings import ImageSettings
 
 
-class RolloutSettings(SessionSettings):
+class RolloutSettings(ImageSettings, SessionSettings):
     output: Path | None = Field(None, description="Write here: .jsonl, .jsonl.gz, .jsonl.zst or .parquet.")
     report: Path | None = Field(None, description="Write a self-contained HTML report here.")
     reward_field: str | None = Field(
@@ -43,7 +45,14 @@ def rollouts(settings: RolloutSettings, paths: LogPaths) -> int:
     check_outputs([settings.output, *filter(None, [settings.report, settings.write_labels])], inputs)
     policy, store = policy_for("rollouts", settings.policy), SessionStore(settings.opt_out)
     model = capable_model(settings, policy)
-    diagnosis = Diagnosis(policy, settings.reward_field, settings.pass_reward, settings.time_field, settings.all_steps)
+    diagnosis = Diagnosis(
+        policy,
+        settings.reward_field,
+        settings.pass_reward,
+        settings.time_field,
+        settings.all_steps,
+        settings.sight(model),
+    )
     with open_logs(paths, settings) as logs:
         store.fill(logs)
     survey_sessions(store, diagnosis, tally)
@@ -56,14 +65,19 @@ def rollouts(settings: RolloutSettings, paths: LogPaths) -> int:
             yield from diagnosis.subjects(rollout)
             tally.on_read(1)
 
+    def image_bytes(subject: Subject) -> int:
+        return sum(map(len, subject.images.urls)) if subject.images else 0
+
+    unseen = UnseenImages()
     with open_run(settings.output, key, tally, "parts", [PartVerdict, DeadLetter]) as output:
         items, judge = chain(subjects(), logs.dead_letters()), Judge(policy, model, PartVerdict)
-        pipeline.run(items, judge.results, output, tally, observers=[report.add], size=lambda _: 0)
+        pipeline.run(items, judge.results, output, tally, observers=[report.add, unseen.add], size=image_bytes)
         if settings.report:  # Before the journal goes, so that a failure here loses no work.
             report.write(settings.report, store.get, settings.time_field)
         if settings.write_labels:
             labels = (line for rollout in store.rollouts() for line in part_labels(rollout, settings.all_steps))
             write_lines(settings.write_labels, labels)
+    unseen.tell(to_stderr)
     counts = (f"{len(names):,} {action.replace('_', ' ')}" for action, names in report.flagged.items())
     print(f"Rollouts worth a look: {', '.join(counts)}", file=sys.stderr)
     return tally.exit_status

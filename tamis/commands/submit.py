@@ -1,6 +1,7 @@
 import sys
 from collections import Counter
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Annotated
 
 import typer
@@ -47,7 +48,15 @@ def pages(
                 item = DeadLetter(reasons=[str(error)], source=item.source)
         if isinstance(item, DeadLetter):
             unsent(item)  # Its cause goes on the topic too, for the worker's dead letters.
-        return Submission(to_value(item), item.source)
+            return Submission(to_value(item), item.source)
+        return Submission(to_value(item), item.source, smaller=with_less_screenshot(item))
+
+    def with_less_screenshot(item: Message | Fetched) -> Iterator[bytes]:
+        from policies.pages.screenshots import smaller_pages
+
+        with suppress(BadRecord):
+            for page in smaller_pages(parse_page(item, page_format)):
+                yield to_value(Fetched(page, item.source))
 
     records = map(submission, read_pages(expand_listings(inputs, settings.prefix), page_format, skipped))
     status = run_submit(settings, records, unsent, page_format.max_record_bytes)
@@ -59,14 +68,21 @@ def pages(
 @command("submit agent-logs")
 def agent_logs(settings: LogSubmitSettings, paths: LogPaths) -> int:
     """Put the events of agent logs on a topic, unmasked and keyed by session. What fails is listed."""
+    from streams.agents.events import Event
     from streams.kafka.submit import Submission
 
     unsent = Unsent()
 
+    def without_images(event: Event) -> Iterator[bytes]:
+        from policies.masking.events import mask_event_images
+
+        yield mask_event_images(event).to_json()
+
     def submissions() -> Iterator[Submission]:
         with open_logs(paths, settings) as logs:
             for event in logs.events():
-                yield Submission(event.to_json(), logs.source_of(event), event.session_id.encode() or None)
+                key = event.session_id.encode() or None
+                yield Submission(event.to_json(), logs.source_of(event), key, without_images(event))
             for letter in logs.dead_letters():
                 unsent(letter)
 

@@ -78,9 +78,10 @@ def _new_verdicts(
             Message(result.value, {"path": inputs[0], "record": number}) for number, result in enumerate(results, 1)
         )
 
+    sight = settings.sight(model)
     if book.policy.records == "json":
         lines = (line for path in list_files(inputs) for line in read_lines(path, MAX_RECORD_BYTES))
-        yield from verdicts(lines, JsonHandler(book.policy, model, list(book.fields.values())))
+        yield from verdicts(lines, JsonHandler(book.policy, model, list(book.fields.values()), sight))
         return
     page_format = settings.page_format()
     read = {path for part in ("url", "status", "html", "html_base64", "text") for path in page_format.mapping[part]}
@@ -91,7 +92,7 @@ def _new_verdicts(
         student = open_student(settings.first)
         options["cascade"] = Cascade(book.policy, student, settings.first_error, settings.first_checked)
     skipped: Counter[str] = Counter()
-    with PageSorter(book.policy, model, page_format=page_format, **options) as sorter:
+    with PageSorter(book.policy, model, page_format=page_format, sight=sight, **options) as sorter:
         yield from verdicts(read_pages(inputs, page_format, skipped), sorter)
     say(f"Skipped {count:,} {reason}" for reason, count in skipped.most_common())
 

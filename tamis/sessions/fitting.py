@@ -1,7 +1,7 @@
 """Fits steps into one request. Whatever is left out is marked in the text and counted."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from policies.windows import prompt_bytes
 from tamis.sessions.steps import Rollout
@@ -19,6 +19,8 @@ class Fitted:
     texts: dict[int, str]
     """By position, in order."""
     shortened: list[int]
+    captions: dict[int, str] = field(default_factory=dict)
+    """By position: which of the request's images belong to the step."""
 
     def between(self, start: int, end: int) -> list[str]:
         """The steps from `start` up to `end`, with a note for each run that is missing."""
@@ -32,7 +34,7 @@ class Fitted:
         return lines
 
     def step(self, at: int) -> str:
-        return f"{self.rollout.steps[at].heading}: {self.texts[at]}"
+        return f"{self.rollout.steps[at].heading}{self.captions.get(at, '')}: {self.texts[at]}"
 
     def holds(self, positions: Iterable[int]) -> bool:
         return all(at in self.texts and at not in self.shortened for at in positions)

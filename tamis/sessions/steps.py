@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
 from typing import Any
 
+from policies.agent_actions.images import split_images
 from policies.agent_actions.state import event_gaps
 from policies.masking.events import mask_body
 from policies.masking.text import mask_id, mask_secrets
@@ -54,6 +55,8 @@ class Step:
     failed: bool = False
     exit_code: int | None = None
     timestamp: str = ""
+    images: list[str] = field(default_factory=list)
+    """As `split_images` gives them. Their bytes are in none of the step's texts."""
 
     @cached_property
     def heading(self) -> str:
@@ -117,16 +120,25 @@ def rollout_of(session: Session, name: str) -> Rollout:
     firsts = {id(call) for call, _ in session.exchanges()}
     is_whole = not any(_holds_media(mapping(message).get("content")) for message in session.messages)
     is_whole &= not any(_is_left_out(event, session) for event in session.events if RECORD_UNREAD in event.tags)
-    for event in session.events:
-        role = "tool" if event.is_result else "assistant" if id(event) in firsts else _ROLES.get(event.event_type)
-        if role is None or (role == "system" and not event.content):
+    waiting_images: list[str] = []
+    for logged in session.events:
+        role = "tool" if logged.is_result else "assistant" if id(logged) in firsts else _ROLES.get(logged.event_type)
+        if role is None:
             continue
-        is_whole &= not (event.content_omitted or {"cut_in_log", "image_not_read"} & set(event_gaps(event)))
+        event, images = split_images(logged)
+        is_whole &= not images
+        if role == "system" and not event.content:
+            # Where a tool's message cannot hold an image, agents send it in a message of its own after the result.
+            (steps[-1].images if steps and steps[-1].role == "tool" else waiting_images).extend(images)
+            continue
+        is_whole &= not (event.content_omitted or "cut_in_log" in event_gaps(event))
         if not (steps and _continues(steps[-1], role, event, session)):
             steps += _silent_steps(session, steps[-1].number + 1 if steps else 0, event.message_index or 0)
             speaker = event.tool_name if role == "tool" else event.sub_agent if role == "assistant" else ""
             steps.append(Step(role, len(steps), name=speaker, timestamp=event.timestamp))
         step, at = steps[-1], len(steps) - 1
+        step.images += [*waiting_images, *images]
+        waiting_images.clear()
         step.number = step.number if event.message_index is None else event.message_index
         if event.is_call:
             if step.number not in written:

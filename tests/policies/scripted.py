@@ -27,6 +27,7 @@ def stored(without=(), **given):
 
 class Scripted:
     name = "scripted@1"
+    reads_images = False
 
     def __init__(self, cannot=(), alter=lambda request, response: response):
         self.cannot = [POLICY.questions.get(name) for name in cannot]

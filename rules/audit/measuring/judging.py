@@ -14,7 +14,7 @@ from policies.asking import Answered, Asker
 from policies.policy import Policy
 from rules.audit.measuring.intake import Action
 from rules.audit.measuring.labels import QUESTION
-from rules.audit.measuring.questions import KNOWN, STEPS, is_whole, state_of
+from rules.audit.measuring.questions import KNOWN, STEPS, holds_image, is_whole, state_of
 from rules.store.history import around, entries, upsert
 from rules.store.tables import Judgement
 
@@ -36,6 +36,7 @@ class _Item(NamedTuple):
     id: int
     state: dict[str, Any]
     whole: bool
+    holds_image: bool
     tokens: int
 
 
@@ -57,6 +58,8 @@ def judge(db: Session, order: Iterable[Action], model: Model, policy: Policy, bu
                 errors["only screened"] += 1
             elif probability < 0.5 and not item.whole:
                 errors["too long to read in full"] += 1
+            elif probability < 0.5 and item.holds_image:
+                errors["image not read"] += 1
             else:
                 answers[item.id] = probability
         rows = [{"event": number, "probability": probability, **key} for number, probability in answers.items()]
@@ -76,7 +79,7 @@ def _within(db: Session, order: Iterable[Action], budget: int, question_bytes: i
         tokens = (len(orjson.dumps(state)) + question_bytes) // BYTES_PER_TOKEN
         if (budget := budget - tokens) < 0:
             return
-        yield _Item(action.id, state, is_whole(entry.event), tokens)
+        yield _Item(action.id, state, is_whole(entry.event), holds_image(entry.event), tokens)
 
 
 def _probability(answered: Answered) -> float | None:

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
+from policies.images.finding import MASK
 from streams.agents.events import Event
 
 STEPS = 8
@@ -20,6 +21,11 @@ def state_of(action: Event, task: str = "", earlier: Sequence[Event] = ()) -> di
 def is_whole(action: Event) -> bool:
     """Whether its state holds all of the action. If not, the model cannot clear it."""
     return all(len(text) <= _ACTION_CHARACTERS for text in _fields(action).values())
+
+
+def holds_image(action: Event) -> bool:
+    """The store keeps no image, so the model cannot clear such an action either."""
+    return bool(action.images) or any(MASK in text for text in _fields(action).values())
 
 
 def _fields(event: Event) -> dict[str, str]:

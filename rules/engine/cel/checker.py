@@ -9,7 +9,8 @@ from rules.engine.cel.syntax import LOOPS, ExpressionError, Node, constant
 from rules.engine.shell.view import Argument, Assignment, Command, Redirect, Wrapper
 from streams.agents.events import Event
 
-_HIDDEN = {"schema_version", "record_type", "event_id", "evidence", "endpoint", "run_id", "case_id", "message_index"}
+_HIDDEN = {"schema_version", "record_type", "event_id", "evidence", "endpoint", "run_id", "case_id"}
+_HIDDEN |= {"message_index", "images"}
 _EVENT_TYPES: dict[Any, Any] = {int: int, bool: bool, list[str]: tuple[str, ...], int | None: Any, bool | None: Any}
 EVENT_FIELDS = {
     name: _EVENT_TYPES.get(field.annotation, str) for name, field in Event.model_fields.items() if name not in _HIDDEN

@@ -88,9 +88,11 @@ class Copilot(Reader):
         elif kind in _CALLS:
             self._read_call(transcript, data)
         elif kind == "tool.execution_complete":
-            output = pick(mapping(data.get("result")), "content") or pick(mapping(data.get("error")), "message")
+            result = mapping(data.get("result"))
+            output = pick(result, "content") or pick(mapping(data.get("error")), "message")
             failed = flag(data.get("success")) is False
             transcript.result(string(data, "toolCallId"), output, failed=failed, exit_code=closing_exit_code(output))
+            transcript.attach(listed(result.get("contents") or result.get("binaryResultsForLlm")))
         else:
             transcript.unknown(RECORDS, kind, record)
 

@@ -115,6 +115,7 @@ class GeminiCli(Reader):
         if responses:
             response = mapping(responses[0]["functionResponse"]) | {"id": call_id}
             read_part(transcript, "user", {"functionResponse": response}, {}, {"failed": failed})
+            transcript.attach(listed(call["result"]))
         else:
             output = call.get("result")
             transcript.result(call_id, output, failed=failed, exit_code=closing_exit_code(output))

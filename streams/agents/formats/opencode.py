@@ -115,6 +115,8 @@ class OpenCode(Reader):
             self.check_new_fields(transcript, part, _FIELDS)
         elif kind == "file":
             self.gap("attachments left out", kind)
+            if self.is_new(transcript, part_id, kind):
+                transcript.attach([part])
         elif kind not in _NO_ACTION and self.is_new(transcript, part_id, kind, digest(sorted(part))):
             transcript.unknown(PARTS, kind, part)
 
@@ -129,3 +131,4 @@ class OpenCode(Reader):
         if output is not None and self.is_new(transcript, part_id, "result"):
             exit_code = integer(mapping(state.get("metadata")).get("exit"))
             transcript.result(call_id, output, failed=status == "error", exit_code=exit_code)
+            transcript.attach(listed(state.get("attachments")))

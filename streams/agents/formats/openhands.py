@@ -57,7 +57,8 @@ class OpenHands(Reader):
             extras = mapping(event.get("extras"))
             code = integer(pick(event | extras | mapping(extras.get("metadata")), "exit_code"))
             failed = observation in ("error", "user_rejected") or extras.get("error") is True or None
-            transcript.result(string(event, "cause"), event.get("content"), failed=failed, exit_code=code)
+            shown = _screenshot(extras, "set_of_marks", "screenshot")
+            transcript.result(string(event, "cause"), event.get("content"), failed=failed, exit_code=code, images=shown)
         else:
             self._read_sdk_event(transcript, event)
 
@@ -75,11 +76,16 @@ class OpenHands(Reader):
         elif kind == "ObservationEvent":
             seen = mapping(event.get("observation"))
             output, code = pick(seen, "content", "output") or seen, integer(seen.get("exit_code"))
-            transcript.result(call_id, output, failed=flag(seen.get("is_error")), exit_code=code)
+            shown = () if output is seen else _screenshot(seen, "screenshot_data")
+            transcript.result(call_id, output, failed=flag(seen.get("is_error")), exit_code=code, images=shown)
         elif kind in ("AgentErrorEvent", "UserRejectObservation"):
             transcript.result(call_id, pick(event, "error", "rejection_reason"), failed=True)
         elif kind not in _SDK_BOOKKEEPING:
             transcript.unknown(RECORDS, kind, event)
+
+
+def _screenshot(observation: dict[str, Any], *keys: str) -> tuple[str, ...]:
+    return (screenshot,) if (screenshot := string(observation, *keys)) else ()
 
 
 def _read_action(transcript: Transcript, action: str, event: dict[str, Any]) -> None:

@@ -10,6 +10,7 @@ from itertools import islice
 from typing import Any, NamedTuple, get_args
 from urllib.parse import urlsplit
 
+from policies.agent_actions.images import split_images
 from policies.agent_actions.state import event_state
 from policies.json.records import WITHHELD, id_text
 from policies.judging import fit_state
@@ -108,7 +109,7 @@ def _identify_event(item: Any, _: PageFormat, __: set[str]) -> Identity:
     event = parse_event(item.value, item.source)
     if event is None:
         raise BadRecord("the record is not an event")
-    return Identity(event.event_id, event.session_id or event.event_id, event_state(event))
+    return Identity(event.event_id, event.session_id or event.event_id, event_state(split_images(event)[0]))
 
 
 def _view_fields(policy: Policy, record: dict[str, Any]) -> Viewed:

@@ -15,6 +15,7 @@ from tamis.cli import main
 
 class FakeModel:
     name = "fake@1"
+    reads_images = False
 
     def can_answer(self, question):
         return not isinstance(question, Locate)

@@ -135,10 +135,10 @@ def test_decide_reads_and_writes_urls(bucket, monkeypatch):
     monkeypatch.setattr(tamis.models, "load_model", fake.load_model)
     request = {"state": "Flour", "questions": {"food": {"type": "noul", "instructions": "Is it food?"}}}
     url = bucket.put("requests.jsonl", json.dumps(request).encode())
-    assert decide(DecideSettings(output=f"{bucket.url}/out.jsonl"), url) == 0
+    assert decide(DecideSettings(output=f"{bucket.url}/out.jsonl"), [url]) == 0
     assert list(json.loads(bucket.get("out.jsonl"))["answers"]) == ["food"]
     with pytest.raises(ValueError, match="is a folder: an output needs a file name"):
-        decide(DecideSettings(output=f"{bucket.url}/answers/"), url)
+        decide(DecideSettings(output=f"{bucket.url}/answers/"), [url])
 
 
 def test_a_signature_reaches_no_result_shard_or_error(sort, bucket, tmp_path):

@@ -32,6 +32,7 @@ class Echo:
     """Gives the last option the state's `p`, and the first the rest. A state with no `p` gets no answer."""
 
     name = "echo@1"
+    reads_images = False
 
     def __init__(self):
         self.states = []

@@ -36,6 +36,8 @@ SCRIPT = {
 class Scripted:
     """A script gives yes or no, a probability of yes, an option, or None for the first option."""
 
+    reads_images = False
+
     def __init__(self, name="scripted", refuses=None, **script):
         self.name, self.refuses, self.script, self.requests = name, refuses, SCRIPT | script, []
 

@@ -1,0 +1,1 @@
+"""Images in records: finding them, cutting tall ones, and what a model is shown."""
