@@ -4,7 +4,7 @@ import codecs
 import csv
 import io
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from itertools import chain, islice
 from typing import Any, NamedTuple
 
@@ -41,9 +41,8 @@ class CsvFile:
         self._text = io.TextIOWrapper(stream, encoding, errors, newline="")
         self._last_line = ""
         self._lines = self._read_lines()
-        spellings = {_plain_name(name): name for name in reversed(list(known))}
-        self._header_line, self._delimiter, self._header = self._find_header(spellings.keys())
-        self.columns = [name if name in known else spellings.get(_plain_name(name), name) for name in self._header]
+        self._header_line, self._delimiter, self._header = self._find_header(set(map(_plain_name, known)))
+        self.columns = respell(self._header, known)
         if twice := next((name for name in known if self.columns.count(name) > 1), None):
             raise BadFile(f"the header has two columns called {twice}: rename one")
 
@@ -114,6 +113,12 @@ class CsvFile:
             raise BadFile("the CSV file has no header")
         self._lines = chain(seen[first[0] :], self._lines)
         return first
+
+
+def respell(columns: Iterable[str], known: Collection[str]) -> list[str]:
+    """A column that differs from a known name only in case and spacing gets that name."""
+    spellings = {_plain_name(name): name for name in reversed(list(known))}
+    return [name if name in known else spellings.get(_plain_name(name), name) for name in columns]
 
 
 def _names(cells: list[str]) -> list[str]:
