@@ -7,6 +7,7 @@ import regex
 from rensa import RMinHash
 
 SHINGLE_WORDS = 5
+LEAST_WORD_SHARE = 1 / 3
 SAMPLE_SIZE = 1024
 """So many of a page's lowest shingle hashes are kept to compare it. For most pages, that is all of them."""
 
@@ -40,8 +41,14 @@ _SPACING = _Spacing()
 
 
 def split_words(text: str) -> list[str]:
-    """Without case, punctuation or markup. In a script without spaces, each character is a word."""
-    return unicodedata.normalize("NFKC", _MARKUP.sub(" ", text)).casefold().translate(_SPACING).split()
+    """Without case, punctuation or markup. In a script without spaces, each character is a word.
+
+    A text that is mostly symbols has none, since its few words may be a footer that every page of its site has.
+    """
+    plain = unicodedata.normalize("NFKC", _MARKUP.sub(" ", text)).casefold()
+    spaced = plain.translate(_SPACING)
+    visible = len(plain) - sum(map(plain.count, " \t\n"))
+    return spaced.split() if len(spaced) - spaced.count(" ") >= LEAST_WORD_SHARE * visible else []
 
 
 def shingle_hashes(words: list[str]) -> np.ndarray:

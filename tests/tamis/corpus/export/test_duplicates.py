@@ -169,3 +169,9 @@ def test_the_similarity_of_long_texts_is_close(size):
     stream = words(20_000, 0)
     samples = [shingle_hashes(part)[:SAMPLE_SIZE] for part in (stream, stream[:size])]
     assert similarity(*samples) == pytest.approx(size / 20_000, abs=0.04)
+
+
+@pytest.mark.parametrize("symbols", ["⠁⠃⠉⠙⠑⠋⠛⠓", "/\\_()#@", "🌧🌱🌻🐝"])
+def test_pages_of_symbols_are_not_merged_for_the_words_of_their_footer(symbols):
+    pages = [page(name, " ".join(words(40, name, symbols)) + "\nCopy and paste this text art") for name in "ab"]
+    assert export([*pages, pages[0] | {"id": "copy"}]) == (["a", "b"], {"copy": "a"})
