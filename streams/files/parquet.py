@@ -31,7 +31,7 @@ def write_parquet(lines: Iterable[bytes], path: Path | BinaryIO, records: Sequen
     definitions = {name: model for schema in schemas for name, model in schema.get("$defs", {}).items()}
     row = pa.struct({field.name: _field_type(field) for field in _column(schemas, definitions)})
     schema = pa.schema(row, {_LAYOUT_KEY: str(LAYOUT)})
-    with pq.ParquetWriter(path, schema, compression="zstd") as writer:
+    with pq.ParquetWriter(path, schema, compression="zstd", write_page_checksum=True) as writer:
         rest = iter(lines)
         group, size = [], 0
         while chunk := list(islice(rest, CHUNK_ROWS)):

@@ -3,6 +3,7 @@
     FOLDER/NAME.0123456789abcdef.jsonl    a shard. The digits are a hash of the input's location
     FOLDER/.tamis/job                     what all the shards were made with
     FOLDER/.tamis/0123456789abcdef.done   a shard's input and counts, written after the shard
+    FOLDER/.tamis/fedcba9876543210.todo   the inputs that a run set out to write, until it has written them all
 
 The bookkeeping is JSON under hidden names with other extensions, so that no reader or glob takes it for data.
 """
@@ -10,8 +11,10 @@ The bookkeeping is JSON under hidden names with other extensions, so that no rea
 import hashlib
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal, TypeVar
 from urllib.parse import parse_qsl
@@ -19,7 +22,7 @@ from urllib.parse import parse_qsl
 import orjson
 from pydantic import BaseModel, JsonValue, ValidationError
 
-from streams.files.folders import check_inputs, is_folder, list_files
+from streams.files.folders import check_inputs, find_files, is_folder, list_files
 from streams.files.locations import AnyPath, base_name, canonical, is_http, is_url, join, location, path_text
 from streams.files.writers import remove_file, write_whole
 
@@ -53,17 +56,47 @@ class ShardRecord(BaseModel):
     """Changes with the input, and with the settings for reading it."""
     file: str | None = None
     """The shard's name. An input with no record has no shard."""
+    size: int | None = None
+    """The shard's, in bytes. A copy of the folder that was cut short differs."""
     actions: dict[str, int] = {}
     skipped: dict[str, int] = {}
     """What the input held besides records, by reason."""
     problem: str | None = None
     """Why the input could not be read to its end. Such a shard is not finished, and every run tries it again."""
 
+    def is_intact(self, sizes: Mapping[str, int | None]) -> bool:
+        """Whether the folder, whose shards have these sizes, still holds what was written."""
+        return self.file is None or (self.file in sizes and sizes[self.file] == self.size)
+
+
+class Todo(BaseModel):
+    version: int = VERSION
+    inputs: dict[str, str]
+    """By `shard_id`."""
+
+
+@dataclass
+class Inventory:
+    """What the bookkeeping of some folders says of the crawl that is not in their shards."""
+
+    skipped: Counter[str] = field(default_factory=Counter)
+    """Records and files that hold no page, by reason."""
+    missing: dict[str, str] = field(default_factory=dict)
+    """For each input whose shard is not written, deleted or cut short, the file of bookkeeping that expects it."""
+
+    def remarks(self) -> list[str]:
+        if not self.missing:
+            return []
+        first, bookkeeping = next(iter(self.missing.items()))
+        return [
+            f"Inputs whose shard is missing or has changed: {len(self.missing):,}. The first is {first}. "
+            f"Run `tamis pages` again or, to do without it, delete {path_text(bookkeeping)}"
+        ]
+
 
 def list_shards(folder: AnyPath) -> list[str]:
-    """The whole shards of a folder, by name. If no sharded run wrote it: its JSON Lines and Parquet files."""
-    shards = ShardFolder(folder)
-    return shards.files() if shards.job() else list(list_files([folder], _RESULTS_NAME.search))
+    """The shards at any depth under a folder. If no sharded run wrote it: its JSON Lines and Parquet files."""
+    return list(list_files([folder], _SHARD_NAME.fullmatch if ShardFolder(folder).job() else _RESULTS_NAME.search))
 
 
 def list_result_files(inputs: Iterable[AnyPath]) -> list[str]:
@@ -80,13 +113,15 @@ def list_result_files(inputs: Iterable[AnyPath]) -> list[str]:
     return list(files.values())
 
 
-def skipped_records(inputs: Iterable[AnyPath]) -> Counter[str]:
-    """What the runs that wrote these folders skipped, by reason. An input that is no shard folder adds nothing."""
-    skipped: Counter[str] = Counter()
-    for folder in filter(is_folder, inputs):
-        for record in ShardFolder(folder).records().values():
-            skipped.update(record.skipped)
-    return skipped
+def take_inventory(inputs: Iterable[AnyPath]) -> Inventory:
+    """Of the shard folders among the inputs, and under them."""
+    ending = f"{BOOKKEEPING}/job"
+    jobs = list_files(filter(is_folder, inputs), lambda name: name == "job", hidden=True)
+    folders = {canonical(job): ShardFolder(job.removesuffix(ending) or ".") for job in jobs if job.endswith(ending)}
+    inventory = Inventory()
+    for folder in folders.values():
+        folder.add_to(inventory)
+    return inventory
 
 
 def shard_id(path: AnyPath) -> str:
@@ -121,6 +156,11 @@ class ShardFolder:
         """Every shard. Each appeared under its name only when it was whole."""
         return list(filter(self.holds, self._list(self.path)))
 
+    def sizes(self) -> dict[str, int | None]:
+        """Of every shard, by its name."""
+        found = find_files([self.path] if is_folder(self.path) else [])
+        return {base_name(file): file.size for file in found if self.holds(file)}
+
     def holds(self, path: AnyPath) -> bool:
         """Whether a path is where one of this folder's shards is or would be."""
         name = base_name(path)
@@ -128,7 +168,7 @@ class ShardFolder:
 
     def records(self) -> dict[str, ShardRecord]:
         """By `shard_id`."""
-        paths = [path for path in self._list(join(self.path, BOOKKEEPING)) if path.endswith(".done")]
+        paths = self._bookkeeping(".done")
         with ThreadPoolExecutor(PARALLEL_REQUESTS if is_url(self.path) else 1) as threads:
             records = threads.map(lambda path: _load(ShardRecord, path), paths)
             return {base_name(path).removesuffix(".done"): record for path, record in zip(paths, records, strict=True)}
@@ -139,11 +179,30 @@ class ShardFolder:
     def remove_record(self, shard: str) -> None:
         remove_file(join(self.path, BOOKKEEPING, f"{shard}.done"))
 
+    def save_todo(self, run: str, inputs: dict[str, str]) -> None:
+        """`inputs` are by `shard_id`. With none, the run's list is removed."""
+        path = join(self.path, BOOKKEEPING, f"{run}.todo")
+        if inputs:
+            _save(Todo(inputs=inputs), path)
+        else:
+            with suppress(PermissionError):  # A role may write and not delete. A finished list does no harm.
+                remove_file(path)
+
+    def add_to(self, inventory: Inventory) -> None:
+        records, sizes = self.records(), self.sizes()
+        for shard, record in records.items():
+            inventory.skipped.update(record.skipped)
+            if not record.is_intact(sizes):
+                inventory.missing[record.input] = join(self.path, BOOKKEEPING, f"{shard}.done")
+        for path in self._bookkeeping(".todo"):
+            with suppress(FileNotFoundError):  # Its run has just ended.
+                inputs = _load(Todo, path).inputs
+                inventory.missing |= {name: path for shard, name in inputs.items() if shard not in records}
+
     def clear(self) -> None:
         """Removes every shard. The job stays, so that a kill midway leaves a folder that still says what it holds."""
-        records = [path for path in self._list(join(self.path, BOOKKEEPING)) if path.endswith(".done")]
         with ThreadPoolExecutor(PARALLEL_REQUESTS) as threads:
-            list(threads.map(remove_file, records))
+            list(threads.map(remove_file, self._bookkeeping(".done", ".todo")))
             list(threads.map(remove_file, self.files()))
 
     def remove_partials(self, shards: set[str]) -> None:
@@ -152,6 +211,9 @@ class ShardFolder:
             for partial in [*Path(self.path).glob(".*.partial"), *Path(self.path, BOOKKEEPING).glob(".*.partial")]:
                 if shards.intersection(partial.name.split(".")):
                     partial.unlink(missing_ok=True)
+
+    def _bookkeeping(self, *extensions: str) -> list[str]:
+        return [path for path in self._list(join(self.path, BOOKKEEPING)) if path.endswith(extensions)]
 
     @staticmethod
     def _list(folder: str) -> Iterator[str]:

@@ -203,8 +203,10 @@ def convert(lines: IO[bytes], target: Path, extension: str, records: Sequence[ty
     with target.open("wb") as file:
         if extension == ".gz":  # With no name or time in its header, the same results give the same bytes.
             packed: Any = gzip.GzipFile("", "wb", compresslevel=6, fileobj=file, mtime=0)
+        elif extension == ".zst":
+            packed = pyzstd.ZstdFile(file, "wb", level_or_option={pyzstd.CParameter.checksumFlag: 1})
         else:
-            packed = pyzstd.ZstdFile(file, "wb") if extension == ".zst" else file
+            packed = file
         with packed:
             shutil.copyfileobj(lines, packed)
 

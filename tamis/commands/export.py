@@ -25,4 +25,4 @@ def export(
     finally:
         signal.signal(signal.SIGTERM, earlier)
     print("\n".join(map(printable, summary.lines(settings.action))), file=sys.stderr)
-    return 1 if summary.unreadable else 0
+    return 1 if summary.unreadable or summary.inventory.missing else 0

@@ -25,7 +25,7 @@ def redecide(
 ) -> int:
     """Apply a changed policy to stored verdicts, with no model, and show what changed."""
     from streams.files.locations import suffix
-    from streams.files.shards import list_result_files
+    from streams.files.shards import list_result_files, take_inventory
     from streams.files.writers import check_outputs, open_output
     from streams.messages import DeadLetter
     from streams.terminal import printable
@@ -34,7 +34,7 @@ def redecide(
     from tamis.evaluation.stored import open_verdicts
 
     target = settings.output
-    verdicts = list_result_files(verdicts)
+    verdicts, inventory = list_result_files(verdicts), take_inventory(verdicts)
     check_outputs([target], [*verdicts, *filter(None, [settings.policy])])
     policy, messages = open_verdicts(verdicts, settings.policy)
     rewriter = Rewriter(policy, settings.only_changed)
@@ -50,8 +50,8 @@ def redecide(
         with open_output(target, None, [verdict_classes()[policy.records], DeadLetter] if to_parquet else ()) as output:
             output.file.writelines(rewrite(messages, rewriter, settings.workers))
             output.file.flush()
-    print("\n".join(map(printable, rewriter.changes.summary(policy))), file=sys.stderr)
-    return 1 if rewriter.changes.actions["error"] else 0
+    print("\n".join(map(printable, [*rewriter.changes.summary(policy), *inventory.remarks()])), file=sys.stderr)
+    return 1 if rewriter.changes.actions["error"] or inventory.missing else 0
 
 
 def verdict_classes() -> dict[str, type[BaseModel]]:

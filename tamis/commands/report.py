@@ -22,9 +22,10 @@ def report(
     """Write the report of a finished crawl from its stored verdicts, with no model."""
     from policies.pages.report import PageReport
     from policies.pages.verdict import Verdict
-    from streams.files.shards import list_result_files, skipped_records
+    from streams.files.shards import list_result_files, take_inventory
     from streams.files.writers import check_outputs
     from streams.messages import BadRecord, DeadLetter, Message
+    from streams.terminal import printable
     from tamis.evaluation.stored import Parser, open_verdicts
 
     files = list_result_files(verdicts)
@@ -33,7 +34,10 @@ def report(
     if policy.records != "pages":
         raise ValueError(f"this report is of pages, and {policy.id} is a policy for {policy.records} records")
     page_report, parse, unreadable = PageReport(), Parser(), 0
-    page_report.skipped.update(skipped_records(verdicts))
+    inventory = take_inventory(verdicts)
+    page_report.skipped.update(inventory.skipped)
+    if inventory.missing:
+        page_report.skipped["input files (their shard is missing or has changed)"] = len(inventory.missing)
     for message in messages:
         try:
             stored, _ = parse(message)
@@ -47,4 +51,6 @@ def report(
     page_report.write(settings.output, policy)
     if unreadable:
         print(f"Lines that are not verdicts of pages, shown as errors: {unreadable:,}", file=sys.stderr)
-    return 1 if unreadable else 0
+    for remark in inventory.remarks():
+        print(printable(remark), file=sys.stderr)
+    return 1 if unreadable or inventory.missing else 0

@@ -151,7 +151,7 @@ def _sort(sorter: PageSorter, items: Sequence[Any]) -> list[Result | _End]:
 def _publish(end: _End, lines: IO[bytes], actions: Counter[str], folder: ShardFolder) -> Outcome:
     """The old record goes first and the new one comes last, so that no kill leaves a record of another shard."""
     shard = end.shard
-    path = join(folder.path, shard.name)
+    path, size = join(folder.path, shard.name), None
     with lines:
         if end.failure:
             return failed(shard, end.failure)
@@ -160,12 +160,14 @@ def _publish(end: _End, lines: IO[bytes], actions: Counter[str], folder: ShardFo
         if actions:
             with write_whole(path) as local:
                 convert(lines, local, suffix(shard.name), [Verdict, DeadLetter])
+                size = local.stat().st_size
         elif shard.replaces:
             remove_file(path)
     record = ShardRecord(
         input=path_text(shard.input),
         key=shard.key,
         file=shard.name if actions else None,
+        size=size,
         actions=actions,
         skipped=end.skipped,
         problem=end.damage,

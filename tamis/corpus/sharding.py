@@ -48,11 +48,14 @@ def run_shards(
         finished, pending, others = _plan(files, folder, settings)
         tally.bytes_total = sum(shard.input.size or 0 for shard in pending)
         outcomes = dict(finished)
+        run = hashlib.sha256(orjson.dumps(sorted(files))).hexdigest()[:16]
+        folder.save_todo(run, _by_id(pending))
         with nullcontext() if quiet else show_progress(tally, "pages", folder.path):
             with closing(writer.write(pending, tally)) as written:
                 outcomes |= {shard_id(outcome.shard.input): outcome for outcome in written}
             folder.remove_partials(set(files))
             in_order = [outcomes[shard] for shard in files]
+            folder.save_todo(run, _by_id(outcome.shard for outcome in in_order if not outcome.is_written))
             _count(in_order, tally)
     if not quiet:
         lines = [_shards_line(folder, in_order, len(finished), others), *tally.problem_lines(), *writer.summary()]
@@ -132,7 +135,7 @@ def _plan(
 ) -> tuple[dict[str, Outcome], list[Shard], int]:
     """The shards that are finished, those to write, and how many in the folder are of other inputs."""
     records = folder.records()
-    present = {path.rpartition("/")[2] for path in folder.files()}
+    sizes = folder.sizes()
     reading = settings.model_dump(include=_READING_SETTINGS)
     finished, pending, names = {}, [], set()
     for identifier, file in files.items():
@@ -140,18 +143,22 @@ def _plan(
         names.add(name)
         key = hashlib.sha256(orjson.dumps([file.size, file.version, reading])).hexdigest()[:16]
         record = records.get(identifier)
-        shard = Shard(file, name, key, replaces=record is not None or name in present)
-        if record and _is_finished(shard, record, present):
+        shard = Shard(file, name, key, replaces=record is not None or name in sizes)
+        if record and _is_finished(shard, record, sizes):
             finished[identifier] = Outcome(shard, record)
         else:
             pending.append(shard)
-    return finished, pending, len(present - names)
+    return finished, pending, len(sizes.keys() - names)
 
 
-def _is_finished(shard: Shard, record: ShardRecord, present: set[str]) -> bool:
+def _is_finished(shard: Shard, record: ShardRecord, sizes: dict[str, int | None]) -> bool:
     if shard.input.named and any(map(is_unread_file, record.skipped)):
         return False  # It was passed over in a folder, and now it is asked for.
-    return record.key == shard.key and not record.problem and (record.file is None or record.file in present)
+    return record.key == shard.key and not record.problem and record.is_intact(sizes)
+
+
+def _by_id(shards: Iterable[Shard]) -> dict[str, str]:
+    return {shard_id(shard.input): path_text(shard.input) for shard in shards}
 
 
 def _count(outcomes: Iterable[Outcome], tally: Tally) -> None:

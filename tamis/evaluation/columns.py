@@ -9,7 +9,7 @@ import orjson
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from streams.files.inputs import open_input
+from streams.files.inputs import open_input, raise_if_disk_fault
 from streams.files.locations import path_text
 from streams.files.parquet import LAYOUT, is_mapping, layout
 from streams.messages import DeadLetter
@@ -24,7 +24,9 @@ class DamagedFile(ValueError):
 
 def read_rows(path: str, fields: Collection[str] | None = None) -> Iterator[dict[str, Any]]:
     for batch in read_batches(path, fields):
-        for row in to_rows({name: column_values(batch[name]) for name in batch.schema.names}):
+        with _naming_damage(path):
+            rows = to_rows({name: column_values(batch[name]) for name in batch.schema.names})
+        for row in rows:
             yield {name: row.get(name) for name in _DEAD_LETTER} if row.get("action") == "error" else row
 
 
@@ -32,19 +34,34 @@ def read_batches(path: str, fields: Collection[str] | None = None) -> Iterator[p
     with open_parquet(path) as file:
         names = [name for name in file.schema_arrow.names if name in (fields or ())]
         for group in range(file.num_row_groups):  # Asked for all at once, pyarrow holds on to what it has read.
-            yield from file.iter_batches(BATCH_ROWS, [group], names or None)
+            missing = file.metadata.row_group(group).num_rows
+            for batch in file.iter_batches(BATCH_ROWS, [group], names or None):
+                missing -= len(batch)
+                yield batch
+            if missing:  # No checksum covers the header that counts a page's values.
+                raise DamagedFile(f"{path_text(path)}: not a whole Parquet file: a row group lacks rows")
 
 
 @contextmanager
 def open_parquet(path: str) -> Iterator[pq.ParquetFile]:
     name = path_text(path)
+    with (
+        _naming_damage(path),
+        open_input(path) as stored,
+        pq.ParquetFile(stored, page_checksum_verification=True) as file,
+    ):
+        if (version := layout(file.schema_arrow)) > LAYOUT:
+            raise ValueError(f"{name}: this Tamis reads Parquet of layout {LAYOUT}, not {version}: upgrade it")
+        yield file
+
+
+@contextmanager
+def _naming_damage(path: str) -> Iterator[None]:
     try:
-        with open_input(path) as stored, pq.ParquetFile(stored) as file:
-            if (version := layout(file.schema_arrow)) > LAYOUT:
-                raise ValueError(f"{name}: this Tamis reads Parquet of layout {LAYOUT}, not {version}: upgrade it")
-            yield file
-    except pa.ArrowException as error:
-        raise DamagedFile(f"{name}: not a whole Parquet file: {error}") from None
+        yield
+    except (pa.ArrowException, OSError, UnicodeDecodeError, orjson.JSONDecodeError) as error:
+        raise_if_disk_fault(error)
+        raise DamagedFile(f"{path_text(path)}: not a whole Parquet file: {str(error).strip()}") from None
 
 
 def column_values(column: pa.Array, only: Collection[str] | None = None) -> list[Any]:

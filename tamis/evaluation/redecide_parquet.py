@@ -42,7 +42,7 @@ def rewrite_parquet(paths: Sequence[str], schema: pa.Schema, rewriter: Rewriter,
     """Only the columns that an action comes from become Python values. The others pass through untouched."""
     with (
         write_whole(target) as whole,
-        pq.ParquetWriter(whole, schema, compression="zstd", use_dictionary=False) as writer,
+        pq.ParquetWriter(whole, schema, compression="zstd", use_dictionary=False, write_page_checksum=True) as writer,
         ThreadPoolExecutor(1) as thread,
     ):
         written = thread.submit(bool)

@@ -17,7 +17,7 @@ from rich.progress import track
 
 from streams.files.inputs import open_input
 from streams.files.locations import AnyPath, base_name, is_url, location
-from streams.files.shards import list_result_files
+from streams.files.shards import Inventory, list_result_files, take_inventory
 from streams.files.writers import is_stdout, naming_full_disk, open_output
 from streams.pool import usable_cores
 from streams.terminal import printable
@@ -45,6 +45,7 @@ def export_pages(verdicts: AnyPath | Iterable[AnyPath], output: AnyPath, **setti
 
 
 def run_export(inputs: Sequence[AnyPath], settings: ExportSettings, *, quiet: bool = False) -> ExportSummary:
+    inventory = take_inventory(inputs)  # First, so that a shard which appears meanwhile is not taken for read.
     files = list_result_files(inputs)
     check_destination(settings, files)
     with ExitStack() as stack:
@@ -58,7 +59,7 @@ def run_export(inputs: Sequence[AnyPath], settings: ExportSettings, *, quiet: bo
         elif (processes := min(settings.workers or usable_cores(), len(files))) > 1:
             run = partial(run_in_pool, processes, scratch)
         files = [_saved(path, scratch / f"pipe-{n}") if is_pipe(path) else path for n, path in enumerate(files)]
-        return _Export(files, settings, run, scratch, quiet).run()
+        return _Export(files, settings, run, scratch, quiet).run(inventory)
 
 
 class _Removals(NamedTuple):
@@ -72,7 +73,7 @@ class _Export:
         self._files, self._settings, self._run, self._scratch = files, settings, run, scratch
         self._shows_progress = not quiet and sys.stderr.isatty() and not is_stdout(settings.output)
 
-    def run(self) -> ExportSummary:
+    def run(self, inventory: Inventory) -> ExportSummary:
         with ExitStack() as listing:  # The list of removed pages appears only after the export that it is about.
             removals = _Removals()
             selections: Iterable[Selection | None] = [None] * len(self._files)
@@ -88,6 +89,7 @@ class _Export:
             text_formats=dict(survey.text_formats),
             unreadable=survey.unreadable,
             first_problem=survey.first_problem,
+            inventory=inventory,
         )
 
     def _deduplicate(self, listing: ExitStack) -> tuple[_Removals, Iterator[Selection]]:

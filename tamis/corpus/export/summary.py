@@ -3,6 +3,8 @@
 from collections.abc import Collection
 from dataclasses import dataclass
 
+from streams.files.shards import Inventory
+
 
 @dataclass(frozen=True)
 class ExportSummary:
@@ -18,6 +20,8 @@ class ExportSummary:
     unreadable: int
     """Records that are not the verdict of a page."""
     first_problem: str
+    inventory: Inventory
+    """Its `missing` has the inputs of `tamis pages` that the folders of shards lack."""
 
     def lines(self, exported_actions: Collection[str]) -> list[str]:
         others = {name: count for name, count in self.actions.items() if name not in exported_actions}
@@ -36,4 +40,4 @@ class ExportSummary:
             warnings.append(f"Pages with the id of another: {self.repeated_ids:,}. metadata.source tells them apart.")
         if self.unreadable:
             warnings.append(f"Records that could not be read: {self.unreadable:,}. The first is {self.first_problem}")
-        return warnings
+        return [*warnings, *self.inventory.remarks()]

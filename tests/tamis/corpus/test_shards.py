@@ -8,12 +8,16 @@ from pathlib import Path
 
 import pytest
 
+import tamis.commands.export
+import tamis.commands.redecide
+import tamis.commands.report
 from model_runtime.protocol import ModelError
 from policies.loading import BUILTIN
-from streams.files.shards import ShardFolder, list_result_files, shard_name, skipped_records
+from streams.files.shards import ShardFolder, list_result_files, shard_name, take_inventory
 from tests.broker import wait_until
 from tests.tamis.commands import fake
 from tests.tamis.corpus.crawls import jsonl, save, warc
+from tests.tamis.evaluation.rig import run
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 ROOT = Path(__file__).parents[3]
@@ -58,6 +62,44 @@ def test_a_second_run_reads_only_what_is_new_changed_or_missing(sort, crawl, out
     save(crawl, {"feed.jsonl": b""})
     sort(crawl, out)
     assert stored_ids(out) == list("abcf")
+
+
+@pytest.mark.parametrize("loss", ["deleted", "cut at a line"])
+def test_a_lost_shard_is_named_by_the_commands_that_read_the_folder_and_is_written_again(
+    sort, crawl, out, tmp_path, loss
+):
+    sort(crawl, out)
+    shard = Path(out, shard_name(crawl / "feed.jsonl", "jsonl"))
+    if loss == "deleted":
+        shard.unlink()
+    else:
+        shard.write_bytes(shard.read_bytes().splitlines(keepends=True)[0])
+    for command in "export", "redecide", "report":
+        result = run(command, out, "-o", tmp_path / command, *["--workers=1"] if command != "report" else [])
+        assert result.exit_code == 1
+        assert f"missing or has changed: 1. The first is {crawl}/feed.jsonl." in result.stderr
+    assert "1 input files (their shard is missing" in (tmp_path / "report").read_text()
+    sort(crawl, out)
+    assert (sort.read, stored_ids(out), take_inventory([out]).missing) == (list("de"), list("abcde"), {})
+
+
+def test_a_folder_of_shards_inside_another_is_read_with_it(sort, crawl, out):
+    sort(crawl / "2024", out)
+    sort(crawl / "2025", f"{out}2025/")
+    assert stored_ids(out) == list("abc")
+
+
+@pytest.mark.parametrize("output_format", ["jsonl.gz", "jsonl.zst", "parquet"])
+def test_a_flipped_bit_in_a_shard_is_named_and_changes_no_text_unnoticed(sort, crawl, out, tmp_path, output_format):
+    texts = {result.text for result in sort(crawl, out, output_format=output_format)}
+    shard, output = Path(out, shard_name(crawl / "feed.jsonl", output_format)), tmp_path / "export.jsonl"
+    whole, noticed = shard.read_bytes(), 0
+    for offset in range(20, min(len(whole), 2000), 61):
+        shard.write_bytes(whole[:offset] + bytes([whole[offset] ^ 1]) + whole[offset + 1 :])
+        summary = tamis.export_pages(out, output, dedup="none", workers=1)
+        noticed += bool(summary.unreadable)
+        assert summary.unreadable or {json.loads(line)["text"] for line in output.read_text().splitlines()} == texts
+    assert noticed
 
 
 def test_an_input_is_read_again_under_another_field_mapping(sort, tmp_path, out):
@@ -136,6 +178,7 @@ def test_a_listed_file_that_is_missing_has_no_shard_until_it_arrives(sort, crawl
     with pytest.warns(UserWarning, match=r"Not finished: .*late\.warc\.gz: No such file"):
         assert [result.action for result in sort(listing, out, prefix=crawl)] == ["keep", "keep", "error"]
     assert stored_ids(out) == ["a", "b"]
+    assert list(take_inventory([out]).missing) == [f"{crawl}/late.warc.gz"]
     save(crawl, {"late.warc.gz": warc("z")})
     sort(listing, out, prefix=crawl)
     assert (sort.read, stored_ids(out)) == (["z"], ["a", "b", "z"])
@@ -154,7 +197,7 @@ def test_the_report_covers_finished_shards_and_what_they_skipped(sort, crawl, ou
     sort(crawl / "2024", out)
     sort(crawl, out, report=tmp_path / "sharded.html")
     assert (tmp_path / "sharded.html").read_text() == (tmp_path / "plain.html").read_text()
-    assert sorted(skipped_records([out]).values()) == [1, 3]
+    assert sorted(take_inventory([out, tmp_path]).skipped.values()) == [1, 3]
 
 
 def test_a_new_folder_whose_name_reads_as_a_glob_leaves_its_matches_alone(sort, crawl, tmp_path):
@@ -213,6 +256,7 @@ def test_a_killed_run_leaves_whole_shards_and_the_next_writes_the_rest(tmp_path,
         wait_until(lambda: killed.poll() is not None or list(Path(out).glob(".tamis/*.done")))
         killed.send_signal(signal.SIGKILL)
     assert stored_ids(out) == sorted(first)
+    assert list(take_inventory([out]).missing) == [f"{crawl}/b.jsonl", f"{crawl}/c.warc"]
 
     stall.unlink()
     Path(out, f".{shard_name(crawl / 'b.jsonl', 'jsonl')}.0123456789abcdef.partial").write_text("{")
@@ -222,4 +266,4 @@ def test_a_killed_run_leaves_whole_shards_and_the_next_writes_the_rest(tmp_path,
     assert "1 finished now, 1 skipped as already finished, 1 not finished." in again.stderr
     assert f"Not finished: {crawl}/c.warc: the WARC file is empty, cut short or damaged" in again.stderr
     assert stored_ids(out) == sorted([*first, *second, f"{crawl}/c.warc"])
-    assert not list(Path(out).rglob("*.partial"))
+    assert not [*Path(out).rglob("*.partial"), *Path(out).rglob("*.todo")]
