@@ -146,6 +146,8 @@ class Codex(Reader):
         else:
             self.prompt = (layer, text)
             transcript.say("user", text)
+        if isinstance(content, list):
+            transcript.attach(content)
 
     def _read_script(self, transcript: Transcript, script: str, call_id: str) -> None:
         """JavaScript that calls tools. Its literal commands are taken at once; items tell of the rest, if logged."""
