@@ -7,6 +7,8 @@ PLACEHOLDER = "[image]"
 """Stands for an image's bytes in what the model reads."""
 MASK = "[IMAGE_DATA]"
 """Stands for them in what is stored or shown to a person."""
+LEAST_CHARS = 32
+"""No image is shorter in base64."""
 LEAST_INLINE_CHARS = 4096
 """Inside other text, such as HTML, anything shorter is an icon or a spacer, and stays text."""
 
@@ -57,7 +59,7 @@ def _spans(text: str) -> Iterator[tuple[int, int]]:
         # A preview may end inside an image.
         is_value = (not start or _OPENS_VALUE.search(before)) and (end == len(text) or _CLOSES_VALUE.match(text, end))
         follows_word = before[-1:].isalnum() and not before.endswith("\\n")
-        if end >= found.end() and (is_value or (end - start >= LEAST_INLINE_CHARS and not follows_word)):
+        if not follows_word and encoded.end() - encoded.start() >= (LEAST_CHARS if is_value else LEAST_INLINE_CHARS):
             yield start, end
 
 

@@ -5,12 +5,14 @@ from typing import Any
 from policies.images.finding import MASK, mask_images
 from policies.masking.text import kept_distinct, mask_json, mask_secrets
 from streams.agents.events import Event, Evidence
+from streams.agents.images import TEXT_FIELDS
 from streams.agents.transcript import preview
 from streams.agents.values import decoded, encoded
 
 SAFE = frozenset({"record_type", "event_type", "source_type", "confidence"})
 """These take one of a few fixed words. Every other text is masked, so a new field is safe from the start."""
 _BODIES = ("tool_input", "tool_result")
+_WITH_IMAGES = (*TEXT_FIELDS, "content_preview")
 
 
 def mask_body(text: str) -> str:
@@ -38,7 +40,7 @@ def mask_event(event: Event) -> Event:
 
 def mask_event_images(event: Event) -> Event:
     """With a mark for each image, and nothing else masked."""
-    changes = {name: mask_images(getattr(event, name)) for name in (*_BODIES, "content", "content_preview")}
+    changes = {name: mask_images(getattr(event, name)) for name in _WITH_IMAGES}
     return event.model_copy(update={**changes, "images": (MASK,) * len(event.images)})
 
 
@@ -47,7 +49,7 @@ def _mask_field(name: str, value: Any) -> Any:
         return mask_body(value)
     if name == "images":
         return (MASK,) * len(value)
-    if name in ("content", "content_preview"):
+    if name in _WITH_IMAGES:
         value = mask_images(value)
     if isinstance(value, str):
         return kept_distinct(value, mask_secrets(value)) if name.endswith("_id") else mask_secrets(value)

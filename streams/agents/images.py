@@ -5,6 +5,8 @@ from typing import Any
 
 from streams.agents.values import string
 
+TEXT_FIELDS = ("tool_result", "tool_input", "content", "command", "url", "file_path")
+"""The fields of an event that may hold an image in base64. Its preview may hold the start of one."""
 IMAGE_TYPES = ("image", "image_url", "input_image", "computer_screenshot")
 GOOGLE_KEYS = ("inlineData", "inline_data", "fileData", "file_data")
 _MEDIA_TYPE_KEYS = ("mimeType", "mime_type", "media_type", "mediaType", "mime")
