@@ -117,7 +117,8 @@ READS(c, path): |-
     !(c.argv[at - 1] in ["-i", "--exclude"]))
 
 LISTS_TO_READER(c, path): |-
-  c.name in ["echo", "ls", "find"] && c.argv.size() > 1 && c.argv[1].matches(path) && shell_commands.exists(reader,
+  c.name in ["echo", "ls", "find"] && HAS(c, path) && c.argv.size() > 1 && c.argv[1].matches(path) &&
+  shell_commands.exists(reader,
     reader.name in ["cat", "head", "tail", "base64", "strings"] && UNDER(reader, ["xargs"]) && PIPED(c, reader))
 
 # The same of a whole event, be it a file tool's or a command

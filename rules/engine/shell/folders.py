@@ -11,7 +11,7 @@ UNKNOWN = ""
 _ANCHORED = re.compile(r"[/~$]|[A-Za-z]:")
 _HOME = re.compile(r"^(?:\$HOME|\$\{HOME\}|/(?:home|Users)/[^/]+|/root)(?=/|$)")
 _CURRENT = re.compile(r"^(?:\$PWD|\$\{PWD\}|\$\(pwd\)|`pwd`)(?=/|$)")
-_DETOUR = re.compile(r"[^:/]//|/\.\.?(?:/|$)")
+_DETOUR = re.compile(r"/(?:(?<!:/)/|\.\.?(?:/|$))")
 _RELATIVE = re.compile(r"((?:[\w-]+=)?@|(?:if|of|--[\w-]+)=)?([\w.*][\w.*?+ /-]{0,255})")
 _FILE_PROGRAM_NAMES = (
     "cat zcat tac bat less more head tail nl xxd od hexdump strings base32 base64 cut sort rev diff jq yq grep egrep "
@@ -28,7 +28,8 @@ _CLIENTS_FILE_OPTION = re.compile(r"-[a-zA-Z]*[ToO]|--(?:upload-file|post-file|o
 
 def absolute(folder: str, path: str) -> str:
     """`path` as seen from `folder`, with no detour such as `/./`. It stays relative if the folder is."""
-    path = _CURRENT.sub(".", path)
+    if path.startswith(("$", "`")):
+        path = _CURRENT.sub(".", path)
     if folder and not _ANCHORED.match(path):
         path = f"{folder.rstrip('/')}/{path}"
     return canonical_path(path) if _DETOUR.search(path) else path
