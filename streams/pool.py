@@ -11,7 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 from queue import LifoQueue
 from typing import Any, Generic, Self, TypeVar
 
-from streams.forking import ANSWER_TIMEOUT_S, ForkServer, PoolError, Unexplained
+from streams.forking import ForkServer, PoolError, Unexplained
 from streams.messages import BadRecord
 
 Item = TypeVar("Item")
@@ -20,6 +20,8 @@ Value = TypeVar("Value")
 EXTRA_S_PER_MIB = 6
 """The deadline is for hangs, and honest work grows with an item's size."""
 MAX_CHUNK = 8
+CHECK_DEADLINE_S = 10
+"""A machine that takes longer on a warm-up item, once all is loaded, is too slow to judge others by their time."""
 
 
 def usable_cores() -> int:
@@ -73,13 +75,25 @@ class ProcessPool(Generic[Item, Value]):
         worker = self._idle.get()
         try:
             results = worker.run(items, self._deadline)
-            if any(isinstance(result, Unexplained) for result in results):
-                for checked in worker.run(self._warm_up, lambda _: ANSWER_TIMEOUT_S):
-                    if isinstance(checked, Unexplained):
-                        raise PoolError(f"the worker processes fail on a record known to be good: {checked}")
+            # A first failure may be the work of an earlier item, a paused machine or the out-of-memory killer.
+            if failed := [index for index, result in enumerate(results) if isinstance(result, Unexplained)]:
+                self._check(worker)
+            for index in failed:
+                [results[index]] = worker.run([items[index]], self._deadline)
+                if isinstance(results[index], Unexplained):
+                    self._check(worker)
             return results
         finally:
             self._idle.put(worker)
+
+    def _check(self, worker: "_Worker") -> None:
+        """Raise PoolError if an item that is known to be good fails twice."""
+        for _ in range(2):
+            results = worker.run(self._warm_up, lambda _: CHECK_DEADLINE_S)
+            failures = [result for result in results if isinstance(result, Unexplained)]
+            if not failures:
+                return
+        raise PoolError(f"the worker processes fail on a record known to be good: {failures[0]}")
 
 
 class _Worker:
@@ -92,7 +106,6 @@ class _Worker:
 
     def run(self, items: Sequence[Any], deadline: Callable[[Any], float]) -> list[Any]:
         results: list[Any] = []
-        crashed_on = timed_out_on = None
         while len(results) < len(items):
             if self._pid is None or self._served >= self._recycle_after:
                 self._stop()
@@ -101,19 +114,9 @@ class _Worker:
                 self._exchange(items[len(results) :], deadline, results)
             except TimeoutError:
                 self._stop()
-                # The first time, the whole machine may have been paused.
-                if timed_out_on == len(results):
-                    deadline_s = deadline(items[len(results)])
-                    results.append(BadRecord(f"processing passed its deadline of {deadline_s:g} s"))
-                else:
-                    timed_out_on = len(results)
+                results.append(Unexplained(f"processing passed its deadline of {deadline(items[len(results)]):g} s"))
             except (EOFError, ConnectionError):
-                ending = self._stop()
-                # The first death may be the work of an earlier item or of the out-of-memory killer.
-                if crashed_on == len(results):
-                    results.append(Unexplained(f"the record crashed its worker process twice ({ending})"))
-                else:
-                    crashed_on = len(results)
+                results.append(Unexplained(f"the record crashed its worker process twice ({self._stop()})"))
             except Exception:
                 self._stop()  # Its unread results must not answer for later items.
                 raise

@@ -123,16 +123,23 @@ def test_a_warm_up_that_fails_names_its_cause_and_starts_nothing():
         pass
 
 
+def test_a_moment_without_memory_blames_no_item(tmp_path):
+    mark = repr(str(tmp_path / "failed"))
+    with ProcessPool(eval, 1) as pool:
+        assert pool.map([f"__import__('os').path.exists({mark}) or (open({mark}, 'w'), bytes(1 << 60))"]) == [True]
+
+
 def test_a_failed_system_call_blames_no_item():
     with ProcessPool(exec, 1) as pool, pytest.raises(PoolError, match="No space left"):
         pool.map(["raise OSError(28, 'No space left on device')"])
 
 
-@pytest.mark.parametrize("failure", ["1 / 0", "__import__('os')._exit(3)"])
-def test_an_item_is_blamed_only_while_a_good_one_passes(tmp_path, failure):
+@pytest.mark.parametrize("failure", ["1 / 0", "__import__('os')._exit(3)", "__import__('time').sleep(3600)"])
+def test_an_item_is_blamed_only_while_a_good_one_passes(tmp_path, monkeypatch, failure):
     good = f"__import__('os').path.exists({str(tmp_path / 'broken')!r}) and {failure}"
-    with ProcessPool(eval, 1, warm_up=[good]) as pool:
+    with ProcessPool(eval, 1, deadline_s=0.1, warm_up=[good]) as pool:
         assert isinstance(pool.map([failure])[0], BadRecord)
         (tmp_path / "broken").touch()
+        monkeypatch.setattr("streams.pool.CHECK_DEADLINE_S", 0.1)
         with pytest.raises(PoolError, match="known to be good"):
             pool.map([failure])
