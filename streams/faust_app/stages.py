@@ -37,7 +37,7 @@ class Watcher(Protocol):
     """Neither method may depend on anything but its arguments, since a record can come again."""
 
     def read(self, message: Message, sent_ms: int) -> Reading:
-        """Any exception makes the record a dead letter."""
+        """Any exception but MemoryError makes the record a dead letter."""
 
     def fold(self, state: bytes | None, notes: Sequence[bytes]) -> tuple[bytes, Sequence[Alert]]:
         """The notes of one input partition come in order, though some may come twice. Any exception is fatal."""
@@ -135,6 +135,8 @@ class Stages:
             reading = self._watcher.read(Message(value, source_of(record)), sent_ms)
         except BadRecord as error:
             return self._refused(record, "bad_record", str(error))
+        except MemoryError:
+            raise
         except Exception as error:
             return self._refused(record, "exception", f"the record caused {describe(error)}")
         outputs = [self._alert(alert, record) for alert in reading.alerts]
@@ -181,6 +183,8 @@ class Stages:
 
     async def _send(self, output: Output, partition: int | None = None) -> None:
         topic, key, value, headers, *_ = output
+        if key is None and value is None:  # A dead letter may have only headers, and aiokafka will not send that.
+            key = b""
         self._sending.append(await self._app.producer.send(topic, key, value, partition, None, headers))
 
     async def _delivered(self) -> None:

@@ -1,12 +1,19 @@
 """The real commands, on a real broker."""
 
+import asyncio
 import json
 import re
 import signal
 from contextlib import closing
 from pathlib import Path
+from types import SimpleNamespace
+
+import pytest
+from aiokafka import ConsumerRecord
+from faust.types import TP
 
 from rules.delivery.topic import TopicSource
+from streams.faust_app.stages import Stages, Topics
 from streams.kafka.cluster import Cluster
 from tests.broker import SASL_PASSWORD, SASL_USER, read_topic, wait_until
 from tests.rules.delivery.receiver import TOKEN, receiving
@@ -153,18 +160,28 @@ def test_submitted_logs_give_the_verdicts_of_the_files(rig, tmp_path):
     assert comparable(rig.verdicts()) == comparable(expected)
 
 
-def test_a_header_name_that_is_not_utf8_makes_a_dead_letter_and_stops_nothing(rig):
+def test_a_header_name_that_is_not_utf8_or_a_letter_with_no_value_stops_nothing(make_rig):
+    rig = make_rig(output_bytes=20_000)
     names = {"before": "é".encode(), "broken": b"a\xff", "after": "é".encode()}
     rig.send_header_names(*((first_step(session), name) for session, name in names.items()))
-    for session in names:
-        rig.send_raw(last_step(session), partition=0)
+    for value in [None, b"x" * 30_000, *map(last_step, names)]:
+        rig.send_raw(value, partition=0)
     monitor = start(rig)
     wait_until(lambda: sessions_found(rig) == {"before", "after"} or monitor.poll() is not None)
     monitor.finish()
-    (letter,) = rig.letters()
+    letter, tombstone, too_large = rig.letters()
+    assert "tombstone" in letter_of(tombstone)["reasons"][0] and "tamis.omitted" in dict(too_large.headers())
     assert (letter.value(), letter.headers()[0]) == (first_step("broken"), ("a\\xff", b"1"))
     assert "not UTF-8" in letter_of(letter)["reasons"][0]
     assert len(findings(rig, "secrets.credential_file_read")) == 2
+
+
+def test_a_lack_of_memory_makes_no_dead_letter():
+    watcher = SimpleNamespace(read=lambda *_: bytes(1 << 60))
+    stages = Stages(None, Topics("input", "output", "dead", "sessions", "state", {"dead": 1 << 20}), watcher, None)
+    record = ConsumerRecord("input", 0, 0, 0, 0, None, b"{}", None, 0, 2, ())
+    with pytest.raises(MemoryError):
+        asyncio.run(stages.handle({TP("input", 0): [record]}))
 
 
 def test_findings_reach_a_webhook_that_was_down_when_the_monitor_was_killed(rig):
