@@ -87,12 +87,12 @@ class Intake:
         """Only for a record that runs alone, and so is the first uncommitted one."""
         return self._partitions[record.partition()].suspicion_at(record.offset())
 
-    def another_than(self, record: Record) -> Record | None:
-        """One of the records that come next. It is drawn at random, since it may be poison too."""
+    def others_than(self, record: Record) -> list[Record]:
+        """The records that come next. Their order is random, since some may be poison too."""
         if len(self._waiting) < _SLICE:
             self._poll(1)
         others = [other for other in self._waiting if other.value() not in (record.value(), None)]
-        return random.choice(others) if others else None
+        return random.sample(others, len(others))
 
     def announce(self, records: list[Record], *, alone: bool) -> bool:
         """Before the records run, make sure that a death would be counted. False means that they are void."""

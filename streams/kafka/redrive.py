@@ -12,7 +12,7 @@ from streams.kafka.patience import patiently
 from streams.kafka.ranges import TO_THE_END, read_offsets
 from streams.kafka.records import Record, headers_of, source_of
 from streams.kafka.starting import StartAt, place_redrive
-from streams.kafka.transactions import Transactions
+from streams.kafka.transactions import Refused, Transactions
 from streams.messages import BadRecord, DeadLetter
 
 BATCH_RECORDS = 500
@@ -42,40 +42,52 @@ def redrive(
         ends = {place.partition: patiently(partial(letters.get_watermark_offsets, place, 10))[1] for place in places}
         for place in places:
             for batch in _batches(read_offsets(letters, place, ends[place.partition])):
-                outputs = []
+                outputs: dict[int, Output] = {}
                 for letter in batch:
                     try:
-                        outputs.append(_original(letter, originals, destination, cluster, limits))
+                        outputs[letter.offset()] = _original(letter, originals, destination)
                     except BadRecord as error:
                         unsent(DeadLetter(reasons=[str(error)], source=source_of(letter)))
-                done = [TopicPartition(topic, place.partition, batch[-1].offset() + 1)]
-                while not transactions.commit(outputs, done, letters.consumer_group_metadata()):  # A few tries.
-                    if committed_offsets(letters, topic, [place.partition])[0].offset == done[0].offset:
-                        break
+                if unchecked := {output.topic for output in outputs.values()} - limits.keys():
+                    limits |= cluster.check(unchecked)
+                done = TopicPartition(topic, place.partition, batch[-1].offset() + 1)
+                try:
+                    _send(list(outputs.values()), done, transactions, letters)
+                except Refused:
+                    _explain_if_too_large(outputs, limits)
+                    raise
                 sent += len(outputs)
     return sent
 
 
-def _original(
-    letter: Record, originals: Consumer, destination: str | None, cluster: Cluster, limits: dict[str, int]
-) -> Output:
+def _send(outputs: list[Output], done: TopicPartition, transactions: Transactions, letters: Consumer) -> None:
+    while not transactions.commit(outputs, [done], letters.consumer_group_metadata()):  # A few tries.
+        if committed_offsets(letters, done.topic, [done.partition])[0].offset == done.offset:
+            return
+
+
+def _explain_if_too_large(outputs: dict[int, Output], limits: dict[str, int]) -> None:
+    """A limit applies to the compressed size, so only the broker's refusal shows that a letter does not fit."""
+    for offset, output in outputs.items():
+        if not output.fits(limits[output.topic]):
+            # Stop rather than pass over it: the limit can be raised.
+            raise KafkaFailure(
+                f"Kafka refuses the letters, and the one at offset {offset} may be too large for {output.topic}: "
+                "raise max.message.bytes, or give another topic as --input"
+            )
+
+
+def _original(letter: Record, originals: Consumer, destination: str | None) -> Output:
     headers = headers_of(letter)
     if (place := origin_of(letter)) is None:
         raise BadRecord(f"the record has no {ERROR_HEADER} header that this version of Tamis can read")
     topic = destination or place.topic
-    if topic not in limits:
-        limits |= cluster.check([topic])
     if headers[-1][0] == OMITTED_HEADER:
         found = next(read_offsets(originals, place, place.offset + 1), None)
         if found is None or value_digest(found) != headers[-1][1]:
             raise BadRecord(f"the original did not fit in its dead letter, and is no longer in {place.topic}")
-        output = Output(topic, found.key(), found.value(), headers_of(found))
-    else:
-        output = Output(topic, letter.key(), letter.value(), headers[:-1])
-    if not output.fits(limits[topic]):
-        # Stop rather than pass over it: the limit can be raised.
-        raise KafkaFailure(f"the letter at offset {letter.offset()} is too large for {topic}: raise max.message.bytes")
-    return output
+        return Output(topic, found.key(), found.value(), headers_of(found))
+    return Output(topic, letter.key(), letter.value(), headers[:-1])
 
 
 def _batches(records: Iterator[Record]) -> Iterator[list[Record]]:

@@ -23,36 +23,51 @@ _GROUP_IS_ACTIVE = {KafkaError.UNKNOWN_MEMBER_ID, KafkaError.ILLEGAL_GENERATION,
 
 
 def place_workers(cluster: Cluster, group: str, topic: str, outputs: Collection[str], start: StartAt | None) -> None:
-    """If the group has no offsets: commit those that `start` asks for, or make sure that it is new."""
+    """Where the group has no offsets: commit those that `start` asks for, or make sure that it has done no work.
+
+    Under the consumer protocol they expire one by one, each a week after its own last commit.
+    """
     with _outsider(cluster, group) as consumer:
         numbers = partitions_of(consumer, topic)
 
-        def has_offsets() -> bool:
-            return any(place.offset >= 0 for place in committed_offsets(consumer, topic, numbers))
+        def stored() -> dict[int, int]:
+            places = committed_offsets(consumer, topic, numbers)
+            return {place.partition: place.offset for place in places if place.offset >= 0}
 
-        if has_offsets():
+        def judged(*, committed: bool) -> Iterator[tuple[int, int] | None]:
+            """For each record of the output, the input that it is a verdict on, if that partition has no offset."""
+            for output in outputs:
+                for verdict in read_range(cluster, output, None, None, **_reader(group, committed=committed)):
+                    place = _input_of(verdict, group, topic)
+                    yield place if place and place[0] in unplaced else None
+
+        placed = stored()
+        unplaced = set(numbers) - placed.keys()
+        if placed:  # An empty partition has nothing to repeat.
+            oldest, newest = (_ends(consumer, topic, unplaced, latest=latest) for latest in (False, True))
+            unplaced = {number for number in unplaced if oldest[number] < newest[number]}
+        if not unplaced:
             return
-        if start == "resume":
-            Markers(cluster, group).wait_until_readable(outputs)
-        # An open transaction would hide what follows it from a search. To resume, only committed verdicts count.
-        options = _reader(group, committed=start == "resume")
-        verdicts = (record for output in outputs for record in read_range(cluster, output, None, None, **options))
-        inputs = (_input_of(verdict, group, topic) for verdict in verdicts)
-        if start is None:
-            finding = _search(place is not None for place in inputs)
-            if finding and not has_offsets():  # Another worker may have started meanwhile.
+        if placed or start is None:  # Beside partitions with offsets, one with no verdicts is new, whatever `start` is.
+            # An open transaction would hide what follows it from a search of committed records.
+            finding = _search(place is not None for place in judged(committed=False))
+            if not placed:
+                finding = finding or _trimmed(consumer, outputs)
+            if not finding or stored() != placed:  # Another worker may be at work.
+                return
+            if start is None:
+                where = f" for {len(unplaced)} of its partitions" if placed else ""
                 raise KafkaFailure(
-                    f"the group {group} has no offsets, and its output {finding} earlier verdicts on {topic}: the "
-                    "offsets may have expired. Give --start-at resume to go on after those verdicts, --start-at "
+                    f"the group {group} has no offsets{where}, and its output {finding} earlier verdicts on {topic}: "
+                    "the offsets may have expired. Give --start-at resume to go on after those verdicts, --start-at "
                     "earliest to judge every record again, or --start-at latest to judge only new ones"
                 )
-            return
-        offsets = _ends(consumer, topic, numbers, latest=start == "latest")
-        for number, offset in filter(None, inputs if start == "resume" else ()):
-            if number in offsets:
+        offsets = _ends(consumer, topic, unplaced, latest=start == "latest")
+        if start == "resume":
+            Markers(cluster, group).wait_until_readable(outputs)
+            for number, offset in filter(None, judged(committed=True)):
                 offsets[number] = max(offsets[number], offset + 1)
-        if not has_offsets():
-            _commit(consumer, topic, offsets)
+        _commit(consumer, topic, {number: offsets[number] for number in unplaced - stored().keys()})
 
 
 def place_redrive(cluster: Cluster, group: str, topic: str, destination: str | None, start: StartAt | None) -> None:
@@ -63,7 +78,7 @@ def place_redrive(cluster: Cluster, group: str, topic: str, destination: str | N
         if (
             unplaced
             and start is None
-            and (finding := _search(_sent_again(cluster, group, topic, unplaced, destination)))
+            and (finding := _sent_before(cluster, consumer, group, topic, unplaced, destination))
         ):
             raise KafkaFailure(
                 f"the group {group} has no offsets, and the input {finding} letters that were sent back before: the "
@@ -95,6 +110,14 @@ def _search(matches: Iterable[bool]) -> str | None:
     return None
 
 
+def _trimmed(consumer: Consumer, topics: Iterable[str]) -> str | None:
+    """By default, retention deletes records after the same week as offsets, so finding none proves little."""
+    for topic in topics:
+        if any(_ends(consumer, topic, partitions_of(consumer, topic), latest=False).values()):
+            return "has lost its oldest records, which may have been"
+    return None
+
+
 def _input_of(verdict: Record, group: str, topic: str) -> tuple[int, int] | None:
     """The partition and offset that this group gave it for. A verdict of 0.1.0 names no group, so it may be any's."""
     if dict(headers_of(verdict)).get(GROUP_HEADER, group.encode()) != group.encode():
@@ -106,10 +129,10 @@ def _input_of(verdict: Record, group: str, topic: str) -> tuple[int, int] | None
         return None
 
 
-def _sent_again(
-    cluster: Cluster, group: str, topic: str, partitions: Collection[int], destination: str | None
-) -> Iterator[bool]:
-    """For each input record, whether it repeats a dead letter that was written before it."""
+def _sent_before(
+    cluster: Cluster, consumer: Consumer, group: str, topic: str, partitions: Collection[int], destination: str | None
+) -> str | None:
+    """Search the input for a record that repeats a dead letter and was written after it."""
     written_at: dict[bytes, int] = {}
     inputs = set()
     for letter in read_range(cluster, topic, None, None, **_reader(group, committed=True)):
@@ -117,11 +140,15 @@ def _sent_again(
             digest = dict(headers_of(letter)).get(OMITTED_HEADER) or value_digest(letter)
             written_at.setdefault(digest, letter.timestamp()[1])
             inputs.add(destination or origin.topic)
-    for name in inputs:
-        since = datetime.fromtimestamp(min(written_at.values()) / 1000, UTC)
-        for record in read_range(cluster, name, since, None, **_reader(group, committed=False)):
-            sent_at = record.timestamp()[1]
-            yield sent_at > written_at.get(value_digest(record), sent_at)
+
+    def repeats() -> Iterator[bool]:
+        for name in inputs:
+            since = datetime.fromtimestamp(min(written_at.values()) / 1000, UTC)
+            for record in read_range(cluster, name, since, None, **_reader(group, committed=False)):
+                sent_at = record.timestamp()[1]
+                yield sent_at > written_at.get(value_digest(record), sent_at)
+
+    return _search(repeats()) or _trimmed(consumer, inputs)
 
 
 def _ends(consumer: Consumer, topic: str, numbers: Iterable[int], *, latest: bool) -> dict[int, int]:

@@ -62,7 +62,8 @@ class Worker:
         self._batching = Batching(plan.batch_records, plan.batch_bytes)
         self._hold_seconds = min(5, cluster.poll_interval_seconds / 3)
         self._reported = 0.0
-        self._has_handled_input = False
+        self._verdict_epoch: int | None = None
+        """That of the latest verdict. One from before a rebalance does not show that the machine still works."""
         # A worker whose model does not work must not join the group: its deaths would be held against records.
         if not wait([checked := self._threads.submit(job.check)], plan.deadline_seconds).done:
             raise Stalled(f"a record known to be good took over {plan.deadline_seconds:g} seconds")
@@ -122,10 +123,8 @@ class Worker:
             reason = "the record killed or hung the worker twice, with no other record in it"
             self._commit([record], [self._outputs.dead_letter(record, "crash", reason)])
             return
-        # A model or a machine can pass the canary and fail on every real record. It then dies here, and blames none.
-        if suspicion.alone and not self._has_handled_input and (control := self._intake.another_than(record)):
-            self._launch([control], _DISCARDED)
-            self._drain()
+        if suspicion.alone and self._verdict_epoch != epoch:
+            self._run_control(record)
         if epoch == self._intake.epoch and self._intake.announce([record], alone=True):
             self._launch([record], epoch)
             while not self._flight[0].outputs.done():
@@ -134,6 +133,18 @@ class Worker:
             if epoch == self._intake.epoch:
                 self._intake.acquit(record)
             self._commit_finished()
+
+    def _run_control(self, suspect: Record) -> None:
+        """A model or a machine can pass the canary and fail on every real record. It then dies here, and blames none.
+
+        A record that is refused may never have reached the model, so it goes on until one gets a verdict.
+        """
+        for control in self._intake.others_than(suspect):
+            self._launch([control], _DISCARDED)
+            outputs = self._flight[0].outputs
+            self._drain()
+            if outputs.result()[0].action != "error":
+                return
 
     def _launch(self, records: list[Record], epoch: int) -> None:
         self._flight.append(_Batch(records, epoch, time.monotonic(), self._threads.submit(self._handle, records)))
@@ -162,8 +173,9 @@ class Worker:
         while self._flight and self._flight[0].outputs.done():
             batch = self._flight.popleft()
             finished = batch.outputs.result()
-            self._has_handled_input |= any(output.action != "error" for output in finished)
             if batch.epoch == self._intake.epoch:
+                if any(output.action != "error" for output in finished):
+                    self._verdict_epoch = batch.epoch
                 records += batch.records
                 outputs += finished
                 metrics.BATCH_RECORDS.observe(len(finished))

@@ -9,6 +9,8 @@ import sys
 import urllib.error
 import urllib.request
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 
 from aiokafka import AIOKafkaProducer
@@ -35,6 +37,16 @@ def letter_of(record):
     return json.loads(dict(record.headers())["tamis.error"])
 
 
+def in_both_protocols(scenario):
+    """Run it under each group protocol at the same time, since it mostly waits for timeouts."""
+
+    def test(make_rig):
+        with ThreadPoolExecutor() as threads:
+            list(threads.map(partial(scenario, make_rig), ["classic", "consumer"]))
+
+    return test
+
+
 class _RawName(str):
     def encode(self, _encoding):
         return super().encode("latin-1")
@@ -49,9 +61,16 @@ class WorkerProcess(subprocess.Popen):
     def log(self):
         return self._log.read_text()
 
-    def events(self, name):
+    def events(self, *names):
         lines = (json.loads(line) for line in self.log().splitlines(keepends=True) if line.endswith("}\n"))
-        return [line for line in lines if line["event"] == name]
+        return [line for line in lines if line["event"] in names]
+
+    def partitions(self):
+        owned = set()
+        for change in self.events("assigned", "unassigned"):
+            moved = set(change["partitions"])
+            owned = owned | moved if change["event"] == "assigned" else owned - moved
+        return owned
 
     def wait_for(self, name):
         wait_until(lambda: self.events(name) or self.poll() is not None)
@@ -129,10 +148,18 @@ class Rig:
     def offsets(self, seconds=60):
         return self._offsets.committed([TopicPartition(self.input, n) for n in range(self.partitions)], seconds)
 
+    def set_offset(self, partition, offset, metadata=""):
+        self._offsets.commit(offsets=[TopicPartition(self.input, partition, offset, metadata)], asynchronous=False)
+
     def expire_offsets(self, group=None):
         """As the broker does after a week."""
         admin, group = AdminClient({"bootstrap.servers": self.brokers}), group or self.group
         wait_until(lambda: not admin.delete_consumer_groups([group])[group].exception())
+
+    def expire_records(self, topic, before):
+        admin = AdminClient({"bootstrap.servers": self.brokers})
+        for deleted in admin.delete_records([TopicPartition(topic, 0, before)]).values():
+            deleted.result()
 
     def committed(self):
         return sum(max(0, place.offset) for place in self.offsets())

@@ -1,27 +1,19 @@
 """Whatever dies, each input has exactly one output."""
 
 import signal
-from concurrent.futures import ThreadPoolExecutor
-from functools import partial
 
 import pytest
 
+from streams.kafka.cluster import Cluster
+from streams.kafka.poison_records import Suspicion
 from tests.broker import wait_until
 from tests.streams.kafka.chaos import Chaos
 from tests.streams.kafka.fake_worker import STEPS
-from tests.streams.kafka.rig import letter_of
+from tests.streams.kafka.rig import in_both_protocols, letter_of
 
 SMALL = ("--batch-records", 2, "--worker-id", "a")
-
-
-def in_both_protocols(scenario):
-    """Run it under each group protocol at the same time, since it mostly waits for timeouts."""
-
-    def test(make_rig):
-        with ThreadPoolExecutor() as threads:
-            list(threads.map(partial(scenario, make_rig), ["classic", "consumer"]))
-
-    return test
+RUN_ALONE = str(Suspicion(deaths=2, until=100))
+"""Offset metadata after two deaths. Two more would set a poison record aside."""
 
 
 @in_both_protocols
@@ -187,16 +179,36 @@ def test_a_machine_that_fails_on_every_real_record_has_none_dead_lettered(make_r
     rig = make_rig(partitions=1)
     (outage := tmp_path / "outage").write_text(kind)
     rig.send(10)
-    for _ in range(5 if kind == "kill" else 1):  # A poison record is set aside after four deaths.
+    rig.set_offset(0, 0, RUN_ALONE)
+    for _ in range(2 if kind == "kill" else 1):
         assert rig.start(*SMALL, options=["group.instance.id=a"], OUTAGE=str(outage)).wait(120) in (2, -signal.SIGKILL)
     rig.run_to_end(rig.start(*SMALL, options=["group.instance.id=a"]))
     assert (len(rig.verdicts()), rig.letters()) == (10, [])
 
 
+def test_neither_verdicts_before_a_rebalance_nor_refused_records_show_that_the_machine_works(make_rig):
+    rig = make_rig(partitions=2)
+    rig.set_offset(0, 0, str(Suspicion(deaths=3, until=100, alone=1)))
+    rig.send(3, partition=1)
+    worker = rig.start()
+    wait_until(lambda: rig.committed() == 3)
+    with Cluster(rig.brokers, {}, 1 << 20).consumer(rig.group) as visitor:
+        visitor.subscribe([rig.input])
+        wait_until(lambda: visitor.poll(0) or visitor.assignment())
+    wait_until(lambda: worker.events("unassigned") and len(worker.partitions()) == 2)
+    worker.send_signal(signal.SIGSTOP)  # So that it gets all of the next records at once.
+    for count, action in (1, "kill"), (14, "refuse"), (1, "kill"):
+        rig.send(count, do=action, partition=0)
+    worker.send_signal(signal.SIGCONT)
+    assert worker.wait(120) == -signal.SIGKILL
+    assert Suspicion.parse(rig.offsets()[0].metadata).alone == 1
+
+
 def test_a_death_in_the_commit_of_a_record_that_ran_alone_is_not_held_against_it(make_rig):
     rig = make_rig(partitions=1)
     rig.send(1)
-    for _ in range(4):
+    rig.set_offset(0, 0, RUN_ALONE)
+    for _ in range(2):
         assert rig.start(*SMALL, options=["group.instance.id=a"], FAULT="die:produce:1").wait(120) == -signal.SIGKILL
     rig.run_to_end(rig.start(*SMALL, options=["group.instance.id=a"]))
     assert (len(rig.verdicts()), rig.letters()) == (1, [])

@@ -10,6 +10,7 @@ from streams.kafka.cluster import Cluster
 from streams.kafka.outputs import Output
 from streams.kafka.transactions import Transactions
 from tests.broker import read_topic, wait_until
+from tests.streams.kafka.rig import in_both_protocols
 
 
 def open_transaction(rig):
@@ -30,17 +31,20 @@ def test_another_producers_open_transaction_stops_no_worker(rig):
     rig.assert_exactly_once()
 
 
-@pytest.mark.parametrize("protocol", ["classic", "consumer"])
-def test_a_worker_frozen_in_its_transaction_holds_back_only_the_partitions_in_it(make_rig, protocol):
+@in_both_protocols
+def test_a_worker_frozen_in_its_transaction_holds_back_only_its_own_partitions(make_rig, protocol):
     rig = make_rig(protocol=protocol, partitions=2)
-    rig.send(20, partition=0)
-    frozen = rig.start("--worker-id", "a", options=["transaction.timeout.ms=600000"], FAULT="stop:produce:1")
-    frozen.wait_frozen()
+    frozen = rig.start(options=["transaction.timeout.ms=600000"], FAULT="stop:produce:1")
     other = rig.start("--batch-records", 8)
-    for sent in 50, 100:
-        rig.send(50, partition=1)
-        wait_until(lambda sent=sent: rig.offsets()[1].offset == sent)
-    assert rig.offsets()[0].offset == 0
+    wait_until(lambda: len(frozen.partitions()) == len(other.partitions()) == 1)
+    [held], [free] = frozen.partitions(), other.partitions()
+    rig.send(20, partition=held)
+    frozen.wait_frozen()
+    rig.send(50, partition=free)
+    wait_until(lambda: rig.offsets()[free].offset == 50 and held in other.partitions())
+    rig.send(50, partition=free)
+    wait_until(lambda: rig.offsets()[free].offset == 100)
+    assert rig.offsets()[held].offset == 0
     frozen.send_signal(signal.SIGCONT)
     rig.run_to_end(other)
     rig.assert_exactly_once()

@@ -4,7 +4,8 @@ import json
 import random
 
 from tests.broker import create_topic, read_topic, unique, wait_until
-from tests.streams.kafka.rig import letter_of, tamis
+from tests.streams.kafka.rig import ROOT, letter_of, tamis
+from tests.streams.pages.test_readers import response
 
 CRAWL = "examples/crawl"
 
@@ -18,7 +19,9 @@ def test_kafka_and_files_give_the_same_verdicts_and_dead_letters(rig, tmp_path):
     large = "".join(f'<div data-x="{words.randbytes(5000).hex()}"></div>' for _ in range(500))
     lines = [json.dumps({"id": "five-megabytes", "html": f"<p>A short note on a large page.</p>{large}"}), '{"id": "cu']
     (tmp_path / "odd.jsonl").write_text("\n".join(lines))
-    inputs, model = [CRAWL, tmp_path / "odd.jsonl"], ["--model", "starter", "--workers", 1]
+    (tmp_path / "crawl.warc").write_bytes(response(min((ROOT / CRAWL).glob("*.html")).read_bytes()))
+    inputs = [CRAWL, tmp_path / "crawl.warc", tmp_path / "odd.jsonl"]
+    model = ["--model", "starter", "--workers", 1]
     rig.input, rig.partitions = unique("pages"), 2
 
     submitted = tamis(

@@ -1,4 +1,4 @@
-"""A WARC through files and through Kafka, on Decider and on the starter. TAMIS_TEST_WARC names a real one to use."""
+"""A WARC through files and through Kafka, on Decider. TAMIS_TEST_WARC names a real one to use."""
 
 import json
 import os
@@ -30,14 +30,6 @@ def test_kafka_and_files_give_the_same_verdicts_for_a_warc(rig, tiny_checkpoint,
     # Rounding depends on a batch's shape, so each request gets a pass of its own. The file run goes first: the worker
     # then finds the delta rule's tuning in Triton's cache, and launches the same kernels.
     model = ["--model", tiny_checkpoint, "--device", device, "--batch-tokens", 1, "--workers", 1]
-    check_both_ways(rig, warc, model)
-
-
-def test_the_starter_gives_the_same_verdicts_both_ways(rig, warc):
-    check_both_ways(rig, warc, ["--model", "starter", "--workers", 1])
-
-
-def check_both_ways(rig, warc, model):
     from_files = tamis("pages", warc, *model)
     expected = [json.loads(line) for line in from_files.stdout.splitlines()]
     assert any(verdict.get("answers") for verdict in expected), from_files.stderr

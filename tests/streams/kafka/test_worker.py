@@ -5,12 +5,13 @@ import json
 import random
 import socket
 
-from confluent_kafka import TopicPartition
-from confluent_kafka.admin import AdminClient
+import pytest
 
-from streams.kafka.cluster import Cluster
+from streams.kafka.cluster import Cluster, KafkaFailure
+from streams.kafka.outputs import ERROR_HEADER
 from streams.kafka.redrive import redrive
 from streams.kafka.transactions import Transactions
+from streams.messages import DeadLetter
 from tests.broker import SASL_PASSWORD, SASL_USER, create_topic, read_topic, wait_until
 from tests.streams.kafka.rig import letter_of, tamis
 
@@ -56,6 +57,25 @@ def test_what_is_too_large_for_its_topic_is_set_aside_and_can_be_sent_back(make_
     assert [(each.key(), each.value()) for each in again] == [(each.key(), each.value()) for each in originals]
 
 
+def test_redrive_sends_what_fits_once_compressed_and_stops_at_what_does_not(brokers):
+    small, dead = create_topic(brokers, max_bytes=20_000), create_topic(brokers)
+    cluster = Cluster(brokers, {}, 1 << 20)
+    producer = cluster.producer({dead: 1 << 20})
+    letter = DeadLetter(reasons=["refused"], source={"topic": small, "partition": 0, "offset": 0}).result().value
+
+    def send_back(value, destination=None):
+        producer.produce(dead, value, headers=[(ERROR_HEADER, letter)])
+        producer.flush()
+        return redrive(cluster, dead, destination, print)
+
+    repetitive = b"<p>Again.</p>" * 8000
+    assert send_back(repetitive) == 1
+    with pytest.raises(KafkaFailure, match=f"offset 1 may be too large for {small}"):
+        send_back(random.Random(0).randbytes(30_000))
+    assert send_back(b"short", create_topic(brokers)) == 2
+    assert [record.value() for record in read_topic(brokers, small)] == [repetitive]
+
+
 def test_redrive_sends_each_letter_once_and_lists_what_it_cannot_send(make_rig):
     rig = make_rig(partitions=1)
     rig.send(3, do="refuse", key=b"k", headers=[("from", b"crawler")])
@@ -66,8 +86,8 @@ def test_redrive_sends_each_letter_once_and_lists_what_it_cannot_send(make_rig):
     wait_until(lambda: len(rig.letters()) == 6)
     worker.finish()
     elsewhere = create_topic(rig.brokers)
-    for _ in range(2):
-        assert tamis(*command, rig.dead, "--input", elsewhere).returncode == 0
+    assert tamis(*command, rig.dead, "--input", elsewhere).returncode == 0
+    assert redrive(Cluster(rig.brokers, {}, 1 << 20), rig.dead, elsewhere, print) == 0
     contents = [
         [(each.key(), each.value(), each.headers()) for each in read_topic(rig.brokers, topic)]
         for topic in (rig.input, elsewhere)
@@ -125,9 +145,7 @@ def test_records_that_expired_unread_are_counted(make_rig):
     rig.send(10)
     rig.run_to_end(rig.start())
     rig.send(30)
-    admin = AdminClient({"bootstrap.servers": rig.brokers})
-    for deleted in admin.delete_records([TopicPartition(rig.input, 0, 35)]).values():
-        deleted.result()
+    rig.expire_records(rig.input, 35)
     worker = rig.start()
     wait_until(lambda: rig.committed() == 40)
     assert "tamis_expired_offsets_total 25.0" in worker.get("/metrics")[1]
