@@ -8,7 +8,7 @@ import binascii
 import io
 import re
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -21,10 +21,14 @@ MAX_IMAGE_PIXELS = 50_000_000
 MAX_IMAGE_SIDE = 65_535
 MAX_JPEG_SCANS = 100
 """An encoder writes about ten. Each takes a few bytes of the file, and a pass over all the pixels."""
+PORTABLE_BYTES = 2 << 20
+"""Eight such images fit, as base64, in the 32 MiB that a hosted model takes."""
 
 DATA_URL = re.compile(r"data:[^,]{0,200};base64,", re.IGNORECASE)
 NOT_A_DATA_URL = "not a base64 data URL: addresses are not fetched, and paths are not opened"
 _SIGNATURES = {"image/png": rb"\x89PNG\r\n\x1a\n", "image/jpeg": rb"\xff\xd8\xff", "image/webp": rb"RIFF....WEBP"}
+_METADATA = b"Exif\0\0", b"eXIf", b"Raw profile type", b"adobe:ns:meta", b"Photoshop 3.0"
+"""How EXIF, XMP and IPTC begin in a JPEG or a PNG. They can turn an image, or say where it was taken."""
 
 
 class ImageError(ValueError):
@@ -91,26 +95,49 @@ def decode_image(source: str | bytes, size: tuple[int, int] | None = None) -> "I
 
     With `size`, which is as stored like the header's, it is resized bicubically before the full image is let go.
     """
-    from PIL import Image, ImageOps
+    from PIL import Image
 
     with _opened(image_bytes(source)) as stored, _BUDGET.reserve(stored.width * stored.height):
-        image = _to_rgb(stored)
-        if size:
-            image = image.resize(size, Image.Resampling.BICUBIC)
-        image.info = stored.info
-        ImageOps.exif_transpose(image, in_place=True)
-        image.info = {}
+        image, turn = _to_rgb(stored), _exif_turn(stored)
         stored.close()
+        image.info = {}
+        if turn is not None:
+            image = image.transpose(turn)
+        if size:
+            image = image.resize(size if image.size == stored.size else size[::-1], Image.Resampling.BICUBIC)
         return image
 
 
 def data_url(image: "bytes | Image.Image") -> str:
     """A file's bytes are checked and kept as they are. A Pillow image becomes a PNG, which loses nothing."""
     if not isinstance(image, bytes):
-        buffer = io.BytesIO()
-        _to_rgb(image).save(buffer, "PNG", compress_level=1, icc_profile=None)
-        image = buffer.getvalue()
+        image = _encode(_to_rgb(image), "PNG", compress_level=1)
     return f"data:{check_image(image).media_type};base64,{base64.b64encode(image).decode()}"
+
+
+def solid_image(colour: str) -> str:
+    """A data URL of one named colour, for asking a model whether it sees."""
+    from PIL import Image
+
+    return data_url(Image.new("RGB", (288, 288), colour))
+
+
+def portable_image(data: bytes, size: tuple[int, int]) -> bytes:
+    """A PNG or JPEG of this size that any reader shows as `decode_image` does, with none of a camera's metadata."""
+    with _opened(data) as stored:
+        usual = stored.format in ("PNG", "JPEG") and stored.mode == "RGB" and not stored.has_transparency_data
+        fits = stored.size == size and len(data) <= PORTABLE_BYTES
+    image = decode_image(data, size)  # Damage is refused here, even in a file that is sent as it is.
+    if usual and fits and not any(marker in data for marker in _METADATA):
+        return data
+    lossless = _encode(image, "PNG", compress_level=3)
+    return lossless if len(lossless) <= PORTABLE_BYTES else _encode(image, "JPEG", quality=92)
+
+
+def _encode(image: "Image.Image", kind: str, **options: int) -> bytes:
+    buffer = io.BytesIO()
+    image.save(buffer, kind, icc_profile=None, **options)
+    return buffer.getvalue()
 
 
 def _media_type(data: bytes) -> str:
@@ -124,12 +151,17 @@ def _media_type(data: bytes) -> str:
 @contextmanager
 def _opened(data: bytes) -> Iterator["ImageFile.ImageFile"]:
     """The image with its header read and checked. Whatever Pillow raises inside the block becomes an ImageError."""
+    from PIL.Image import DecompressionBombError
     from PIL.JpegImagePlugin import JpegImageFile
     from PIL.PngImagePlugin import PngImageFile
     from PIL.WebPImagePlugin import WebPImageFile
 
     # Not `Image.open`, which takes a camera's JPEG with a depth map for an animation, and warns of a large image.
-    readers = {"image/png": PngImageFile, "image/jpeg": JpegImageFile, "image/webp": WebPImageFile}
+    readers: dict[str, Callable[[io.BytesIO], ImageFile.ImageFile]] = {
+        "image/png": PngImageFile,
+        "image/jpeg": JpegImageFile,
+        "image/webp": WebPImageFile,
+    }
     reader, file = readers[_media_type(data)], io.BytesIO(data)
     try:
         with reader(file) as image:
@@ -141,6 +173,8 @@ def _opened(data: bytes) -> Iterator["ImageFile.ImageFile"]:
             yield image
     except ImageError:
         raise
+    except DecompressionBombError:
+        raise ImageError(f"the image is over the limit of {MAX_IMAGE_PIXELS:,} pixels") from None
     except MemoryError:
         raise ImageError("there is not enough memory to decode the image") from None
     except Exception:  # Pillow raises many kinds, and some of its messages quote the file.
@@ -157,6 +191,17 @@ def _count_scans(jpeg: bytes, first_scan: int) -> int:
     """Counts start-of-scan markers up to the end-of-image marker. Compressed data can hold neither."""
     end = jpeg.find(b"\xff\xd9", first_scan)
     return 1 + jpeg.count(b"\xff\xda", first_scan, end if end >= 0 else None)
+
+
+def _exif_turn(image: "Image.Image") -> "Image.Transpose | None":
+    """Not `ImageOps.exif_transpose`, which fails on damaged metadata that a viewer passes over."""
+    from PIL import ExifTags, Image
+
+    turns = ["FLIP_LEFT_RIGHT", "ROTATE_180", "FLIP_TOP_BOTTOM", "TRANSPOSE", "ROTATE_270", "TRANSVERSE", "ROTATE_90"]
+    try:
+        return Image.Transpose[dict(enumerate(turns, 2))[image.getexif()[ExifTags.Base.Orientation]]]
+    except Exception:
+        return None
 
 
 def _to_rgb(image: "Image.Image") -> "Image.Image":

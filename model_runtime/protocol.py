@@ -7,6 +7,7 @@ from pydantic import BaseModel, ConfigDict, Field, JsonValue, model_validator
 from pydantic.json_schema import SkipJsonSchema
 
 from model_runtime.image_forms import gather_images
+from model_runtime.images import ImageError
 
 MAX_OPTIONS = 255
 MAX_QUESTIONS_WITH_LOCATE = 128
@@ -154,9 +155,13 @@ class Refusal(BaseModel):
     message: str
 
 
-def refuse_images(model: str) -> Refusal:
+def refuse_images(model: str, cause: str = "choose Decider with --model") -> Refusal:
     """What a model that cannot see returns for a request with images."""
-    return Refusal(code="images_unsupported", message=f"{model} cannot read images: choose Decider with --model")
+    return Refusal(code="images_unsupported", message=f"{model} cannot read images: {cause}")
+
+
+def refuse_bad_image(number: int, error: ImageError) -> Refusal:
+    return Refusal(code="bad_image", message=f"image {number}: {error}")
 
 
 class ModelError(Exception):

@@ -1,12 +1,13 @@
 """Decisions API requests from their JSON, the answers to lines of them, and the API's form of an error."""
 
 import codecs
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import orjson
 from pydantic import ValidationError
 
+from model_runtime.image_forms import inline_attachments
 from model_runtime.protocol import Model, Refusal, Request, Response
 from streams.files.lines import parse_object
 from streams.messages import BadRecord, Message, Result, Source
@@ -29,11 +30,12 @@ class ApiError(Exception):
         return orjson.dumps({"error": {"message": str(self), "type": kind, "code": self.code, "param": self.param}})
 
 
-def parse_request(value: bytes) -> Request:
+def parse_request(value: bytes, attachments: Mapping[str, bytes] = {}) -> Request:
+    """`attachments` are the other parts of a multipart body."""
     try:
         body = parse_object(value)
         orjson.loads(value.removeprefix(codecs.BOM_UTF8))  # It is stricter, but would round a long integer.
-        return Request.model_validate(body)
+        return Request.model_validate(inline_attachments(body, attachments))
     except BadRecord as error:
         raise ApiError(str(error)) from None
     except orjson.JSONDecodeError:
@@ -45,6 +47,8 @@ def parse_request(value: bytes) -> Request:
         if problem["type"] == "union_tag_invalid":  # Pydantic's message quotes the value.
             message = "type must be noul, choice, score or locate"
         raise ApiError(f"{param}: {message}" if param else message, param=param) from None
+    except ValueError as error:
+        raise ApiError(str(error), param="assets") from None
 
 
 class Unread(NamedTuple):

@@ -3,6 +3,7 @@
 import hashlib
 import itertools
 import json
+import math
 import string
 
 import torch
@@ -62,9 +63,30 @@ TINY = FLASH | {
     "linear_value_head_dim": 16,
     "rope_parameters": FLASH["rope_parameters"] | {"rope_theta": 1000, "mrope_section": [2, 1, 1]},
 }
+FLASH_VISION = {
+    "model_type": "qwen3_5_vision",
+    "depth": 24,
+    "hidden_size": 1024,
+    "intermediate_size": 4096,
+    "num_heads": 16,
+    "num_position_embeddings": 2304,
+    "hidden_act": "gelu_pytorch_tanh",
+    "patch_size": 16,
+    "spatial_merge_size": 2,
+    "temporal_patch_size": 2,
+    "rope_parameters": {"rope_theta": 10_000.0, "rope_type": "axial"},
+}
+LARGE_VISION = FLASH_VISION | {"depth": 27, "hidden_size": 1152, "intermediate_size": 4304}
+TINY_VISION = FLASH_VISION | {"depth": 2, "hidden_size": 32, "intermediate_size": 40, "num_heads": 2}
 CODES = [*string.ascii_uppercase, *map("".join, itertools.product(string.ascii_uppercase, repeat=2))]
 CODES = [code for code in CODES if code != "BQ"][:255]  # The released list has gaps too.
 TEMPERATURE = 1.33
+
+
+def vision_geometry(geometry):
+    """The vision tower that goes with a text model."""
+    released = {FLASH["hidden_size"]: FLASH_VISION, LARGE["hidden_size"]: LARGE_VISION}
+    return released.get(geometry["hidden_size"], TINY_VISION) | {"out_hidden_size": geometry["hidden_size"]}
 
 
 def write_metadata(folder, geometry=TINY, corpus=CORPUS, vocabulary=440, rank=8, width=8, proposals=6, max_span=5):
@@ -84,7 +106,13 @@ def write_metadata(folder, geometry=TINY, corpus=CORPUS, vocabulary=440, rank=8,
     text_config = geometry | {"model_type": "qwen3_5_text", "num_hidden_layers": len(geometry["layer_types"])}
     files = {
         "tokenizer_config.json": {"tokenizer_class": "Qwen2Tokenizer", "eos_token": "<|im_end|>", "unk_token": None},
-        "config.json": {"architectures": ["Qwen3_5Model"], "model_type": "qwen3_5", "text_config": text_config},
+        "config.json": {
+            "architectures": ["Qwen3_5Model"],
+            "model_type": "qwen3_5",
+            "text_config": text_config,
+            "vision_config": vision_geometry(geometry),
+            "image_token_id": tokenizer.token_to_id("<|image_pad|>"),
+        },
         "decision_config.json": {
             "format_version": 2,
             "codes": CODES,
@@ -156,17 +184,43 @@ def tensor_shapes(g):
     return {f"language_model.{name}": shape for name, shape in shapes.items()}
 
 
+def vision_shapes(geometry):
+    """Names and shapes of the vision tower."""
+    g = vision_geometry(geometry)
+    hidden, inner, merged = g["hidden_size"], g["intermediate_size"], 4 * g["hidden_size"]
+    block = {
+        "norm1": (hidden,),
+        "norm2": (hidden,),
+        "attn.qkv": (3 * hidden, hidden),
+        "attn.proj": (hidden, hidden),
+        "mlp.linear_fc1": (inner, hidden),
+        "mlp.linear_fc2": (hidden, inner),
+    }
+    modules = {f"blocks.{n}.{name}": shape for n in range(g["depth"]) for name, shape in block.items()} | {
+        "patch_embed.proj": (hidden, 3, 2, 16, 16),
+        "merger.norm": (hidden,),
+        "merger.linear_fc1": (merged, merged),
+        "merger.linear_fc2": (g["out_hidden_size"], merged),
+    }
+    shapes = {"visual.pos_embed.weight": (g["num_position_embeddings"], hidden)}
+    for name, shape in modules.items():
+        shapes |= {f"visual.{name}.weight": shape, f"visual.{name}.bias": shape[:1]}
+    return shapes
+
+
 def random_tensor(name, shape, generator):
     """Weights under which every part of the model matters: sharp attention, long memories, a live convolution."""
     noise = torch.randn(shape, generator=generator, device=generator.device)
     if name.endswith("A_log"):
         return noise * 1.5 - 3
-    if name.endswith("linear_attn.norm.weight"):
+    if name.endswith(("linear_attn.norm.weight", "norm1.weight", "norm2.weight", "merger.norm.weight")):
         return 1 + 0.2 * noise
     if name.endswith(("q_norm.weight", "k_norm.weight")):
         return 0.3 + 0.2 * noise
-    if "embed_tokens" in name:
+    if "embed_tokens" in name or "pos_embed" in name:
         return noise
+    if name == "visual.patch_embed.proj.weight":
+        return noise * math.prod(shape[1:]) ** -0.5
     if len(shape) < 2 or name == "width_bias.weight":
         return 0.2 * noise
     return noise * shape[-1] ** -0.5 * (0.2 if name.endswith("lora_b") else 2 if name == "weight" else 1)
@@ -180,12 +234,10 @@ def write_checkpoint(folder, geometry=TINY, seed=0, rank=8, width=8):
         save_file({name: random_tensor(name, shape, generator).to(dtype) for name, shape in shapes}, folder / file)
 
     hidden, shapes = geometry["hidden_size"], tensor_shapes(geometry)
-    tensors = [*shapes.items(), ("visual.pos_embed.weight", (4, 4))]
+    tensors = [*shapes.items(), ("unused.weight", (4, 4))]
     shards = {f"model-0000{n + 1}-of-00002.safetensors": tensors[n::2] for n in range(2)}
     for file, part in shards.items():
         save(file, part, torch.bfloat16)
-    index = {"weight_map": {name: file for file, part in shards.items() for name, _ in part}}
-    (folder / "model.safetensors.index.json").write_text(json.dumps(index))
     save("readout.safetensors", [("weight", (255, hidden))], torch.bfloat16)
 
     adapter = [("language_model.embed_tokens.locate", (hidden,))]
@@ -198,4 +250,9 @@ def write_checkpoint(folder, geometry=TINY, seed=0, rank=8, width=8):
     for name, rows in (dict.fromkeys(["ts", "te", "qs", "qe", "qp"], width) | {"thresholds": 3}).items():
         head += [(f"{name}.weight", (rows, hidden)), (f"{name}.bias", (rows,))]
     save("locate-span/head.safetensors", head, torch.float32)
+
+    shards["model-vision.safetensors"] = list(vision_shapes(geometry).items())
+    save("model-vision.safetensors", shards["model-vision.safetensors"], torch.bfloat16)
+    index = {"weight_map": {name: file for file, part in shards.items() for name, _ in part}}
+    (folder / "model.safetensors.index.json").write_text(json.dumps(index))
     return folder

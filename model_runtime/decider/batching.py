@@ -1,10 +1,28 @@
 """Group questions into sequences, and sequences into batches, by their token counts."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
 from typing import NamedTuple
+
+import numpy as np
 
 MAX_BLOCKS = 256
 """Bounds the memory of one sequence, which cannot be halved like a batch."""
+
+
+@dataclass(frozen=True, eq=False)
+class PromptImage:
+    """A decoded image, and its tokens in the context: from `start` on, row by row."""
+
+    start: int
+    rows: int
+    columns: int
+    pixels: np.ndarray = field(repr=False)
+    """Height x width x RGB, in bytes."""
+
+    @property
+    def tokens(self) -> int:
+        return self.rows * self.columns
 
 
 class Prompt(NamedTuple):
@@ -12,6 +30,7 @@ class Prompt(NamedTuple):
 
     context: list[int]
     blocks: list[list[int]]
+    images: tuple[PromptImage, ...] = ()
 
     @property
     def length(self) -> int:
@@ -29,7 +48,7 @@ def split(prompt: Prompt, max_tokens: int) -> list[Prompt]:
         return [prompt]
     half = len(prompt.blocks) // 2
     halves = prompt.blocks[:half], prompt.blocks[half:]
-    return [part for blocks in halves for part in split(Prompt(prompt.context, blocks), max_tokens)]
+    return [part for blocks in halves for part in split(prompt._replace(blocks=blocks), max_tokens)]
 
 
 def batches(lengths: Sequence[int], budget: int) -> Iterator[list[int]]:

@@ -2,10 +2,10 @@
 
 import hashlib
 from pathlib import Path
-from typing import Literal, TypeVar
+from typing import Literal, NamedTuple, TypeVar
 
 import torch
-from pydantic import AliasPath, BaseModel, Field, ValidationError
+from pydantic import AliasPath, BaseModel, Field, PositiveFloat, PositiveInt, ValidationError
 from safetensors import SafetensorError, safe_open
 
 from model_runtime.protocol import MAX_OPTIONS, ModelError
@@ -14,6 +14,7 @@ READOUT = "readout.safetensors"
 ADAPTER = "locate-span/adapter.safetensors"
 SPAN_HEAD = "locate-span/head.safetensors"
 LOCATE_CONFIG = "locate-span/locate_config.json"
+PROCESSOR_CONFIG = "processor_config.json"
 
 Config = TypeVar("Config", bound=BaseModel)
 
@@ -37,6 +38,9 @@ class Geometry(BaseModel):
     rope_type: Literal["default"] = Field("default", validation_alias=AliasPath("rope_parameters", "rope_type"))
     rope_theta: float = Field(validation_alias=AliasPath("rope_parameters", "rope_theta"))
     rotary_share: float = Field(validation_alias=AliasPath("rope_parameters", "partial_rotary_factor"))
+    mrope_section: tuple[int, int, int] = Field(
+        (11, 11, 10), validation_alias=AliasPath("rope_parameters", "mrope_section")
+    )
 
     @property
     def group(self) -> int:
@@ -57,11 +61,61 @@ class ModelConfig(BaseModel):
     text_config: Geometry
 
 
+class VisionGeometry(BaseModel, extra="allow"):
+    """What Tamis reads itself. transformers gets the other keys too."""
+
+    depth: int
+    hidden_size: int
+    intermediate_size: int
+    out_hidden_size: int
+    num_position_embeddings: int
+    patch_size: PositiveInt
+    spatial_merge_size: PositiveInt
+    temporal_patch_size: PositiveInt
+
+
+class VisionModelConfig(BaseModel):
+    vision_config: VisionGeometry
+
+
+class ImageProcessor(BaseModel):
+    """The defaults are the released model's, for a checkpoint that leaves a value out or has no such file."""
+
+    min_pixels: PositiveInt = Field(65_536, validation_alias=AliasPath("size", "shortest_edge"))
+    max_pixels: PositiveInt = Field(1_638_400, validation_alias=AliasPath("size", "longest_edge"))
+    image_mean: tuple[float, float, float] = (0.5, 0.5, 0.5)
+    image_std: tuple[PositiveFloat, PositiveFloat, PositiveFloat] = (0.5, 0.5, 0.5)
+    resample: Literal[3] = 3
+    """Pillow's number for bicubic."""
+    rescale_factor: float = Field(1 / 255, gt=0.00392, lt=0.003923)
+    do_resize: Literal[True] = True
+    do_rescale: Literal[True] = True
+    do_normalize: Literal[True] = True
+
+
+class ProcessorConfig(BaseModel):
+    image_processor: ImageProcessor = ImageProcessor()
+
+
+class VisionConfig(NamedTuple):
+    geometry: VisionGeometry
+    min_pixels: int
+    max_pixels: int
+    mean: tuple[float, float, float]
+    deviation: tuple[float, float, float]
+
+    @property
+    def token_side(self) -> int:
+        """One token stands for a square of this many pixels a side."""
+        return self.geometry.patch_size * self.geometry.spatial_merge_size
+
+
 class DecisionConfig(BaseModel):
     format_version: Literal[2]
     attention_mode: Literal["noncausal_full_attention"]
     codes: list[str] = Field(min_length=1, max_length=MAX_OPTIONS)
     temperature: float = Field(gt=0)
+    max_pixels: int | None = None
 
 
 class JointConfig(BaseModel):
@@ -109,6 +163,16 @@ class Checkpoint:
         if not (self.folder / file).is_file():
             raise ModelError(f"{self.folder} is not a whole Decider v1.3 checkpoint: it has no {file}")
         return self.folder / file
+
+    def vision(self) -> VisionConfig:
+        """The decision's `max_pixels` is what Decider was trained with, so it outranks the processor's."""
+        if not any(name.startswith("visual.") for name in self.shards):
+            raise ModelError("the checkpoint has no vision tower")
+        geometry = self._config("config.json", VisionModelConfig).vision_config
+        stored = (self.folder / PROCESSOR_CONFIG).exists()
+        processor = (self._config(PROCESSOR_CONFIG, ProcessorConfig) if stored else ProcessorConfig()).image_processor
+        max_pixels = self.decision.max_pixels or processor.max_pixels
+        return VisionConfig(geometry, processor.min_pixels, max_pixels, processor.image_mean, processor.image_std)
 
     def tensor(self, name: str, shape: tuple[int, ...], file: str | None = None) -> torch.Tensor:
         """Read one tensor from `file`, or from the shard that the index names."""

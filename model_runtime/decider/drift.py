@@ -12,12 +12,12 @@ import numpy as np
 
 from model_runtime.decider.compared import Compared, Errors
 from model_runtime.decider.forward import Operations
-from model_runtime.decider.model import Decider, Pass, passes_of
+from model_runtime.decider.model import Decider, Pass, by_images_in_hand, passes_of
 from model_runtime.decider.plain import Plain
 from model_runtime.decider.rounded import Rounded
 from model_runtime.decider.runner import Features, Runner
 from model_runtime.decider.weights import Precision
-from model_runtime.known_answers import Check, sample_requests
+from model_runtime.known_answers import KNOWN, Check, known_images, sample_requests
 from model_runtime.protocol import ModelError, Request
 
 MARGIN = 3
@@ -45,17 +45,20 @@ class Decisions(NamedTuple):
 
 def decisions(decider: Decider, requests: Sequence[Request], alone: bool = False) -> Decisions:
     """Together the requests make an eager pass, and `alone` they make CUDA graphs."""
-    passes = [each for each in passes_of(decider.plan(requests)) if not each.locate]
-    groups = [[each] for each in passes] if alone else [passes]
-    rows = [row for group in groups for found in _run(decider, group, locate=False) for row in found.markers]
-    questions = [each.request.questions[name] for each in passes for name in each.questions]
+    rows, questions = [], []
+    for run in by_images_in_hand(requests):
+        passes = [planned for planned in passes_of(decider.plan(run)) if not planned.locate]
+        groups = [[planned] for planned in passes] if alone else [passes]
+        rows += [row for group in groups for found in _run(decider, group, locate=False) for row in found.markers]
+        questions += [planned.request.questions[name] for planned in passes for name in planned.questions]
     probabilities = [decider.probabilities(question, row) for question, row in zip(questions, rows, strict=True)]
     return Decisions(np.array(rows), probabilities)
 
 
 def locate_features(decider: Decider, requests: Sequence[Request]) -> np.ndarray:
     """The span head's features. Spans themselves come and go at the cutoff by rounding alone."""
-    passes = [each for each in passes_of(decider.plan(requests)) if each.locate]
+    texts = [request for request in requests if not request.images]
+    passes = [each for each in passes_of(decider.plan(texts)) if each.locate]
     parts = [part.ravel() for found in _run(decider, passes, locate=True) for part in found if part is not None]
     return np.concatenate([np.zeros(0), *parts])
 
@@ -96,21 +99,19 @@ def check_operations(decider: Decider, requests: Sequence[Request]) -> Check:
 
 
 def check_whole_model(decider: Decider, requests: Sequence[Request]) -> Iterator[Check]:
-    precision, plain = decider.precision, plain_twin(decider)
-    rounded = _twin(decider, [_rounded(decider, locate) for locate in decider.runner.operations])
-
-    expected = decisions(plain, requests)
-    rounding = relative_error(expected.logits, decisions(rounded, requests).logits)
-    for way in "batched", "alone":
-        actual = decisions(decider, requests, alone=way == "alone")
-        errors = Errors(relative_error(expected.logits, actual.logits), rounding)
-        check = _judge(way, precision, errors, **drift(expected, actual)._asdict())
-        yield check._replace(passed=check.passed and bool(actual.probabilities))
+    precision, plain, rounded = decider.precision, plain_twin(decider), _rounded_twin(decider)
+    yield from _check_logits(decider, requests, {"batched": False, "alone": True})
 
     located = locate_features(plain, requests)
     if located.size:
         errors = Errors(*(relative_error(located, locate_features(path, requests)) for path in (decider, rounded)))
         yield _judge("locate", precision, errors)
+
+
+def check_images(decider: Decider) -> Iterator[Check]:
+    """Images and text in one pass. Every path reads the same tower, so this judges what follows it."""
+    requests = [known.request() for known in (*known_images(), KNOWN[0])]
+    return _check_logits(decider, requests, {"images": False})
 
 
 def check_fast_path(decider: Decider) -> None:
@@ -122,6 +123,17 @@ def check_fast_path(decider: Decider) -> None:
                 f"the GPU's fast path disagrees with the plain one by more than rounding ({check.name} "
                 f"{check.details}): `tamis verify` says more, and --dtype float32 runs the plain path"
             )
+
+
+def _check_logits(decider: Decider, requests: Sequence[Request], alone: dict[str, bool]) -> Iterator[Check]:
+    """`alone` says for each check, by name, whether the requests run one at a time."""
+    expected = decisions(plain_twin(decider), requests)
+    rounding = relative_error(expected.logits, decisions(_rounded_twin(decider), requests).logits)
+    for name, one_at_a_time in alone.items():
+        actual = decisions(decider, requests, one_at_a_time)
+        errors = Errors(relative_error(expected.logits, actual.logits), rounding)
+        check = _judge(name, decider.precision, errors, **drift(expected, actual)._asdict())
+        yield check._replace(passed=check.passed and bool(actual.probabilities))
 
 
 def _limit(errors: Errors, precision: Precision) -> float:
@@ -136,6 +148,10 @@ def _judge(name: str, precision: Precision, errors: Errors, **details: object) -
 
 def _rounded(decider: Decider, locate: bool) -> Rounded:
     return Rounded(decider.checkpoint.geometry, locate, storage=decider.runner.weights.embedding.dtype)
+
+
+def _rounded_twin(decider: Decider) -> Decider:
+    return _twin(decider, [_rounded(decider, locate) for locate in decider.runner.operations])
 
 
 def _twin(decider: Decider, operations: Sequence[Operations[Any]]) -> Decider:

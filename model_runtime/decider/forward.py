@@ -2,10 +2,12 @@
 
 - Prompts are packed end to end, with no padding and no masks: the layout says who sees whom.
 - Attention is bidirectional. DeltaNet is causal, and each question forks its context's state and convolution window.
+- An image enters as its tokens' embeddings, with a row and a column in their positions. No operation knows of it.
 - The residual stream is float32 in every precision.
 - Decisions are read at the markers, so the last layer computes queries and its MLP nowhere else.
 """
 
+from collections.abc import Sequence
 from typing import Protocol, TypeVar
 
 import torch
@@ -47,10 +49,17 @@ class Operations(Protocol[Feed]):
     def gate(self, x: Tensor, gate: Tensor, into: Linear) -> Feed: ...
 
 
-def forward(weights: Weights, ops: Operations[Feed], layout: Layout) -> tuple[Tensor, ...]:
-    """Return the logits at each marker or, for locate, the span head's features of each marker and of each token."""
+def forward(
+    weights: Weights, ops: Operations[Feed], layout: Layout, images: Sequence[Tensor] = ()
+) -> tuple[Tensor, ...]:
+    """Return the logits at each marker or, for locate, the span head's features of each marker and of each token.
+
+    `images` are the embeddings of the layout's image tokens.
+    """
     head = weights.span_head if ops.locate else None
     hidden = weights.embedding.index_select(0, layout.tokens).float()
+    if images:
+        hidden[layout.image_tokens] = torch.cat(list(images)).float()
     if head:
         hidden = torch.where((layout.tokens == head.marker_id)[:, None], head.marker, hidden)
     rotation = _rotation(weights, layout.positions)
@@ -105,5 +114,5 @@ def _attention(
 
 
 def _rotation(weights: Weights, positions: Tensor) -> tuple[Tensor, Tensor]:
-    angles = positions[:, None] * weights.frequencies
+    angles = positions.index_select(1, weights.axes) * weights.frequencies
     return angles.cos(), angles.sin()

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from model_runtime.decider.batching import Prompt
+from model_runtime.decider.batching import Prompt, PromptImage
 
 CHUNK = 64
 """The delta rule takes this many tokens a step."""
@@ -31,7 +31,7 @@ class Layout(NamedTuple):
     blocks: Segments
     tokens: Tensor
     positions: Tensor
-    """Each block counts on from the end of its context."""
+    """A token's time, row and column, which differ only in an image. Each block counts on from its context's end."""
     window: Tensor
     """For each token, the three before it, oldest first, or -1. A block's first tokens look back into the context."""
     tiles: Tensor
@@ -42,6 +42,8 @@ class Layout(NamedTuple):
     """Each block's last token."""
     marker_tiles: Tensor
     """As `tiles`, for queries that were taken at the markers alone."""
+    image_tokens: Tensor
+    """The tokens whose embeddings come from the vision tower, in the order of the prompts and their images."""
 
 
 class Capacity(NamedTuple):
@@ -70,8 +72,10 @@ def pack(prompts: Sequence[Prompt], group: int, tile_rows: int, capacity: Capaci
         prompts = [*prompts, Prompt([0] * (capacity.tokens - sum(prompt.length for prompt in prompts)), [])]
     parts = [*(prompt.context for prompt in prompts), *(block for prompt in prompts for block in prompt.blocks)]
     bounds = list(accumulate(map(len, parts), initial=0))
-    positions = np.arange(bounds[-1], dtype=np.int32)
-    window = positions[:, None] + np.arange(-3, 0, dtype=np.int32)
+    indices = np.arange(bounds[-1], dtype=np.int32)
+    positions = np.stack([indices] * 3, 1)
+    window = indices[:, None] + np.arange(-3, 0, dtype=np.int32)
+    image_tokens = [indices[:0]]
     tiles: list[tuple[int, ...]] = []
     marker_tiles: list[tuple[int, ...]] = []
 
@@ -91,6 +95,9 @@ def pack(prompts: Sequence[Prompt], group: int, tile_rows: int, capacity: Capaci
             add(start, end, range(first, fork), (first, fork, start, end))
             row = len(marker_tiles) * group
             marker_tiles.append((row, row + group, first, fork, start, end))
+        for image in prompt.images:
+            _place_image(image, positions[first:fork], positions[own[0] : own[-1]])
+            image_tokens.append(indices[first + image.start :][: image.tokens])
         block += len(prompt.blocks)
 
     contexts, blocks = (capacity.prompts + 1, capacity.blocks) if capacity else (0, 0)
@@ -104,6 +111,7 @@ def pack(prompts: Sequence[Prompt], group: int, tile_rows: int, capacity: Capaci
         _padded([number for number, prompt in enumerate(prompts) for _ in prompt.blocks], blocks, 0),
         _padded([end - 1 for end in bounds[len(prompts) + 1 :]], blocks, 0),
         _padded(marker_tiles, blocks, 0),
+        np.concatenate(image_tokens),
     ]
     shapes = [table.shape for table in tables]
     starts = _starts(shapes)
@@ -111,6 +119,15 @@ def pack(prompts: Sequence[Prompt], group: int, tile_rows: int, capacity: Capaci
     for start, table in zip(starts, tables, strict=False):
         values[start : start + table.size] = table.ravel()
     return Packed(torch.from_numpy(values), shapes)
+
+
+def _place_image(image: PromptImage, context: np.ndarray, blocks: np.ndarray) -> None:
+    """Give an image's tokens their rows and columns. What follows counts on from the image's longer side."""
+    end = image.start + image.tokens
+    context[image.start : end] = context[image.start] + np.indices((1, image.rows, image.columns)).reshape(3, -1).T
+    unused = image.tokens - max(image.rows, image.columns)
+    context[end:] -= unused
+    blocks -= unused
 
 
 def _segments(bounds: list[int], slots: int, tokens: int) -> list[np.ndarray]:

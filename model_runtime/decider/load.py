@@ -13,6 +13,7 @@ from model_runtime.decider.model import Decider, Mode
 from model_runtime.decider.plain import Plain
 from model_runtime.decider.prompt import Prompter
 from model_runtime.decider.runner import Runner
+from model_runtime.decider.vision import vision_obstacle
 from model_runtime.decider.weights import Precision, Weights, load_weights
 from model_runtime.protocol import ModelError
 
@@ -43,12 +44,14 @@ def load_decider(
     if fused:
         start_triton()
 
-    prompter = Prompter(checkpoint)
+    prompter, blind = Prompter(checkpoint), vision_obstacle(checkpoint)
     try:
         weights = load_weights(checkpoint, place, precision)
         passes = [False, True] if weights.span_head else [False]
         operations = [_operations(weights, locate, fused) for locate in passes]
         budget = _gpu_budget(weights, fused, max_tokens) if cuda else CPU_BATCH_TOKENS
+        if cuda and not blind and _gpu_room(weights, fused, weights.tower.weight_bytes()) < max_tokens:
+            blind = "the GPU has no memory left for the vision tower: free some, or lower --max-tokens"
         runner = Runner(weights, operations, batch_tokens or budget)
         if fused:
             runner.warm_up()
@@ -56,7 +59,7 @@ def load_decider(
         raise ModelError(f"{checkpoint.name} in {precision} does not fit in the GPU's free memory") from None
 
     name = checkpoint.name + ("+fp8" if precision == "fp8" else "")
-    decider = Decider(name, checkpoint, prompter, runner, precision, mode, max_tokens)
+    decider = Decider(name, checkpoint, prompter, runner, precision, mode, max_tokens, blind)
     if fused and check:
         check_fast_path(decider)
     runner.counts.clear()
@@ -117,15 +120,20 @@ def _operations(weights: Weights, locate: bool, fused: bool) -> Operations[Any]:
 
 def _gpu_budget(weights: Weights, fused: bool, max_tokens: int) -> int:
     """Half of the tokens that fit. That the longest sequence fits is settled now, so that no request can be fatal."""
-    g, device = weights.geometry, weights.embedding.device
-    torch.cuda.empty_cache()
-    free, total = torch.cuda.mem_get_info(device)
-    allowed = int(total * torch.cuda.get_per_process_memory_fraction(device)) - torch.cuda.memory_reserved(device)
-    # A pass is widest in a DeltaNet layer or in the MLP, beside the residual stream.
-    widest = max(3 * g.intermediate_size, 4 * g.key_width + 11 * g.value_width)
-    room = max(0, min(free, allowed) - RESERVED_BYTES) // ((2 if fused else 4) * widest + 10 * g.hidden_size)
-    if room < max_tokens:
+    if (room := _gpu_room(weights, fused)) < max_tokens:
         raise ModelError(
             f"the GPU's memory left by the weights holds {room:,} tokens: free some, or lower --max-tokens"
         )
     return min(GPU_BATCH_TOKENS, room // 2)
+
+
+def _gpu_room(weights: Weights, fused: bool, unloaded_bytes: int = 0) -> int:
+    """The tokens that one pass can hold, once `unloaded_bytes` more are taken."""
+    g, device = weights.geometry, weights.embedding.device
+    torch.cuda.empty_cache()
+    free, total = torch.cuda.mem_get_info(device)
+    allowed = int(total * torch.cuda.get_per_process_memory_fraction(device)) - torch.cuda.memory_reserved(device)
+    spare = max(0, min(free, allowed) - RESERVED_BYTES - unloaded_bytes)
+    # A pass is widest in a DeltaNet layer or in the MLP, beside the residual stream.
+    widest = max(3 * g.intermediate_size, 4 * g.key_width + 11 * g.value_width)
+    return spare // ((2 if fused else 4) * widest + 10 * g.hidden_size)

@@ -1,19 +1,21 @@
 """Decider behind the Model interface."""
 
 from collections.abc import Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field
 from itertools import chain
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 from tokenizers import Encoding
 
 from model_runtime.answers import answer, option_keys
-from model_runtime.decider.batching import Prompt, split
+from model_runtime.decider.batching import Prompt, PromptImage, split
 from model_runtime.decider.checkpoint import Checkpoint
 from model_runtime.decider.prompt import STATE_HEADING, Prompter
 from model_runtime.decider.runner import Features, Runner
 from model_runtime.decider.weights import Precision
+from model_runtime.images import ImageError, check_image, decode_image, image_bytes
 from model_runtime.protocol import (
     Answer,
     Locate,
@@ -24,10 +26,22 @@ from model_runtime.protocol import (
     Request,
     Response,
     Usage,
+    refuse_bad_image,
     refuse_images,
 )
 
 Mode = Literal["isolated", "separate"]
+
+IMAGES_IN_HAND = 32
+"""How many decoded images one call holds at a time, at up to 5 MB each."""
+DECODING_THREADS = 4
+
+
+class CheckedImage(NamedTuple):
+    data: bytes
+    size: tuple[int, int]
+    """Its width and height for the model."""
+    tokens: int
 
 
 @dataclass
@@ -38,6 +52,7 @@ class Pass:
     locate: bool
     state: str
     questions: dict[str, str]
+    images: list[CheckedImage] = field(repr=False)
     encoding: Encoding = field(init=False)
     prompts: list[Prompt] = field(default_factory=list)
     answers: dict[str, Answer] = field(default_factory=dict)
@@ -45,6 +60,17 @@ class Pass:
 
 def passes_of(plans: Sequence[list[Pass] | Refusal]) -> list[Pass]:
     return [each for plan in plans if not isinstance(plan, Refusal) for each in plan]
+
+
+def by_images_in_hand(requests: Sequence[Request]) -> Iterator[Sequence[Request]]:
+    """Runs of requests whose images may be decoded together. Requests without images make one run."""
+    start = images = 0
+    for end, request in enumerate(requests):
+        if images and images + len(request.images) > IMAGES_IN_HAND:
+            yield requests[start:end]
+            start, images = end, 0
+        images += len(request.images)
+    yield requests[start:]
 
 
 @dataclass
@@ -56,7 +82,12 @@ class Decider:
     precision: Precision
     mode: Mode
     max_tokens: int
-    reads_images: bool = False
+    vision_obstacle: str | None = None
+    """Why it cannot read images, if it cannot."""
+
+    @property
+    def reads_images(self) -> bool:
+        return self.vision_obstacle is None
 
     def can_answer(self, question: Question) -> bool:
         if isinstance(question, Locate):
@@ -64,28 +95,22 @@ class Decider:
         return len(option_keys(question)) <= len(self.checkpoint.decision.codes)
 
     def decide(self, requests: Sequence[Request]) -> list[Response | Refusal]:
-        plans = self.plan(requests)
-        passes = passes_of(plans)
         try:
-            for locate in False, True:
-                self._answer([each for each in passes if each.locate == locate], locate)
+            return [result for run in by_images_in_hand(requests) for result in self._decide(run)]
         except RuntimeError as error:  # What torch raises for a lost or faulting device.
             raise ModelError(f"{self.name} failed: {error}") from error
-        return [
-            plan if isinstance(plan, Refusal) else self._respond(request, plan)
-            for request, plan in zip(requests, plans, strict=True)
-        ]
 
     def stats(self) -> dict[str, float]:
         return self.runner.stats()
 
     def plan(self, requests: Sequence[Request]) -> list[list[Pass] | Refusal]:
-        """Tokenise everything before any forward pass, so that a request is answered whole or not at all."""
+        """Tokenise and decode everything before any forward pass, so that a request is answered whole or not at all."""
         plans = [self._render(request) for request in requests]
         passes = passes_of(plans)
         for each, encoding in zip(passes, self.prompter.encode_states([each.state for each in passes]), strict=True):
             each.encoding = encoding
-        return [plan if isinstance(plan, Refusal) else self._group(plan) for plan in plans]
+        plans = [plan if isinstance(plan, Refusal) else self._group(plan) for plan in plans]
+        return self._decode(plans) if any(request.images for request in requests) else plans
 
     def probabilities(self, question: Question, logits: np.ndarray) -> np.ndarray:
         assert not isinstance(question, Locate)
@@ -93,9 +118,19 @@ class Decider:
         weights = np.exp(scaled - scaled.max())
         return weights / weights.sum()
 
+    def _decide(self, requests: Sequence[Request]) -> list[Response | Refusal]:
+        plans = self.plan(requests)
+        passes = passes_of(plans)
+        for locate in False, True:
+            self._answer([each for each in passes if each.locate == locate], locate)
+        return [
+            plan if isinstance(plan, Refusal) else self._respond(request, plan)
+            for request, plan in zip(requests, plans, strict=True)
+        ]
+
     def _render(self, request: Request) -> list[Pass] | Refusal:
-        if request.images:
-            return refuse_images(self.name)
+        if isinstance(images := self._check_images(request), Refusal):
+            return images
         passes = []
         for locate in False, True:
             questions = {
@@ -108,19 +143,60 @@ class Decider:
                 characters = len(state) + max(map(len, questions.values()))
                 if characters > self.max_tokens * self.prompter.longest_token:
                     return self._too_long(f"{characters:,} characters")
-                passes.append(Pass(request, locate, state, questions))
+                passes.append(Pass(request, locate, state, questions, [] if locate else images))
         return passes
+
+    def _check_images(self, request: Request) -> list[CheckedImage] | Refusal:
+        """From the headers alone, so that a request that is too long costs no decoding."""
+        if request.images and self.vision_obstacle:
+            return refuse_images(self.name, self.vision_obstacle)
+        tower, images = self.runner.weights.tower, []
+        for number, url in enumerate(request.images, 1):
+            try:
+                data = image_bytes(url)
+                header = check_image(data)
+                tower.load()  # Here, where other calls' text does not wait for it.
+                width, height = tower.input_size(header)
+            except ImageError as error:
+                return refuse_bad_image(number, error)
+            images.append(CheckedImage(data, (width, height), width * height // tower.config.token_side**2))
+        return images
 
     def _group(self, passes: list[Pass]) -> list[Pass] | Refusal:
         for each in passes:
-            context = self.prompter.context(each.encoding)
+            context = self.prompter.context(each.encoding, [image.tokens for image in each.images])
             blocks = [self.prompter.block(question, each.locate) for question in each.questions.values()]
             if (tokens := len(context) + max(map(len, blocks))) > self.max_tokens:
-                return self._too_long(f"{tokens:,} tokens")
+                return self._too_long(f"{tokens:,} tokens{', with the images' if each.images else ''}")
             if each.locate or self.mode == "isolated":
                 each.prompts = split(Prompt(context, blocks), self.max_tokens)
             else:
                 each.prompts = [Prompt(context, [block]) for block in blocks]
+        return passes
+
+    def _decode(self, plans: list[list[Pass] | Refusal]) -> list[list[Pass] | Refusal]:
+        with ThreadPoolExecutor(DECODING_THREADS, "images") as threads:
+            decoding = [
+                [threads.submit(_pixels, image) for planned in passes_of([plan]) for image in planned.images]
+                for plan in plans
+            ]
+            return [
+                self._attach(plan, futures) if futures and not isinstance(plan, Refusal) else plan
+                for plan, futures in zip(plans, decoding, strict=True)
+            ]
+
+    def _attach(self, passes: list[Pass], decoding: list[Future[np.ndarray]]) -> list[Pass] | Refusal:
+        """Give the decisions' prompts their images."""
+        decisions, tower, images = passes[0], self.runner.weights.tower, []
+        starts = self.prompter.image_starts([image.tokens for image in decisions.images])
+        for number, (start, future) in enumerate(zip(starts, decoding, strict=True), 1):
+            try:
+                pixels = future.result()
+            except ImageError as error:
+                return refuse_bad_image(number, error)
+            rows, columns = (side // tower.config.token_side for side in pixels.shape[:2])
+            images.append(PromptImage(start, rows, columns, pixels))
+        decisions.prompts = [prompt._replace(images=tuple(images)) for prompt in decisions.prompts]
         return passes
 
     def _too_long(self, size: str) -> Refusal:
@@ -161,3 +237,7 @@ class Decider:
             unanswered=[name for name in request.questions if name not in answers],
             usage=Usage(input_tokens=sum(prompt.length for prompt in prompts), sequences=len(prompts)),
         )
+
+
+def _pixels(image: CheckedImage) -> np.ndarray:
+    return np.array(decode_image(image.data, image.size))

@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Sequence
 from functools import lru_cache
+from itertools import accumulate
 
 from pydantic import JsonValue
 from tokenizers import Encoding, Regex, Tokenizer, normalizers, pre_tokenizers
@@ -17,6 +18,9 @@ SYSTEM = (
 )
 # Tokenised in one piece with the state, since its last newline can merge with the state's first.
 STATE_HEADING = "user\nState:\n"
+BEFORE_IMAGES = "user\n"
+"""Images split the heading here, where a token ends in any case."""
+IMAGE_CONTROLS = "<|vision_start|>", "<|image_pad|>", "<|vision_end|>"
 # What transformers' Qwen2Tokenizer installs, whatever the checkpoint's files say.
 SPLIT = (
     r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+"
@@ -33,7 +37,8 @@ class Prompter:
         except Exception as error:  # The library raises nothing narrower.
             raise ModelError(f"{path} is damaged: {error}") from None
         controls = {token.content: number for number, token in stored.get_added_tokens_decoder().items()}
-        if missing := {"<|im_start|>", "<|im_end|>", "<|fim_middle|>", "<|fim_suffix|>"} - controls.keys():
+        needed = {"<|im_start|>", "<|im_end|>", "<|fim_middle|>", "<|fim_suffix|>", *IMAGE_CONTROLS}
+        if missing := needed - controls.keys():
             raise ModelError(f"{path} lacks the control token {min(missing)}")
 
         # This tokenizer knows no control tokens, so no text can become one. They are added by number.
@@ -51,6 +56,7 @@ class Prompter:
         start, end = controls["<|im_start|>"], controls["<|im_end|>"]
         self.preamble = [start, *self._ids(f"system\n{SYSTEM}"), end, *self._ids("\n"), start]
         self._separator, self._marker = controls["<|fim_middle|>"], controls["<|fim_suffix|>"]
+        self._image_controls = [controls[name] for name in IMAGE_CONTROLS]
         self._codes = checkpoint.decision.codes
         self._locate = checkpoint.locate
         reserved = [*controls, *([self._locate.marker] if self._locate else [])]
@@ -69,8 +75,18 @@ class Prompter:
         """Offsets count code points from the start of STATE_HEADING."""
         return self._tokenizer.encode_batch([STATE_HEADING + text for text in texts])
 
-    def context(self, state: Encoding) -> list[int]:
-        return [*self.preamble, *state.ids, self._separator]
+    def context(self, state: Encoding, image_tokens: Sequence[int] = ()) -> list[int]:
+        """`image_tokens` has each image's count of tokens."""
+        ids = [*self.preamble, *state.ids, self._separator]
+        opening, pad, closing = self._image_controls
+        for start, count in zip(self.image_starts(image_tokens), image_tokens, strict=True):
+            ids[start - 1 : start - 1] = [opening, *[pad] * count, closing]
+        return ids
+
+    def image_starts(self, image_tokens: Sequence[int]) -> list[int]:
+        """Where each image's own tokens begin in the context, between its opening and its closing token."""
+        first = len(self.preamble) + len(self._ids(BEFORE_IMAGES)) + 1
+        return list(accumulate((count + 2 for count in image_tokens), initial=first))[:-1]
 
     def question(self, name: str, question: Decision | Locate) -> str:
         if isinstance(question, Locate):

@@ -3,6 +3,7 @@
 import threading
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from itertools import chain
 from operator import le
 from typing import Any, NamedTuple
 
@@ -10,7 +11,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from model_runtime.decider.batching import Prompt, batches
+from model_runtime.decider.batching import Prompt, PromptImage, batches
 from model_runtime.decider.forward import Operations, forward
 from model_runtime.decider.layout import Capacity, Packed, pack
 from model_runtime.decider.weights import Weights
@@ -62,13 +63,18 @@ class Runner:
         """Yield each prompt's index and features as its batch completes, while the device works on the next."""
         pending = list(batches([prompt.cost for prompt in prompts], self.budget))[::-1]
         queued: list[Queued] = []
+        embedded: dict[PromptImage, Tensor] = {}  # Prompts that share an image may fall in different batches.
         while pending or queued:
             while pending and len(queued) < 2:
                 indices = pending.pop()
                 try:
-                    queued.append(Queued(indices, *self._queue([prompts[index] for index in indices], locate)))
+                    batch = [prompts[index] for index in indices]
+                    queued.append(Queued(indices, *self._queue(batch, locate, embedded)))
                 except torch.OutOfMemoryError:
                     pending += self._halve(indices, prompts)
+                if embedded:
+                    needed = {image for index in chain.from_iterable(pending) for image in prompts[index].images}
+                    embedded = {image: rows for image, rows in embedded.items() if image in needed}
             yield from _collect(queued.pop(0), prompts)
 
     def stats(self) -> dict[str, float]:
@@ -96,10 +102,15 @@ class Runner:
                     self._graphs[locate].insert(0, Graph(capacity, inputs, graph, outputs))
             torch.cuda.empty_cache()
 
-    def _queue(self, prompts: list[Prompt], locate: bool) -> tuple[list[Tensor], torch.cuda.Event | None]:
+    def _queue(
+        self, prompts: list[Prompt], locate: bool, embedded: dict[PromptImage, Tensor]
+    ) -> tuple[list[Tensor], torch.cuda.Event | None]:
+        """Adds to `embedded` those of the prompts' images that it lacks."""
         ops, tokens = self.operations[locate], sum(prompt.length for prompt in prompts)
         needed = Capacity(tokens, len(prompts), sum(len(prompt.blocks) for prompt in prompts))
-        graph = next((each for each in self._graphs[locate] if all(map(le, needed, each.capacity))), None)
+        images = [image for prompt in prompts for image in prompt.images]
+        graphs = [] if images else self._graphs[locate]  # They were recorded with no input for images.
+        graph = next((graph for graph in graphs if all(map(le, needed, graph.capacity))), None)
         packed = pack(prompts, self.weights.geometry.group, ops.tile_rows, graph.capacity if graph else None)
         with self._lock, torch.inference_mode(), torch.cuda.device(self._cuda):
             values = packed.values.pin_memory() if self._cuda >= 0 else packed.values
@@ -109,7 +120,9 @@ class Runner:
                 outputs = graph.outputs
             else:
                 packed = packed._replace(values=values.to(self._device, non_blocking=True))
-                outputs = forward(self.weights, ops, packed.layout())
+                if new := [image for image in dict.fromkeys(images) if image not in embedded]:
+                    embedded |= self.weights.tower.embed(new)
+                outputs = forward(self.weights, ops, packed.layout(), [embedded[image] for image in images])
             copies = [output.to("cpu", non_blocking=self._cuda >= 0) for output in outputs]
             done = torch.cuda.Event(blocking=True) if self._cuda >= 0 else None
             if done:

@@ -11,5 +11,5 @@ RELEASED_PREFIX = """
 
 
 def check_prefix(decider: Decider) -> Check:
-    ids = decider.prompter.context(*decider.prompter.encode_states([""]))[:-1]
+    ids = decider.prompter.context(decider.prompter.encode_states([""])[0])[:-1]
     return Check("prefix_tokens", ids == list(map(int, RELEASED_PREFIX.split())), {"tokens": len(ids)})

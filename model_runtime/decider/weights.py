@@ -8,6 +8,7 @@ from torch import Tensor
 
 from model_runtime.decider.checkpoint import ADAPTER, READOUT, SPAN_HEAD, Checkpoint, Geometry, LocateConfig
 from model_runtime.decider.locate import SpanFinder
+from model_runtime.decider.vision import Tower
 
 Precision = Literal["float32", "bfloat16", "fp8"]
 FP8_MAX = 448.0
@@ -74,10 +75,13 @@ class Weights:
     geometry: Geometry
     embedding: Tensor
     frequencies: Tensor
+    axes: Tensor
+    """For each frequency, whether it turns with a token's time (0), row (1) or column (2)."""
     layers: list[Layer]
     norm: Tensor
     readout: Tensor
     span_head: SpanHead | None
+    tower: Tower
 
 
 def load_weights(checkpoint: Checkpoint, device: torch.device, precision: Precision) -> Weights:
@@ -88,10 +92,12 @@ def load_weights(checkpoint: Checkpoint, device: torch.device, precision: Precis
         geometry=g,
         embedding=reader.read("language_model.embed_tokens.weight", g.vocab_size, g.hidden_size, dtype=reader.dtype),
         frequencies=(1 / g.rope_theta ** (torch.arange(0, rotated, 2) / rotated)).to(device),
+        axes=torch.tensor([n % 3 if n < 3 * g.mrope_section[n % 3] else 0 for n in range(rotated // 2)], device=device),
         layers=[reader.layer(f"language_model.layers.{n}", kind) for n, kind in enumerate(g.layer_types)],
         norm=reader.norm("language_model.norm", g.hidden_size),
         readout=reader.read("weight", len(checkpoint.decision.codes), g.hidden_size, file=READOUT),
         span_head=reader.span_head(checkpoint.locate) if checkpoint.locate else None,
+        tower=Tower(checkpoint, device, reader.dtype),
     )
 
 

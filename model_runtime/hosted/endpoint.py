@@ -4,6 +4,7 @@ import json
 import random
 import threading
 import time
+from collections.abc import Mapping
 from concurrent.futures import CancelledError
 from email.utils import parsedate_to_datetime
 from typing import Any
@@ -70,12 +71,14 @@ class Endpoint:
     def get(self, url: str) -> dict[str, Any]:
         """One try at something that a server need not have."""
         try:
-            response, content = self._send("GET", url, None)
+            response, content = self._send("GET", url, None, {})
         except httpx2.HTTPError:
             return {}
         return _object(content) if response.is_success else {}
 
-    def post(self, url: str, body: object, stop: threading.Event, attempts: int = ATTEMPTS) -> dict[str, Any] | Refusal:
+    def post(
+        self, url: str, body: object, stop: threading.Event, attempts: int = ATTEMPTS, headers: Mapping[str, str] = {}
+    ) -> dict[str, Any] | Refusal:
         """A reply with `answers`, or a Refusal if the status blames the request. Setting `stop` cancels."""
         try:
             payload = json.dumps(body, ensure_ascii=False, allow_nan=False).encode(errors="replace")
@@ -87,7 +90,7 @@ class Endpoint:
         while True:
             self.pacer.wait(stop)
             try:
-                response, content = self._send("POST", url, payload)
+                response, content = self._send("POST", url, payload, headers)
             except httpx2.HTTPError as error:
                 status, asked, problem = 0, 0.0, type(error).__name__
                 if isinstance(error, httpx2.ConnectError):
@@ -120,12 +123,16 @@ class Endpoint:
             raise ModelError(f"{self._label} answered HTTP {status}: {advice}")
         if status == 413 or b"maximum context length" in content:
             return Refusal(code="too_long", message=f"the request is over the maximum context length of {self._label}")
+        if b'"code":"bad_image"' in content:  # From a Tamis server.
+            return Refusal(code="bad_image", message=f"{self._label} could not read one of the images")
         return Refusal(code="invalid_request", message=f"{self._label} refused the request with HTTP {status}")
 
-    def _send(self, method: str, url: str, payload: bytes | None) -> tuple[httpx2.Response, bytes]:
+    def _send(
+        self, method: str, url: str, payload: bytes | None, headers: Mapping[str, str]
+    ) -> tuple[httpx2.Response, bytes]:
         """The library's timeout is for each read, and a reply may trickle for ever."""
         deadline, content = time.monotonic() + self._timeout_s, bytearray()
-        with self._client.stream(method, url, content=payload) as response:
+        with self._client.stream(method, url, content=payload, headers=headers) as response:
             for piece in response.iter_bytes():
                 content += piece
                 if time.monotonic() > deadline:

@@ -6,10 +6,14 @@ from concurrent.futures import ThreadPoolExecutor, as_completed
 from typing import Any
 
 from model_runtime.hosted.endpoint import ATTEMPTS, Endpoint
+from model_runtime.hosted.images import Content, ImageForm, prepare_image, with_images
 from model_runtime.hosted.replies import read_answers
 from model_runtime.hosted.targets import PROVIDERS, Target
+from model_runtime.images import ImageError, solid_image
 from model_runtime.protocol import (
     Answer,
+    Choice,
+    ChoiceAnswer,
     Locate,
     ModelError,
     Noul,
@@ -19,6 +23,7 @@ from model_runtime.protocol import (
     Response,
     Score,
     Usage,
+    refuse_bad_image,
     refuse_images,
 )
 
@@ -26,17 +31,19 @@ DEFAULT_MODEL = "jev-latest"
 """For a server that lists no models: TypeSafe's SDK sends it, so servers take it."""
 PROBE_STATE = "The mill in Lyon sifts its flour twice."
 PROBE = Noul(instructions="Is the text about a mill?")
+PROBE_COLOURS = "red", "blue"
+IMAGE_PROBE = Choice(instructions="What colour is the image?", criteria=dict.fromkeys(["green", *PROBE_COLOURS]))
 
 
 class Hosted:
-    reads_images = False
-
     def __init__(self, target: Target, concurrency: int, timeout_s: float) -> None:
         self._target = target
         self._root = target.url.rpartition("/")[0]
         self._endpoint = Endpoint(target, concurrency, timeout_s)
         self._threads = ThreadPoolExecutor(concurrency, "hosted")  # Shared, so the bound holds over all calls.
         self._answerable: dict[str, bool] = {}
+        self._image_form = target.image_form
+        self._image_form_known = target.image_form is not None
         self._tokens = 0
         self._lock, self._probing = threading.Lock(), threading.Lock()
         self._provider = target.label in PROVIDERS
@@ -47,6 +54,14 @@ class Hosted:
         self._model = (served if self._is_tamis else target.model or served) or DEFAULT_MODEL
         self.name = f"{target.label}{':' if self._provider else '#'}{self._model}"
         self._check(attempts=3)
+
+    @property
+    def reads_images(self) -> bool:
+        """Asks once, unless it is documented: a server may drop a field that it does not know, and answer blind."""
+        with self._probing:
+            if not self._image_form_known:
+                self._image_form, self._image_form_known = self._find_image_form(), True
+        return self._image_form is not None
 
     def can_answer(self, question: Question) -> bool:
         """Asks once: servers differ on locate, and a Tamis server may run a student."""
@@ -62,7 +77,8 @@ class Hosted:
     def decide(self, requests: Sequence[Request]) -> list[Response | Refusal]:
         stop = threading.Event()
         asked = [{name: each for name, each in request.questions.items() if self._fits(each)} for request in requests]
-        futures = [self._threads.submit(self._ask, *pair, stop) for pair in zip(requests, asked, strict=True)]
+        form = self._image_form if any(request.images for request in requests) and self.reads_images else None
+        futures = [self._threads.submit(self._ask, *pair, stop, form) for pair in zip(requests, asked, strict=True)]
         try:
             for future in as_completed(futures):
                 future.result()
@@ -82,8 +98,31 @@ class Hosted:
             return self.can_answer(question)
         return not isinstance(question, Score) or len(question.criteria) <= self._target.max_levels
 
-    def _tamis_answers(self, question: Question) -> bool:
-        body = {"state": PROBE_STATE, "questions": {"probe": question.model_dump()}}
+    def _find_image_form(self) -> ImageForm | None:
+        if self._is_tamis:
+            return "tamis" if self._tamis_answers(IMAGE_PROBE, images=[solid_image("red")]) else None
+        return next((form for form in self._target.possible_forms if self._sees(form)), None)
+
+    def _sees(self, form: ImageForm) -> bool:
+        """The requests differ in their image alone, so a model that is not shown it cannot get both right."""
+        for colour in PROBE_COLOURS:
+            request = Request(
+                state="Look at the image.", questions={"probe": IMAGE_PROBE}, images=(solid_image(colour),)
+            )
+            try:
+                result = self._threads.submit(
+                    self._ask, request, request.questions, threading.Event(), form, 3
+                ).result()
+            except ModelError:  # Some servers answer an image with HTTP 500 or 501.
+                self._check()
+                return False
+            found = result.answers.get("probe") if isinstance(result, Response) else None
+            if not isinstance(found, ChoiceAnswer) or found.probabilities[colour] <= 0.5:
+                return False
+        return True
+
+    def _tamis_answers(self, question: Question, **fields: object) -> bool:
+        body = {"state": PROBE_STATE, "questions": {"probe": question.model_dump()}} | fields
         reply = self._endpoint.post(f"{self._root}/answerable", body, threading.Event())
         return not isinstance(reply, Refusal) and reply["answers"].get("probe") is True
 
@@ -102,19 +141,24 @@ class Hosted:
 
     def _probe(self, question: Question, attempts: int = ATTEMPTS) -> Response | Refusal:
         request = Request(state=PROBE_STATE, questions={"probe": question})
-        return self._threads.submit(self._ask, request, request.questions, threading.Event(), attempts).result()
+        return self._threads.submit(self._ask, request, request.questions, threading.Event(), None, attempts).result()
 
     def _ask(
-        self, request: Request, questions: Mapping[str, Question], stop: threading.Event, attempts: int = ATTEMPTS
+        self,
+        request: Request,
+        questions: Mapping[str, Question],
+        stop: threading.Event,
+        form: ImageForm | None,
+        attempts: int = ATTEMPTS,
     ) -> Response | Refusal:
-        if request.images:
-            return refuse_images(self.name)
+        if isinstance(content := self._content(request, form), Refusal):
+            return content
         answers: dict[str, Answer] = {}
         screened: list[Any] = []
         model, usage = self.name, Usage()
-        for url, fields in self._calls(questions):
-            body = {"model": self._model, "state": request.state} | fields
-            if isinstance(reply := self._endpoint.post(url, body, stop, attempts), Refusal):
+        for url, fields in self._calls(questions, bool(request.images)):
+            body = {"model": self._model} | content.fields | fields
+            if isinstance(reply := self._endpoint.post(url, body, stop, attempts, content.headers), Refusal):
                 return reply
             sent = {name: questions[name] for each in fields.values() for name in each}
             answers |= read_answers(reply["answers"], sent, request.state)
@@ -131,7 +175,22 @@ class Hosted:
             usage=usage,
         )
 
-    def _calls(self, questions: Mapping[str, Question]) -> list[tuple[str, dict[str, dict[str, Any]]]]:
+    def _content(self, request: Request, form: ImageForm | None) -> Content | Refusal:
+        if not request.images:
+            return Content({"state": request.state})
+        if form is None:
+            return refuse_images(self.name, "its server did not show that it sees a test image")
+        urls = []
+        for number, url in enumerate(request.images, 1):
+            try:
+                urls.append(prepare_image(form, url))
+            except ImageError as error:
+                return refuse_bad_image(number, error)
+        return with_images(form, request.state, urls)
+
+    def _calls(
+        self, questions: Mapping[str, Question], has_images: bool
+    ) -> list[tuple[str, dict[str, dict[str, Any]]]]:
         inline, apart = {}, {}
         for name, question in questions.items():
             written = {key: value for key, value in question if value is not None}  # Some servers refuse a null.
@@ -141,7 +200,8 @@ class Hosted:
                 apart[name] = written | {"type": "list", "items": "text"}
             else:
                 inline[name] = written
-        calls = [(self._target.url, "questions", inline), (self._target.extractions_url, "fields", apart)]
+        decisions_url = (has_images and self._target.images_url) or self._target.url
+        calls = [(decisions_url, "questions", inline), (self._target.extractions_url, "fields", apart)]
         return [(url, {key: written}) for url, key, written in calls if url and written]
 
     def _count(self, given: Any, usage: Usage) -> None:

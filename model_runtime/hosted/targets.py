@@ -10,10 +10,14 @@ from functools import lru_cache
 from typing import Any
 from urllib.parse import urlsplit
 
+from model_runtime.hosted.images import SERVER_FORMS, ImageForm
 from model_runtime.protocol import MAX_OPTIONS, ModelError
 
 PROVIDERS = {"perplexity": "https://api.perplexity.ai", "openrouter": "https://openrouter.ai/api"}
 PROVIDER_MAX_LEVELS = 10
+TYPESAFE_HOST = "api.typesafe.ai"
+OPENROUTER_FORMS: dict[str, ImageForm] = {"perplexity": "openrouter", "typesafe": "typesafe"}
+"""By a model's maker."""
 
 
 @dataclass(frozen=True)
@@ -28,6 +32,11 @@ class Target:
     max_levels: int = MAX_OPTIONS
     requests_per_s: float = math.inf
     tokens_per_s: float = math.inf
+    image_form: ImageForm | None = None
+    """Set if the model is documented to read images. Otherwise its server is tried with each of `possible_forms`."""
+    possible_forms: tuple[ImageForm, ...] = SERVER_FORMS
+    images_url: str | None = None
+    """Where requests with images go, if not with the others."""
 
 
 def is_hosted(name: str) -> bool:
@@ -60,9 +69,20 @@ def parse_target(name: str, api_key: str | None) -> Target:
     base = _base(os.environ.get(f"{provider.upper()}_BASE_URL") or PROVIDERS[provider])
     if provider == "perplexity":
         tokens = (4e6 if "flash" in model else 15e6) / 60
-        return Target(provider, f"{base}/v1/decisions", model, key, None, PROVIDER_MAX_LEVELS, 10, tokens)
+        return Target(provider, f"{base}/v1/decisions", model, key, None, PROVIDER_MAX_LEVELS, 10, tokens, "perplexity")
     rate = 20 / 60 if model.endswith(":free") else math.inf
-    return Target(provider, f"{base}/v1/systemone", model, key, f"{base}/alpha/extractions", PROVIDER_MAX_LEVELS, rate)
+    return Target(
+        provider,
+        f"{base}/v1/systemone",
+        model,
+        key,
+        extractions_url=f"{base}/alpha/extractions",
+        max_levels=PROVIDER_MAX_LEVELS,
+        requests_per_s=rate,
+        image_form=OPENROUTER_FORMS.get(model.removeprefix("~").partition("/")[0]),
+        possible_forms=("openrouter",),
+        images_url=f"{base}/alpha/decisions",
+    )
 
 
 def _server(name: str, key: str | None) -> Target:
@@ -70,7 +90,9 @@ def _server(name: str, key: str | None) -> Target:
     address, _, model = name.partition("#")
     base = _base(address)
     url = base if base.endswith(("/systemone", "/decisions")) else f"{base}/v1/systemone"
-    return Target(base, url, model or None, key)
+    return Target(
+        base, url, model or None, key, image_form="typesafe" if urlsplit(url).hostname == TYPESAFE_HOST else None
+    )
 
 
 def _base(address: str) -> str:

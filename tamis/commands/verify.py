@@ -50,7 +50,7 @@ def read_requests(path: Path) -> list[Request]:
 
 def run_checks(settings: ModelSettings, requests: Sequence[Request] = ()) -> Iterator["Check"]:
     """FP8 is measured too, wherever it can run. One model is in memory at a time."""
-    from model_runtime.known_answers import Check, check_known_answers, sample_requests
+    from model_runtime.known_answers import Check, check_known_answers, check_known_images, sample_requests
     from tamis.models import choose_model, open_model
 
     name = choose_model(settings)
@@ -60,10 +60,15 @@ def run_checks(settings: ModelSettings, requests: Sequence[Request] = ()) -> Ite
     if not known.details["asked"]:
         raise ValueError(f"{model.name} answers only the questions it was fitted for: measure it with `tamis eval`")
     yield known
+    if model.reads_images:
+        yield check_known_images(model)
+    else:
+        cause = getattr(model, "vision_obstacle", None) or "it did not show that it sees one"
+        print(f"Not measured: {model.name} cannot read images: {cause}.", file=sys.stderr)
     if not has_extra("decider"):
         return  # The model is a hosted one, and the imports below need torch.
 
-    from model_runtime.decider.drift import check_drift, decisions, drift, plain_twin
+    from model_runtime.decider.drift import check_drift, check_images, decisions, drift, plain_twin
     from model_runtime.decider.load import find_device, fp8_obstacle
     from model_runtime.decider.model import Decider
     from model_runtime.decider.verify import check_prefix
@@ -77,6 +82,8 @@ def run_checks(settings: ModelSettings, requests: Sequence[Request] = ()) -> Ite
     yield check_prefix(model)
     requests = requests or sample_requests(longest=7 if device.type == "cuda" else 2)
     yield from check_drift(model, requests)
+    if model.reads_images:
+        yield from check_images(model)
 
     if settings.dtype not in (None, "fp8"):
         return
@@ -90,6 +97,9 @@ def run_checks(settings: ModelSettings, requests: Sequence[Request] = ()) -> Ite
         assert isinstance(model, Decider)
         yield check_known_answers(model)._replace(name="known_answers.fp8")
         yield from check_drift(model, requests)
+        if model.reads_images:
+            yield check_known_images(model)._replace(name="known_images.fp8")
+            yield from check_images(model)
         yield Check("cost.fp8", True, drift(unrounded, decisions(model, requests))._asdict())
     except (ModelError, RuntimeError) as error:  # torch raises the second where its build lacks the FP8 kernel.
         yield Check("runs.fp8", False, {"error": str(error)})

@@ -31,6 +31,7 @@ from tamis.requests import ApiError
 from tamis.server.bodies import Bodies
 from tamis.server.gate import OPEN_PATHS, Gate, error_response
 from tamis.server.limits import checked_request
+from tamis.server.multipart import Body
 from tamis.server.settings import ServerSettings
 
 Item = TypeVar("Item")
@@ -38,6 +39,8 @@ Outcome = TypeVar("Outcome")
 
 DECISION_BATCH_BYTES = 128 << 10
 """About 32,000 tokens: one full pass on a GPU."""
+IMAGE_WEIGHT_BYTES = 4 << 10
+"""The text that has as many tokens as a screenshot. By their own bytes, requests with images would never be batched."""
 PAGE_BATCH_BYTES = 4 << 20
 PAGE_LANES = 4
 """Some extract while others wait for the model, and a page that is slow to extract holds up only its own."""
@@ -69,20 +72,22 @@ def _app(settings: ServerSettings, model: protocol.Model, decisions: Batcher, pa
     async def decide(request: Request) -> Response:
         async with bodies.hold(request) as body:
             asked = await bodies.apply(parse, body)
-            outcome = await _outcome(request, decisions, asked, len(body))
+            outcome = await _outcome(request, decisions, asked, _weight(asked, body))
         if isinstance(outcome, protocol.Refusal):
             raise ApiError(outcome.message, code=outcome.code)
         return Response(outcome.model_dump_json(), media_type="application/json")
 
     async def answerable(request: Request) -> Response:
         async with bodies.hold(request) as body:
-            questions = (await bodies.apply(parse, body)).questions
-            able = await asyncio.to_thread(lambda: {name: model.can_answer(each) for name, each in questions.items()})
+            able = await asyncio.to_thread(_answerable, model, await bodies.apply(parse, body))
         return Response(orjson.dumps({"answers": able}), media_type="application/json")
 
     async def sort(request: Request) -> Response:
         async with bodies.hold(request) as body:
-            result = await _outcome(request, pages, Message(body, {"request": request.scope["request_id"]}), len(body))
+            if body.attachments:
+                raise ApiError("a page is one JSON record, with any screenshot inside it", code="bad_page")
+            page = Message(body.json, {"request": request.scope["request_id"]})
+            result = await _outcome(request, pages, page, body.size)
         RECORDS.labels(result.action).inc()
         if result.action == "error":
             raise ApiError("; ".join(result.reasons), code="bad_page")
@@ -106,6 +111,17 @@ def _app(settings: ServerSettings, model: protocol.Model, decisions: Batcher, pa
     app = Starlette(routes=routes, middleware=[Middleware(Gate, key)], exception_handlers={HTTPException: _no_route})
     app.router.redirect_slashes = False
     return app
+
+
+def _weight(request: protocol.Request, body: Body) -> int:
+    """A request's share of a batch, in bytes of text."""
+    inline = 0 if body.attachments else sum(map(len, request.images))
+    return max(0, len(body.json) - inline) + IMAGE_WEIGHT_BYTES * len(request.images)
+
+
+def _answerable(model: protocol.Model, request: protocol.Request) -> dict[str, bool]:
+    readable = not request.images or model.reads_images
+    return {name: readable and model.can_answer(question) for name, question in request.questions.items()}
 
 
 async def _outcome(request: Request, batcher: Batcher[Item, Outcome], item: Item, size: int) -> Outcome:

@@ -8,11 +8,12 @@ from contextlib import asynccontextmanager
 from typing import TypeVar
 
 from prometheus_client import Gauge
-from python_multipart.multipart import MultipartParser, parse_options_header
+from python_multipart.multipart import parse_options_header
 from starlette.requests import Request
 
 from streams.files.inputs import READ_ERRORS, decompressed
 from tamis.requests import ApiError
+from tamis.server.multipart import Body, split_form
 
 Value = TypeVar("Value")
 
@@ -36,7 +37,7 @@ class Bodies:
         QUEUE_BYTES.set_function(lambda: self._bytes)
 
     @asynccontextmanager
-    async def hold(self, request: Request) -> AsyncIterator[bytes]:
+    async def hold(self, request: Request) -> AsyncIterator[Body]:
         """The plain body, counted in the queue until the block ends. A slow sender holds only the bytes it has sent."""
         encoding = request.headers.get("content-encoding", "").lower() or "identity"
         if encoding not in ENCODINGS:
@@ -55,15 +56,17 @@ class Bodies:
             held = self._resize(held, len(body))
             self._requests += (counted := 1)
             kind, options = parse_options_header(request.headers.get("content-type"))
+            plain = Body(body)
+            del body  # Of a form, only the parts are kept.
             if kind.lower() == b"multipart/form-data":
-                body = await self.apply(lambda whole: _only_part(whole, options.get(b"boundary", b"")), body)
-            yield body
+                plain = await self.apply(lambda form: split_form(form.json, options.get(b"boundary", b"")), plain)
+            yield plain
         finally:
             self._requests -= counted
             self._bytes -= held
 
-    async def apply(self, step: Callable[[bytes], Value], body: bytes) -> Value:
-        return step(body) if len(body) <= INLINE_BYTES else await asyncio.wrap_future(self._thread.submit(step, body))
+    async def apply(self, step: Callable[[Body], Value], body: Body) -> Value:
+        return step(body) if body.size <= INLINE_BYTES else await asyncio.wrap_future(self._thread.submit(step, body))
 
     def _resize(self, held: int, size: int) -> int:
         self._check(size, held)
@@ -82,22 +85,3 @@ def _inflate(body: bytes, most: int) -> bytes:
         return decompressed(io.BufferedReader(io.BytesIO(body))).read(most)
     except READ_ERRORS:
         raise ApiError("the compressed body is cut short or damaged") from None
-
-
-def _only_part(body: bytes, boundary: bytes) -> bytes:
-    """TypeSafe's form has the JSON first and an image in each other part."""
-    parts: list[bytearray] = []
-
-    def begin() -> None:
-        if parts:
-            raise ApiError("images are not supported: send text or JSON")
-        parts.append(bytearray())
-
-    def extend(data: bytes, start: int, end: int) -> None:
-        parts[0] += data[start:end]
-
-    try:
-        MultipartParser(boundary, {"on_part_begin": begin, "on_part_data": extend}).write(body)
-        return bytes(parts[0])
-    except (ValueError, IndexError):
-        raise ApiError("the multipart body is malformed") from None

@@ -2,17 +2,18 @@
 
 from model_runtime.protocol import Noul, Request, Score
 from tamis.requests import ApiError, parse_request
+from tamis.server.multipart import Body
 
 MAX_VALUES = 500_000
 """More than any context holds. A parsed value takes some hundred bytes, however few it has in JSON."""
 CONTENT = (str, dict, list)
 
 
-def checked_request(body: bytes, max_questions: int) -> Request:
-    if len(body) > MAX_VALUES and sum(map(body.count, b",[{")) > MAX_VALUES:
+def checked_request(body: Body, max_questions: int) -> Request:
+    if len(body.json) > MAX_VALUES and sum(map(body.json.count, b",[{")) > MAX_VALUES:
         message = f"over {MAX_VALUES:,} commas and brackets cannot fit the maximum context length"
         raise ApiError(message, code="too_long")
-    request = parse_request(body)
+    request = parse_request(body.json, body.attachments)
     if not isinstance(request.state, CONTENT):
         raise ApiError("state must be a string, an object or an array", param="state")
     if len(request.questions) > max_questions:

@@ -3,6 +3,7 @@
 from model_runtime.decider.checkpoint import Checkpoint
 from model_runtime.decider.load import load_decider
 from model_runtime.protocol import NoulAnswer, Request
+from tests.model_runtime.pictures import picture
 
 QUESTIONS = {
     "spam": {"type": "noul", "instructions": "Is the page spam?"},
@@ -18,6 +19,13 @@ STATES = [
     "The weather has a useful title, with an error in the text about the page. " * 9,
 ]
 REQUESTS = [{"state": state, "questions": QUESTIONS} for state in STATES]
+IMAGE_REQUESTS = [
+    # At the model's own size; enlarged; two of different shapes, both rounded to whole tokens; two of one shape.
+    {"state": STATES[0], "questions": QUESTIONS, "images": [picture(320, 224)]},
+    {"state": STATES[2], "questions": QUESTIONS, "images": [picture(40, 90, "WEBP")]},
+    {"state": STATES[3], "questions": QUESTIONS, "images": [picture(150, 500, "JPEG"), picture(700, 110)]},
+    {"state": "", "questions": QUESTIONS, "images": [picture(300, 250, seed=1), picture(300, 250, seed=2)]},
+]
 LOCATE_STATES = [
     "The museum is by the river, and the weather is useful.",
     "\n Zoe\u0301 😀 vit à Lyon. 👩‍👩‍👧 e\u0301\u0323 ",

@@ -26,6 +26,7 @@ from model_runtime.decider.weights import load_weights
 from model_runtime.protocol import Request
 from tests.model_runtime.decider.cases import LOCATE_STATES, QUESTIONS, load
 from tests.model_runtime.decider.random_checkpoint import RandomCheckpoint
+from tests.model_runtime.pictures import picture
 from tests.tiny import FLASH, LARGE, TINY, write_checkpoint
 
 
@@ -46,13 +47,18 @@ def interpret(folder):
     """The kernels against torch, in float32: the interpreter's bfloat16 arithmetic is wrong."""
     prepare_interpreter()
     layers = ["linear_attention", "full_attention", "full_attention"]
-    plain = load(write_checkpoint(folder, TINY | {"layer_types": layers}))
+    write_checkpoint(folder, TINY | {"layer_types": layers})
+    (folder / "processor_config.json").write_text(json.dumps({"image_processor": {"size": {"shortest_edge": 1}}}))
+    plain = load(folder)
     weights = plain.runner.weights
     tunings = (False, HOPPER), (True, NARROW)
     operations = [Fused(weights.geometry, locate, tuning, torch.float32) for locate, tuning in tunings]
     fused = replace(plain, runner=Runner(weights, operations, 2048))
     two = {name: QUESTIONS[name] for name in ("spam", "topic")}
-    decided = [Request(state="The river. " * 9, questions=two), Request(state="", questions={"q": two["spam"]})]
+    decided = [
+        Request(state="", questions={"q": two["spam"]}),
+        Request(state="The river. " * 5, questions=two, images=[picture(96, 64), picture(32, 128)]),
+    ]
     located = [Request(state=LOCATE_STATES[2], questions={"place": {"type": "locate"}})]
 
     prompts = [Prompt([5, 6], [[7], [8, 9]]), Prompt([1] * 70, [[2] * 66])]

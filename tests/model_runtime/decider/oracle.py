@@ -1,14 +1,17 @@
 """Decider from stock transformers layers, one sequence at a time with a dense mask. Shares no code with the runtime."""
 
+import base64
 import copy
 import inspect
+import io
 import json
 import math
 from unittest import mock
 
 import torch
+from PIL import Image
 from safetensors.torch import load_file
-from transformers import Qwen2Tokenizer, Qwen3_5TextConfig
+from transformers import Qwen2Tokenizer, Qwen2VLImageProcessorPil, Qwen3_5Config
 from transformers.models.qwen3_5 import modeling_qwen3_5 as stock
 
 SYSTEM = (
@@ -19,6 +22,16 @@ SYSTEM = (
 REFERENCES = {
     name: inspect.unwrap(getattr(stock, name)) for name in ("torch_chunk_gated_delta_rule", "causal_conv1d_fn")
 }
+PROCESSOR = {
+    "size": {"shortest_edge": 65_536, "longest_edge": 1_638_400},
+    "patch_size": 16,
+    "image_mean": [0.5] * 3,
+    "image_std": [0.5] * 3,
+}
+
+
+def open_image(url):
+    return Image.open(io.BytesIO(base64.b64decode(url.partition(",")[2]))).convert("RGB")
 
 
 def text(value):
@@ -26,19 +39,24 @@ def text(value):
 
 
 class Oracle:
-    """`fault` makes one of the mistakes that a port can make: causal, window, state, positions or peers."""
+    """`fault` makes one of the mistakes that a port can make.
 
-    def __init__(self, folder, fault=None):
+    In text: causal, window, state, positions or peers. With images: one_axis, swapped_axes, swapped_images or bilinear.
+    """
+
+    def __init__(self, folder, fault=None, **processor):
         def read(name):
             return json.loads((folder / name).read_text())
 
         self.fault = fault
         self.tokenizer = Qwen2Tokenizer.from_pretrained(folder)
         self.decision, self.locate_config = read("decision_config.json"), read("locate-span/locate_config.json")
-        config = Qwen3_5TextConfig(**read("config.json")["text_config"], attn_implementation="eager")
-        self.model = stock.Qwen3_5TextModel(config).eval().requires_grad_(False)
+        config = Qwen3_5Config.from_pretrained(folder, attn_implementation="sdpa")
+        self.whole = stock.Qwen3_5Model(config).eval().requires_grad_(False)
         tensors = {name: t for shard in folder.glob("model-*") for name, t in load_file(shard).items()}
-        self.model.load_state_dict({name[15:]: t for name, t in tensors.items() if name.startswith("language_model.")})
+        self.whole.load_state_dict({name: tensors[name] for name in self.whole.state_dict()})
+        self.model = self.whole.language_model
+        self.processor = Qwen2VLImageProcessorPil(**PROCESSOR | processor, resample=2 if fault == "bilinear" else 3)
         self.readout = load_file(folder / "readout.safetensors")["weight"].float()
         self.head = load_file(folder / "locate-span/head.safetensors")
 
@@ -51,11 +69,20 @@ class Oracle:
             "language_model.embed_tokens.locate"
         ]
 
-    def context(self, state):
-        return f"<|im_start|>system\n{SYSTEM}<|im_end|>\n<|im_start|>user\nState:\n{text(state)}"
+    def context(self, state, pictures=None):
+        counts = (pictures["image_grid_thw"].prod(1) // 4).tolist() if pictures else []
+        images = "".join(f"<|vision_start|>{'<|image_pad|>' * count}<|vision_end|>" for count in counts)
+        return f"<|im_start|>system\n{SYSTEM}<|im_end|>\n<|im_start|>user\n{images}State:\n{text(state)}"
+
+    def pictures(self, request):
+        images = [open_image(url) for url in request.get("images", [])]
+        images = images[::-1] if self.fault == "swapped_images" else images
+        return dict(self.processor(images=images, return_tensors="pt")) if images else None
 
     def probabilities(self, request, mode="isolated"):
-        context = self.tokenizer.encode(self.context(request["state"]) + "<|fim_middle|>")
+        """The mode `whole` is `separate` through the stock model's own forward, as the vendor calls it."""
+        pictures = self.pictures(request)
+        context = self.tokenizer.encode(self.context(request["state"], pictures) + "<|fim_middle|>")
         blocks, counts = [], []
         for question in request["questions"].values():
             criteria = question.get("criteria") or {}
@@ -70,7 +97,10 @@ class Oracle:
             blocks.append(self.tokenizer.encode(f"Question:\n{instructions}\nOptions:\n{lines}<|fim_suffix|>"))
             counts.append(len(options))
         groups = [blocks] if mode == "isolated" else [[block] for block in blocks]
-        markers = [marker for group in groups for marker in self.hidden(self.model, context, group)[1]]
+        if mode == "whole":
+            markers = [self._last_hidden(context + block, pictures) for block in blocks]
+        else:
+            markers = [marker for group in groups for marker in self.hidden(self.model, context, group, pictures)[1]]
         return {
             name: (self.readout[:count] @ marker / self.decision["temperature"]).softmax(0).tolist()
             for name, count, marker in zip(request["questions"], counts, markers, strict=True)
@@ -114,18 +144,39 @@ class Oracle:
                 found[a, b] = max(score, found.get((a, b), 0))
         return found
 
-    def hidden(self, model, context, blocks):
+    def _last_hidden(self, tokens, pictures):
+        ids = torch.tensor([tokens])
+        masks = {"full_attention": torch.ones(1, 1, 1, len(tokens), dtype=torch.bool), "linear_attention": None}
+        kinds = (ids == self.whole.config.image_token_id).int()
+        positions, _ = self.whole.get_rope_index(ids, kinds, pictures["image_grid_thw"])
+        with mock.patch.multiple(stock, **REFERENCES):
+            output = self.whole(ids, attention_mask=masks, position_ids=positions, use_cache=False, **pictures)
+        return output.last_hidden_state[0, -1]
+
+    def _positions(self, context, blocks, pictures):
+        """Three rows. Each block goes on from the separator's position."""
+        ids = torch.tensor([context])
+        positions = torch.arange(len(context)).expand(3, -1)
+        if pictures and self.fault != "one_axis":
+            kinds = (ids == self.whole.config.image_token_id).int()
+            positions = self.whole.get_rope_index(ids, kinds, pictures["image_grid_thw"])[0][:, 0]
+        positions = torch.cat([positions, *(positions[:, -1:] + 1 + torch.arange(len(block)) for block in blocks)], 1)
+        if self.fault == "positions":
+            return torch.arange(positions.shape[1]).expand(3, -1)
+        return positions[[0, 2, 1]] if self.fault == "swapped_axes" else positions
+
+    def hidden(self, model, context, blocks, pictures=None):
         ids = torch.tensor([context + [token for block in blocks for token in block]])
         owner = torch.tensor([0] * len(context) + [n for n, block in enumerate(blocks, 1) for _ in block])
-        positions = [*range(len(context)), *(len(context) + n for block in blocks for n in range(len(block)))]
         visible = (owner[:, None] == 0) | (owner == 0) | (owner[:, None] == owner)
-        if self.fault == "positions":
-            positions = list(range(len(positions)))
         visible = {"causal": visible.tril(), "peers": torch.ones_like(visible)}.get(self.fault, visible)
         mask = torch.zeros(visible.shape).masked_fill(~visible, -math.inf)[None, None]
 
         h = model.embed_tokens(ids)
-        rotation = model.rotary_emb(h, torch.tensor(positions).expand(3, 1, -1))
+        if pictures:
+            features = self.whole.get_image_features(**pictures).pooler_output
+            h[ids == self.whole.config.image_token_id] = torch.cat(features)
+        rotation = model.rotary_emb(h, self._positions(context, blocks, pictures)[:, None])
         for layer in model.layers:
             x = layer.input_layernorm(h)
             if hasattr(layer, "self_attn"):

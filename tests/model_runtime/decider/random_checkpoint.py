@@ -5,13 +5,14 @@ import zlib
 import torch
 
 from model_runtime.decider.checkpoint import Checkpoint
-from tests.tiny import random_tensor, write_metadata
+from tests.tiny import random_tensor, vision_shapes, write_metadata
 
 
 class RandomCheckpoint(Checkpoint):
     def __init__(self, folder, geometry, device, **tokenizer):
         write_metadata(folder, geometry, rank=64, width=128, proposals=128, max_span=128, **tokenizer)
         super().__init__(folder, "random")
+        self.shards = dict.fromkeys(vision_shapes(geometry), "drawn")
         self.device = device
         self.read = {}
 

@@ -12,7 +12,7 @@ from model_runtime.protocol import ModelError
 from tests.model_runtime.decider.cases import REQUESTS, ask, distance, load, probabilities
 
 PARTS = st.integers(1, 140).map(lambda size: [1] * size)
-PROMPTS = st.builds(Prompt, PARTS, st.lists(PARTS, min_size=1, max_size=6))
+PROMPTS = st.builds(Prompt, PARTS, st.lists(PARTS, min_size=1, max_size=6), st.just(()))
 
 
 @given(st.lists(st.integers(1, 500)), st.integers(1, 700))
@@ -40,7 +40,7 @@ def test_a_blocks_window_and_positions_go_on_from_its_context():
     layout = pack([Prompt([1, 2], [[3], [4, 5]]), Prompt([6], [[7]])], 1, 64).layout()
     seen = torch.cat([layout.tokens, torch.tensor([0])])[layout.window]
     assert layout.tokens.tolist() == [1, 2, 6, 3, 4, 5, 7]
-    assert layout.positions.tolist() == [0, 1, 0, 2, 2, 3, 1]
+    assert layout.positions.T.tolist() == [[0, 1, 0, 2, 2, 3, 1]] * 3
     assert seen.tolist() == [[0, 0, 0], [0, 0, 1], [0, 0, 0], [0, 1, 2], [0, 1, 2], [1, 2, 4], [0, 0, 6]]
 
 
@@ -49,10 +49,10 @@ def test_out_of_memory_halves_the_batch_until_one_sequence_is_left(tiny_checkpoi
     expected = ask(decider, *REQUESTS)
 
     def holding(tokens):
-        def limited(weights, ops, layout):
+        def limited(weights, ops, layout, images):
             if len(layout.tokens) > tokens:
                 raise torch.OutOfMemoryError
-            return forward(weights, ops, layout)
+            return forward(weights, ops, layout, images)
 
         return mock.patch.object(runner, "forward", limited)
 

@@ -5,11 +5,11 @@ from unittest import mock
 import pytest
 import torch
 
-from model_runtime.decider.drift import check_drift, decisions, drift
+from model_runtime.decider.drift import check_drift, check_images, decisions, drift
 from model_runtime.decider.load import fp8_obstacle, load_decider
 from model_runtime.known_answers import sample_requests
 from model_runtime.protocol import ModelError
-from tests.model_runtime.decider.cases import REQUESTS, ask, distance, load, probabilities
+from tests.model_runtime.decider.cases import IMAGE_REQUESTS, REQUESTS, ask, distance, load, probabilities
 from tests.model_runtime.decider.random_checkpoint import RandomCheckpoint
 from tests.tiny import FLASH, LARGE
 
@@ -26,7 +26,8 @@ def short_flash(tmp_path_factory):
 
 
 def assert_close_to_plain(decider):
-    assert [check for check in check_drift(decider, sample_requests(6)) if not check.passed] == []
+    checks = *check_drift(decider, sample_requests(6)), *check_images(decider)
+    assert [check for check in checks if not check.passed] == []
 
 
 def skip_without(precision):
@@ -39,7 +40,8 @@ def test_the_gpu_matches_stock_transformers_on_the_cpu(tiny_checkpoint, precisio
     from tests.model_runtime.decider.oracle import Oracle
 
     oracle, decider = Oracle(tiny_checkpoint), load(tiny_checkpoint, device="cuda", precision=precision)
-    for request, together in zip(REQUESTS, ask(decider, *REQUESTS), strict=True):
+    requests = REQUESTS + IMAGE_REQUESTS
+    for request, together in zip(requests, ask(decider, *requests), strict=True):
         for response in together, *ask(decider, request):
             assert distance(oracle.probabilities(request), probabilities(response)) < tolerance
 

@@ -3,6 +3,7 @@
 import json
 import threading
 import time
+from email.message import Message
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import NamedTuple
 
@@ -12,6 +13,7 @@ class Seen(NamedTuple):
     authorization: str | None
     body: dict
     time: float
+    headers: Message
 
 
 def good_answer(question):
@@ -64,7 +66,7 @@ class Handler(BaseHTTPRequestHandler):
     def do_POST(self):
         body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
         probe = "probe" in (body.get("questions") or body["fields"])
-        seen = Seen(self.path, self.headers["Authorization"], body, time.monotonic())
+        seen = Seen(self.path, self.headers["Authorization"], body, time.monotonic(), self.headers)
         (self.server.probes if probe else self.server.seen).append(seen)
         if reply := (self.server.on_probe if probe else self.server.reply)(body):
             self.send(*reply)

@@ -8,7 +8,7 @@ from typer.testing import CliRunner
 import tamis.commands.verify  # noqa: F401
 from model_runtime.answers import answer, option_keys
 from model_runtime.decider import verify
-from model_runtime.known_answers import KNOWN, check_known_answers
+from model_runtime.known_answers import KNOWN, check_known_answers, check_known_images, known_images
 from model_runtime.protocol import Locate, LocateAnswer, ModelError, Response, Span
 from tamis import cli
 from tests.model_runtime.decider.cases import REQUESTS, load
@@ -19,6 +19,7 @@ class Scripted:
     """Knows the answers, or always takes the first option."""
 
     name = "scripted"
+    reads_images = True
 
     def __init__(self, right):
         self.right = right
@@ -29,7 +30,7 @@ class Scripted:
     def decide(self, requests):
         return [
             Response(model=self.name, answers={name: self.answer(*pair) for name, pair in known.questions.items()})
-            for known in KNOWN
+            for known in (known_images() if requests[0].images else KNOWN)
         ]
 
     def answer(self, question, expected):
@@ -51,6 +52,8 @@ def test_known_answers_tell_a_working_model_from_a_stuck_one():
     stuck = check_known_answers(Scripted(right=False))
     assert not stuck.passed
     assert {"1.bicycles", "1.city", "2.language", "3.mood"} <= set(stuck.details["wrong"])
+    assert check_known_images(Scripted(right=True)).passed
+    assert {"1.corner", "2.colour", "3.first"} <= set(check_known_images(Scripted(right=False)).details["wrong"])
 
 
 def test_a_random_checkpoint_computes_rightly_and_knows_nothing(tiny_checkpoint, tmp_path):
@@ -59,7 +62,9 @@ def test_a_random_checkpoint_computes_rightly_and_knows_nothing(tiny_checkpoint,
         "--model", tiny_checkpoint, "--device", "cpu", "--dtype", "bfloat16", tmp_path / "requests.jsonl"
     )
     assert result.exit_code == 1
-    assert [name for name, check in checks.items() if not check["passed"]] == ["known_answers", "prefix_tokens"]
+    failed = [name for name, check in checks.items() if not check["passed"]]
+    assert failed == ["known_answers", "known_images", "prefix_tokens"]
+    assert checks["drift.bfloat16.images"]["questions"] == 10
     assert checks["drift.bfloat16.batched"]["questions"] == 4
     assert 0 < checks["drift.bfloat16.batched"]["largest"] < 0.03
 
@@ -67,7 +72,15 @@ def test_a_random_checkpoint_computes_rightly_and_knows_nothing(tiny_checkpoint,
 def test_a_model_that_knows_the_answers_passes():
     with mock.patch("tamis.models.open_model", return_value=Scripted(right=True)):
         result, checks = run("--model", "scripted")
-    assert (result.exit_code, checks["known_answers"]["asked"]) == (0, 12)
+    assert (result.exit_code, checks["known_answers"]["asked"], checks["known_images"]["asked"]) == (0, 12, 7)
+
+
+def test_a_model_that_cannot_see_passes_and_is_told_so():
+    with mock.patch("tamis.models.open_model", return_value=Scripted(right=True)) as opened:
+        opened.return_value.reads_images = False
+        result, checks = run("--model", "scripted")
+    assert (result.exit_code, list(checks)) == (0, ["known_answers"])
+    assert "Not measured: scripted cannot read images" in result.stderr
 
 
 def test_the_prefix_check_compares_all_43_ids(tiny_checkpoint):
@@ -118,6 +131,7 @@ def test_fp8_is_not_tried_where_it_can_hang(verify_on_ada):
 def test_fp8_is_measured_against_the_unrounded_weights_where_it_runs(verify_on_ada):
     _, checks, _ = verify_on_ada("2.12.0")
     assert checks["drift.fp8.operations"]["passed"] and checks["drift.fp8.batched"]["passed"]
+    assert checks["drift.fp8.images"]["passed"]
     assert checks["cost.fp8"]["largest"] > checks["drift.bfloat16.batched"]["largest"]
 
 

@@ -11,9 +11,12 @@ import perplexity
 import pytest
 import typesafe_sdk
 
+from model_runtime.hosted import open_hosted
+from model_runtime.images import MAX_IMAGE_BYTES, image_bytes
 from model_runtime.protocol import Request
 from tamis.models import load_model
 from tamis.settings import ModelSettings
+from tests.model_runtime.pictures import cut_short, picture
 from tests.tamis.server.running import until
 
 KEY = "sesame"
@@ -43,9 +46,9 @@ def model(tiny_checkpoint):
     return load_model(ModelSettings(model=str(tiny_checkpoint)))
 
 
-def check_answers(found, model, state):
+def check_answers(found, model, state, images=()):
     """Every field is there, in the request's order, and equals what the model gives in process."""
-    (expected,) = model.decide([Request(state=state, questions=QUESTIONS)])
+    (expected,) = model.decide([Request(state=state, questions=QUESTIONS, images=images)])
     assert (found.model, found.usage.input_tokens) == (model.name, expected.usage.input_tokens)
     assert list(found.answers) == list(QUESTIONS)
     for name, answer in expected.answers.items():
@@ -93,9 +96,51 @@ def test_typesafe_s_sdk_with_its_compression(server, model):
         assert found.request_id
         check_answers(found, model, state)
     assert [each.name for each in client.models.list().models] == [model.name]
-    picture = typesafe_sdk.Image(b"\x89PNG\r\n\x1a\n" + bytes(2000))
-    with pytest.raises(typesafe_sdk.TypeSafeBadRequestError, match="images are not supported"):
-        client.system_one(state={"picture": picture}, questions=QUESTIONS)
+
+
+def test_images_through_perplexity_s_sdk(server, model):
+    client = perplexity.Perplexity(api_key=KEY, base_url=server.url, _strict_response_validation=True)
+
+    def ask(*urls):
+        state = ["Compare:", *({"type": "image_url", "image_url": {"url": url}} for url in urls)]
+        return client.decisions.create(model="pplx-decider-v1.3", state=state, questions=QUESTIONS)
+
+    urls = picture(300, 200), picture(90, 160, "WEBP")
+    check_answers(ask(*urls), model, ["Compare:", "[image 1]", "[image 2]"], urls)
+    with pytest.raises(perplexity.BadRequestError, match="image 2: the image is damaged or cut short"):
+        ask(urls[0], cut_short())
+
+
+@pytest.mark.parametrize("compression", ["zstd", False])
+def test_images_through_typesafe_s_sdk(server, model, compression):
+    client = typesafe_sdk.TypeSafeClient(api_key=KEY, base_url=server.url, compression=compression, timeout=120)
+    urls = picture(300, 200), picture(90, 160, "JPEG")
+    first, second = (typesafe_sdk.Image(image_bytes(url)) for url in urls)
+    found = client.system_one(
+        state={"now": first, "then": "As in <old>."}, assets={"<old>": second}, questions=QUESTIONS
+    )
+    assert found.raw_http_response.request.headers["content-type"].startswith("multipart/form-data")
+    check_answers(found, model, {"now": "[image 1]", "then": "As in [image 2]."}, urls)
+
+    def ask(*sizes):
+        padded = [typesafe_sdk.Image(image_bytes(urls[0]).ljust(size, b"\0")) for size in sizes]
+        return client.system_one(state=padded, questions=QUESTIONS)
+
+    check_answers(ask(MAX_IMAGE_BYTES), model, ["[image 1]"], urls[:1])
+    with pytest.raises(
+        typesafe_sdk.TypeSafeBadRequestError, match="image 1: the image is over the limit of 20,971,520"
+    ):
+        ask(MAX_IMAGE_BYTES + 1)
+    with pytest.raises(typesafe_sdk.TypeSafeAPIError, match="the body is over the limit of 33,554,432"):
+        ask(MAX_IMAGE_BYTES, MAX_IMAGE_BYTES)
+
+
+def test_images_through_tamis_s_own_client(server, model):
+    hosted = open_hosted(server.url, api_key=KEY, concurrency=2, timeout_s=120)
+    good, bad = (Request(state=STATE, questions=QUESTIONS, images=[url]) for url in (picture(99, 70), cut_short()))
+    response, refusal = hosted.decide([good, bad])
+    check_answers(response, model, STATE, good.images)
+    assert (hosted.reads_images, refusal.code) == (True, "bad_image")
 
 
 def test_sigterm_answers_the_request_in_hand_and_exits_cleanly(server):

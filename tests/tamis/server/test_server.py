@@ -7,6 +7,7 @@ import threading
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from unittest import mock
 
 import httpx2
 import pytest
@@ -14,12 +15,15 @@ import pyzstd
 from prometheus_client import REGISTRY
 from structlog.testing import capture_logs
 
+from model_runtime.batcher import Batcher
 from model_runtime.hosted import open_hosted
+from model_runtime.images import image_bytes
 from model_runtime.protocol import Locate, ModelError, Refusal, Request, Response
 from policies.pages.sorter import PageSorter
 from streams.messages import Message
 from tamis.server.listening import listen
 from tamis.server.settings import ServerSettings
+from tests.model_runtime.pictures import as_url
 from tests.policies.scripted import POLICY, Scripted
 from tests.tamis.server.running import running, until
 
@@ -100,9 +104,10 @@ def check_error(response, status, words=""):
     assert response.headers["x-request-id"] == response.headers["x-typesafe-request-id"]
 
 
-def form(*parts):
-    part = b'--b\r\nContent-Disposition: form-data; name="request"\r\n\r\n%s\r\n'
-    return b"".join(part % each for each in parts) + b"--b--\r\n"
+def form(request, *images, name=b"asset-%d"):
+    part = b'--b\r\nContent-Disposition: form-data; name="%s"\r\n\r\n%s\r\n'
+    parts = [(name.replace(b"%d", b"%d" % number), image) for number, image in enumerate(images)]
+    return b"".join(part % named for named in [*parts, (b"request", request)]) + b"--b--\r\n"
 
 
 @pytest.mark.parametrize(
@@ -135,7 +140,8 @@ def test_each_form_of_a_body_gets_the_same_answer(url, content, headers):
         (body("long"), "maximum context length"),
         (body(None), "state must be"),
         (body(mode="private"), "mode"),
-        (body([{"type": "image_url", "image_url": {"url": "private"}}]), "images"),
+        (body([{"type": "image_url", "image_url": {"url": "private"}}]), "image 1: not a base64 data URL"),
+        (body(images=["data:;base64,private"] * 9), "at most 8 images"),
         (body(questions={}), "questions"),
         (body(questions=dict.fromkeys("abcd", QUESTIONS["injection"])), "at most 3"),
         (body(questions={"q": {"type": "private"}}), "type must be"),
@@ -153,11 +159,47 @@ def test_a_bad_envelope_is_explained(url):
     check_error(post(url, content_encoding="br"), 415)
     check_error(post(url, gzip.compress(body())[:-9], content_encoding="gzip"), 400, "cut short")
     check_error(post(url, pyzstd.compress(body())[:-9], content_encoding="zstd"), 400, "cut short")
-    check_error(post(url, form(body(), b"PNG"), content_type=FORM), 400, "images")
     check_error(post(url, content_type=FORM), 400, "malformed")
     check_error(post(url, form(body()), content_type="multipart/form-data"), 400, "malformed")
     check_error(post(url, path="/v1/v1/decisions"), 404, "POST /v1/decisions")
     check_error(http.get(f"{url}/v1/decisions"), 405)
+
+
+def test_the_parts_of_a_form_are_the_images_that_its_assets_name(url, model):
+    assets = {"<b>": {"type": "image", "part": "asset-1"}, "<a>": {"type": "image", "part": "asset-0"}}
+    named, images = body("<a> <b>", assets=assets), [b"private\r\n--", bytes(range(256))]
+    assert post(url, form(named, *images), content_type=FORM).status_code == 200
+    assert model.requests[-1].state == "[image 1] [image 2]"
+    assert list(map(image_bytes, model.requests[-1].images)) == images
+
+    for content, words in [
+        (form(body(), b"private"), "exactly the parts that its assets name"),
+        (form(named, b"private"), "exactly the parts that its assets name"),
+        (form(named, *images * 5), "at most 8 images"),
+        (form(named, *images, name=b"private"), "the same name"),
+        (form(named, *images)[:-20], "cut short"),
+    ]:
+        check_error(post(url, content, content_type=FORM), 400, words)
+    check_error(post(url, named), 400, "exactly the parts that its assets name")
+    page = form(json.dumps(PAGE).encode(), b"private")
+    check_error(post(url, page, "/v1/pages", content_type=FORM), 400, "any screenshot inside it")
+
+
+def test_requests_with_large_images_share_a_batch(sorter, model):
+    def batches():
+        return REGISTRY.get_sample_value("tamis_batch_requests_count", {"kind": "decisions"})
+
+    with running(sorter) as url, ThreadPoolExecutor(8) as clients:
+        for lanes in 1, 2:
+            clients.submit(post, url, body("hold"))
+            until(lambda lanes=lanes: model.holding == lanes)
+        with mock.patch.object(Batcher, "submit", autospec=True, side_effect=Batcher.submit) as submit:
+            waiting = [clients.submit(post, url, body(images=[as_url(bytes(300_000))])) for _ in range(6)]
+            until(lambda: submit.call_count == 6)
+        before = batches()
+        model.release.set()
+        assert [future.result().status_code for future in waiting] == [200] * 6
+        assert batches() - before <= 4
 
 
 def test_a_body_is_capped_however_it_comes(url):
