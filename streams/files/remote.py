@@ -45,8 +45,8 @@ def filesystem(url: str) -> fsspec.AbstractFileSystem:
     except ImportError as error:
         package = (getattr(error.__cause__, "name", None) or scheme or "").partition(".")[0]
         raise ValueError(f"{scheme}:// needs the package {package}. Install it with: pip install {package}") from None
-    # A cached listing would hide what another process has written since.
-    return _request(url, lambda: fsspec.url_to_fs(url, use_listings_cache=False)[0])
+    # A cached listing would hide what another process has written since. To fsspec, "::" in a key would chain two URLs.
+    return _request(url, lambda: fsspec.url_to_fs(url.partition("::")[0], use_listings_cache=False)[0])
 
 
 def details(url: str) -> Details:

@@ -187,3 +187,10 @@ def test_any_filesystem_of_fsspec_serves(sort):
         assert [result.id for result in sort(Path("memory://crawl"), "memory://verdicts/")] == ["a"]
     assert sort.read == []
     fsspec.filesystem("memory").rm(["/crawl", "/verdicts"], recursive=True)
+
+
+def test_signs_in_a_key_are_only_its_name(bucket):
+    names = ["File::Temp", "a#b", "a%20b", "a+b", "a?b=1", "a@b"]
+    for name in names:
+        bucket.put(f"{name}.jsonl", jsonl(name))
+    assert ids(bucket.url) == names
