@@ -73,6 +73,15 @@ class Todo(BaseModel):
     version: int = VERSION
     inputs: dict[str, str]
     """By `shard_id`."""
+    outdated: dict[str, str]
+    """For an input that has changed, the key of its old shard."""
+
+    def unwritten(self, records: Mapping[str, ShardRecord]) -> list[str]:
+        return [
+            name
+            for shard, name in self.inputs.items()
+            if shard not in records or records[shard].key == self.outdated.get(shard)
+        ]
 
 
 @dataclass
@@ -82,14 +91,14 @@ class Inventory:
     skipped: Counter[str] = field(default_factory=Counter)
     """Records and files that hold no page, by reason."""
     missing: dict[str, str] = field(default_factory=dict)
-    """For each input whose shard is not written, deleted or cut short, the file of bookkeeping that expects it."""
+    """For each input whose shard is not written, outdated, deleted or cut short, the bookkeeping that expects it."""
 
     def remarks(self) -> list[str]:
         if not self.missing:
             return []
         first, bookkeeping = next(iter(self.missing.items()))
         return [
-            f"Inputs whose shard is missing or has changed: {len(self.missing):,}. The first is {first}. "
+            f"Inputs whose shard is missing, outdated or altered: {len(self.missing):,}. The first is {first}. "
             f"Run `tamis pages` again or, to do without it, delete {path_text(bookkeeping)}"
         ]
 
@@ -179,11 +188,11 @@ class ShardFolder:
     def remove_record(self, shard: str) -> None:
         remove_file(join(self.path, BOOKKEEPING, f"{shard}.done"))
 
-    def save_todo(self, run: str, inputs: dict[str, str]) -> None:
-        """`inputs` are by `shard_id`. With none, the run's list is removed."""
+    def save_todo(self, run: str, todo: Todo) -> None:
+        """An empty one removes the run's list."""
         path = join(self.path, BOOKKEEPING, f"{run}.todo")
-        if inputs:
-            _save(Todo(inputs=inputs), path)
+        if todo.inputs:
+            _save(todo, path)
         else:
             with suppress(PermissionError):  # A role may write and not delete. A finished list does no harm.
                 remove_file(path)
@@ -196,8 +205,7 @@ class ShardFolder:
                 inventory.missing[record.input] = join(self.path, BOOKKEEPING, f"{shard}.done")
         for path in self._bookkeeping(".todo"):
             with suppress(FileNotFoundError):  # Its run has just ended.
-                inputs = _load(Todo, path).inputs
-                inventory.missing |= {name: path for shard, name in inputs.items() if shard not in records}
+                inventory.missing |= dict.fromkeys(_load(Todo, path).unwritten(records), path)
 
     def clear(self) -> None:
         """Removes every shard. The job stays, so that a kill midway leaves a folder that still says what it holds."""

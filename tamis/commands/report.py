@@ -37,7 +37,7 @@ def report(
     inventory = take_inventory(verdicts)
     page_report.skipped.update(inventory.skipped)
     if inventory.missing:
-        page_report.skipped["input files (their shard is missing or has changed)"] = len(inventory.missing)
+        page_report.skipped["input files (their shard is missing, outdated or altered)"] = len(inventory.missing)
     for message in messages:
         try:
             stored, _ = parse(message)

@@ -39,6 +39,8 @@ class Shard(NamedTuple):
     key: str
     replaces: bool
     """Whether an earlier run left something of it."""
+    outdated_key: str | None = None
+    """The key of that run's shard, if the input has changed since."""
 
 
 class Outcome(NamedTuple):

@@ -17,7 +17,7 @@ from streams.files.listings import expand_listings
 from streams.files.locations import STDIN, AnyPath, canonical, is_url, join, path_text
 from streams.files.pipeline import Tally
 from streams.files.progress import show_progress
-from streams.files.shards import Job, ShardFolder, ShardRecord, shard_id, shard_name
+from streams.files.shards import Job, ShardFolder, ShardRecord, Todo, shard_id, shard_name
 from streams.files.writers import check_outputs, check_writable_folder
 from streams.messages import DeadLetter, Message
 from streams.pages.readers import is_unread_file
@@ -49,13 +49,13 @@ def run_shards(
         tally.bytes_total = sum(shard.input.size or 0 for shard in pending)
         outcomes = dict(finished)
         run = hashlib.sha256(orjson.dumps(sorted(files))).hexdigest()[:16]
-        folder.save_todo(run, _by_id(pending))
+        folder.save_todo(run, _todo(pending))
         with nullcontext() if quiet else show_progress(tally, "pages", folder.path):
             with closing(writer.write(pending, tally)) as written:
                 outcomes |= {shard_id(outcome.shard.input): outcome for outcome in written}
             folder.remove_partials(set(files))
             in_order = [outcomes[shard] for shard in files]
-            folder.save_todo(run, _by_id(outcome.shard for outcome in in_order if not outcome.is_written))
+            folder.save_todo(run, _todo([outcome.shard for outcome in in_order if not outcome.is_written]))
             _count(in_order, tally)
     if not quiet:
         lines = [_shards_line(folder, in_order, len(finished), others), *tally.problem_lines(), *writer.summary()]
@@ -143,7 +143,8 @@ def _plan(
         names.add(name)
         key = hashlib.sha256(orjson.dumps([file.size, file.version, reading])).hexdigest()[:16]
         record = records.get(identifier)
-        shard = Shard(file, name, key, replaces=record is not None or name in sizes)
+        outdated_key = record.key if record and record.key != key and file.size is not None else None
+        shard = Shard(file, name, key, replaces=record is not None or name in sizes, outdated_key=outdated_key)
         if record and _is_finished(shard, record, sizes):
             finished[identifier] = Outcome(shard, record)
         else:
@@ -157,8 +158,11 @@ def _is_finished(shard: Shard, record: ShardRecord, sizes: dict[str, int | None]
     return record.key == shard.key and not record.problem and record.is_intact(sizes)
 
 
-def _by_id(shards: Iterable[Shard]) -> dict[str, str]:
-    return {shard_id(shard.input): path_text(shard.input) for shard in shards}
+def _todo(shards: Sequence[Shard]) -> Todo:
+    return Todo(
+        inputs={shard_id(shard.input): path_text(shard.input) for shard in shards},
+        outdated={shard_id(shard.input): shard.outdated_key for shard in shards if shard.outdated_key},
+    )
 
 
 def _count(outcomes: Iterable[Outcome], tally: Tally) -> None:

@@ -5,6 +5,7 @@ import signal
 import subprocess
 import sys
 from pathlib import Path
+from unittest.mock import Mock
 
 import pytest
 
@@ -77,7 +78,7 @@ def test_a_lost_shard_is_named_by_the_commands_that_read_the_folder_and_is_writt
     for command in "export", "redecide", "report":
         result = run(command, out, "-o", tmp_path / command, *["--workers=1"] if command != "report" else [])
         assert result.exit_code == 1
-        assert f"missing or has changed: 1. The first is {crawl}/feed.jsonl." in result.stderr
+        assert f"outdated or altered: 1. The first is {crawl}/feed.jsonl." in result.stderr
     assert "1 input files (their shard is missing" in (tmp_path / "report").read_text()
     sort(crawl, out)
     assert (sort.read, stored_ids(out), take_inventory([out]).missing) == (list("de"), list("abcde"), {})
@@ -224,6 +225,17 @@ def test_a_model_outage_ends_the_run_and_leaves_no_part_of_a_shard(sort, crawl, 
     with pytest.raises(ModelError):
         sort(crawl, out)
     assert ShardFolder(out).files() == []
+
+
+def test_the_shard_of_a_changed_input_is_outdated_until_a_run_has_replaced_it(sort, crawl, out, monkeypatch):
+    sort(crawl, out)
+    save(crawl, {"feed.jsonl": jsonl("f")})
+    with monkeypatch.context() as outage, pytest.raises(ModelError):
+        outage.setattr(fake.FakeModel, "decide", Mock(side_effect=ModelError("outage")))
+        sort(crawl, out)
+    assert list(take_inventory([out]).missing) == [f"{crawl}/feed.jsonl"]
+    sort(crawl / "feed.jsonl", out)
+    assert not take_inventory([out]).missing
 
 
 @pytest.mark.parametrize(
