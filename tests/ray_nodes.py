@@ -38,6 +38,11 @@ class RayNodes:
         own |= {"HF_HOME": HF_HOME, "HF_HUB_OFFLINE": "1"}  # Nodes have another home folder, and download no model.
         return os.environ | private_node_variables(self.folder) | QUICK_TO_NOTICE_A_DEATH | own
 
+    def start_head(self):
+        """Unless an earlier test of the file has."""
+        if not self.starter:
+            self.add()
+
     def add(self, cores=1):
         """Returns the node's raylet, whose children are its other processes. The first node is the head."""
         if not self.starter:
@@ -55,7 +60,7 @@ class RayNodes:
                 process.kill()
 
 
-@pytest.fixture
+@pytest.fixture(scope="module")
 def ray_nodes():
     require(str(RAY))
     with tempfile.TemporaryDirectory(prefix="ray", ignore_cleanup_errors=True) as folder:  # Sockets need a short path.

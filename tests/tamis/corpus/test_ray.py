@@ -5,12 +5,14 @@ from pathlib import Path
 import pytest
 
 from streams.files.folders import InputFile
-from tamis import sort_pages
+from tamis import export_pages, sort_pages
 from tamis.corpus.placement import group_into_tasks, plan_actors
 from tamis.corpus.shard_writer import Shard
 from tests.broker import wait_until
 from tests.policies.pages.test_sites import policy_file
 from tests.tamis.corpus.crawls import warc
+from tests.tamis.corpus.export.rig import page, text
+from tests.tamis.evaluation.rig import write
 
 ROOT = Path(__file__).parents[3]
 
@@ -19,7 +21,7 @@ ROOT = Path(__file__).parents[3]
 @pytest.mark.filterwarnings("ignore::UserWarning")
 def test_a_run_that_loses_a_node_gives_the_output_of_a_plain_run(bucket, ray_nodes, tmp_path):
     for number in range(8):
-        bucket.put(f"crawl/{number}.warc.gz", warc(*(f"p{number}-{page}" for page in range(3))))
+        bucket.put(f"crawl/{number}.warc.gz", warc(*(f"p{number}-{place}" for place in range(3))))
     bucket.put("crawl/denied.warc", b"Access denied")
     # So long a list travels through Ray's object store.
     (tmp_path / "list").write_text("example.org/p3-1\n" + "".join(f"site{n}.org/a\n" for n in range(15_000)))
@@ -28,7 +30,7 @@ def test_a_run_that_loses_a_node_gives_the_output_of_a_plain_run(bucket, ray_nod
     results = sort_pages(f"{bucket.url}/crawl", f"{bucket.url}/plain/", workers=1, **job)
     assert [result.id for result in results if result.reasons == ["blocked"]] == ["p3-1"]
 
-    ray_nodes.add()
+    ray_nodes.start_head()
     doomed = ray_nodes.add()
     bucket.proxy.hold_back(r"GET \S+/crawl/\d")
     command = [sys.executable, "-m", "tamis", "pages", f"{bucket.url}/crawl", "-o", f"{bucket.url}/ray/"]
@@ -51,6 +53,24 @@ def test_a_run_that_loses_a_node_gives_the_output_of_a_plain_run(bucket, ray_nod
     plain, on_ray = ({key.partition("/")[2]: bucket.get(key) for key in bucket.keys(name)} for name in ("plain", "ray"))
     assert len(plain) == 9 + 9 + 1
     assert on_ray == plain
+
+
+def test_an_export_on_ray_from_a_bucket_to_a_bucket_is_that_of_a_plain_run(bucket, ray_nodes, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for shard in range(3):
+        pages = [page(f"{shard} {number}", f"{text(shard + number)} {number}") for number in range(10)]
+        bucket.put(f"verdicts/{shard}.jsonl", write(Path(f"{shard}.jsonl"), pages).read_bytes())
+    bucket.put("out/tamis-00007.jsonl", b"Left by an earlier export")
+    summary = export_pages("*.jsonl", "plain/", output_format="parquet", removed="removed.jsonl.gz", workers=1)
+    assert (summary.written, summary.near_duplicates) == (12, 18)
+
+    ray_nodes.start_head()
+    command = [sys.executable, "-m", "tamis", "export", f"{bucket.url}/verdicts", "--ray", ray_nodes.address]
+    command += ["-o", f"{bucket.url}/out/", "--output-format", "parquet", "--removed", f"{bucket.url}/removed.jsonl.gz"]
+    subprocess.run(command, env=ray_nodes.environment(), check=True)
+    written = {key.removeprefix("out/"): bucket.get(key) for key in bucket.keys("out")}
+    assert written == {path.name: path.read_bytes() for path in Path("plain").iterdir()}
+    assert bucket.get("removed.jsonl.gz") == Path("removed.jsonl.gz").read_bytes()
 
 
 @pytest.mark.parametrize(

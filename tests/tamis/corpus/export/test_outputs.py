@@ -8,7 +8,8 @@ import pytest
 
 import tamis
 from tamis.corpus.export import duplicates, run
-from tamis.corpus.export.documents import Metadata
+from tamis.corpus.export.documents import Metadata, Part, export_part
+from tamis.corpus.export.settings import ExportSettings
 from tests.tamis.corpus.export.rig import DEAD, page, read, text
 from tests.tamis.evaluation import rig
 from tests.tamis.evaluation.rig import write
@@ -206,3 +207,9 @@ def test_verdicts_of_the_first_release_are_exported_from_both_formats():
     kept = [verdict for verdict in read(STORED / "verdicts.jsonl") if verdict["action"].startswith("keep")]
     assert [json.loads(line)["text"] for line in from_lines.splitlines()] == [verdict["text"] for verdict in kept]
     assert from_parquet == from_lines != ""
+
+
+def test_a_node_that_does_not_share_the_disk_writes_no_folder_of_its_own():
+    part = Part(str(write(Path("in.jsonl"), [page("a", text(0))])), None, "elsewhere/tamis-00000.jsonl")
+    with pytest.raises(ValueError, match="write to a bucket, or to a shared disk"):
+        list(export_part(ExportSettings(), part))
