@@ -182,4 +182,7 @@ def main() -> None:
         sys.excepthook(*sys.exc_info())
         sys.exit(2)  # Python's own 1 would read as "done, with dead letters".
     finally:
-        gc.freeze()  # Or the collector would visit every object on the way out.
+        if "triton" in sys.modules:
+            gc.unfreeze()  # Triton prints thirty lines about leaks unless its objects are collected.
+        else:
+            gc.freeze()  # Or the collector would visit every object on the way out.
