@@ -18,6 +18,7 @@ from tamis.settings import ImageSettings, Location
 
 if TYPE_CHECKING:
     from policies.json.records import JsonVerdict
+    from streams.batches import BatchHandler
     from streams.files.folders import InputFile
     from streams.files.locations import AnyPath
     from streams.files.pipeline import Tally
@@ -83,18 +84,20 @@ def run_records(
     assert settings.policy
     policy, tally, unseen = policy_for("json", settings.policy), pipeline.Tally(), UnseenImages()
     files, are_images = _find_inputs(inputs, tally)
-    target, read = settings.output or (NOWHERE if quiet else None), [*files, settings.policy]
+    target = settings.output or (NOWHERE if quiet else None)
+    read: list[AnyPath] = [*files, settings.policy]
     check_outputs([target, *filter(None, [settings.report])], read)
     model = models.load_model(settings)
     items: Iterable[Any]
+    handler: BatchHandler
     if are_images:
-        handler: Any = ImageHandler(policy, model)
+        handler = ImageHandler(policy, model)
         items = (read_image_file(file, tally.on_read) for file in files)
-        noun, batching = "images", {"batch_records": BATCH_IMAGES, "size": lambda file: len(file.content)}
+        noun, batch_records = "images", BATCH_IMAGES
     else:
         handler = JsonHandler(policy, model, sight=settings.sight(model))
         items = (line for file in files for line in read_lines(file, MAX_RECORD_BYTES, tally.on_read))
-        noun, batching = "records", {"batch_records": BATCH_RECORDS}
+        noun, batch_records = "records", BATCH_RECORDS
     say: Say = warnings.warn if quiet else to_stderr
     check_questions(policy, model, say)
     observers = [*observers, unseen.add]
@@ -105,7 +108,7 @@ def run_records(
         observers.append(report.add)
     key = run_key(settings, read, tally, model.name)
     with open_run(target, key, tally, None if quiet else noun, [JsonVerdict, DeadLetter]) as output:
-        pipeline.run(items, handler, output, tally, observers=observers, **batching)  # type: ignore[arg-type]
+        pipeline.run(items, handler, output, tally, observers=observers, batch_records=batch_records)
         if settings.report:  # Before the journal goes, so that a failure here loses no work.
             report.write(settings.report, tally.skipped)
     unseen.tell(say)

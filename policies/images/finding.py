@@ -14,7 +14,7 @@ LEAST_INLINE_CHARS = 4096
 
 _SIGNATURES = {
     "PNG": "iVBORw0KGg",
-    "JPEG": r"/9j\\*+/",
+    "JPEG": r"/9j\\*+/|_9j_",
     "GIF": "R0lGOD[dl]h",
     "WebP": "UklGR.{6}XRUJQ",
     "BMP": "Qk.{6}AAAAA",
@@ -24,7 +24,7 @@ _SIGNATURES = {
 _START = re.compile("|".join([r"data:image\\*+/(?!svg)[\w.+-]{1,20};base64,", *_SIGNATURES.values()]))
 # JSON may escape a slash, once for each string that it is inside. MIME and PEM wrap lines at 76 and 64 characters.
 _BASE64 = re.compile(
-    r"(?:(?:[A-Za-z0-9+/]{76}|[A-Za-z0-9+/]{64})(?:\r?\n|(?:\\++r)?\\++n))*+(?:[A-Za-z0-9+/]++|\\++/)*+=*+"
+    r"(?:(?:[A-Za-z0-9+/]{76}|[A-Za-z0-9+/]{64})(?:\r?\n|(?:\\++r)?\\++n))*+(?:[A-Za-z0-9+/_-]++|\\++/)*+=*+"
 )
 _OPENS_VALUE = re.compile(r"""(?:^|[:\[,]\s*b?)\\*["']\Z""")
 _CLOSES_VALUE = re.compile(r"""(?:\\++n)?\\*+["']""")

@@ -1,6 +1,6 @@
 """Turns a record's images into the data URLs that a model is shown."""
 
-import binascii
+import base64
 from collections.abc import Sequence
 
 from model_runtime.image_forms import MAX_IMAGES
@@ -34,11 +34,11 @@ def show(images: Sequence[str], sight: Sight, limit: int = MAX_IMAGES) -> Shown:
 
 
 def file_bytes(image: str) -> bytes:
-    """Empty for a link, a path or a marker, none of which is followed. Raises ImageError."""
+    """Empty for a link, a path or a marker, none of which is followed. Takes either alphabet. Raises ImageError."""
     prefix = DATA_URL.match(image)
     if not prefix and any(sign in image[:2000] for sign in ".:["):
         return b""
     try:
-        return binascii.a2b_base64(image[prefix.end() if prefix else 0 :] + "==")
+        return base64.urlsafe_b64decode(image[prefix.end() if prefix else 0 :] + "==")
     except ValueError:
         raise ImageError("the image's base64 is broken") from None

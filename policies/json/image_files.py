@@ -30,7 +30,8 @@ _SIGNATURES = (b"\x89PNG", b"\xff\xd8\xff", b"RIFF", b"GIF8")
 
 class ImageFile(NamedTuple):
     path: str
-    content: bytes
+    value: bytes
+    """The file's content, under the name by which a batch is sized."""
 
 
 def is_image_file(file: InputFile) -> bool:
@@ -85,7 +86,7 @@ class ImageHandler:
 
 def _subject(file: ImageFile) -> Subject | DeadLetter:
     try:
-        urls, is_whole = cut_into_strips(file.content, MAX_IMAGES)
+        urls, is_whole = cut_into_strips(file.value, MAX_IMAGES)
     except ImageError as error:
         return _dead_letter(file.path, str(error))
     state = {FIELD: PLACEHOLDER if len(urls) == 1 else "The images are overlapping strips of one, from the top down."}

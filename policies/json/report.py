@@ -20,7 +20,7 @@ from streams.files.folders import InputFile
 from streams.files.inputs import AnyPath
 from streams.messages import place
 
-EXAMPLES = 48
+EXAMPLES = 200
 THUMBNAIL_SIZE = 640, 480
 
 Result = dict[str, Any]
@@ -95,7 +95,7 @@ def _thumbnail(file: InputFile) -> str | None:
         stored = read_image_file(file)
         if not isinstance(stored, ImageFile):
             return None
-        image, _ = decode_top(stored.content, 1)
+        image, _ = decode_top(stored.value, 1)
     except (OSError, ImageError):
         return None
     image = image.crop((0, 0, image.width, min(image.height, 2 * image.width)))

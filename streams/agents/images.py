@@ -16,7 +16,7 @@ _DATA_KEYS = ("data", "base64", "blob", "url", "uri", "image_url", "image", "con
 
 def images_in(parts: Iterable[Any]) -> tuple[str, ...]:
     """For each part that is an image: its base64, its data URL or its link, or else an empty string."""
-    found = []
+    found: list[str] = []
     for part in parts:
         if type(part) is dict:
             holder = next((part[key] for key in _HOLDER_KEYS if type(part.get(key)) is dict), part)

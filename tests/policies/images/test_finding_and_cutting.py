@@ -20,10 +20,11 @@ LARGE = encoded(saved(patchwork(400, 400)))
 
 @pytest.mark.parametrize("kind", ["PNG", "JPEG", "WEBP", "GIF", "BMP", "TIFF", "AVIF"])
 @pytest.mark.parametrize("depth", [1, 2])
-@pytest.mark.parametrize("spelling", ["bare", "url", "wrapped", "escaped"])
+@pytest.mark.parametrize("spelling", ["bare", "url", "wrapped", "escaped", "url-safe"])
 def test_an_image_is_found_however_json_spells_it(kind, depth, spelling):
     data = saved(patchwork(40, 30), kind)
     value = {"url": as_url(data), "wrapped": base64.encodebytes(data).decode()}.get(spelling, encoded(data))
+    value = base64.urlsafe_b64encode(data).decode() if spelling == "url-safe" else value
     text = json.dumps({"note": "Kept", "data": value})
     text = text.replace("/", "\\/") if spelling == "escaped" else text
     text = json.dumps(text) if depth == 2 else text
