@@ -133,7 +133,7 @@ def _by_convention(name: str, arguments: Any, named: dict[str, Any], cwd: str) -
 
 def _statements(name: str, named: dict[str, Any]) -> str:
     """The SQL among the arguments, at any depth. A query is SQL only if the tool's name suggests so."""
-    statements = []
+    statements: list[str] = []
     for key, value in entries(named):
         if value and key in ("sql", "sql_query", "sqlStatements"):
             statements += map(text_of, listed(value))
