@@ -101,9 +101,10 @@ def not_analysed(event: Event, gaps: Sequence[str]) -> Record:
 
 
 def _masked(text: str) -> str:
+    from policies.images.finding import mask_images
     from policies.masking.text import mask_secrets
 
-    return mask_secrets(text)
+    return mask_secrets(mask_images(text))
 
 
 def masked_texts(event: Event) -> dict[str, str]:

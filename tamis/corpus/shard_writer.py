@@ -87,6 +87,8 @@ class LocalWriter:
             "output_format": settings.output_format or "jsonl",
             **settings.model_dump(include=_FOLDER_SETTINGS),
         }
+        if settings.send_images:
+            self.made_with["send_images"] = True
         if sorter.cascade:
             self.made_with["first"] = sorter.cascade.name
             self.made_with |= settings.model_dump(include={"first_error", "first_checked"})
