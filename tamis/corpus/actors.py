@@ -6,7 +6,6 @@ retries would be used up in the seconds before it declares a node dead.
 
 import os
 import threading
-from collections import Counter, deque
 from collections.abc import Generator, Sequence
 from contextlib import ExitStack, suppress
 from pathlib import Path
@@ -22,14 +21,11 @@ from policies.pages import load_page_policy
 from streams.files.locations import path_text
 from streams.files.pipeline import Tally
 from streams.files.shards import ShardFolder
-from tamis.corpus.placement import group_into_tasks, plan_actors
+from tamis.corpus.placement import ATTEMPTS, TASKS_PER_ACTOR, TaskQueue, plan_actors
 from tamis.corpus.shard_writer import LocalWriter, Outcome, Shard, failed
 from tamis.notices import Say
 from tamis.pages import PageFileSettings, open_sorter
 
-TASKS_PER_ACTOR = 2
-"""One task starts while the other ends, so that the model has work all the time."""
-ATTEMPTS = 4
 PATIENCE_S = 120
 _NOT_STARTED = "a Ray actor could not start (every node needs the same Tamis, and memory for the model)"
 
@@ -103,11 +99,9 @@ class RayWriter:
             say(notice)
 
     def write(self, shards: Sequence[Shard], progress: Tally) -> Generator[Outcome, None, None]:
-        waiting = deque(group_into_tasks(shards, self._layout.actors))
+        queue = TaskQueue(shards, self._layout.actors)
         running: dict[ray.ObjectRef, tuple[Any, list[Shard]]] = {}
-        load: Counter[Any] = Counter()
-        deaths: Counter[Shard] = Counter()
-        while waiting or running:
+        while queue.waiting or running:
             done = self._wait([*running, *self._starting])
             if done in self._starting:
                 actor = self._starting.pop(done)
@@ -115,28 +109,20 @@ class RayWriter:
                     self._await_restart(actor)
             else:
                 actor, task = running.pop(done)
-                load[actor] -= 1
                 if (outcomes := _outcomes(done)) is None:
                     self._await_restart(actor)
-                    deaths[task[0]] += 1
-                    if deaths[task[0]] < ATTEMPTS:
-                        waiting.appendleft(task)
-                    else:
-                        outcomes = [
-                            failed(shard, f"its Ray actor died in each of {ATTEMPTS} attempts") for shard in task
-                        ]
-                for outcome in outcomes or ():
+                    cause = f"its Ray actor died in each of {ATTEMPTS} attempts"
+                    outcomes = [failed(shard, cause) for shard in queue.retry(task)]
+                for outcome in outcomes:
                     progress.records += sum(outcome.record.actions.values())
                     progress.on_read(outcome.shard.input.size or 0)
                     yield outcome
-            is_ready = actor not in self._starting.values()
-            # The last tasks go one to an actor, so that none waits behind another while an actor is idle.
-            while is_ready and waiting and load[actor] < (TASKS_PER_ACTOR if len(waiting) > self._layout.actors else 1):
-                task = waiting.popleft()
-                running[actor.write.remote(self._shared_policy, task)] = actor, task
-                load[actor] += 1
-            if not waiting:
-                self._release([actor for actor in self._actors if not load[actor]])
+            if actor not in self._starting.values():
+                for task in queue.take([task for owner, task in running.values() if owner is actor]):
+                    running[actor.write.remote(self._shared_policy, task)] = actor, task
+            if not queue.waiting:
+                busy = {owner for owner, _ in running.values()}
+                self._release([actor for actor in self._actors if actor not in busy])
 
     def summary(self) -> list[str]:
         actors, cores, gpus = self._layout

@@ -1,6 +1,7 @@
 """How a cluster is divided into actors, and the shards into tasks."""
 
 import math
+from collections import Counter, deque
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -9,6 +10,9 @@ from tamis.corpus.shard_writer import Shard
 MAX_GROUP_CORES = 8
 TASK_BYTES = 32 << 20
 TASK_FILES = 256
+TASKS_PER_ACTOR = 2
+"""One task starts while the other ends, so that the model has work all the time."""
+ATTEMPTS = 4
 
 
 class Layout(NamedTuple):
@@ -47,3 +51,30 @@ def group_into_tasks(shards: Sequence[Shard], actors: int) -> list[list[Shard]]:
         tasks[-1].append(shard)
         size += shard.input.size or 0
     return tasks
+
+
+class TaskQueue:
+    """The files of a dead actor are tried again one at a time, so that one which kills actors takes no other along."""
+
+    def __init__(self, shards: Sequence[Shard], actors: int) -> None:
+        self.waiting = deque(group_into_tasks(shards, actors))
+        self._actors = actors
+        self._deaths: Counter[Shard] = Counter()
+
+    def take(self, in_hand: list[list[Shard]]) -> list[list[Shard]]:
+        """The next tasks of an actor that has these already."""
+        tasks = list(in_hand)
+        while self.waiting and (not tasks or self._may_join(tasks)):
+            tasks.append(self.waiting.popleft())
+        return tasks[len(in_hand) :]
+
+    def retry(self, task: list[Shard]) -> list[Shard]:
+        """Gives the shards that have had all their attempts."""
+        self._deaths.update(task)
+        self.waiting.extendleft([shard] for shard in task if self._deaths[shard] < ATTEMPTS)
+        return [shard for shard in task if self._deaths[shard] == ATTEMPTS]
+
+    def _may_join(self, tasks: list[list[Shard]]) -> bool:
+        """The last tasks go one to an actor, so that none waits behind another while an actor is idle."""
+        has_retry = any(self._deaths[task[0]] for task in [*tasks, self.waiting[0]])
+        return len(tasks) < TASKS_PER_ACTOR and len(self.waiting) > self._actors and not has_retry

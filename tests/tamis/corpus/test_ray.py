@@ -6,7 +6,7 @@ import pytest
 
 from streams.files.folders import InputFile
 from tamis import export_pages, sort_pages
-from tamis.corpus.placement import group_into_tasks, plan_actors
+from tamis.corpus.placement import TaskQueue, group_into_tasks, plan_actors
 from tamis.corpus.shard_writer import Shard
 from tests.broker import wait_until
 from tests.policies.pages.test_sites import policy_file
@@ -99,3 +99,14 @@ def test_large_files_go_first_and_alone_and_small_ones_share_tasks():
     tasks = group_into_tasks(shards, actors=2)
     assert tasks[:2] == [[shards[-1]], [shards[-2]]]
     assert [len(task) for task in tasks[2:]] == [10] * 7 + [8]
+
+
+def test_a_file_that_kills_its_actor_takes_no_other_along():
+    shards = [Shard(InputFile(str(number), size=1), "", "", False) for number in range(40)]
+    queue, written, given_up = TaskQueue(shards, actors=1), [], []
+    while tasks := queue.take([]):
+        if any(shards[3] in task for task in tasks):
+            given_up += [shard for task in tasks for shard in queue.retry(task)]
+        else:
+            written += [shard for task in tasks for shard in task]
+    assert (given_up, sorted(written, key=shards.index)) == ([shards[3]], shards[:3] + shards[4:])
