@@ -143,3 +143,9 @@ def test_a_table_with_no_body_gives_one_message_and_labels_in_a_folder_are_skipp
     _, *refused = read_pages([tmp_path], PageFormat(), skipped)
     assert ["--field html=PATH" in letter.reasons[0] for letter in refused] == [True, True]
     assert skipped.total() == 1
+
+
+def test_parquet_columns_match_whatever_their_case_and_an_exact_name_comes_first(read):
+    columns = {"ID": ["a"], "id": ["b"], "Status Code": [404], "HTML": [HTML]}
+    [page] = read(as_parquet(columns), "pages.parquet")
+    assert (page.id, page.status, page.html) == ("b", 404, HTML)
