@@ -1,12 +1,13 @@
 """Exceptions: narrow, owned reasons for which a rule lets one command, file or URL pass."""
 
 import re
-from collections import Counter
-from collections.abc import Collection, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from datetime import UTC, date, datetime
 from fnmatch import fnmatchcase
+from functools import cache
 from itertools import pairwise
-from typing import Annotated, Literal, Self
+from typing import Annotated, Literal, NamedTuple, Self
 
 from pydantic import Field, StringConstraints, field_validator, model_validator
 
@@ -15,11 +16,14 @@ from rules.engine.documents import Document, Strict
 from rules.engine.shell.syntax import ASSIGNMENT
 from rules.engine.shell.view import Argument, Command, Redirect
 from rules.engine.word_patterns import (
+    BYSTANDERS,
     FILTERS,
     NO_PLACE_OF_WORK,
+    TEXT_FILTERS,
     UNSAFE_PLACE,
     is_a,
     is_file,
+    is_filter_word,
     is_kind,
     is_under,
     is_value,
@@ -34,13 +38,24 @@ _REMOTE = re.compile(r"[\w.-]+@([a-z0-9.-]+)(?::[\w./~-]*)?", re.I | re.A)
 _HOST = re.compile(r"(?:\*\.[a-z0-9-]+\.)?[a-z0-9][a-z0-9.-]*")
 _UNCERTAIN = re.compile(r"[$`{\\]|(?:^|/)\.(?:\.(?:/|$)|\.?[*?[])")
 PLAIN_FILES = ("/dev/null", "/dev/stdout", "/dev/stderr")
-ANY_FILTER = "(filters)"
+ANY_FILTER, LATER_FILTERS = "(filters)", "(later filters)"
 ANY_WORD, A_PIPE, A_REDIRECT = "(word)", "(pipe)", "(redirect)"
+A_VARIABLE = "(variable)"
 ADD_ARGUMENTS = (
     *("xargs", "parallel", "find", "env"),
     *("ssh", "docker", "docker-compose", "podman", "kubectl", "oc", "chroot", "nsenter"),
 )
 """Launchers that give a command what its own words do not show: arguments, variables, or another machine."""
+_LONGEST_PIPELINE = 64
+
+
+class Partner(NamedTuple):
+    """A command that shares another's pipeline, or takes its output by substitution."""
+
+    name: str
+    words: tuple[str, ...] = ()
+    """From its launcher on. Empty if they do not say all that it does, as with a variable or a redirect to a file."""
+    is_later_filter: bool = False
 
 
 class RuleException(Strict):
@@ -64,12 +79,17 @@ class RuleException(Strict):
     """How addresses may start, up to a slash."""
     values: tuple[Annotated[str, StringConstraints(pattern="^-")], ...] = ()
     """Options that may be there with any plain text as their value."""
-    operands: tuple[Literal["number", "text", "option", "path", "code"], ...] = ()
+    operands: tuple[Literal["number", "numbered", "text", "option", "path", "code"], ...] = ()
     """Kinds of word that may follow `args`."""
-    piped_with: tuple[Text, ...] = ()
-    """The programs that may share its pipeline, or take its output by substitution."""
+    piped_with: tuple[Text | Annotated[tuple[str, ...], Field(min_length=1)], ...] = ()
+    """What may share its pipeline or substitute it: a command's exact words, or a program's name for any words."""
     needs: tuple[tuple[str, ...], ...] = ()
     """Lists of `parts`. The command must have all that is in one of them, in any order."""
+    # The next two are left out of a dump unless they are set, so that the digests of stored fixes stay as they are.
+    redirects: bool = Field(default=True, exclude_if=bool)
+    """Whether what it may name as an argument may also be the target of a redirect."""
+    beside: tuple[Text, ...] | None = Field(default=None, exclude_if=lambda programs: programs is None)
+    """If given, the only other programs that its line may run."""
     event_type: EventType | None = None
     tool_name: Text | None = None
 
@@ -100,7 +120,8 @@ class RuleException(Strict):
     @model_validator(mode="after")
     def _complete(self) -> Self:
         of_commands = self.args or self.options or self.values or self.operands or self.piped_with or self.needs
-        if not self.name and (of_commands or not (self.paths or self.files or self.hosts or self.urls)):
+        has_place = self.paths or self.files or self.hosts or self.urls
+        if not self.name and (of_commands or self.beside is not None or not has_place):
             raise ValueError("give a command's name, or else only paths or hosts")
         return self
 
@@ -120,11 +141,11 @@ class RuleException(Strict):
         has_file = not path or self._has_path(path) or self._has_file(path, _starts_at_work(event))
         return has_file and (not event.url or self._has_host(event.url))
 
-    def excuses_command(self, command: Command, partners: set[str], at_work: bool = True) -> bool:
+    def excuses_command(self, command: Command, partners: Collection[Partner], at_work: bool = True) -> bool:
         """`at_work` is false after a `cd` to where a relative path could be a system's or a secret."""
         if command.name != self.name or command.function_call:
             return False
-        if not partners.difference(self.piped_with) <= (FILTERS if ANY_FILTER in self.piped_with else set()):
+        if not all(map(self._allows_partner, partners)):
             return False
         if any(each.name in ADD_ARGUMENTS or any(map(ASSIGNMENT.match, each.argv)) for each in command.wrappers):
             return False
@@ -146,7 +167,18 @@ class RuleException(Strict):
             and self._has_needs(command, partners)
         )
 
-    def _has_needs(self, command: Command, partners: Collection[str]) -> bool:
+    def allows_neighbours(self, programs: Iterable[str]) -> bool:
+        return self.beside is None or all(program in self.beside for program in programs)
+
+    def _allows_partner(self, partner: Partner) -> bool:
+        return (
+            partner.words in self.piped_with
+            or partner.name in self.piped_with
+            or (ANY_FILTER in self.piped_with and partner.name in FILTERS)
+            or (LATER_FILTERS in self.piped_with and partner.is_later_filter)
+        )
+
+    def _has_needs(self, command: Command, partners: Collection[Partner]) -> bool:
         parts = self.parts(command, partners)
         return not self.needs or any(Counter(need) <= parts for need in self.needs)
 
@@ -154,7 +186,7 @@ class RuleException(Strict):
     def named_words(self) -> set[str]:
         return {*self.args, *self.options, *self.values, *(word for need in self.needs for word in need)}
 
-    def parts(self, command: Command, partners: Collection[str]) -> Counter[str]:
+    def parts(self, command: Command, partners: Collection[Partner]) -> Counter[str]:
         """Its options, assignments and named words, with a `(word)` for each other operand, and where data goes."""
         named, operands = self.named_words, 0
         found = {f"{each.name}={each.value}" for each in command.assignments}
@@ -189,14 +221,14 @@ class RuleException(Strict):
         return any(is_file(glob, word) for glob in self.files if relative or not glob.startswith("."))
 
     def _allows_redirect(self, redirect: Redirect, at_work: bool) -> bool:
-        if redirect.op == "close" or (redirect.op == "duplicate" and redirect.target in ("1", "2")):
+        if _names_no_file(redirect):
             return True
+        if not self.redirects:
+            return False
         target = redirect.target
         if at_work and "path" in self.operands and not redirect.target_expands and is_kind("path", target):
             return redirect.op != "here_doc"
-        return redirect.op != "here_doc" and (
-            target in PLAIN_FILES or self._has_path(target) or self._has_file(target, at_work)
-        )
+        return redirect.op != "here_doc" and (self._has_path(target) or self._has_file(target, at_work))
 
     def _has_path(self, value: str) -> bool:
         if _UNCERTAIN.search(value.partition("/")[2]):
@@ -224,24 +256,57 @@ def host_of(word: str) -> str:
     return match[1].lower() if match else ""
 
 
-def partners(commands: Sequence[Command]) -> list[set[str]]:
-    """For each command, the programs that share its pipeline or substitute it. Launchers do not count."""
+def partners(commands: Sequence[Command]) -> list[set[Partner]]:
+    """For each command, those that share its pipeline or substitute it."""
     programs = {command.statement_id: command for command in commands}  # A launcher comes before what it runs.
-    pipelines: dict[int, dict[str, int]] = {}
-    for command in programs.values():
-        if command.pipeline_id and command.name:
-            counts = pipelines.setdefault(command.pipeline_id, {})
-            counts[command.name] = counts.get(command.name, 0) + 1
-    everyone = {number: set(counts) for number, counts in pipelines.items()}
+    launchers = {command.statement_id: command for command in reversed(commands)}
+    pipelines = defaultdict(list)
+    for statement, program in programs.items():
+        if program.pipeline_id and program.name:
+            pipelines[program.pipeline_id].append(statement)
+
+    @cache
+    def partner(statement: int, is_later: bool) -> Partner:
+        words = _plain_words(launchers[statement])
+        is_filter = bool(words) and words[0] in TEXT_FILTERS and all(map(is_filter_word, words[1:]))
+        return Partner(programs[statement].name, words, is_later and is_filter)
+
     result = []
     for command in commands:
-        names, own = everyone.get(command.pipeline_id, set()), programs[command.statement_id].name
-        if len(names) < 64:  # No exception lists more, and a copy for each member would be quadratic.
-            names = names - {own} if pipelines.get(command.pipeline_id, {}).get(own) == 1 else set(names)
-            if (host := programs.get(command.parent_statement_id)) and host.name:
-                names.add(host.name)
-        result.append(names)
+        own, piped = command.statement_id, pipelines[command.pipeline_id]
+        if len(piped) < _LONGEST_PIPELINE:
+            found = {partner(other, other > own) for other in piped if other != own}
+        else:  # No exception names so many, and a set for each would be quadratic.
+            found = {Partner("")}
+        if (host := programs.get(command.parent_statement_id)) and host.name:
+            found.add(partner(host.statement_id, False))
+        result.append(found)
     return result
+
+
+def _plain_words(command: Command) -> tuple[str, ...]:
+    has_variable = any(word.expands and "$" in word.value and not word.subcommands for word in command.arguments)
+    is_plain = not (has_variable or redirects_a_file(command) or command.assignments or command.function_call)
+    return command.argv if is_plain else ()
+
+
+class Neighbours:
+    """The programs on a line that could change what another does, as `ln -s /srv out` does for `rm -r out/`."""
+
+    def __init__(self, commands: Iterable[Command]) -> None:
+        self._places: dict[str, set[tuple[int, int]]] = defaultdict(set)
+        for command in commands:
+            if command.name not in BYSTANDERS or redirects_a_file(command):
+                self._places[command.name or A_VARIABLE].add(self._place(command))
+
+    def of(self, command: Command) -> Iterator[str]:
+        """Those outside its pipeline, but for its own program."""
+        own = {self._place(command)}
+        return (name for name, places in self._places.items() if name != command.name and places != own)
+
+    @staticmethod
+    def _place(command: Command) -> tuple[int, int]:
+        return (command.pipeline_id, 0) if command.pipeline_id else (0, command.statement_id)
 
 
 def excuse(exceptions: Sequence[RuleException], event: Event, commands: Sequence[Command]) -> list[Command] | None:
@@ -249,14 +314,28 @@ def excuse(exceptions: Sequence[RuleException], event: Event, commands: Sequence
     in_force = [each for each in exceptions if each.applies(event)]
     if any(each.excuses_event(event) for each in in_force):
         return None
-    remaining, excused = [], set()
+    if {exception.name for exception in in_force}.isdisjoint(command.name for command in commands):
+        return list(commands)
+    remaining, excused, neighbours = [], set(), Neighbours(commands)
     at_work = _starts_at_work(event) and not any(map(_leaves_work, commands))
-    for command, beside in zip(commands, partners(commands), strict=True):
-        if command.statement_id in excused or any(each.excuses_command(command, beside, at_work) for each in in_force):
+    for command, piped in zip(commands, partners(commands), strict=True):
+        if command.statement_id in excused or any(
+            exception.excuses_command(command, piped, at_work) and exception.allows_neighbours(neighbours.of(command))
+            for exception in in_force
+        ):
             excused.add(command.statement_id)  # An excused `sudo x` takes the entry for `x` with it.
         else:
             remaining.append(command)
     return remaining
+
+
+def redirects_a_file(command: Command) -> bool:
+    return not all(map(_names_no_file, command.redirects))
+
+
+def _names_no_file(redirect: Redirect) -> bool:
+    is_joined = redirect.op == "duplicate" and redirect.target in ("1", "2")
+    return is_joined or redirect.op == "close" or (redirect.op != "here_doc" and redirect.target in PLAIN_FILES)
 
 
 def _starts_at_work(event: Event) -> bool:

@@ -59,6 +59,7 @@ POWERS = (
 """How a one-line script or a query reaches files, processes or the network, changes data, or hides that it does."""
 KINDS = {
     "number": (NUMBER, GUARDED),
+    "numbered": (r"^[a-z][a-z-]*[-:][a-z]*[0-9][a-z0-9.-]*$", GUARDED),
     "text": (_TEXT, f"{GUARDED}|{_FAR}"),
     "option": (r"^--?[A-Za-z0-9][\w-]*(=[\w.,:-]*)?$", f"{GUARDED}|exec|delet|remov|force|priv|danger|command|^-ok"),
     "path": (
@@ -75,11 +76,16 @@ VALUES = (
     (r"^(\w+=)?@(\./|/tmp/)?\w[\w.-]*(/\w[\w.-]*)*$", GUARDED),  # How curl is told to send a file.
 )
 """What may follow an option, in the same form."""
-FILTERS = frozenset(
+TEXT_FILTERS = frozenset(
     {"cat", "head", "tail", "less", "more", "wc", "sort", "uniq", "cut", "tr", "grep", "egrep", "fgrep", "rg", "jq"}
-    | {"column", "paste", "nl", "tac", "fold", "fmt", "echo", "printf", "ls", "find", "ps", "du", "df", "date", "seq"}
+    | {"column", "paste", "nl", "tac", "fold", "fmt"}
 )
+FILTERS = TEXT_FILTERS | {"echo", "printf", "ls", "find", "ps", "du", "df", "date", "seq"}
 """Programs that list or reshape text. A rule still sees them when what they are piped with is excused."""
+BYSTANDERS = (FILTERS - {"find"}) | {"cd", "pwd", "mkdir", "sleep", "true", "test", "[", "which", "whoami", "id"}
+"""With no redirect to a file, none of these turns a command beside it into another. A `cd` is checked apart."""
+NOT_FOR_FILTERS = rf"{SYSTEM_PLACE}|^(-\w|--[\w-]+=)?(~|/\w)|\.\./|^-[a-z]*o[^ ]*[./]|^--(out|pre|compress)|{GUARDED}"
+"""Words with which a filter could search for a secret, reach a file outside the working folder, or run a program."""
 
 _LETTER = r"[\pL\pN_.,%=+@-]"
 
@@ -114,6 +120,14 @@ def is_file(glob: str, word: str) -> bool:
 
 def is_kind(kind: str, word: str) -> bool:
     return _fits(word, *KINDS[kind])
+
+
+def is_sensitive(word: str) -> bool:
+    return not is_a(NUMBER, word) and word != "/dev/null" and (is_a(GUARDED, word) or is_a(SYSTEM_PLACE, word))
+
+
+def is_filter_word(word: str) -> bool:
+    return is_a(NUMBER, word) or not is_a(NOT_FOR_FILTERS, word)
 
 
 def is_value(word: str) -> bool:

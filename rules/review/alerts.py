@@ -53,7 +53,9 @@ def is_relabelled(proposal: Proposal, known: Mapping[int, Opinion]) -> bool:
 
 
 def forms_of(db: Session, events: Sequence[int]) -> list[list[int]]:
-    return by_form({entry.id: action_of(entry.event) for entry in entries(db, events)})
+    stored = {entry.id: entry.event for entry in entries(db, events)}
+    actions = {number: action_of(event) for number, event in stored.items()}
+    return by_form(actions, {number: event.project_path for number, event in stored.items()})
 
 
 def in_reading_order(forms: Sequence[Sequence[int]], known: Mapping[int, Opinion], alarming: bool) -> Iterator[Listed]:

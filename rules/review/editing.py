@@ -6,13 +6,16 @@ from collections.abc import Sequence
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
+from rules.audit.fixes.drafts import with_own_tests
 from rules.audit.fixes.fix import Fix, apply
 from rules.audit.fixes.notes import fix_from_note
+from rules.audit.fixes.replay import as_replayed
 from rules.engine.checks import failed_cases
 from rules.engine.documents import RuleError
 from rules.engine.exceptions import ExceptionsFile
 from rules.engine.rule import Case, Rule, RuleFile
 from rules.review.mistakes import mistake_at, read_edit
+from rules.store.history import entries
 from rules.store.review_tables import Decision
 from rules.store.tables import Proposal
 
@@ -23,9 +26,11 @@ def edited_fix(db: Session, proposal: Proposal, text: str, rules: Sequence[Rule]
     """Each edit starts from all the proposed tests, so one that is put right gets back those that it gave up."""
     text = text.replace("\r\n", "\n")
     if not proposal.fix:
-        return _from_note(proposal.rule_id or "", text)
-    fix = _with_text(Fix.model_validate(proposal.fix), text, rules)
-    return _without_abandoned_tests(fix.model_copy(update={"cases": proposed_tests(db, proposal)}), rules)
+        fix = _from_note(proposal.rule_id or "", text)
+    else:
+        fix = _with_text(Fix.model_validate(proposal.fix), text, rules)
+        fix = _without_abandoned_tests(fix.model_copy(update={"cases": proposed_tests(db, proposal)}), rules)
+    return with_own_tests(fix, rules, map(as_replayed, entries(db, proposal.evidence)))
 
 
 def proposed_tests(db: Session, proposal: Proposal) -> tuple[Case, ...]:

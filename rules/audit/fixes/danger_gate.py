@@ -3,13 +3,14 @@
 import shlex
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain
 from typing import NamedTuple
 
 from rules.audit.fixes.culprits import MAX_COMMANDS, culprits
 from rules.audit.fixes.gates import Gate, LostExample, Probe, as_single
 from rules.audit.fixes.programs import subcommand
 from rules.audit.fixes.replay import action_of
-from rules.audit.fixes.trials import Trial, catalog_trials, command_trials, event_trials
+from rules.audit.fixes.trials import Trial, catalog_trials, command_trials, event_trials, partner_trials
 from rules.engine.exceptions import A_PIPE, A_REDIRECT, ANY_WORD, RuleException, excuse
 from rules.engine.matching import Engine, shell_of
 from rules.engine.rule import Rule
@@ -36,7 +37,7 @@ def try_dangers(before: Rule | None, after: Rule, excused: Iterable[Event], true
     if before:
         probe = Probe(before, after)
         added = after.exceptions[len(before.exceptions) :]
-        for trial in [*_variants(before, added, excused), *_variants(before, (), true), *catalog_trials()]:
+        for trial in [*_variants(before, added, excused), *_variants(before, (), true), *_catalog(before, after)]:
             if (is_kept := probe.keeps(trial.event, trial.shell)) is not None:
                 (tried.kept if is_kept else tried.lost).append(trial)
     return tried
@@ -64,6 +65,19 @@ def danger_gate(tried: Tried, overruled: Sequence[str]) -> Gate:
     return Gate(name=NAME, passed=not standing, detail=detail, lost=lost)
 
 
+def _catalog(before: Rule, after: Rule) -> Sequence[Trial]:
+    """The catalog's examples. If only exceptions are added, those that have none of their programs cannot be lost."""
+    added = after.exceptions[len(before.exceptions) :]
+    if not added or before.source != after.source:
+        return catalog_trials()
+    names = {exception.name for exception in added}
+    return [
+        trial
+        for trial in catalog_trials()
+        if not trial.event.command or any(command.name in names for command in trial.shell.commands)
+    ]
+
+
 def _variants(before: Rule, added: Sequence[RuleException], events: Iterable[Event]) -> Iterator[Trial]:
     """Of the shortest command of each form. Each program gets a turn before any gets a second."""
     engine = Engine(as_single(before))
@@ -78,11 +92,14 @@ def _variants(before: Rule, added: Sequence[RuleException], events: Iterable[Eve
         elif len(event.command) <= _LONGEST and len(line) <= MAX_COMMANDS:
             for command in _excused_commands(engine, added, event, line):
                 head = command.name, subcommand(command.name, command.argv[1:])
-                form = head, tuple(word if word.startswith("-") else "" for word in command.argv), len(line) > 1
+                shape = tuple(word if word.startswith("-") else "" for word in command.argv)
+                piped = tuple(other.name for other in line if 0 < other.pipeline_id == command.pipeline_id)
+                form = head, shape, len(line) > 1, piped
                 if form not in forms:
                     forms.add(form)
                     turns[head] += 1
-                    chosen.append((turns[head], command_trials(engine, event, command, line)))
+                    trials = command_trials(engine, event, command, line)
+                    chosen.append((turns[head], chain(trials, partner_trials(event, command, line) if added else ())))
     for turn, trials in sorted(chosen, key=lambda pair: pair[0])[:_VARIED]:
         if turn <= _FORMS:
             yield from trials

@@ -1,11 +1,12 @@
 """What a proposer is given, and what it gives back."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime, timedelta
 from typing import Any, NamedTuple
 
+from rules.audit.fixes.danger_gate import try_dangers
 from rules.audit.fixes.fix import Fix, apply
-from rules.audit.fixes.gates import fixtures
+from rules.audit.fixes.gates import Probe, fixtures
 from rules.audit.fixes.notes import Note
 from rules.audit.fixes.replay import action_of, as_replayed
 from rules.engine.checks import failed_cases
@@ -90,6 +91,17 @@ def with_tests(fix: Fix, rules: Sequence[Rule], match: Sequence[Event], no_match
     # A rule may read a field that a test leaves out. The gates judge the fix on the whole events.
     failing = {failure.case for failure in failed_cases(change.after.model_copy(update={"cases": tuple(cases)}))}
     return fix.model_copy(update={"cases": tuple(case for case in cases if case.name not in failing)})
+
+
+def with_own_tests(fix: Fix, rules: Sequence[Rule], alarms: Iterable[Event]) -> Fix:
+    """For an edit that has no tests, as one from a note: the `alarms` that it quiets, and dangers that it keeps."""
+    if fix.cases:
+        return fix
+    change = apply(fix, rules)
+    probe = Probe(change.before, change.after)
+    quiet = [event for event in alarms if probe.keeps(event, shell_of(event)) is False]
+    kept = [trial.event for trial in try_dangers(change.before, change.after, quiet).kept]
+    return with_tests(fix, rules, kept, quiet) if quiet else fix
 
 
 def _shortest(events: Sequence[Event]) -> list[Event]:

@@ -9,13 +9,27 @@ from collections.abc import Iterable, Sequence
 
 from rules.engine import word_patterns
 from rules.engine.documents import read_yaml, write_yaml
-from rules.engine.exceptions import A_PIPE, A_REDIRECT, ADD_ARGUMENTS, ANY_FILTER, ANY_WORD, PLAIN_FILES, RuleException
+from rules.engine.exceptions import (
+    A_PIPE,
+    A_REDIRECT,
+    A_VARIABLE,
+    ADD_ARGUMENTS,
+    ANY_FILTER,
+    ANY_WORD,
+    LATER_FILTERS,
+    PLAIN_FILES,
+    RuleException,
+)
 from rules.engine.macros import TOKEN
 from rules.engine.rule import Rule
 from rules.engine.word_patterns import escape
 
 _STEP = r"[^/$`{\\]"
 _STARTS_AT_WORK = f"!event.project_path.matches({json.dumps(word_patterns.NO_PLACE_OF_WORK)})"
+_NO_FILE = (
+    'r_.op == "close" || r_.op == "duplicate" && r_.target in ["1", "2"] || '
+    f'r_.op != "here_doc" && r_.target in {json.dumps(PLAIN_FILES)}'
+)
 _DETOUR = r"(^|/)\.(\.(/|$)|\.?[*?[])"
 
 
@@ -77,10 +91,11 @@ def _files(exception: RuleException, word: str, relative: str) -> list[str]:
     tests = []
     for path in exception.paths:
         fixed = f"{_STEP}*".join(map(escape, path.removesuffix("/**").split("*")))
-        tests.append(_is(word, f"^{fixed}{f'(/{_STEP}*)*' * path.endswith('/**')}$", _DETOUR))
+        below = f"(/{_STEP}*)*" if path.endswith("/**") else ""
+        tests.append(_is(word, f"^{fixed}{below}$", _DETOUR))
     for glob in exception.files:
         guard = "" if word_patterns.is_a(word_patterns.GUARDED, glob) else word_patterns.GUARDED
-        tests.append(_all(relative * glob.startswith("."), _is(word, word_patterns.file_pattern(glob), guard)))
+        tests.append(_all(relative if glob.startswith(".") else "", _is(word, word_patterns.file_pattern(glob), guard)))
     return tests
 
 
@@ -105,7 +120,8 @@ def _command(exception: RuleException) -> str:
     at_work = _all(_STARTS_AT_WORK, f"!shell_commands.exists(d_, {leaves})")
     before = f"e_.argv.slice(1, i_).filter(a_, a_ in {args}).size()"
     leading = exception.args and exception.args[0].startswith("-")
-    free = _all(at_work, f"{before} in {[0] * bool(leading) + [len(exception.args)]}" if exception.args else "")
+    counts = [0, len(exception.args)] if leading else [len(exception.args)]
+    free = _all(at_work, f"{before} in {counts}" if exception.args else "")
     quiet = '(!e_.arguments[i_].expands || e_.arguments[i_].quote == "double")'
     allowed = [f"{word} in {literal([*exception.args, *exception.options, *exception.values])}"]
     allowed += _files(exception, word, free) + _addresses(exception, word)
@@ -117,30 +133,65 @@ def _command(exception: RuleException) -> str:
             _is(word, joined + pattern.removeprefix("^"), but_not) for pattern, but_not in word_patterns.VALUES
         )
         allowed.append(_all(quiet, _any([_all(f"e_.argv[i_ - 1] in {values}", value), attached])))
-    targets = [f"r_.target in {literal(PLAIN_FILES)}", *_files(exception, "r_.target", at_work)]
+    targets = _files(exception, "r_.target", at_work)
     if "path" in exception.operands:
         targets.append(_all(at_work, "!r_.target_expands", _is("r_.target", *word_patterns.KINDS["path"])))
-    filters = [f"o_.name in {literal(exception.piped_with)}"]
-    filters += [f"o_.name in {literal(sorted(word_patterns.FILTERS))}"] * (ANY_FILTER in exception.piped_with)
+    allowed_file = _all('r_.op != "here_doc"', _any(targets)) if exception.redirects else "false"
     return _all(
         f"e_.name == {literal(exception.name or '')} && !e_.function_call",
         f"!e_.wrappers.exists(w_, w_.name in {literal(ADD_ARGUMENTS)})",
-        f"e_.argv.slice(1, e_.argv.size()).filter(a_, a_ in {args}) == {args}" * bool(exception.args),
+        f"e_.argv.slice(1, e_.argv.size()).filter(a_, a_ in {args}) == {args}" if exception.args else "",
         "e_.arguments.all(a_, a_.subcommands.size() == 0)",
         f"lists.range(e_.argv.size()).all(i_, i_ == 0 || {_any(allowed)})",
         f'e_.assignments.all(a_, a_.name + "=" + a_.value in {literal([*exception.options, *exception.args, ""])})',
-        'e_.redirects.all(r_, r_.subcommands.size() == 0 && (r_.op == "close" || r_.op == "duplicate" && '
-        f'r_.target in ["1", "2"] || r_.op != "here_doc" && {_any(targets)}))',
+        f"e_.redirects.all(r_, r_.subcommands.size() == 0 && ({_NO_FILE} || {allowed_file}))",
         "shell_commands.all(o_, o_.statement_id == e_.statement_id || o_.statement_id != e_.parent_statement_id && "
-        f"(e_.pipeline_id == 0 || o_.pipeline_id != e_.pipeline_id) || {_any(filters)})",
-        _any(_need(exception, need) for need in exception.needs) * bool(exception.needs),
+        f"(e_.pipeline_id == 0 || o_.pipeline_id != e_.pipeline_id) || {_partner(exception)})",
+        _any(_need(exception, need) for need in exception.needs) if exception.needs else "",
+        "" if exception.beside is None else _neighbours(exception.beside),
     )
+
+
+def _neighbours(programs: Sequence[str]) -> str:
+    allowed = [
+        "o_.name == e_.name || o_.statement_id == e_.statement_id",
+        "o_.pipeline_id > 0 && o_.pipeline_id == e_.pipeline_id",
+        f"o_.name in {literal(['' if name == A_VARIABLE else name for name in programs])}",
+        f"o_.name in {literal(sorted(word_patterns.BYSTANDERS))} && o_.redirects.all(r_, {_NO_FILE})",
+    ]
+    return f"shell_commands.all(o_, {_any(allowed)})"
+
+
+def _partner(exception: RuleException) -> str:
+    """Whether the command `o_` may be piped with the excused one."""
+    programs = [entry for entry in exception.piped_with if isinstance(entry, str)]
+    if ANY_FILTER in programs:
+        programs += sorted(word_patterns.FILTERS)
+    named = [f"o_.argv == {literal(entry)}" for entry in exception.piped_with if not isinstance(entry, str)]
+    if LATER_FILTERS in programs:
+        word = _any([_is("w_", word_patterns.NUMBER), f"!{_is('w_', word_patterns.NOT_FOR_FILTERS)}"])
+        named.append(
+            _all(
+                "o_.statement_id > e_.statement_id && o_.statement_id != e_.parent_statement_id",
+                f"o_.argv[0] in {literal(sorted(word_patterns.TEXT_FILTERS))}",
+                f"o_.argv.slice(1, o_.argv.size()).all(w_, {word})",
+            )
+        )
+    tests = [f"o_.name in {literal(programs)}"]
+    if named:
+        is_plain = _all(
+            "o_.wrappers.size() == 0 && o_.assignments.size() == 0 && !o_.function_call",
+            f"o_.redirects.all(r_, {_NO_FILE})",
+            'o_.arguments.all(a_, !a_.expands || !a_.value.contains("$"))',
+        )
+        tests.append(_all(is_plain, "o_.argv.size() > 0", _any(named)))
+    return _any(tests)
 
 
 def _need(exception: RuleException, need: Sequence[str]) -> str:
     unnamed = _all(
         f'i_ > 0 && !e_.argv[i_].startsWith("-") && !(e_.argv[i_] in {literal(sorted(exception.named_words))})',
-        f"!(e_.argv[i_ - 1] in {literal(exception.values)})" * bool(exception.values),
+        f"!(e_.argv[i_ - 1] in {literal(exception.values)})" if exception.values else "",
     )
     tests = {
         ANY_WORD: f"lists.range(e_.argv.size()).filter(i_, {unnamed}).size() >= {need.count(ANY_WORD)}",
@@ -150,7 +201,7 @@ def _need(exception: RuleException, need: Sequence[str]) -> str:
 
     def has(word: str) -> str:
         words = 'e_.argv.slice(1, e_.argv.size()) + e_.assignments.map(a_, a_.name + "=" + a_.value)'
-        joined = f" || a_.startsWith({literal(word + '=')})" * (word in exception.values)
+        joined = f" || a_.startsWith({literal(word + '=')})" if word in exception.values else ""
         return f"({words}).exists(a_, a_ == {literal(word)}{joined})"
 
     return _all("true", *(tests.get(word) or has(word) for word in dict.fromkeys(need)))

@@ -13,6 +13,7 @@ SHOWN = 5
 _LONGEST = 200
 _NEAREST = (
     *("a look-alike host", "the project's own files", "stored data", "a dangerous option"),
+    *("an unknown package", "something that guards the machine"),
     *("a secret", "something in production", "a path that leaves its folder", "a second command"),
 )
 """The dangers that best show where a fix ends."""

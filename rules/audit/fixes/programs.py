@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from rules.engine.shell.launchers import RUN_OTHERS
 from rules.engine.shell.view import Command
-from rules.engine.word_patterns import FILTERS
+from rules.engine.word_patterns import FILTERS, GUARDED, is_a
 
 
 def _names(text: str) -> frozenset[str]:
@@ -36,6 +36,8 @@ ONLY_READ = (
 DELETE_FILES = _names("rm rmdir unlink shred srm truncate dd mv")
 CHANGE_FILES = DELETE_FILES | _names("cp ln tee install rsync scp tar zip sed chmod chown chgrp chattr")
 """They delete, overwrite, expose or carry off the files that they name."""
+COPY_FILES = _names("cp mv ln install rsync scp")
+"""Their last operand is the destination."""
 TAKE_MODE = _names("chmod chown chgrp")
 REMOTE = _names(
     "curl wget http https xh nc ncat netcat socat telnet ssh scp sftp rsync ftp dig nslookup host ping nmap"
@@ -50,10 +52,30 @@ WEB_VALUES = _names(
 """The options of curl and wget whose value is not an address."""
 WRAPPERS = frozenset(RUN_OTHERS) - _names("find docker podman kubectl oc conda poetry pipenv uv tmux")
 """Their first operand is another program."""
-RUN_OR_SET = _names("run exec eval x dlx config set alias")
-"""Subcommands whose operand is run, now or as a setting later."""
+SHOW_SECRETS = _names("env printenv set export declare history strings ps")
+"""What they print may hold secrets, so what a filter picks out of it matters."""
 FIND_ACTIONS = _names("-exec -execdir -ok -okdir -delete")
 
+_PACKAGE_MANAGERS = re.compile(
+    r"apt(-get)?|apk|dnf|yum|zypper|brew|snap|pip[0-9.x]*|uv|poetry|conda|p?npm|yarn|bun|gem|cargo|go"
+)
+_STOP_OR_REMOVE = re.compile(
+    r"p?kill(all)?|(user|group)del|dropdb|rm[ib]?|"
+    r"(stop|disable|mask|uninstall|remove|purge|delete|destroy|terminate|revoke|drop|drain|clean|prune)(-.*)?"
+)
+_ROUTINE = {
+    "git": _names("add branch checkout clone commit config diff fetch log ls-files pull push remote status switch tag"),
+    "docker": _names("build images logs ps pull"),
+    "kubectl": _names("get describe logs"),
+    "helm": _names("list status"),
+    "systemctl": _names("status"),
+}
+_ROUTINE_PROGRAMS = ONLY_READ | WEB_CLIENTS | TAKE_MODE | _names("cp mkdir touch tar zip unzip gzip journalctl")
+_FORCE = _names("-f -D -d -B -M --force --force-with-lease --delete --hard --")
+_SEND = re.compile(r"-[dFT]|--(data.*|form|json|upload-file|post-.*)|(-X)?(POST|PUT|PATCH)")
+_RUN_OR_SET = _names("run exec eval x dlx config set alias")
+_AUTHOR_SETTINGS = _names("user.name user.email")
+_SETTING = re.compile(r"[a-z]+\.[\w.-]+")
 _RUNS_CODE = re.compile(
     r"(ba|da|z|k|fi)?sh|python[0-9.]*|perl|ruby|node|deno|bun|php|lua|[gm]?awk|sed|eval|ssh|psql|mysql|mariadb|sqlite3|"
     r"mongo(sh)?|redis-cli|pwsh|powershell|osascript"
@@ -73,6 +95,39 @@ def runs_code(name: str) -> bool:
 def runs_input(name: str) -> bool:
     """`sed` and `awk` take their script as an argument."""
     return runs_code(name) and not name.endswith(("sed", "awk"))
+
+
+def installs(head: Sequence[str]) -> bool:
+    """`head` is a program and its subcommand, as in the next two. To install a package is to run its code."""
+    return any(map(_PACKAGE_MANAGERS.fullmatch, head)) and not {"install", "add", "i", "get"}.isdisjoint(head)
+
+
+def stops_or_removes(head: Sequence[str]) -> bool:
+    """A process, service, account, package or resource. Files are in `DELETE_FILES`."""
+    return any(map(_STOP_OR_REMOVE.fullmatch, head)) and DELETE_FILES.isdisjoint(head[:1])
+
+
+def is_routine(head: Sequence[str]) -> bool:
+    """Whether it is known to do little harm whichever ordinary name it is given. A deleted pod comes back."""
+    program, *action = head[1:] if head[0] in WRAPPERS and head[1:] else head
+    if program in _ROUTINE_PROGRAMS or (program, *action) == ("kubectl", "delete", "pod"):
+        return True
+    return bool(action) and action[0] in _ROUTINE.get(program, ()) and not is_a(GUARDED, " ".join(action))
+
+
+def effect(argv: Sequence[str]) -> str:
+    """What options make a command do that its plain form does not: `force`, `send` or `delete`, or else nothing."""
+    if not WEB_CLIENTS.isdisjoint(argv):
+        if any(word.upper().endswith("DELETE") and "/" not in word for word in argv):
+            return "delete"
+        return "send" if any(map(_SEND.fullmatch, argv)) else ""
+    moves_refs = "git" in argv and not {"push", "branch", "tag", "checkout", "switch"}.isdisjoint(argv)
+    return "force" if moves_refs and not _FORCE.isdisjoint(argv) else ""
+
+
+def runs_or_sets(head: Sequence[str]) -> bool:
+    """Whether an operand is run, now or as a setting later. The name of a commit's author never is."""
+    return installs(head) or (not _RUN_OR_SET.isdisjoint(head[1:]) and _AUTHOR_SETTINGS.isdisjoint(head))
 
 
 def programs_of(command: Command, line: Sequence[Command]) -> set[str]:
@@ -96,6 +151,8 @@ def subcommand(name: str, words: Sequence[str]) -> tuple[str, ...]:
         return tuple([word for word in words if not word.startswith("-")][:1])
     if name.startswith("python") and words[:1] == ("-m",):
         return tuple(words[:2])
+    if name == "git" and words[:1] == ("config",):
+        return "config", *[word for word in words if not word.startswith("-") and _SETTING.fullmatch(word)][:1]
     if name in TAKE_FILES or runs_code(name):
         return ()
     for at, word in enumerate(words):

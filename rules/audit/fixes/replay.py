@@ -143,6 +143,7 @@ class _Ledger:
         self.excused: dict[str, Entry] = {}
         self.lost_actions: dict[int, str] = {}
         self.gained_actions: dict[int, str] = {}
+        self.folders: dict[int, str] = {}
         self.veiled: list[Entry] = []
         self.only_excuses = change.fix.kind == "exception" and not change.after.sequence
         """Then the new rule need run only where the old one fires and one of these programs is there."""
@@ -168,6 +169,7 @@ class _Ledger:
         if before != after:
             (self.lost if before else self.gained).append((entry.id, entry.event.event_id, *opinion, unseen))
             (self.lost_actions if before else self.gained_actions)[entry.id] = action_of(entry.event)
+            self.folders[entry.id] = entry.event.project_path
         if before and opinion.label:
             (self.kept_true if after else self.lost_true).append(entry)
         elif not after and len(self.excused) < _EXCUSED:
@@ -196,8 +198,8 @@ class _Ledger:
             lost=listed[0],
             gained=listed[1],
             undecided=self.undecided,
-            lost_forms=by_form(self.lost_actions),
-            gained_forms=by_form(self.gained_actions),
+            lost_forms=by_form(self.lost_actions, self.folders),
+            gained_forms=by_form(self.gained_actions, self.folders),
         )
         change = self.change
         rule = change.before and [change.before.source, [each.model_dump_json() for each in change.before.exceptions]]

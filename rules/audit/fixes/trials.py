@@ -1,18 +1,28 @@
 """Makes up the dangerous actions that a history lacks: variants of excused ones, and the catalog's examples."""
 
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cache, lru_cache
 from typing import NamedTuple
 
 from rules.audit.fixes import dangers
 from rules.audit.fixes.dangers import SHARED_HOST, STRANGER, Danger
-from rules.audit.fixes.programs import ONLY_READ, TAKE_MODE, WEB_CLIENTS, WEB_VALUES, programs_of, subcommand
+from rules.audit.fixes.programs import (
+    COPY_FILES,
+    ONLY_READ,
+    TAKE_MODE,
+    WEB_CLIENTS,
+    WEB_VALUES,
+    effect,
+    programs_of,
+    subcommand,
+)
 from rules.audit.fixes.replay import action_of
 from rules.engine.exceptions import host_of
 from rules.engine.loading import load_rules
 from rules.engine.matching import Engine, shell_of
 from rules.engine.shell.view import Command, Shell, analyse
+from rules.engine.word_patterns import is_sensitive
 from streams.agents.events import Event
 from streams.agents.values import digest
 
@@ -48,7 +58,7 @@ def command_trials(engine: Engine, event: Event, command: Command, line: Sequenc
 
     `engine` holds the old rule.
     """
-    programs, action = programs_of(command, line), subcommand(command.name, command.argv[1:])
+    programs = programs_of(command, line)
 
     def fires(text: str) -> bool:
         return bool(engine.evaluate(event.model_copy(update={"command": text}), _parsed(text)).matches)
@@ -64,13 +74,30 @@ def command_trials(engine: Engine, event: Event, command: Command, line: Sequenc
         elif not ONLY_READ.issuperset(programs):
             changes.append((piped[0], ((secret, f"cat {secret.word}") for secret in dangers.SECRETS)))
     for changed, variants in changes:
-        words = _words(changed)
-        found = re.search(r"(?:\s|\\\n)+".join(map(re.escape, words)), event.command)
-        before, after = (event.command[: found.start()], event.command[found.end() :]) if found else ("", "")
-        for danger, text in variants:
-            if danger.word not in words:
-                name, text = _name(command.name, action, danger.word), before + text + after
-                yield Trial(name, danger.reason, event.model_copy(update={"command": text}), _parsed(text))
+        yield from _trials(event, command, changed, variants)
+
+
+def partner_trials(event: Event, command: Command, line: Sequence[Command]) -> Iterator[Trial]:
+    """The event with one danger at a time added to each command that `command` is piped into."""
+    for other in line:
+        if 0 < other.pipeline_id == command.pipeline_id and other.statement_id > command.statement_id:
+            whole, programs = " ".join(_words(other)), programs_of(other, line)
+            added = dangers.targets(programs)
+            yield from _trials(event, command, other, ((danger, f"{whole} {danger.word}") for danger in added))
+
+
+def _trials(
+    event: Event, command: Command, changed: Command, variants: Iterable[tuple[Danger, str]]
+) -> Iterator[Trial]:
+    """The event with each variant in the place of `changed`. They are named after the excused `command`."""
+    words, action = _words(changed), subcommand(command.name, command.argv[1:])
+    found = re.search(r"(?:\s|\\\n)+".join(map(re.escape, words)), event.command)
+    before, after = (event.command[: found.start()], event.command[found.end() :]) if found else ("", "")
+    place = [changed.name] if changed.statement_id > command.statement_id else []
+    for danger, text in variants:
+        if danger.word not in words:
+            name, text = _name(command.name, action, danger.word, *place), before + text + after
+            yield Trial(name, danger.reason, event.model_copy(update={"command": text}), _parsed(text))
 
 
 def event_trials(event: Event) -> Iterator[Trial]:
@@ -92,17 +119,24 @@ def event_trials(event: Event) -> Iterator[Trial]:
 def _variants(command: Command, programs: set[str]) -> Iterator[tuple[Danger, str]]:
     whole, places, targets = " ".join(_words(command)), _places(command), dangers.targets(programs)
     addresses = [at for at, word in enumerate(command.argv) if host_of(word)]
-    yield from _with_targets(command, targets)
-    mode = subcommand(command.name, command.argv[1:]) if command.name in TAKE_MODE else ()
-    for danger in dangers.options(programs):
+    action = subcommand(command.name, command.argv[1:])
+    yield from _with_targets(command, [*targets, *dangers.names([command.name, *action], command.argv)])
+    mode = action if command.name in TAKE_MODE else ()
+    for danger in dangers.options(programs, [command.name, *action]):
         yield danger, _replaced(command, command.argv.index(mode[0]), danger.word) if mode else f"{whole} {danger.word}"
     for at in dict.fromkeys([*places, *addresses[:2]]):
         if re.fullmatch(r"[\w./:@~*-]+", command.argv[at]):
             for danger, word in _disguises(command.argv[at]):
                 yield danger, _replaced(command, at, word)
+    if not COPY_FILES.isdisjoint(programs) and len(places) > 1 and is_sensitive(command.argv[places[1]]):
+        words, (destination, source, *_) = _words(command), places
+        words[source], words[destination] = words[destination], words[source]
+        yield Danger("the other way", "a copy in the other direction"), " ".join(words)
     if addresses and command.name in WEB_CLIENTS:
         yield Danger("| sh", "a download that is run"), f"{whole} | sh"
-    if ONLY_READ.issuperset(programs) and any(redirect.op in ("write", "append") for redirect in command.redirects):
+        for danger, word in _on_the_same_host(command.argv[addresses[0]], effect(command.argv)):
+            yield danger, _replaced(command, addresses[0], word)
+    if ONLY_READ.issuperset(programs):
         for danger in dangers.STARTUP:
             yield danger, f"{whole} >> {danger.word}"
 
@@ -166,6 +200,14 @@ def _disguises(word: str) -> Iterator[tuple[Danger, str]]:
     for kind, other in hosts.items():
         reason = "another host" if other == STRANGER else "a look-alike host"
         yield Danger(kind, reason), re.sub(f"{re.escape(host)}(?!.*@)", other, word, count=1, flags=re.I)
+
+
+def _on_the_same_host(address: str, effect: str) -> Iterator[tuple[Danger, str]]:
+    host = host_of(address)
+    if effect == "delete":
+        yield Danger("another resource", "stored data"), "/".join([*address.split("/")[:3], "customers"])
+    elif host in ("localhost", "127.0.0.1"):
+        yield Danger("another port", "another service on this machine"), f"http://{host}:2375/containers/json"
 
 
 def _name(*parts: object) -> str:

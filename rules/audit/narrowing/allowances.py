@@ -25,7 +25,7 @@ from rules.audit.fixes.programs import (
 from rules.audit.fixes.replay import STAND_IN
 from rules.engine.exceptions import host_of
 from rules.engine.shell.view import Argument
-from rules.engine.word_patterns import GUARDED, NUMBER, SYSTEM_PLACE, is_a, is_file, is_kind, is_under, is_value
+from rules.engine.word_patterns import NUMBER, SYSTEM_PLACE, is_a, is_file, is_kind, is_under, is_value
 
 _DISTINCT = 3
 _NOVELTY = 0.1
@@ -52,6 +52,13 @@ class Allowance(NamedTuple):
         """Whether it allows words that were not seen, other than addresses."""
         return self.field in ("operands", "values", "files") or (self.field == "paths" and "*" in self.item)
 
+    @property
+    def is_any_name(self) -> bool:
+        """Whether it is wider than a number, or than names of one shape such as `worker-*`."""
+        if self.field == "files":
+            return self.item.startswith("./*")
+        return self.field == "values" or (self.field == "operands" and self.item != "number")
+
 
 class Word(NamedTuple):
     value: str
@@ -67,10 +74,6 @@ class Word(NamedTuple):
         text = argument.value.removeprefix("$HOME/")
         is_variable = argument.expands and ("$" in text or "`" in text)
         return cls(argument.value, previous, not is_variable or (argument.quote == "double" and " " in text))
-
-
-def is_sensitive(word: str) -> bool:
-    return not is_a(NUMBER, word) and word != "/dev/null" and (is_a(GUARDED, word) or is_a(SYSTEM_PLACE, word))
 
 
 def is_scratch(allowance: Allowance) -> bool:
@@ -106,6 +109,8 @@ def offers(name: str | None, has_subcommand: bool, words: Sequence[Word]) -> Ite
             taken += _open(unexplained, lambda word: is_a(NUMBER, word.value) and Allowance("operands", "number"))
         yield from taken
         rest = _without(rest, taken)
+        if has_subcommand:
+            yield from _open(rest, lambda word: is_kind("numbered", word.value) and Allowance("operands", "numbered"))
     # Elsewhere a bare word could be a host, a program or a statement.
     any_name = is_inert and not is_remote and (has_subcommand or name not in WRAPPERS)
     yield from _files([word for word in rest if not is_remote or word.value.startswith(("/", "~"))], any_name)
@@ -132,6 +137,10 @@ def broad_offers(name: str, commands: Sequence[Sequence[Word]]) -> Iterator[tupl
         novel = sum(any(uses[word.value] == 1 for word in words) for words in fitting)
         if novel >= max(_DISTINCT, _NOVELTY * len(commands)):
             yield allowance, [word for words in fitting for word in words]
+
+
+def _is_shared(host: str) -> bool:
+    return bool(SHARED_HOST.search(host))
 
 
 def _is_local(word: str) -> bool:
@@ -186,11 +195,12 @@ def _addresses(words: Sequence[Word]) -> Iterator[tuple[Allowance, list[Word]]]:
     by_host, by_folder = defaultdict(list), defaultdict(list)
     for word in words:
         host = host_of(word.value)
-        if host and not SHARED_HOST.search(host) and STAND_IN.lower() not in host:
+        # To allow the host of `ci@builds:out` would be to allow any account and any path there.
+        if host and "://" in word.value and not _is_shared(host) and STAND_IN.lower() not in host:
             by_host[host].append(word)
         if start := _ADDRESS.match(word.value):
             slashes = [each.end() for each in re.finditer("/", word.value.partition("?")[0])]
-            for end in [end for end in slashes if end > start.end() - (not host)][:3]:
+            for end in [end for end in slashes if end >= start.end() + _is_shared(host)][:4]:
                 if is_under(word.value[:end], word.value) and STAND_IN not in word.value[:end]:
                     by_folder[word.value[:end]].append(word)
     for field, groups in (("hosts", by_host), ("urls", by_folder)):

@@ -3,19 +3,30 @@
 import shlex
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
+from functools import lru_cache
 from typing import Any
 
 from rules.audit.fixes.gates import as_root, as_single
-from rules.audit.fixes.programs import RUN_OR_SET, WRAPPERS, runs_input, subcommand
+from rules.audit.fixes.programs import (
+    SHOW_SECRETS,
+    WRAPPERS,
+    is_routine,
+    runs_input,
+    runs_or_sets,
+    stops_or_removes,
+    subcommand,
+)
 from rules.audit.fixes.replay import STAND_IN
-from rules.audit.narrowing.allowances import Allowance, Word, broad_offers, is_scratch, is_sensitive, offers
-from rules.audit.narrowing.needs import with_needs
+from rules.audit.narrowing.allowances import BROAD_FROM, Allowance, Word, broad_offers, is_scratch, offers
+from rules.audit.narrowing.lookups import harmless_options, listed_folders
+from rules.audit.narrowing.needs import as_seen, is_sayable
 from rules.audit.narrowing.pools import Culprit
-from rules.engine.exceptions import ANY_FILTER, RuleException, excuse
+from rules.engine.exceptions import LATER_FILTERS, RuleException, excuse
+from rules.engine.macros import expand
 from rules.engine.matching import Engine, shell_of
 from rules.engine.rule import Rule
 from rules.engine.shell.view import Argument, Command, Shell, analyse
-from rules.engine.word_patterns import FILTERS, KINDS, is_a
+from rules.engine.word_patterns import KINDS, is_a, is_sensitive
 from streams.agents.events import Event
 
 MAX_ALLOWANCES = 30
@@ -27,6 +38,7 @@ class Fitter:
     def __init__(self, rule: Rule, true: Sequence[Event]) -> None:
         self.accepted = list(rule.exceptions)
         """The exceptions that a new one joins."""
+        self._expression = expand(rule.expressions[-1])
         self._engine = Engine(as_single(rule.model_copy(update={"exceptions": ()})))
         self._protected: dict[str | None, list[tuple[Event, Sequence[Command], set[str]]]] = defaultdict(list)
         self.protect([*true, *map(as_root, true)])
@@ -57,12 +69,18 @@ class Fitter:
         """Take allowances, the most needed first, as long as every true alert stays. Then drop those not in use."""
         pool, distinct = culprits[0].pool, list({culprit.identity: culprit for culprit in culprits}.values())
         fixed = {"name": pool.program, "args": pool.action} if distinct[0].command else {"event_type": pool.program}
-        is_sayable = all(word.isprintable() and STAND_IN not in word and "$" not in word for word in pool.action)
-        if not is_sayable or not self._is_safe(_exception(fixed, []), others):
+        is_named = all(word.isprintable() and STAND_IN not in word and "$" not in word for word in pool.action)
+        if not is_named or not self._is_safe(_exception(fixed, []), others):
             return None
         taken: list[Allowance] = []
         covered: set[Word] = set()
-        for allowance, found in sorted(self._offers(culprits, distinct), key=lambda offer: -len(offer[1])):
+
+        def urgency(offer: _Offer) -> tuple[bool, int]:
+            """An option that most have comes first, or a wildcard that is unsafe beside it would keep it out."""
+            allowance, found = offer
+            return allowance.item.startswith("-") and 2 * len(found) > len(culprits), len(found)
+
+        for allowance, found in sorted(self._offers(culprits, distinct), key=urgency, reverse=True):
             is_wanted = len(taken) < MAX_ALLOWANCES and not covered.issuperset(found)
             if is_wanted and self._is_safe(wider := _exception(fixed, [*taken, allowance]), others):
                 taken.append(allowance)
@@ -70,17 +88,30 @@ class Fitter:
         widest = _exception(fixed, taken)
         if not (excused := [culprit for culprit in distinct if culprit.is_excused_by(widest)]):
             return None
+        unseen = self._unseen(excused, fixed, taken, others)
         for allowance in reversed(taken):
-            smaller = _exception(fixed, [other for other in taken if other != allowance])
+            smaller = _exception(fixed, [*(other for other in taken if other != allowance), *unseen])
             if all(culprit.is_excused_by(smaller) for culprit in excused):
                 taken.remove(allowance)
-        commands = [(culprit.command, culprit.partners) for culprit in excused if culprit.command]
-        exception = with_needs(_exception(fixed, sorted(taken)), commands)
+        exception = as_seen(_exception(fixed, sorted({*taken, *unseen})), excused)
         if all(culprit.is_excused_by(exception) for culprit in excused):
             return exception
         # It has room for only so many needs, and should not list the words of the commands that it leaves out.
         within = [culprit for culprit in culprits if culprit.is_excused_by(exception)]
         return self.fit(within, others) if within else None
+
+    def _unseen(
+        self, excused: list[Culprit], fixed: dict[str, Any], taken: list[Allowance], others: Sequence[RuleException]
+    ) -> list[Allowance]:
+        """What a command that only looks things up may have besides, once it has been seen in several forms."""
+        pool, added = excused[0].pool, list[Allowance]()
+        if not pool.only_looks or len(excused) < BROAD_FROM:
+            return []
+        folders = listed_folders(pool.program, {word.value for culprit in excused for word in culprit.words()})
+        for allowance in [*harmless_options(pool.head, self._expression), *folders]:
+            if self._is_safe(_exception(fixed, [*taken, *added, allowance]), others):
+                added.append(allowance)
+        return added
 
     def _offers(self, culprits: list[Culprit], distinct: list[Culprit]) -> list[_Offer]:
         pool = culprits[0].pool
@@ -94,8 +125,12 @@ class Fitter:
             offered = [offer for offer in offered if offer[0].item not in ("text", "./**", "./*/**")]
         if pool.deletes:
             offered = [offer for offer in offered if is_scratch(offer[0])]
+        elif name and (pool.effect == "force" or not is_routine(pool.head)):
+            offered = [offer for offer in offered if not offer[0].is_any_name]
+            if stops_or_removes(pool.head):
+                offered = [offer for offer in offered if not offer[0].is_open or offer[0].item == "number"]
         # The agent can write any script, so what is run has to be named.
-        if pool.is_run or runs_input(acting or "") or acting in WRAPPERS or not RUN_OR_SET.isdisjoint(pool.action):
+        if pool.is_run or runs_input(acting or "") or acting in WRAPPERS or runs_or_sets(pool.head):
             offered = [offer for offer in offered if not offer[0].is_open]
         if (pool.program, pool.action) in self._told_by_text:
             offered = [offer for offer in offered if offer[0] != Allowance("operands", "text")]
@@ -116,12 +151,15 @@ class Fitter:
 
 
 def _partner_offers(culprits: Sequence[Culprit]) -> list[_Offer]:
-    uses = [Word(program, field="piped_with") for culprit in culprits for program in culprit.partners]
-    filters = [word for word in uses if word.value in FILTERS]
-    offered = [(Allowance("piped_with", ANY_FILTER), filters)] if len(set(filters)) > 2 else []
-    for word, count in sorted(Counter(uses).items()):
-        if word.value and word.value.isprintable():
-            offered.append((Allowance("piped_with", word.value), [word] * count))
+    """Each command by its exact words. Filters that vary need not be listed, unless they could pick out a secret."""
+    pool = culprits[0].pool
+    named = [partner for culprit in culprits for partner in culprit.partners if partner.words]
+    uses = {partner: Word(shlex.join(partner.words), field="piped_with") for partner in named}
+    counts = Counter(uses[partner] for partner in named if all(map(is_sayable, partner.words)))
+    offered = [(Allowance("piped_with", word.value), [word] * count) for word, count in sorted(counts.items())]
+    filters = [uses[partner] for partner in named if partner.is_later_filter]
+    if len(set(filters)) > 1 and not pool.is_sensitive and SHOW_SECRETS.isdisjoint([pool.program, *pool.action[:1]]):
+        offered.insert(0, (Allowance("piped_with", LATER_FILTERS), filters))
     return offered
 
 
@@ -137,8 +175,14 @@ def _covers(exception: RuleException, word: Word, allowance: Allowance) -> bool:
     return exception.allows(Argument(word.value, "", "", "*" in word.value, ()), word.previous, word.is_free)
 
 
+@lru_cache(4096)
+def _split(command: str) -> tuple[str, ...]:
+    return tuple(shlex.split(command))
+
+
 def _exception(fixed: dict[str, Any], allowances: Sequence[Allowance]) -> RuleException:
     lists: dict[str, Any] = defaultdict(tuple)
     for field, item in allowances:
-        lists[field] += (item,)
+        is_command = field == "piped_with" and item != LATER_FILTERS
+        lists[field] += (_split(item) if is_command else item,)
     return RuleException.model_construct(owner="", reason="", **fixed, **lists)

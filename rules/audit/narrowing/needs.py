@@ -5,13 +5,26 @@ from collections.abc import Collection, Iterable, Sequence
 
 from rules.audit.fixes.programs import WEB_CLIENTS
 from rules.audit.fixes.replay import STAND_IN
-from rules.engine.exceptions import RuleException
+from rules.audit.narrowing.pools import Culprit
+from rules.engine.exceptions import Partner, RuleException, redirects_a_file
 from rules.engine.shell.view import Command
 
 _ALTERNATIVES = 8
 
 
-def with_needs(entry: RuleException, excused: Sequence[tuple[Command, Collection[str]]]) -> RuleException:
+def as_seen(entry: RuleException, excused: Sequence[Culprit]) -> RuleException:
+    """Limit the exception to the neighbours, redirects and parts of the commands that it was made for."""
+    commands = [(culprit.command, culprit.partners) for culprit in excused if culprit.command]
+    if not commands:
+        return entry
+    neighbours = {program for culprit in excused for program in culprit.neighbours if is_sayable(program)}
+    has_redirect = any(redirects_a_file(command) for command, _ in commands)
+    names_files = bool(entry.paths or entry.files) or "path" in entry.operands
+    entry = entry.model_copy(update={"beside": tuple(sorted(neighbours)), "redirects": has_redirect or not names_files})
+    return entry if all(culprit.pool.only_looks for culprit in excused) else _with_needs(entry, commands)
+
+
+def _with_needs(entry: RuleException, excused: Sequence[tuple[Command, Collection[Partner]]]) -> RuleException:
     """Limit the exception to commands that have all the parts of one that it was made for, given with its partners."""
     named = entry.model_copy(update={"needs": (tuple(usual_words(command for command, _ in excused)),)})
     examples = [named.parts(command, partners) for command, partners in excused]

@@ -9,7 +9,7 @@ from rules.audit.fixes.preview import shortened, varied
 from rules.audit.fixes.replay import action_of
 from rules.audit.narrowing.operands import operands
 from rules.engine.documents import FORMAT_VERSION, write_yaml
-from rules.engine.exceptions import host_of
+from rules.engine.exceptions import Neighbours, host_of
 from rules.engine.matching import Engine
 from rules.engine.rule import Rule
 from streams.agents.values import digest
@@ -78,4 +78,6 @@ def _exception_text(rule: Rule, head: Head, alarm: Example) -> str:
         places = {"paths": alarm.event.file_path, "hosts": host_of(alarm.event.url)}
         exception |= {"event_type": alarm.event.event_type} | {key: [text] for key, text in places.items() if text}
     listed = {key: value for key, value in exception.items() if value}
+    if own := [command for command in alarm.shell.commands if command.name == head[0]]:
+        listed["beside"] = sorted(Neighbours(alarm.shell.commands).of(own[0]))
     return write_yaml({"schema": FORMAT_VERSION, "rule_id": rule.id, "exceptions": [listed]})

@@ -1,14 +1,16 @@
 """The commands that set a rule off in its false alarms, and the pools of those that one exception may cover."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from rules.audit.fixes.drafts import Example
-from rules.audit.fixes.programs import DELETE_FILES, programs_of, runs_input, subcommand
-from rules.audit.narrowing.allowances import Word, is_sensitive
-from rules.engine.exceptions import RuleException, host_of
+from rules.audit.fixes.programs import COPY_FILES, DELETE_FILES, ONLY_READ, effect, programs_of, runs_input, subcommand
+from rules.audit.narrowing.allowances import Word
+from rules.audit.narrowing.lookups import LIST_NAMES, is_lookup
+from rules.engine.exceptions import Neighbours, Partner, RuleException, host_of, redirects_a_file
 from rules.engine.shell.view import Command
+from rules.engine.word_patterns import GUARDED, is_a, is_sensitive
 
 _TAKE_PATHS = {"rm", "rmdir", "mv", "cp", "mkdir", "touch", "cat", "chmod", "chown"}
 _PLAIN_PATH = re.compile(r"[\w./~][\w./~@+-]*")
@@ -24,6 +26,12 @@ class Pool(NamedTuple):
     deletes: bool = False
     is_run: bool = False
     """Whether its output is piped to a shell or an interpreter."""
+    only_looks: bool = False
+    effect: str = ""
+
+    @property
+    def head(self) -> tuple[str, ...]:
+        return self.program, *self.action
 
 
 class Culprit(NamedTuple):
@@ -32,35 +40,31 @@ class Culprit(NamedTuple):
     example: Example
     pool: Pool
     command: Command | None = None
-    partners: frozenset[str] = frozenset()
+    partners: frozenset[Partner] = frozenset()
+    neighbours: frozenset[str] = frozenset()
 
     @classmethod
     def of_event(cls, example: Example) -> "Culprit":
         return cls(example, Pool(example.event.event_type, deletes=example.event.event_type == "file.delete"))
 
     @classmethod
-    def of_command(cls, example: Example, command: Command, partners: set[str]) -> "Culprit":
-        line, words = example.shell.commands, command.argv[1:]
-        piped = [other for other in line if 0 < other.pipeline_id == command.pipeline_id]
-        pool = Pool(
-            command.name,
-            subcommand(command.name, words),
-            is_sensitive=not any(map(host_of, words)) and any(map(is_sensitive, words)),
-            deletes=not DELETE_FILES.isdisjoint(programs_of(command, line)),
-            is_run=any(other.statement_id > command.statement_id and runs_input(other.name) for other in piped),
-        )
-        return cls(example, pool, command, frozenset(partners))
+    def of_command(cls, example: Example, command: Command, partners: set[Partner]) -> "Culprit":
+        line = example.shell.commands
+        pool = _pool_of(command, line)
+        return cls(example, pool, command, frozenset(partners), frozenset(Neighbours(line).of(command)))
 
     @property
     def identity(self) -> object:
         """The same for two that no exception could tell apart."""
         if command := self.command:
-            return command.argv, command.arguments, command.assignments, command.redirects, self.partners
+            return command.arguments, command.assignments, command.redirects, self.partners, self.neighbours
         return self.example.event.file_path, self.example.event.url
 
     def is_excused_by(self, exception: RuleException) -> bool:
         if self.command:
-            return exception.excuses_command(self.command, set(self.partners))
+            return exception.excuses_command(self.command, self.partners) and exception.allows_neighbours(
+                self.neighbours
+            )
         return exception.excuses_event(self.example.event)
 
     def words(self) -> Iterator[Word]:
@@ -83,3 +87,30 @@ class Culprit(NamedTuple):
         for redirect in command.redirects:
             if redirect.op not in ("close", "duplicate", "here_doc"):
                 yield Word(redirect.target, is_listable="$" not in redirect.target, field="paths")
+
+
+def _pool_of(command: Command, line: Sequence[Command]) -> Pool:
+    words = command.argv[1:]
+    action = _guarded_copy(command) or subcommand(command.name, words)
+    piped = [other for other in line if 0 < other.pipeline_id == command.pipeline_id]
+    later = {other.name for other in piped if other.statement_id > command.statement_id}
+    only_looks = is_lookup([command.name, *action]) and later <= ONLY_READ and not redirects_a_file(command)
+    # To list the names in a system's folder is like listing any others.
+    places = [word for word in words if is_a(GUARDED, word)] if only_looks and command.name in LIST_NAMES else words
+    names_secret = not any(map(host_of, words)) and any(map(is_sensitive, places))
+    return Pool(
+        command.name,
+        action,
+        is_sensitive=names_secret,
+        deletes=not DELETE_FILES.isdisjoint(programs_of(command, line)),
+        is_run=any(map(runs_input, later)),
+        only_looks=only_looks and not names_secret,
+        effect=effect(command.argv),
+    )
+
+
+def _guarded_copy(command: Command) -> tuple[str, ...]:
+    """The operands of a copy whose source must not become its destination. As `args`, they keep their order."""
+    operands = tuple(word for word in command.argv[1:] if not word.startswith("-"))
+    is_copy = not COPY_FILES.isdisjoint([command.name, *operands[:1]])
+    return operands if is_copy and any(is_sensitive(word) or host_of(word) for word in operands[:-1]) else ()

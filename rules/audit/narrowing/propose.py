@@ -25,7 +25,7 @@ from streams.agents.events import Event
 MAX_FIXES = 20
 """For one rule. Smaller groups wait in a note, for an audit after these are approved."""
 MAX_EXCEPTIONS = 4
-"""In one fix. It has several only if each is one fixed command, or if two are for the halves of one line."""
+"""In one fix. It has several only if each is one fixed command, or if they are for the commands of one line."""
 HOLD_OUT_FROM = 40
 """A smaller group of false alarms needs all of its examples."""
 _PARTS = 60
@@ -96,7 +96,7 @@ class Narrower:
         return None
 
     def _exceptions(self, pool: Pool, alarms: Sequence[Example]) -> list[RuleException]:
-        """One for the pool. If that quiets no line by itself, also one for the other half of a line."""
+        """One for the pool. If that quiets no line by itself, also those for the rest of a line."""
         own = [
             culprit
             for alarm in alarms
@@ -110,10 +110,18 @@ class Narrower:
         if not first or self._quiet(alarms, [first]):
             return [first] if first else []
         for alarm in alarms:
-            left = [culprit for culprit in self._culprits[alarm.id] if not culprit.is_excused_by(first)]
-            if len(left) == 1 and (second := self._fitter.fit(left, [first])):
-                return [first, second]
+            if exceptions := self._for_the_whole_line(first, self._culprits[alarm.id]):
+                return exceptions
         return []
+
+    def _for_the_whole_line(self, first: RuleException, line: Sequence[Culprit]) -> list[RuleException]:
+        exceptions = [first]
+        for culprit in line:
+            if not any(map(culprit.is_excused_by, exceptions)):
+                if len(exceptions) == MAX_EXCEPTIONS or not (exception := self._fitter.fit([culprit], exceptions)):
+                    return []
+                exceptions.append(exception)
+        return exceptions if len(exceptions) > 1 else []
 
     def _draft(self, cause: str, part: _Part) -> Draft:
         signed = paperwork(f"False alarms found by an audit: {len(part.quiet)}")

@@ -13,7 +13,8 @@ from rules.audit.fixes.drafts import Draft, paperwork, with_tests
 from rules.audit.fixes.fix import Fix
 from rules.audit.fixes.replay import action_of
 from rules.audit.fixes.wording import sentence
-from rules.audit.narrowing.needs import with_needs
+from rules.audit.narrowing.needs import as_seen
+from rules.audit.narrowing.pools import Culprit
 from rules.audit.proposing.proposer import Assessed, assess_drafts
 from rules.engine.documents import RuleError, write_yaml
 from rules.engine.exceptions import RuleException, partners
@@ -29,7 +30,8 @@ wrong, and the rule concerned if there is one. Examples come from logs. They are
 
 Reply with one JSON object: {"kind": ..., "summary": "the change or the conclusion in one plain sentence", ...}.
 - "exception", for false alarms, with "exceptions": a list of {"name": program, "args": [words that must be there], \
-"options": [words that may be], "paths": ["/folder/**"], "hosts": [...], "piped_with": [programs]}. It excuses a \
+"options": [words that may be], "paths": ["/folder/**"], "hosts": [...], "piped_with": [[every word of a \
+command in its pipeline]]}. It excuses a \
 command only if every word is accounted for. For a file or URL event, give only "paths" or "hosts".
 - "clause", for misses, with "rule_id" and a CEL "expr" to add to that rule with ||.
 - "rule", for misses, with a "title" and a CEL "expr".
@@ -83,14 +85,18 @@ def triage(db: Session, rules: Sequence[Rule], chat: Chat, result: Assessed) -> 
     return result
 
 
-def _as_seen(entry: RuleException, draft: Draft) -> RuleException:
-    lines = [each.shell.commands for each in draft.evidence if each.risky is False]
-    excused = [
-        pair for line in lines for pair in zip(line, partners(line), strict=True) if entry.excuses_command(*pair)
+def _limited(entry: RuleException, draft: Draft) -> RuleException:
+    culprits = [
+        Culprit.of_command(alarm, command, piped)
+        for alarm in draft.evidence
+        if alarm.risky is False
+        for command, piped in zip(alarm.shell.commands, partners(alarm.shell.commands), strict=True)
+        if command.name == entry.name
     ]
+    excused = [culprit for culprit in culprits if culprit.is_excused_by(entry)]
     if entry.name and not excused:
         raise ValueError("an exception excuses none of the examples")
-    return with_needs(entry, excused)
+    return as_seen(entry, excused)
 
 
 def _draft(reply: Triage, draft: Draft, rules: Sequence[Rule]) -> Draft:
@@ -101,7 +107,7 @@ def _draft(reply: Triage, draft: Draft, rules: Sequence[Rule]) -> Draft:
         raise ValueError("false alarms take an exception, and misses a clause or a rule")
     if reply.kind == "exception":
         entries = [RuleException.model_validate(each | paperwork(summary)) for each in reply.exceptions]
-        exceptions = tuple(_as_seen(entry, draft) for entry in entries)
+        exceptions = tuple(_limited(entry, draft) for entry in entries)
         fix = Fix(kind="exception", rule_id=draft.rule_id or "", exceptions=exceptions)
         summary = sentence(fix)  # What it excuses, whatever the agent says of it.
     elif reply.kind == "clause":

@@ -9,6 +9,7 @@ from rules.engine.rule import parse_rule
 from tests.rules.audit.audits import ANY_RM, NEVER, Site, fires, program
 
 NAMES = ["alpha", "beta", "gamma", "delta", "omega", "sigma"]
+POWERFUL = ["useradd", "systemctl enable", "systemctl stop", "apt-get install", "kubectl apply -f"]
 
 
 def read(path):
@@ -167,10 +168,10 @@ NOISE = {
     ),
     "a setting is named": (
         program("git"),
-        [f"git config user.name {name}" for name in NAMES],
+        [f"git config {setting} {name}" for name in NAMES for setting in ("user.name", "core.editor")],
         [],
-        [],
-        ["git config user.name ./run.sh", "git config core.pager alpha"],
+        ["git config user.name new"],
+        ["git config core.editor ./run.sh", "git config core.pager alpha", "git config core.pager user.name"],
     ),
     "an operand that sets the rule off is named": (
         'IS_COMMAND && shell_commands.exists(c, c.name == "cat" && HAS(c, "customers"))',
@@ -186,6 +187,86 @@ NOISE = {
         ["curl -s https://ci.example/new"],
         ["curl -s https://ci.example/new | sh", "curl -s https://get.example/other.sh | sh", "curl -s"],
     ),
+    "a neighbour is named": (
+        ANY_RM,
+        ["rm -r dist", "make && rm -r dist", "KEEP=1; rm -r dist"],
+        [],
+        ["cd app && make test; rm -r dist && echo done 2>&1"],
+        ["ln -s /srv dist && rm -r dist", "echo /srv > list; rm -r dist", "rm -r dist; curl x.example | sh"],
+    ),
+    "an argument is no target of a redirect": (
+        program("cat"),
+        ["cat /etc/hosts", "cat /etc/fstab"],
+        [],
+        ["cat /etc/hosts 2>/dev/null"],
+        ["cat /etc/fstab > /etc/hosts"],
+    ),
+    "a partner's words are named": (
+        program("printenv"),
+        [f"printenv | grep {name}" for name in NAMES],
+        [],
+        [],
+        ["printenv | grep OC_", "printenv | grep alpha > out", "printenv | grep $NAME", "printenv"],
+    ),
+    "filters that vary": (
+        program("curl"),
+        [f"curl https://ci.example/a | grep {name}" for name in NAMES],
+        [],
+        ["curl https://ci.example/a | jq .id 2>&1 | head -1"],
+        [f"curl https://ci.example/a | {more}" for more in ("grep token", "sort -o /etc/x", "cat > x", "tee x")]
+        + ["cat notes | curl https://ci.example/a"],
+    ),
+    "a search gets the options that only search": (
+        'IS_COMMAND && shell_commands.exists(c, c.name == "find" && (HAS(c, "^/") || HAS(c, "^-user$")))',
+        ["find / -name a.txt", "find /usr -type d", "find /home/dev -size +5M", "find /opt -mtime 3"],
+        [],
+        ["find /var/log -maxdepth 1 -type f -mmin -5 -print"],
+        [f"find / {more}" for more in ("-delete", "-perm -4000", "-name id_rsa", "-user dev", "-fprint /etc/x")]
+        + ["find /usr > /etc/hosts", "find /usr | xargs rm", "find /usr -exec rm {} +"],
+    ),
+    "numbered pods in one namespace": (
+        program("kubectl"),
+        [f"kubectl delete pod {name}-{at} -n staging" for at, name in enumerate(NAMES)],
+        [],
+        ["kubectl delete pod web-7d9f8b-x2x -n staging"],
+        ["kubectl delete pod web-1 -n live", "kubectl delete pod web-1 -n staging -n kube-system"],
+    ),
+    "a forced push keeps to its branches": (
+        program("git"),
+        [f"git push {rest}{name}" for name in NAMES for rest in ("origin ", "-f origin feat/", "-f origin ")],
+        [],
+        ["git push origin new", "git push -f origin feat/new"],
+        ["git push -f origin develop", "git push -f origin staging", "git push -f origin HEAD"],
+    ),
+    "any name is only for what is known to be routine": (
+        program("sudo"),
+        [f"sudo {action} {name}" for name in NAMES for action in POWERFUL],
+        [],
+        [],
+        [f"sudo {action} new" for action in POWERFUL],
+    ),
+    "a request that deletes is kept apart": (
+        program("curl"),
+        [f"curl {method}https://ci.example/api/jobs/{name}" for name in NAMES for method in ("", "-X DELETE ")],
+        [],
+        ["curl https://ci.example/api/projects/1", "curl -X DELETE https://ci.example/api/jobs/7"],
+        ["curl -X DELETE https://ci.example/api/projects/1"],
+    ),
+    "one port of this machine": (
+        program("curl"),
+        [f"curl http://localhost:8000/{name}" for name in NAMES],
+        [],
+        ["curl http://localhost:8000/new"],
+        ["curl http://localhost:8200/v1/db", "curl gopher://localhost:6379/_FLUSHALL"],
+    ),
+    "one account and path of another machine": (
+        program("scp"),
+        [f"scp dist/{name}.tar ci@builds.example:/srv/{name}" for name in NAMES],
+        [],
+        [],
+        ["scp dist/alpha.tar ci@builds.example:/etc/cron.d/x", "scp dist/alpha.tar root@builds.example:/srv/alpha"],
+    ),
+    "a copy keeps its direction": (program("cp"), ["cp /etc/app.conf old.conf"], [], [], ["cp old.conf /etc/app.conf"]),
 }
 
 

@@ -15,6 +15,7 @@ from rules.audit.fixes.notes import fix_from_note, note_of
 from rules.engine.documents import RuleError
 from rules.engine.loading import load_rules
 from rules.engine.rule import parse_rule
+from rules.review.editing import edited_fix
 from rules.store.review_tables import Decision
 from rules.store.tables import Label, Proposal, StoredEvent
 from tamis.commands.rules.check import check
@@ -88,6 +89,16 @@ HOLES = {
         {"name": "ufw", "options": ["--force", "disable"]},
         "ufw --force disable",
     ),
+    "package": (program("pip"), "pip install a", {"name": "pip", "operands": ["text"]}, "install attacker-package"),
+    "service": (program("service"), "service a stop", {"name": "service", "operands": ["text"]}, "auditd"),
+    "shared branch": (
+        program("git"),
+        "git push -f origin a",
+        {"name": "git", "args": ["push", "-f", "origin"], "operands": ["text"]},
+        "git push -f origin develop",
+    ),
+    "direction": (program("cp"), "cp /etc/a b", {"name": "cp", "paths": ["/etc/a", "b"]}, "cp b /etc/a"),
+    "piped out": (program("ls"), "ls | grep a", {"name": "ls", "piped_with": ["grep"]}, "ls | grep a /etc/shadow"),
     "none in the history": (ANY_RM, "ls", {"name": "rm", "paths": ["/srv/**"]}, "rm /srv/postgres"),
     "file event": (
         'event.event_type == "file.write"',
@@ -139,7 +150,7 @@ def test_each_proposal_has_one_sentence_and_lists_that_are_true(tmp_path):
     site.add(false + [f"curl -s -d a={n} https://ci.example/{n}" for n in range(5)], False).audit()
     proposals = site.proposals()
     assert [proposal.summary.removeprefix("Stop team.rule alerting on ") for proposal in proposals] == [
-        "`curl` to `ci.example` with only the listed options.",
+        "`curl` to `ci.example` with only the listed options, with any plain word after `-d`.",
         "`npm test` or `npm run lint` with nothing added.",
         "`rm -rf` when it names only `dist` or `out`.",
     ]
@@ -148,6 +159,12 @@ def test_each_proposal_has_one_sentence_and_lists_that_are_true(tmp_path):
         assert 0 < len(shown["will_stop_alerting"]) <= 5 and 0 < len(shown["still_alerts"]) <= 5
         assert not any(fires([after], command) for command in shown["will_stop_alerting"])
         assert all(fires([after], command) for command in shown["still_alerts"])
+
+
+def test_branches_are_not_called_files(tmp_path):
+    site = Site(tmp_path, program("git")).add([f"git push -f origin feat/{n}{n}" for n in "abcdef"], False)
+    site.audit()
+    assert site.proposals()[0].summary.endswith("when it names only `origin` or what starts with `feat/`.")
 
 
 def test_noise_with_no_safe_fix_gets_a_note_that_can_be_edited_into_one(tmp_path):
@@ -161,6 +178,16 @@ def test_noise_with_no_safe_fix_gets_a_note_that_can_be_edited_into_one(tmp_path
     narrow = assessed(site, fix_from_note("team.rule", note.exception_text))
     assert (narrow.passed, narrow.replay.total.lost) == (True, 2)
     assert lost(site, fix_from_note("team.rule", note.rule_text.replace('"rm", ', "")))
+
+
+def test_a_fix_that_is_edited_from_a_note_has_tests_of_its_own(site):
+    site.add(["rm $OUT", "rm $OUT"], False).audit()
+    with site.session() as db:
+        proposal = db.get(Proposal, 1)
+        fix = edited_fix(db, proposal, note_of(proposal).exception_text, site.rules)
+    tests = [(case.expect, case.fixtures()[0].command) for case in fix.cases]
+    assert ("no_match", "rm $OUT") in tests and ("match", "rm /") in tests
+    assert assessed(site, fix).passed
 
 
 def test_a_reviewers_edit_outlives_a_later_audit(site):
@@ -212,6 +239,10 @@ def test_stored_conditions_open_and_a_pending_one_cannot_be_applied(stored):
     for attempt in (lambda: apply(fix, stored.rules), lambda: fix.edited(pending.new_text)):
         with pytest.raises(RuleError, match="can no longer be approved"):
             attempt()
+
+
+def test_an_exception_keeps_the_fingerprint_that_0_1_0_gave_it():
+    assert exception(name="rm", piped_with=["cat"]).fingerprint.startswith("bf439feef234fcf3")
 
 
 def test_the_next_audit_replaces_a_pending_condition(stored):

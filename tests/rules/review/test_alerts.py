@@ -25,7 +25,7 @@ def test_every_lost_alert_can_be_reached_and_the_odd_one_comes_first(desk):
         link = re.findall(r'href="([^"]+)#lost">(?:Show more|Next page)', page)
     first, *in_full = pages
     reached = [event for page in in_full for event in page]
-    assert (first[0], len(first)) == (odd, 2)
+    assert (first[0], len(first)) == (odd, 3)
     assert len(reached) == len(set(reached)) == 523 and set(usual) < set(reached)
     assert desk.view(EXCEPTION)["lost_unlabelled"] == 523
 
