@@ -4,6 +4,7 @@ import tamis.commands.actions
 import tamis.commands.decide
 import tamis.commands.events
 import tamis.commands.pages
+import tamis.commands.rules.scan
 from tests.model_runtime.hosted.conftest import provider  # noqa: F401
 from tests.policies.images.seeing import Seer
 from tests.tamis.sessions.conftest import models, run  # noqa: F401
