@@ -254,7 +254,7 @@ def _check_writable(path: AnyPath) -> None:
     if _is_stream(path):
         return
     if suffix(path) in OTHER_FORMATS:
-        raise ValueError(f"Tamis does not write {suffix(path)} files: results are JSON Lines, or Parquet")
+        raise ValueError(f"Tamis does not write {suffix(path)} files: use JSON Lines, or Parquet for verdicts")
     _check_place(path, shown=path)
 
 
