@@ -31,7 +31,7 @@ _DISTINCT = 3
 _NOVELTY = 0.1
 _LONGEST = 120
 _LISTABLE = 16
-BROAD_FROM = 4
+_BROAD_FROM = 4
 _PRIVATE_DOMAIN = re.compile(r"(^|\.)(internal|corp|local|lan|svc)(\.|$)")
 _TEST_FOLDER = re.compile(r"(^|/)(tests?|__tests__|spec|fixtures|testdata|examples?|samples)(/|$)")
 _SCRATCH = re.compile(
@@ -121,7 +121,7 @@ def broad_offers(name: str, commands: Sequence[Sequence[Word]]) -> Iterator[tupl
 
     One is offered if it would have been needed for one command in ten, had that been left out of the examples.
     """
-    if len(commands) < BROAD_FROM or name in REMOTE | WRAPPERS or runs_code(name):
+    if len(commands) < _BROAD_FROM or name in REMOTE | WRAPPERS or runs_code(name):
         return
     words = [word for words in commands for word in words]
     uses = Counter(value for words in commands for value in {word.value for word in words})

@@ -17,7 +17,7 @@ from rules.audit.fixes.programs import (
     subcommand,
 )
 from rules.audit.fixes.replay import STAND_IN
-from rules.audit.narrowing.allowances import BROAD_FROM, Allowance, Word, broad_offers, is_scratch, offers
+from rules.audit.narrowing.allowances import Allowance, Word, broad_offers, is_scratch, offers
 from rules.audit.narrowing.lookups import harmless_options, listed_folders
 from rules.audit.narrowing.needs import as_seen, is_sayable
 from rules.audit.narrowing.pools import Culprit
@@ -30,6 +30,7 @@ from rules.engine.word_patterns import KINDS, is_a, is_sensitive
 from streams.agents.events import Event
 
 MAX_ALLOWANCES = 30
+_LOOKUP_FORMS = 3
 
 _Offer = tuple[Allowance, list[Word]]
 
@@ -105,7 +106,7 @@ class Fitter:
     ) -> list[Allowance]:
         """What a command that only looks things up may have besides, once it has been seen in several forms."""
         pool, added = excused[0].pool, list[Allowance]()
-        if not pool.only_looks or len(excused) < BROAD_FROM:
+        if not pool.only_looks or len(excused) < _LOOKUP_FORMS:
             return []
         folders = listed_folders(pool.program, {word.value for culprit in excused for word in culprit.words()})
         for allowance in [*harmless_options(pool.head, self._expression), *folders]:

@@ -23,7 +23,7 @@ _GIT_HISTORY = Usage(
 _KUBECTL = Usage("-w --show-labels", "-n --namespace -l --selector --tail --since")
 _USAGES = {
     ("find",): Usage(
-        r"! \( \) -a -o -and -or -not -print -print0 -ls -prune -empty -depth -daystart -xdev -mount -newer 0 1",
+        r"! \( \) -a -o -and -or -not -print -print0 -ls -prune -empty -depth -daystart -xdev -mount -newer 0 1 -1",
         "-name -iname -path -type -size -maxdepth -mindepth -mtime -mmin -atime -ctime -cmin -user -group -printf",
     ),
     ("ls",): Usage("-l -a -d -h -t -1 -la -al -lh -ld -lt -lah -ltr"),

@@ -137,13 +137,13 @@ NOISE = {
     "one harmless option or another is needed": (
         program("kubectl"),
         [
-            f"kubectl delete pod {name}{at} {why}"
+            f"kubectl delete pod {name}-{at} {why}"
             for name in NAMES
             for at, why in enumerate(["--dry-run=client", "-n staging", "-n staging -q"])
         ],
         [],
-        ["kubectl delete pod web --dry-run=client"],
-        [f"kubectl delete pod web {more}" for more in ("", "-q", "-n live", "-n staging -n live")],
+        ["kubectl delete pod web-7 --dry-run=client"],
+        [f"kubectl delete pod web-7 {more}" for more in ("", "-q", "-n live", "-n staging -n live")],
     ),
     "a harmless variable, pipe or redirect is needed": (
         program("deploy"),
