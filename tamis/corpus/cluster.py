@@ -56,6 +56,7 @@ def private_node_variables(home: Path) -> dict[str, str]:
         "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # On Linux too, this is what keeps a node to loopback.
         "RAY_enable_worker_prestart": "0",  # Idle workers, one a core, would only slow the start.
         "RAY_prestart_worker_first_driver": "0",
+        "RAY_worker_niceness": "0",  # At Ray's 15, any other work on the machine would starve the actors.
         "RAY_worker_register_timeout_seconds": "600",  # The usual 60 s are too few on a busy machine.
     }
 
