@@ -121,6 +121,8 @@ def _case(book: LabelBook, label: Label, verdict: StoredVerdict, outcome: Outcom
     if seen := [name for name in book.fields.values() if name in (whole.get("shown") or ())]:
         raise ValueError(f"the model was shown the label in {seen[0]}: list the policy's fields, and run it again")
     group = label.group or group_of((verdict.facts or {}) | whole, book.group_field or "session_id")
+    if not group and book.group_field in ("host", "domain") and book.group_field in (verdict.facts or {}):
+        group = "(no URL)"  # Such pages may all be of one site.
     if book.group_field and not group:
         raise ValueError(printable(f"{label.name} has no {book.group_field} to group by"))
     questions = book.policy.questions

@@ -2,6 +2,7 @@ import gzip
 import json
 import pickle
 import random
+from pathlib import Path
 
 import pytest
 
@@ -211,3 +212,13 @@ def test_a_policy_tuned_into_another_folder_still_finds_its_list(tmp_path):
     tuned.write_bytes(edited_policy(path, knob, 0.8, tuned))
     assert load_policy(tuned).id == knob.policy_at(0.8).id
     assert b"&list my list" in edited_policy(path, knob, 0.8, path)
+
+
+def test_labelled_pages_with_no_url_are_one_group(tmp_path):
+    verdict = json.loads(
+        (Path(__file__).parents[2] / "tamis/stored_by_0_1_0/verdicts.jsonl").read_text().splitlines()[0]
+    )
+    verdicts = [verdict | {"id": name, "model": "m", "facts": verdict["facts"] | site_facts(None)} for name in "ab"]
+    labels = write(tmp_path / "labels.jsonl", [{"id": name, "label": "useful"} for name in "ab"])
+    flags = ["--labels", labels, "--group-field", "domain", "--aim", "lose at most 5% of useful pages"]
+    assert "(no URL) has 2 of these" in run("calibrate", write(tmp_path / "in.jsonl", verdicts), *flags).stderr
