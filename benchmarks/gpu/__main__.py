@@ -22,7 +22,7 @@ import torch
 
 from benchmarks.gpu import workload
 from benchmarks.gpu.workload import throughput
-from model_runtime.decider.drift import check_drift
+from model_runtime.decider.drift import check_drift, check_images
 from model_runtime.decider.load import fp8_obstacle, load_decider
 from model_runtime.known_answers import sample_requests
 from model_runtime.protocol import Locate, NoulAnswer, Request
@@ -37,7 +37,7 @@ from tests.tiny import FLASH, TINY
 
 CEILING = 798e12 / 7.14e9
 """Tokens a second in bfloat16 at an H100's measured rate, before attention."""
-PARTS = ["tests", "bfloat16", "pipeline", "stock", "libraries", "fp8"]
+PARTS = ["tests", "bfloat16", "pipeline", "stock", "images", "libraries", "fp8"]
 GPU_TESTS = Path(__file__).parents[2] / "tests/model_runtime/decider/test_gpu.py"
 CUDA = torch.cuda.is_available()
 DEVICE = "cuda" if CUDA else "cpu"
@@ -92,9 +92,9 @@ def length_row(model, pages):
     row("Tokens of text in a generated page", f"median {deciles[4]:.0f}", f"90th percentile {deciles[8]:.0f}")
 
 
-def drift_rows(model):
+def drift_rows(checks):
     """Drift is reported and stops nothing: a kernel's speed is worth knowing even while its results are in doubt."""
-    for check in check_drift(model, sample_requests(4 if CUDA else 0)):
+    for check in checks:
         found = check.details
         notes = [f"rounding alone gives {found['rounding']:.4f}"]
         notes.append(f"{'within' if check.passed else 'OVER'} the limit of {found['limit']:.4f}")
@@ -113,9 +113,12 @@ def throughput_row(model, pages):
     row(model.precision, f"{tokens / seconds:,.0f} tokens/s", share)
 
 
+def four_questions(policy):
+    return {name: policy.questions[name] for name in ("quality", "audience", "injection", "personal_data")}
+
+
 def latency_row(model, pages, policy):
-    questions = {name: policy.questions[name] for name in ("quality", "audience", "injection", "personal_data")}
-    tokens, seconds = latency(model, Request(state=text_of(model, pages, 500), questions=questions))
+    tokens, seconds = latency(model, Request(state=text_of(model, pages, 500), questions=four_questions(policy)))
     name = f"{model.precision}, a 500-token state with four questions"
     row(name, f"{seconds * 1000:.1f} ms", f"{tokens} tokens in all")
 
@@ -138,6 +141,7 @@ class OneInTen:
 
     def __init__(self, model):
         self.model, self.name, self.can_answer = model, model.name, model.can_answer
+        self.reads_images = model.reads_images
         self.located = set()
 
     def decide(self, requests):
@@ -165,10 +169,10 @@ def pipeline_rows(model, path, pages, policy, scratch):
     row(name, f"{share:.0%} of the model's tokens/s", f"{note}; {tally.actions['error']} errors")
 
 
-def stock_rows(model, pages, policy, geometry):
+def stock_rows(model, pages, policy):
     from benchmarks.gpu.stock import Stock
 
-    stock, separate = Stock(geometry, DEVICE), replace(model, mode="separate")
+    stock, separate = Stock(model.checkpoint.folder, DEVICE), replace(model, mode="separate")
     some = workload.flat(workload.spread(pages, max(2, len(pages) // 5)))
     single = [Request(state=r.state, questions={"q": policy.questions["injection"]}) for r in workload.flat(pages)]
     cases = {
@@ -183,6 +187,28 @@ def stock_rows(model, pages, policy, geometry):
             row(
                 f"{measure} against stock transformers, {name}", f"{seconds / throughput(each, requests)[1]:.2f}x", note
             )
+
+
+def image_rows(model, policy):
+    """Stock transformers reads a screenshot once for each question, as the vendor's reference does by default."""
+    from benchmarks.gpu.stock import Stock
+
+    count, size = (256, (1280, 800)) if CUDA else (4, (320, 200))
+    requests = workload.screenshot_requests(count, size, four_questions(policy))
+    name = f"{model.precision}, {size[0]} x {size[1]} screenshots with four questions"
+    drift_rows(check_images(model))
+    tokens, seconds = latency(model, requests[0])
+    row(f"{name}, one alone", f"{seconds * 1000:.1f} ms", f"{tokens} tokens in all")
+
+    separate, some = replace(model, mode="separate"), requests[: count // 8 or count]
+    sequences = [prompt.context + prompt.blocks[0] for prompt in prompts_of(separate, some)]
+    images = [request.images[0] for request in some for _ in request.questions]
+    stock_rate = len(some) / Stock(model.checkpoint.folder, DEVICE).time(sequences, images)[0]
+    for ours in model, separate:
+        throughput(ours, some)
+        rate = count / throughput(ours, requests)[1]
+        note = f"{rate:.1f} screenshots/s with decoding; stock, in bfloat16: {stock_rate:.1f} without"
+        row(f"{name}, against stock transformers, {ours.mode}", f"{rate / stock_rate:.2f}x", note)
 
 
 def library_rows(model, pages):
@@ -237,7 +263,10 @@ def main():
             start = time.perf_counter()
             model = load_decider(checkpoint, precision=precision, check=False)
             row(f"{precision}, loading", f"{time.perf_counter() - start:.1f} s")
-            steps = {"page lengths": lambda: length_row(model, pages), "drift": lambda: drift_rows(model)}
+            steps = {
+                "page lengths": lambda: length_row(model, pages),
+                "drift": lambda: drift_rows(check_drift(model, sample_requests(4 if CUDA else 0))),
+            }
             if precision in options.only:
                 steps["tokens/s"] = lambda: throughput_row(model, pages)
                 steps["latency"] = lambda: latency_row(model, pages, policy)
@@ -247,7 +276,9 @@ def main():
             if "pipeline" in options.only:
                 steps["pipeline"] = lambda: pipeline_rows(model, options.pages or generated, crawl, policy, scratch)
             if precision == "bfloat16" and "stock" in options.only:
-                steps["stock transformers"] = lambda: stock_rows(model, pages, policy, geometry)
+                steps["stock transformers"] = lambda: stock_rows(model, pages, policy)
+            if "images" in options.only:
+                steps["images"] = lambda: image_rows(model, policy)
             if precision == "bfloat16" and "libraries" in options.only and CUDA:
                 steps["FlashAttention"] = lambda: library_rows(model, pages)
             for name, step in steps.items():

@@ -8,6 +8,9 @@ from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from statistics import NormalDist
 
+from PIL import Image, ImageDraw
+
+from model_runtime.images import data_url
 from model_runtime.protocol import Request
 from policies.pages.prepare import Preparer
 from streams.pages.fields import PageFormat
@@ -42,6 +45,22 @@ def page_requests(path, policy):
         for page in prepared
         if page.states
     ]
+
+
+def screenshot_requests(count, size, questions):
+    """Each has its own PNG of a page: a banner, a photograph's worth of noise, and lines of text."""
+    chance, (width, height), requests = random.Random(0), size, []
+    for number in range(count):
+        image = Image.new("RGB", size, "white")
+        photograph = Image.frombytes("RGB", (width // 8, height // 8), chance.randbytes(width // 8 * (height // 8) * 3))
+        image.paste(photograph.resize((width // 3, height // 3)), (width // 2, height // 4))
+        draw = ImageDraw.Draw(image)
+        draw.rectangle((0, 0, width, height // 10), fill=tuple(chance.randbytes(3)))
+        for top in range(height // 8, height, 24):
+            draw.text((40, top), "".join(chance.choices("aeioubdklmnprst   ", k=70)), fill="black", font_size=15)
+        state = {"url": f"https://example.org/{number}", "title": f"Page {number}"}
+        requests.append(Request(state=state, questions=questions, images=[data_url(image)]))
+    return requests
 
 
 def throughput(model, requests):
