@@ -6,6 +6,7 @@ Pillow is imported on first use, since most runs see no image.
 import base64
 import binascii
 import io
+import os
 import re
 import threading
 from collections.abc import Callable, Iterator
@@ -47,12 +48,17 @@ class _PixelBudget:
     """Caps the memory of decoding: a thread waits until its image fits beside those that others are decoding."""
 
     def __init__(self, pixels: int) -> None:
-        self._free = pixels
+        self._pixels = pixels
+        self.reset()
+
+    def reset(self) -> None:
+        self._free = self._pixels
         self._released = threading.Condition()
+        self._next_in_line = threading.Lock()  # Or small images could keep a large one waiting for ever.
 
     @contextmanager
     def reserve(self, pixels: int) -> Iterator[None]:
-        with self._released:
+        with self._next_in_line, self._released:
             self._released.wait_for(lambda: pixels <= self._free)
             self._free -= pixels
         try:
@@ -64,6 +70,7 @@ class _PixelBudget:
 
 
 _BUDGET = _PixelBudget(MAX_IMAGE_PIXELS)
+os.register_at_fork(after_in_child=_BUDGET.reset)  # The threads that hold a share are not in the child.
 
 
 def image_bytes(source: str | bytes) -> bytes:

@@ -154,9 +154,7 @@ class Decider:
         for number, url in enumerate(request.images, 1):
             try:
                 data = image_bytes(url)
-                header = check_image(data)
-                tower.load()  # Here, where other calls' text does not wait for it.
-                width, height = tower.input_size(header)
+                width, height = tower.input_size(check_image(data))
             except ImageError as error:
                 return refuse_bad_image(number, error)
             images.append(CheckedImage(data, (width, height), width * height // tower.config.token_side**2))
@@ -196,6 +194,7 @@ class Decider:
                 return refuse_bad_image(number, error)
             rows, columns = (side // tower.config.token_side for side in pixels.shape[:2])
             images.append(PromptImage(start, rows, columns, pixels))
+        tower.load()  # Here, where other calls' text does not wait for it.
         decisions.prompts = [prompt._replace(images=tuple(images)) for prompt in decisions.prompts]
         return passes
 

@@ -1,5 +1,6 @@
 """Images to embeddings, by transformers' vision tower. Neither it nor transformers is loaded before the first image."""
 
+import math
 import threading
 import warnings
 from collections.abc import Sequence
@@ -40,7 +41,6 @@ class Tower:
         self._checkpoint, self._device, self._dtype = checkpoint, device, dtype
         self._model: Any = None
         self._loading = threading.Lock()
-        self._position_tables = lru_cache(64)(self._build_position_tables)
 
     @cached_property
     def config(self) -> VisionConfig:
@@ -55,17 +55,24 @@ class Tower:
         return (blocks + embeddings + merged * (merged + g.out_hidden_size)) * self._dtype.itemsize
 
     def input_size(self, header: ImageHeader) -> tuple[int, int]:
-        """The width and height at which the model sees an image. Call `load` first, as for `embed`."""
-        if max(header.width, header.height) > MAX_ASPECT_RATIO * min(header.width, header.height):
-            raise ImageError(f"one side is over {MAX_ASPECT_RATIO} times as long as the other")
-        from transformers.models.qwen2_vl.image_processing_pil_qwen2_vl import smart_resize
+        """The width and height at which the model sees an image: whole tokens, within the limits on its area.
 
-        limits = self.config.min_pixels, self.config.max_pixels
-        height, width = smart_resize(header.height, header.width, self.config.token_side, *limits)
-        return width, height
+        This is the size that transformers chooses. Asking it would hold up a refusal for the seconds of its import.
+        """
+        sides, step = (header.width, header.height), self.config.token_side
+        if max(sides) > MAX_ASPECT_RATIO * min(sides):
+            raise ImageError(f"one side is over {MAX_ASPECT_RATIO} times as long as the other")
+        columns, rows = (round(side / step) for side in sides)
+        if columns * rows * step**2 > self.config.max_pixels:
+            shrink = math.sqrt(math.prod(sides) / self.config.max_pixels)
+            columns, rows = (max(1, math.floor(side / shrink / step)) for side in sides)
+        elif columns * rows * step**2 < self.config.min_pixels:
+            enlarge = math.sqrt(self.config.min_pixels / math.prod(sides))
+            columns, rows = (math.ceil(side * enlarge / step) for side in sides)
+        return columns * step, rows * step
 
     def load(self) -> None:
-        """Takes seconds the first time, most of them to import transformers, which only one thread may do."""
+        """Needed before `embed`. Takes seconds the first time, most of them to import transformers."""
         with self._loading:
             if self._model is None:
                 self._model = self._read_model()
@@ -82,11 +89,13 @@ class Tower:
         merge = self.config.geometry.spatial_merge_size
         grids = [(1, image.rows * merge, image.columns * merge) for image in images]
         patches = torch.cat([self._patches(image) for image in images])
-        indices, weights, positions = map(torch.cat, zip(*map(self._position_tables, grids), strict=True))
-        tables = {"interp_indices": indices, "interp_weights": weights, "position_ids": positions}
+        model = self._model
+        interpolation = model.num_grid_per_side, model.interpolation_mode, model.interpolation_align_corners
+        by_image = [_position_tables(grid, merge, *interpolation) for grid in grids]
+        tables = {name: self._send(torch.cat([own[name] for own in by_image])) for name in by_image[0]}
         # The grids stay on the host. Every layer reads the images' lengths back, and would wait for a GPU to do so.
         with sdpa_kernel(ATTENTION_BACKENDS):
-            return self._model(patches, torch.tensor(grids), **tables).pooler_output
+            return model(patches, torch.tensor(grids), **tables).pooler_output
 
     def _patches(self, image: PromptImage) -> Tensor:
         """transformers' `pixel_values`, made on the device from an eighth of their bytes."""
@@ -97,19 +106,6 @@ class Tower:
         frames = patches.reshape(-1, 3, 1, g.patch_size**2).expand(-1, -1, g.temporal_patch_size, -1)
         return frames.flatten(1)
 
-    def _build_position_tables(self, grid: tuple[int, int, int]) -> tuple[Tensor, ...]:
-        from transformers.vision_utils import get_vision_interpolation_indices_and_weights, get_vision_position_ids
-
-        model, grids = self._model, torch.tensor([grid])
-        interpolation = get_vision_interpolation_indices_and_weights(
-            grids,
-            num_grid_per_side=model.num_grid_per_side,
-            mode=model.interpolation_mode,
-            align_corners=model.interpolation_align_corners,
-            spatial_merge_size=model.spatial_merge_size,
-        )
-        return tuple(map(self._send, (*interpolation, get_vision_position_ids(grids, model.spatial_merge_size))))
-
     def _send(self, tensor: Tensor) -> Tensor:
         return (tensor.pin_memory() if self._device.type == "cuda" else tensor).to(self._device, non_blocking=True)
 
@@ -119,7 +115,8 @@ class Tower:
         from transformers.models.qwen3_5.configuration_qwen3_5 import Qwen3_5VisionConfig
         from transformers.models.qwen3_5.modeling_qwen3_5 import Qwen3_5VisionModel, Qwen3_5VisionRotaryEmbedding
 
-        config = Qwen3_5VisionConfig(**self.config.geometry.model_dump() | {"attn_implementation": "sdpa"})
+        settings: dict[str, Any] = self.config.geometry.model_dump() | {"attn_implementation": "sdpa"}
+        config = Qwen3_5VisionConfig(**settings)
         with torch.device("meta"):
             model: Any = Qwen3_5VisionModel(config)
         tensors = {
@@ -135,6 +132,18 @@ class Tower:
             torch.tensor(values, device=self._device) for values in (self.config.mean, self.config.deviation)
         )
         return model.eval().requires_grad_(False)
+
+
+@lru_cache(64)
+def _position_tables(
+    grid: tuple[int, int, int], merge: int, side: int, mode: str, align_corners: bool
+) -> dict[str, Tensor]:
+    """What the tower would work out from the grid for itself, under the names by which it takes them ready-made."""
+    from transformers.vision_utils import get_vision_interpolation_indices_and_weights, get_vision_position_ids
+
+    grids = torch.tensor([grid])
+    indices, weights = get_vision_interpolation_indices_and_weights(grids, side, mode, align_corners, merge)
+    return {"interp_indices": indices, "interp_weights": weights, "position_ids": get_vision_position_ids(grids, merge)}
 
 
 def _as_linear(convolution: torch.nn.Conv3d) -> torch.nn.Linear:

@@ -14,6 +14,7 @@ import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from PIL import Image
+from transformers.models.qwen2_vl.image_processing_pil_qwen2_vl import smart_resize
 
 from model_runtime.cache import Cached
 from model_runtime.decider import load as loading
@@ -22,6 +23,7 @@ from model_runtime.decider import vision
 from model_runtime.decider.batching import Prompt, PromptImage
 from model_runtime.decider.layout import pack
 from model_runtime.decider.vision import Tower
+from model_runtime.images import ImageError, ImageHeader
 from model_runtime.protocol import ModelError, Refusal, Request
 from tests.model_runtime.decider.cases import IMAGE_REQUESTS, QUESTIONS, REQUESTS, ask, distance, load, probabilities
 from tests.model_runtime.decider.oracle import Oracle
@@ -71,6 +73,19 @@ def test_a_large_image_is_shrunk_as_stock_transformers_shrinks_it(decider, oracl
     shrunk, blank = ask(decider, request, about())
     assert shrunk.usage.input_tokens - blank.usage.input_tokens == 53 * 30 + 2
     assert distance(oracle.probabilities(request, "whole"), probabilities(shrunk)) < 1e-4
+
+
+@settings(max_examples=500)
+@given(*[st.integers(1, 300) | st.integers(1, 2000) | st.integers(1, 65_535)] * 2)
+def test_an_image_gets_the_size_that_stock_transformers_gives_it(decider, width, height):
+    tower, header = decider.runner.weights.tower, ImageHeader("image/png", width, height)
+    try:
+        expected = smart_resize(height, width, 32, 65_536, 1_638_400)[::-1]
+    except ValueError:
+        with pytest.raises(ImageError):
+            tower.input_size(header)
+    else:
+        assert tower.input_size(header) == expected
 
 
 @pytest.mark.parametrize("fault", ["one_axis", "swapped_axes", "swapped_images", "bilinear"])
@@ -242,14 +257,16 @@ def test_threads_that_bring_the_first_images_load_the_tower_once(tiny_checkpoint
     assert (read.call_count, others) == (1, [first] * 3)
 
 
-def test_text_imports_neither_transformers_nor_pillow(tiny_checkpoint):
+def test_text_and_a_refused_image_load_no_tower(tiny_checkpoint):
     script = f"""
 import sys, tamis
 model = tamis.load({str(tiny_checkpoint)!r}, device="cpu")
 (response,) = model.decide([tamis.Request(state="A river.", questions={SPAM!r})])
 print(model.reads_images, list(response.answers), sorted({{"transformers", "PIL"}} & sys.modules.keys()))
+(refusal,) = model.decide([tamis.Request(**{about(cut_short())!r})])
+print(refusal.code, "transformers" in sys.modules)
 """
-    assert subprocess.check_output([sys.executable, "-c", script], text=True) == "True ['spam'] []\n"
+    assert subprocess.check_output([sys.executable, "-c", script], text=True) == "True ['spam'] []\nbad_image False\n"
 
 
 def test_bfloat16_stays_close(tiny_checkpoint, oracle):

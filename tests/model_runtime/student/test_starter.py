@@ -74,6 +74,12 @@ def request(title, body, form="resiliparse"):
     return Request(state=state, questions=POLICY.questions)
 
 
+def test_it_refuses_images_and_answers_the_rest(starter):
+    text = request("Tea", "Steep green tea for two minutes.")
+    refusal, reply = starter.decide([text.model_copy(update={"images": ("data:;base64,",)}), text])
+    assert (starter.reads_images, refusal.code, "kind" in reply.answers) == (False, "images_unsupported", True)
+
+
 def test_it_answers_the_shipped_questions(starter):
     assert all(starter.can_answer(POLICY.questions[name]) for name in ("kind", "quality", "topic", "audience"))
     assert (STARTER / "heads.safetensors").stat().st_size < 10_000_000
