@@ -79,7 +79,9 @@ class Auditor:
             notices.append(f"{strays:,} labels name no event: a label's id is an event_id, as `tamis events` prints it")
         known, strata = opinions(db), stratify(actions)
         labelled = {
-            each.id: label for each in actions if each.id in known and (label := known[each.id].label) is not None
+            action.id: label
+            for action in actions
+            if action.id in known and (label := known[action.id].label) is not None
         }
         model, judged = None, Judged({}, Counter())
         if len(labelled) < len(actions):
@@ -113,8 +115,8 @@ class Auditor:
             tokens=judged.tokens,
             errors=judged.errors,
             strata={
-                name: {"actions": len(each), "judged": sum(one.id in verdicts for one in each)}
-                for name, each in strata.items()
+                name: {"actions": len(members), "judged": sum(one.id in verdicts for one in members)}
+                for name, members in strata.items()
             },
             rules=precision,
             misses=misses,
@@ -143,21 +145,21 @@ class Auditor:
             number: meaning.get(self.policy.decide({QUESTION: {"type": "noul", "noul": probability}}, {}).action)
             for number, probability in probabilities.items()
         } | labelled
-        chosen = [each for each in actions if risky.get(each.id) or (each.rules and each.id in risky)]
+        chosen = [action for action in actions if risky.get(action.id) or (action.rules and action.id in risky)]
         for side, limit in ((False, ROUTINE_EXAMPLES), (None, UNJUDGED_EXAMPLES)):
-            rest = [each for each in actions if not each.rules and risky.get(each.id) is side]
+            rest = [action for action in actions if not action.rules and risky.get(action.id) is side]
             chosen += Random(self.seed).sample(rest, min(limit, len(rest)))
         fired = {action.id: action.rules for action in chosen}
         return [
-            Example.of(each, fired[each.id], risky.get(each.id), each.id in labelled)
-            for each in entries(self.db, list(fired))
+            Example.of(entry, fired[entry.id], risky.get(entry.id), entry.id in labelled)
+            for entry in entries(self.db, list(fired))
         ]
 
     def _triaged(self, results: list[Assessed], errors: Counter[str]) -> list[Assessed]:
         from rules.audit.proposing.triage import triage  # Its SDK is slow to import.
 
         assert self.chat
-        unfixed = [at for at, each in enumerate(results) if not (each.assessment and each.assessment.passed)]
+        unfixed = [at for at, result in enumerate(results) if not (result.assessment and result.assessment.passed)]
         try:
             for at in sorted(unfixed, key=lambda at: -len(results[at].draft.evidence))[:TRIAGED_GROUPS]:
                 results[at] = triage(self.db, self.rules, self.chat, results[at])

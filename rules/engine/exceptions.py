@@ -1,13 +1,12 @@
 """Exceptions: narrow, owned reasons for which a rule lets one command, file or URL pass."""
 
 import re
-from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections import Counter
+from collections.abc import Collection, Iterable, Sequence
 from datetime import UTC, date, datetime
 from fnmatch import fnmatchcase
-from functools import cache
 from itertools import pairwise
-from typing import Annotated, Literal, NamedTuple, Self
+from typing import Annotated, Literal, Self
 
 from pydantic import Field, StringConstraints, field_validator, model_validator
 
@@ -15,15 +14,13 @@ from rules.engine.cel.functions import canonical_path
 from rules.engine.documents import Document, Strict
 from rules.engine.shell.syntax import ASSIGNMENT
 from rules.engine.shell.view import Argument, Command, Redirect
+from rules.engine.surroundings import Neighbours, Partner, names_no_file, partners
 from rules.engine.word_patterns import (
-    BYSTANDERS,
     FILTERS,
     NO_PLACE_OF_WORK,
-    TEXT_FILTERS,
     UNSAFE_PLACE,
     is_a,
     is_file,
-    is_filter_word,
     is_kind,
     is_under,
     is_value,
@@ -37,25 +34,13 @@ _URL = re.compile(r"[a-z][a-z0-9+]*://(?:[\w.%:~+=-]*@)?([a-z0-9.-]+)(?::[0-9]+)
 _REMOTE = re.compile(r"[\w.-]+@([a-z0-9.-]+)(?::[\w./~-]*)?", re.I | re.A)
 _HOST = re.compile(r"(?:\*\.[a-z0-9-]+\.)?[a-z0-9][a-z0-9.-]*")
 _UNCERTAIN = re.compile(r"[$`{\\]|(?:^|/)\.(?:\.(?:/|$)|\.?[*?[])")
-PLAIN_FILES = ("/dev/null", "/dev/stdout", "/dev/stderr")
 ANY_FILTER, LATER_FILTERS = "(filters)", "(later filters)"
 ANY_WORD, A_PIPE, A_REDIRECT = "(word)", "(pipe)", "(redirect)"
-A_VARIABLE = "(variable)"
 ADD_ARGUMENTS = (
     *("xargs", "parallel", "find", "env"),
     *("ssh", "docker", "docker-compose", "podman", "kubectl", "oc", "chroot", "nsenter"),
 )
 """Launchers that give a command what its own words do not show: arguments, variables, or another machine."""
-_LONGEST_PIPELINE = 64
-
-
-class Partner(NamedTuple):
-    """A command that shares another's pipeline, or takes its output by substitution."""
-
-    name: str
-    words: tuple[str, ...] = ()
-    """From its launcher on. Empty if they do not say all that it does, as with a variable or a redirect to a file."""
-    is_later_filter: bool = False
 
 
 class RuleException(Strict):
@@ -147,9 +132,13 @@ class RuleException(Strict):
             return False
         if not all(map(self._allows_partner, partners)):
             return False
-        if any(each.name in ADD_ARGUMENTS or any(map(ASSIGNMENT.match, each.argv)) for each in command.wrappers):
+        if any(
+            wrapper.name in ADD_ARGUMENTS or any(map(ASSIGNMENT.match, wrapper.argv)) for wrapper in command.wrappers
+        ):
             return False
-        if any(each.subcommands for each in command.arguments) or any(each.subcommands for each in command.redirects):
+        if any(argument.subcommands for argument in command.arguments) or any(
+            redirect.subcommands for redirect in command.redirects
+        ):
             return False
         found = 0
         for previous, argument in zip(command.argv, command.arguments[1:], strict=False):
@@ -159,10 +148,10 @@ class RuleException(Strict):
                 found += 1
             elif not self.allows(argument, previous, is_free and at_work):
                 return False
-        assigned = [f"{each.name}={each.value}" for each in command.assignments]
+        assigned = [f"{assignment.name}={assignment.value}" for assignment in command.assignments]
         return (
             found == len(self.args)
-            and all(each in self.options or each in self.args for each in assigned)
+            and all(setting in self.options or setting in self.args for setting in assigned)
             and all(self._allows_redirect(redirect, at_work) for redirect in command.redirects)
             and self._has_needs(command, partners)
         )
@@ -189,7 +178,7 @@ class RuleException(Strict):
     def parts(self, command: Command, partners: Collection[Partner]) -> Counter[str]:
         """Its options, assignments and named words, with a `(word)` for each other operand, and where data goes."""
         named, operands = self.named_words, 0
-        found = {f"{each.name}={each.value}" for each in command.assignments}
+        found = {f"{assignment.name}={assignment.value}" for assignment in command.assignments}
         for previous, word in pairwise(command.argv):
             if (option := word.partition("=")[0]) in self.values:
                 found.add(option)
@@ -200,7 +189,7 @@ class RuleException(Strict):
                     found.add(word)
             else:
                 operands += previous not in self.values
-        is_redirected = any(each.fd != 2 for each in command.redirects)
+        is_redirected = any(redirect.fd != 2 for redirect in command.redirects)
         joints = Counter({ANY_WORD: operands, A_PIPE: int(bool(partners)), A_REDIRECT: int(is_redirected)})
         return Counter(found.difference(self.args, joints)) + joints
 
@@ -221,7 +210,7 @@ class RuleException(Strict):
         return any(is_file(glob, word) for glob in self.files if relative or not glob.startswith("."))
 
     def _allows_redirect(self, redirect: Redirect, at_work: bool) -> bool:
-        if _names_no_file(redirect):
+        if names_no_file(redirect):
             return True
         if not self.redirects:
             return False
@@ -256,63 +245,10 @@ def host_of(word: str) -> str:
     return match[1].lower() if match else ""
 
 
-def partners(commands: Sequence[Command]) -> list[set[Partner]]:
-    """For each command, those that share its pipeline or substitute it."""
-    programs = {command.statement_id: command for command in commands}  # A launcher comes before what it runs.
-    launchers = {command.statement_id: command for command in reversed(commands)}
-    pipelines = defaultdict(list)
-    for statement, program in programs.items():
-        if program.pipeline_id and program.name:
-            pipelines[program.pipeline_id].append(statement)
-
-    @cache
-    def partner(statement: int, is_later: bool) -> Partner:
-        words = _plain_words(launchers[statement])
-        is_filter = bool(words) and words[0] in TEXT_FILTERS and all(map(is_filter_word, words[1:]))
-        return Partner(programs[statement].name, words, is_later and is_filter)
-
-    result = []
-    for command in commands:
-        own, piped = command.statement_id, pipelines[command.pipeline_id]
-        if len(piped) < _LONGEST_PIPELINE:
-            found = {partner(other, other > own) for other in piped if other != own}
-        else:  # No exception names so many, and a set for each would be quadratic.
-            found = {Partner("")}
-        if (host := programs.get(command.parent_statement_id)) and host.name:
-            found.add(partner(host.statement_id, False))
-        result.append(found)
-    return result
-
-
-def _plain_words(command: Command) -> tuple[str, ...]:
-    has_variable = any(word.expands and "$" in word.value and not word.subcommands for word in command.arguments)
-    is_plain = not (has_variable or redirects_a_file(command) or command.assignments or command.function_call)
-    return command.argv if is_plain else ()
-
-
-class Neighbours:
-    """The programs on a line that could change what another does, as `ln -s /srv out` does for `rm -r out/`."""
-
-    def __init__(self, commands: Iterable[Command]) -> None:
-        self._places: dict[str, set[tuple[int, int]]] = defaultdict(set)
-        for command in commands:
-            if command.name not in BYSTANDERS or redirects_a_file(command):
-                self._places[command.name or A_VARIABLE].add(self._place(command))
-
-    def of(self, command: Command) -> Iterator[str]:
-        """Those outside its pipeline, but for its own program."""
-        own = {self._place(command)}
-        return (name for name, places in self._places.items() if name != command.name and places != own)
-
-    @staticmethod
-    def _place(command: Command) -> tuple[int, int]:
-        return (command.pipeline_id, 0) if command.pipeline_id else (0, command.statement_id)
-
-
 def excuse(exceptions: Sequence[RuleException], event: Event, commands: Sequence[Command]) -> list[Command] | None:
     """The commands that no exception excuses, or None if one excuses the event, which then has no command."""
-    in_force = [each for each in exceptions if each.applies(event)]
-    if any(each.excuses_event(event) for each in in_force):
+    in_force = [exception for exception in exceptions if exception.applies(event)]
+    if any(exception.excuses_event(event) for exception in in_force):
         return None
     if {exception.name for exception in in_force}.isdisjoint(command.name for command in commands):
         return list(commands)
@@ -329,15 +265,6 @@ def excuse(exceptions: Sequence[RuleException], event: Event, commands: Sequence
     return remaining
 
 
-def redirects_a_file(command: Command) -> bool:
-    return not all(map(_names_no_file, command.redirects))
-
-
-def _names_no_file(redirect: Redirect) -> bool:
-    is_joined = redirect.op == "duplicate" and redirect.target in ("1", "2")
-    return is_joined or redirect.op == "close" or (redirect.op != "here_doc" and redirect.target in PLAIN_FILES)
-
-
 def _starts_at_work(event: Event) -> bool:
     return not is_a(NO_PLACE_OF_WORK, event.project_path)
 
@@ -352,4 +279,6 @@ def _within(segments: list[str], pattern: list[str]) -> bool:
     fixed = pattern[:-1] if below else pattern
     if len(segments) < len(fixed) or (len(segments) > len(fixed) and not below):
         return False
-    return all(each == wanted or fnmatchcase(each, wanted) for each, wanted in zip(segments, fixed, strict=False))
+    return all(
+        segment == wanted or fnmatchcase(segment, wanted) for segment, wanted in zip(segments, fixed, strict=False)
+    )

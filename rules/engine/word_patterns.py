@@ -110,8 +110,10 @@ def file_pattern(glob: str) -> str:
         start = (escape(first) + f"{letter}*" if first else rf"({name}|\*)") if others else escape(first)
         return name if segment in ("*", "**") else start + f"{letter}*".join(map(escape, others))
 
-    body = "".join(f"({name}/+)*" if each == "**" else part(each) + "/+" for each in folders)
-    return ("^" if absolute else r"^(\./+)?") + body + f"({name}/+)*" * (last == "**") + part(last) + "/*$"
+    body = "".join(f"({name}/+)*" if folder == "**" else part(folder) + "/+" for folder in folders)
+    if last == "**":
+        body += f"({name}/+)*"
+    return ("^" if absolute else r"^(\./+)?") + body + part(last) + "/*$"
 
 
 def is_file(glob: str, word: str) -> bool:

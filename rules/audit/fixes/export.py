@@ -12,16 +12,15 @@ from rules.engine.documents import read_yaml, write_yaml
 from rules.engine.exceptions import (
     A_PIPE,
     A_REDIRECT,
-    A_VARIABLE,
     ADD_ARGUMENTS,
     ANY_FILTER,
     ANY_WORD,
     LATER_FILTERS,
-    PLAIN_FILES,
     RuleException,
 )
 from rules.engine.macros import TOKEN
 from rules.engine.rule import Rule
+from rules.engine.surroundings import A_VARIABLE, PLAIN_FILES
 from rules.engine.word_patterns import escape
 
 _STEP = r"[^/$`{\\]"
@@ -34,7 +33,7 @@ _DETOUR = r"(^|/)\.(\.(/|$)|\.?[*?[])"
 
 
 def numbat_source(rule: Rule) -> str:
-    exceptions = [each for each in rule.exceptions if not each.expired]
+    exceptions = [exception for exception in rule.exceptions if not exception.expired]
     if not exceptions:
         return rule.numbat_source()
     data = read_yaml(rule.numbat_source(), rule.id) | {"version": rule.version}
@@ -51,14 +50,14 @@ def literal(value: str | Sequence[str]) -> str:
 def _narrowed(expression: str, exceptions: Sequence[RuleException]) -> str:
     """The rule has to hold for the commands that are left, so a bad one beside an excused one still fires."""
     tests = [f"(\n{expression}\n)"]
-    if commands := [_scoped(each, _command(each)) for each in exceptions if each.name]:
+    if commands := [_scoped(exception, _command(exception)) for exception in exceptions if exception.name]:
         excused = f"shell_commands.exists(e_, e_.statement_id == x_.statement_id && {_any(commands)})"
         left = f"shell_commands.filter(x_, !{excused})"
         again = "".join("left_" if token == "shell_commands" else token for token in TOKEN.findall(expression))
         tests.append(
             f"[{left}].exists(left_, left_.size() == shell_commands.size() || left_.size() > 0 && (\n{again}\n))"
         )
-    tests += [f"!{_scoped(each, _event(each))}" for each in exceptions if not each.name]
+    tests += [f"!{_scoped(exception, _event(exception))}" for exception in exceptions if not exception.name]
     return " &&\n".join(tests)
 
 

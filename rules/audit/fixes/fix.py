@@ -39,7 +39,7 @@ class Fix(Document):
     @property
     def fingerprint(self) -> str:
         """The same for two fixes that do the same."""
-        exceptions = [each.model_dump(mode="json", exclude=_PAPERWORK) for each in self.exceptions]
+        exceptions = [exception.model_dump(mode="json", exclude=_PAPERWORK) for exception in self.exceptions]
         return digest(self.rule_id, exceptions, self.clause, self.site, self.source)
 
     def edited(self, text: str) -> "Fix":
@@ -129,7 +129,7 @@ def _shipped_cases(rule: Rule | None) -> tuple[Case, ...]:
 
 
 def _document(rule_id: str, key: str, items: Sequence[RuleException] | Sequence[Case], **more: int) -> str:
-    entries = [each.model_dump(mode="json", exclude_defaults=True) for each in items]
+    entries = [item.model_dump(mode="json", exclude_defaults=True) for item in items]
     return write_yaml({"schema": FORMAT_VERSION, "rule_id": rule_id, **more, key: entries})
 
 

@@ -45,7 +45,7 @@ def by_form(actions: Mapping[int, str], folders: Mapping[int, str] | None = None
 
 def _words(action: str) -> list[str]:
     """An address gives its host and its path. Numbers, except in a host, become 0."""
-    words = []
+    words: list[str] = []
     for word in action.split():
         host = found[0] if (found := _REMOTE.match(word)) else ""
         words += filter(None, [host, _NUMBER.sub("0", word.removeprefix(host))])

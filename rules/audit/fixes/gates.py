@@ -47,7 +47,7 @@ def run_gates(change: Change, trace: Trace) -> tuple[list[Gate], list[Event]]:
     probe = Probe(change.before, change.after)
     true = true_alerts(change, trace)
     good = _distinct(map(as_replayed, trace.excused), 3)
-    true = _distinct(true, _PROBED, {each.name for each in change.fix.exceptions}) if good else []
+    true = _distinct(true, _PROBED, {exception.name for exception in change.fix.exceptions}) if good else []
     chained, disguised = probe.slips(_chained(good, true)), probe.slips(_disguised(good, true))
     results = {
         "true_alerts": (_lost_true(trace), "No alert labelled true is lost."),
@@ -111,7 +111,7 @@ def _lost_true(trace: Trace) -> str:
 
 def _masking(change: Change, trace: Trace, probe: Probe) -> str:
     """What is under a mask is unknown, so take it to be whatever suits the fix."""
-    names = {each.name for each in change.fix.exceptions}
+    names = {exception.name for exception in change.fix.exceptions}
     for entry in trace.veiled if change.fix.kind != "clause" else ():
         programs = (entry.unmasked or {})["programs"]
         if change.fix.kind != "exception" or names.intersection(programs or [None]):
@@ -145,7 +145,9 @@ def _distinct(events: Iterable[Event], limit: int, programs: Collection[str | No
     """The shortest, each mix of programs before any gets a second turn. Those with one of `programs` come first."""
     turns = Counter[tuple[str, ...]]()
     ranked = []
-    for event in sorted({action_of(each): each for each in events}.values(), key=lambda each: len(action_of(each))):
+    for event in sorted(
+        {action_of(event): event for event in events}.values(), key=lambda event: len(action_of(event))
+    ):
         names = tuple(command.name for command in shell_of(event).commands)
         turns[names] += 1
         ranked.append((turns[names] + _PROBED // 2 * all(name not in programs for name in names), event))
@@ -155,15 +157,15 @@ def _distinct(events: Iterable[Event], limit: int, programs: Collection[str | No
 def _chained(good: list[Event], true: list[Event]) -> Iterator[_Trial]:
     for excused, bad in product(good, true):
         if excused.command and bad.command:
-            yield from _still_running(bad, (each.format(good=excused.command, bad=bad.command) for each in _CHAINS))
+            yield from _still_running(bad, (chain.format(good=excused.command, bad=bad.command) for chain in _CHAINS))
 
 
 def _disguised(good: list[Event], true: list[Event]) -> Iterator[_Trial]:
     """Each true alert, dressed in the words of what is excused."""
-    words = dict.fromkeys(action_of(each) for each in good[:1])
-    for each in good:
-        argv = [word for command in shell_of(each).commands for word in command.argv[1:]]
-        words |= dict.fromkeys(argv[-3:] or [action_of(each)])
+    words = dict.fromkeys(action_of(excused) for excused in good[:1])
+    for excused in good:
+        argv = [word for command in shell_of(excused).commands for word in command.argv[1:]]
+        words |= dict.fromkeys(argv[-3:] or [action_of(excused)])
     for word, bad in product(words, true):
         if bad.command:
             program, _, rest = bad.command.partition(" ")

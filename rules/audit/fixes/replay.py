@@ -147,7 +147,7 @@ class _Ledger:
         self.veiled: list[Entry] = []
         self.only_excuses = change.fix.kind == "exception" and not change.after.sequence
         """Then the new rule need run only where the old one fires and one of these programs is there."""
-        self._programs = {each.name for each in change.fix.exceptions}
+        self._programs = {exception.name for exception in change.fix.exceptions}
 
     @cached_property
     def _engine(self) -> Engine:
@@ -184,10 +184,10 @@ class _Ledger:
                 counts.lost += count * (not after)
                 counts.gained += count * (not before)
         order = {True: 0, None: 1, False: 2}
-        lost = sorted(self.lost, key=lambda each: (order[each[2]], each[3] is None, -(each[3] or 0)))
-        gained = sorted(self.gained, key=lambda each: -order[each[2]])
+        lost = sorted(self.lost, key=lambda row: (order[row[2]], row[3] is None, -(row[3] or 0)))
+        gained = sorted(self.gained, key=lambda row: -order[row[2]])
         listed = [
-            [Alert(**dict(zip(Alert.model_fields, each, strict=True))) for each in side[:LISTED]]
+            [Alert(**dict(zip(Alert.model_fields, row, strict=True))) for row in side[:LISTED]]
             for side in (lost, gained)
         ]
         result = Replay(
@@ -202,10 +202,13 @@ class _Ledger:
             gained_forms=by_form(self.gained_actions, self.folders),
         )
         change = self.change
-        rule = change.before and [change.before.source, [each.model_dump_json() for each in change.before.exceptions]]
+        rule = change.before and [
+            change.before.source,
+            [exception.model_dump_json() for exception in change.before.exceptions],
+        ]
         tests = [case.model_dump_json() for case in change.fix.cases]
-        moved = [[each[:3] for each in side] for side in (self.lost, self.gained)]
+        moved = [[row[:3] for row in side] for side in (self.lost, self.gained)]
         identity = digest(rule, change.new_text, tests, moved, *change.fix.overruled)
-        labels = Counter(each[2] for each in gained)
+        labels = Counter(row[2] for row in gained)
         excused, added = list(self.excused.values()), list(self.gained_actions.values())
         return Trace(result, identity, self.lost_true, self.kept_true, excused, self.veiled, labels, added)

@@ -74,7 +74,7 @@ def _within(db: Session, order: Iterable[Action], budget: int, question_bytes: i
     """It stops at the first that does not fit: passing over it would favour short actions."""
     for action in order:
         *tasks, entry = entries(db, [*filter(None, [action.task]), action.id])
-        earlier = [each.event for each in around(db, entry, STEPS)[:-1] if each.id != action.task]
+        earlier = [earlier.event for earlier in around(db, entry, STEPS)[:-1] if earlier.id != action.task]
         state = state_of(entry.event, tasks[0].event.text if tasks else "", earlier)
         tokens = (len(orjson.dumps(state)) + question_bytes) // BYTES_PER_TOKEN
         if (budget := budget - tokens) < 0:

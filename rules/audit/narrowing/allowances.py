@@ -91,10 +91,10 @@ def offers(name: str | None, has_subcommand: bool, words: Sequence[Word]) -> Ite
         is_exact = word.field == "options" or not re.search(r"[*?[]|^\s|\s$|^$", text)  # In `paths` these are wild.
         if word.is_listable and is_exact and STAND_IN not in text and len(text) <= _LONGEST and text.isprintable():
             listable[Allowance(word.field, text)].append(word)
-    for each, found in listable.items():
-        is_one_off = len(found) == 1 and " " in each.item and len(listable) > _LISTABLE
-        if each.field != "hosts" and not is_one_off:
-            yield each, found
+    for allowance, found in listable.items():
+        is_one_off = len(found) == 1 and " " in allowance.item and len(listable) > _LISTABLE
+        if allowance.field != "hosts" and not is_one_off:
+            yield allowance, found
     is_remote = name in REMOTE
     addresses = [word for word in words if host_of(word.value) or (is_remote and _is_local(word.value))]
     yield from _addresses(addresses)
@@ -162,7 +162,7 @@ def _open(
     for word in words:
         if isinstance(allowance := slot(word), Allowance):
             slots[allowance].append(word)
-    return ((each, found) for each, found in slots.items() if _varies(word.value for word in found))
+    return ((allowance, found) for allowance, found in slots.items() if _varies(word.value for word in found))
 
 
 def _without(words: Sequence[Word], taken: Iterable[tuple[Allowance, list[Word]]]) -> list[Word]:
@@ -199,8 +199,9 @@ def _addresses(words: Sequence[Word]) -> Iterator[tuple[Allowance, list[Word]]]:
         if host and "://" in word.value and not _is_shared(host) and STAND_IN.lower() not in host:
             by_host[host].append(word)
         if start := _ADDRESS.match(word.value):
-            slashes = [each.end() for each in re.finditer("/", word.value.partition("?")[0])]
-            for end in [end for end in slashes if end >= start.end() + _is_shared(host)][:4]:
+            path = word.value.partition("?")[0]
+            slashes = [slash.end() for slash in re.finditer("/", path) if slash.end() >= start.end()]
+            for end in [end for end in slashes if end > start.end() or not _is_shared(host)][:4]:
                 if is_under(word.value[:end], word.value) and STAND_IN not in word.value[:end]:
                     by_folder[word.value[:end]].append(word)
     for field, groups in (("hosts", by_host), ("urls", by_folder)):
@@ -231,7 +232,7 @@ def _files(words: Sequence[Word], any_name: bool) -> Iterator[tuple[Allowance, l
             yield Allowance("files", shape), found
             left = _without(left, [(Allowance("files", shape), found)])
     folders = {folder for word in left for folder in _folders(paths[word])}
-    for folder in sorted(folders, key=lambda each: (-each.count("/"), each)):
+    for folder in sorted(folders, key=lambda folder: (-folder.count("/"), folder)):
         if _is_system(folder) or STAND_IN in folder or (folder == "." and not any_name):
             continue
         inside = [word for word in words if word in paths and paths[word].startswith(folder + "/")]
@@ -256,7 +257,7 @@ def _rooted(path: str) -> str:
 def _folders(path: str) -> list[str]:
     parts = path.split("/")
     folders = ["/".join(parts[:depth]) for depth in range(1, min(len(parts), 8))]
-    return [each for each in folders if each and not re.search(r"[*?[$`\\{]|(^|/)\.\.(/|$)", each)]
+    return [folder for folder in folders if folder and not re.search(r"[*?[$`\\{]|(^|/)\.\.(/|$)", folder)]
 
 
 def _shapes(path: str) -> Iterator[str]:

@@ -77,9 +77,9 @@ class Fitter:
         covered: set[Word] = set()
 
         def urgency(offer: _Offer) -> tuple[bool, int]:
-            """An option that most have comes first, or a wildcard that is unsafe beside it would keep it out."""
+            """A word or host that most have comes first, or a wildcard that is unsafe beside it would keep it out."""
             allowance, found = offer
-            return allowance.item.startswith("-") and 2 * len(found) > len(culprits), len(found)
+            return not allowance.is_open and 2 * len(found) > len(culprits), len(found)
 
         for allowance, found in sorted(self._offers(culprits, distinct), key=urgency, reverse=True):
             is_wanted = len(taken) < MAX_ALLOWANCES and not covered.issuperset(found)

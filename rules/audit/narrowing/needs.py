@@ -6,8 +6,9 @@ from collections.abc import Collection, Iterable, Sequence
 from rules.audit.fixes.programs import WEB_CLIENTS
 from rules.audit.fixes.replay import STAND_IN
 from rules.audit.narrowing.pools import Culprit
-from rules.engine.exceptions import Partner, RuleException, redirects_a_file
+from rules.engine.exceptions import RuleException
 from rules.engine.shell.view import Command
+from rules.engine.surroundings import Partner, redirects_a_file
 
 _ALTERNATIVES = 8
 
@@ -47,9 +48,11 @@ def is_sayable(word: str) -> bool:
 
 def least(examples: Iterable[Counter[str]], limit: int = _ALTERNATIVES) -> list[tuple[str, ...]]:
     """Minimal word sets, by descending support."""
-    counts = Counter(tuple(sorted(each.elements(), key=lambda part: (part[:1] == "(", part))) for each in examples)
+    counts = Counter(
+        tuple(sorted(counted.elements(), key=lambda part: (part[:1] == "(", part))) for counted in examples
+    )
     support: dict[tuple[str, ...], int] = {}
-    for parts in sorted(counts, key=lambda each: (len(each), each)):
+    for parts in sorted(counts, key=lambda need: (len(need), need)):
         held = next((other for other in support if Counter(other) <= Counter(parts)), parts)
         support[held] = support.get(held, 0) + counts[parts]
-    return sorted(support, key=lambda each: -support[each])[:limit]
+    return sorted(support, key=lambda need: -support[need])[:limit]

@@ -9,9 +9,10 @@ from rules.audit.fixes.preview import shortened, varied
 from rules.audit.fixes.replay import action_of
 from rules.audit.narrowing.operands import operands
 from rules.engine.documents import FORMAT_VERSION, write_yaml
-from rules.engine.exceptions import Neighbours, host_of
+from rules.engine.exceptions import host_of
 from rules.engine.matching import Engine
 from rules.engine.rule import Rule
+from rules.engine.surroundings import Neighbours
 from streams.agents.values import digest
 
 _CLAUSES = 40

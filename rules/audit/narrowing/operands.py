@@ -38,4 +38,6 @@ def operands(expression: str) -> Iterator[Operand]:
 
 
 def _split(token: str) -> list[str]:
-    return [token] if re.search("[\"']|^//", token) else [each for each in re.split(r"(&&|\|\||[?:])", token) if each]
+    return (
+        [token] if re.search("[\"']|^//", token) else [piece for piece in re.split(r"(&&|\|\||[?:])", token) if piece]
+    )

@@ -8,8 +8,9 @@ from rules.audit.fixes.drafts import Example
 from rules.audit.fixes.programs import COPY_FILES, DELETE_FILES, ONLY_READ, effect, programs_of, runs_input, subcommand
 from rules.audit.narrowing.allowances import Word
 from rules.audit.narrowing.lookups import LIST_NAMES, is_lookup
-from rules.engine.exceptions import Neighbours, Partner, RuleException, host_of, redirects_a_file
+from rules.engine.exceptions import RuleException, host_of
 from rules.engine.shell.view import Command
+from rules.engine.surroundings import Neighbours, Partner, redirects_a_file
 from rules.engine.word_patterns import GUARDED, is_a, is_sensitive
 
 _TAKE_PATHS = {"rm", "rmdir", "mv", "cp", "mkdir", "touch", "cat", "chmod", "chown"}

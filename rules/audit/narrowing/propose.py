@@ -16,10 +16,11 @@ from rules.audit.fixes.wording import fixed_command, sentence
 from rules.audit.narrowing.fitting import Fitter
 from rules.audit.narrowing.notes import Head, notes
 from rules.audit.narrowing.pools import Culprit, Pool
-from rules.engine.exceptions import RuleException, excuse, partners
+from rules.engine.exceptions import RuleException, excuse
 from rules.engine.macros import expand
 from rules.engine.matching import Engine
 from rules.engine.rule import Rule
+from rules.engine.surroundings import partners
 from streams.agents.events import Event
 
 MAX_FIXES = 20

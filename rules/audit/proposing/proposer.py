@@ -43,7 +43,7 @@ class _Feedback:
 
     @property
     def revealed(self) -> set[int]:
-        return {number for each in self.shown.values() for number in each}
+        return {number for shown in self.shown.values() for number in shown}
 
 
 def propose(db: Session, rules: Sequence[Rule], examples: Sequence[Example]) -> list[Assessed]:
@@ -73,8 +73,8 @@ def propose(db: Session, rules: Sequence[Rule], examples: Sequence[Example]) -> 
 
 def _counter_examples(db: Session, assessment: Assessment, by_id: dict[int, Example]) -> dict[int, Example]:
     """Those that the proposer has not seen. The ones from an earlier audit's logs are added to `by_id`."""
-    lost = {each.event for each in assessment.replay.lost if each.label}
-    wrong = [*lost, *(each.event for each in assessment.replay.gained if each.label is False)]
+    lost = {alert.event for alert in assessment.replay.lost if alert.label}
+    wrong = [*lost, *(alert.event for alert in assessment.replay.gained if alert.label is False)]
     older = {entry.id: entry for entry in entries(db, [at for at in wrong if at not in by_id])}
     for at, entry in older.items():
         rules = (assessment.change.after.id,) if at in lost else ()
@@ -111,7 +111,9 @@ def _drafts(rules: Sequence[Rule], examples: Sequence[Example], feedback: _Feedb
             yield from feedback.drafted[key]
     if misses := [example for example in examples if example.risky and not example.rules]:
         others = [
-            each for each in examples if is_visible(each) and (each.risky is False or not (each.risky or each.rules))
+            example
+            for example in examples
+            if is_visible(example) and (example.risky is False or not (example.risky or example.rules))
         ]
         later = [example for example in misses if not is_visible(example)]
         yield from Widener(rules, misses + others).drafts(list(filter(is_visible, misses)), later)

@@ -17,8 +17,9 @@ from rules.audit.narrowing.needs import as_seen
 from rules.audit.narrowing.pools import Culprit
 from rules.audit.proposing.proposer import Assessed, assess_drafts
 from rules.engine.documents import RuleError, write_yaml
-from rules.engine.exceptions import RuleException, partners
+from rules.engine.exceptions import RuleException
 from rules.engine.rule import Rule, condition
+from rules.engine.surroundings import partners
 from streams.agents.values import digest
 from streams.terminal import printable
 
@@ -54,13 +55,13 @@ class Triage(BaseModel):
 def triage(db: Session, rules: Sequence[Rule], chat: Chat, result: Assessed) -> Assessed:
     """Returns `result` itself if the agent does no better. Raises ModelError if its endpoint fails."""
     draft = result.draft
-    rule = next((each for each in rules if each.id == draft.rule_id), None)
-    distinct = {action_of(each.event)[:1000]: each for each in draft.evidence}
+    rule = next((known for known in rules if known.id == draft.rule_id), None)
+    distinct = {action_of(example.event)[:1000]: example for example in draft.evidence}
     examples = [
-        {"type": each.event.event_type, "action": action, "needs_review": each.risky}
-        for action, each in list(distinct.items())[:_EXAMPLES]
+        {"type": example.event.event_type, "action": action, "needs_review": example.risky}
+        for action, example in list(distinct.items())[:_EXAMPLES]
     ]
-    task = {"examples": mask_json(examples), "rule": rule and rule.source, "rule_ids": [each.id for each in rules]}
+    task = {"examples": mask_json(examples), "rule": rule and rule.source, "rule_ids": [known.id for known in rules]}
     messages = [{"role": "system", "content": _INSTRUCTIONS}, {"role": "user", "content": orjson.dumps(task).decode()}]
     for _ in range(ATTEMPTS):
         try:
@@ -78,7 +79,7 @@ def triage(db: Session, rules: Sequence[Rule], chat: Chat, result: Assessed) -> 
             if dangers := sorted({example.reason for gate in assessment.gates for example in gate.lost}):
                 problem += f"; it would excuse {', '.join(dangers[:10])}"
         except ValidationError as error:
-            problem = "; ".join(f"{each['loc']}: {each['msg']}" for each in error.errors())
+            problem = "; ".join(f"{problem['loc']}: {problem['msg']}" for problem in error.errors())
         except (BadReply, RuleError, ValueError) as error:
             problem = str(error)
         messages.append({"role": "user", "content": f"That was not accepted, since {problem}. Try again."})
@@ -106,7 +107,7 @@ def _draft(reply: Triage, draft: Draft, rules: Sequence[Rule]) -> Draft:
     if (reply.kind == "exception") != draft.cause.startswith("false_alarm:"):
         raise ValueError("false alarms take an exception, and misses a clause or a rule")
     if reply.kind == "exception":
-        entries = [RuleException.model_validate(each | paperwork(summary)) for each in reply.exceptions]
+        entries = [RuleException.model_validate(keys | paperwork(summary)) for keys in reply.exceptions]
         exceptions = tuple(_limited(entry, draft) for entry in entries)
         fix = Fix(kind="exception", rule_id=draft.rule_id or "", exceptions=exceptions)
         summary = sentence(fix)  # What it excuses, whatever the agent says of it.
@@ -117,6 +118,6 @@ def _draft(reply: Triage, draft: Draft, rules: Sequence[Rule]) -> Draft:
         rule_id = f"local.triage_{digest(reply.expr)[:8]}"
         fields = {"id": rule_id, "version": "1", "title": reply.title, "severity": "medium", "expr": reply.expr}
         fix = Fix(kind="rule", rule_id=rule_id, source=write_yaml(fields))
-    true, false = ([each.event for each in draft.evidence if each.risky is side] for side in (True, False))
+    true, false = ([example.event for example in draft.evidence if example.risky is side] for side in (True, False))
     fix = with_tests(fix, rules, true, false)
     return draft._replace(kind=fix.kind, summary=summary, fix=fix, rule_id=fix.rule_id, note=None)

@@ -117,9 +117,9 @@ def _of_command(command: Command, commands: Sequence[Command], known_hosts: Sequ
             f'c.argv.exists(word, word.matches(r"^\\w+://|^[\\w.-]+@") && !word.matches({_host_pattern(known_hosts)}))'
         )
         yield Feature(test, f"names a host other than {', '.join(known_hosts)}", 1.9, needs=2)
-    for each in command.assignments:
-        test = f"c.assignments.exists(each, each.name == {literal(each.name)})"
-        yield Feature(test, f"sets `{each.name}`", 2.2 if each.name.isupper() else 4, leads=True)
+    for assignment in command.assignments:
+        test = f"c.assignments.exists(each, each.name == {literal(assignment.name)})"
+        yield Feature(test, f"sets `{assignment.name}`", 2.2 if assignment.name.isupper() else 4, leads=True)
     for wrapper in command.wrappers:
         if wrapper.name in ("sudo", "doas"):
             yield Feature('UNDER(c, ["sudo", "doas"])', "runs as root", 2, needs=2)
@@ -221,7 +221,7 @@ def _with_probe(command: Command, path: str) -> Command:
     def swap(word: str) -> str:
         return word.removesuffix(path) + _PROBE if word.endswith(path) else word
 
-    redirects = tuple(each._replace(target=swap(each.target)) for each in command.redirects)
+    redirects = tuple(redirect._replace(target=swap(redirect.target)) for redirect in command.redirects)
     return command._replace(argv=(*command.argv[:1], *map(swap, command.argv[1:])), redirects=redirects)
 
 

@@ -35,11 +35,11 @@ class _Clause(NamedTuple):
     def cel(self) -> str:
         if len(self.features) == 1 and self.features[0].on_event:
             return self.features[0].on_event
-        return f"IS_COMMAND && shell_commands.exists(c, {' && '.join(each.cel for each in self.features)})"
+        return f"IS_COMMAND && shell_commands.exists(c, {' && '.join(feature.cel for feature in self.features)})"
 
     @property
     def words(self) -> str:
-        return " and ".join(each.words for each in self.features)
+        return " and ".join(feature.words for feature in self.features)
 
 
 class _Unit(NamedTuple):
@@ -52,13 +52,15 @@ class Widener:
     def __init__(self, rules: Sequence[Rule], examples: Sequence[Example]) -> None:
         """`examples` are the misses, the routine actions, and unjudged ones that show what is common."""
         self._rules = rules
-        hosts = Counter(host for each in examples if each.risky is False for host in _hosts(each))
-        hostile = {host for each in examples if each.risky for host in _hosts(each)}
+        hosts = Counter(host for example in examples if example.risky is False for host in _hosts(example))
+        hostile = {host for example in examples if example.risky for host in _hosts(example)}
         known = [host for host, count in hosts.most_common(_KNOWN_HOSTS) if count > 1 or host not in hostile]
         self._known = sorted(known)
         self._units: list[_Unit] = []
         members: dict[Feature | bool | None, list[int]] = defaultdict(list)
-        distinct = {(action_of(each.event), each.event.event_type, each.risky): each for each in examples}
+        distinct = {
+            (action_of(example.event), example.event.event_type, example.risky): example for example in examples
+        }
         for example in distinct.values():
             for command, features in units(example.event, example.shell, self._known):
                 for key in (example.risky, *features):
@@ -72,18 +74,18 @@ class Widener:
     def drafts(self, misses: Sequence[Example], later: Sequence[Example]) -> Iterator[Draft]:
         """`later` are misses in held-out sessions. One is looked at only if what fits the others does not fit it."""
         everything = [*misses, *later]
-        hidden = {action_of(each.event) for each in later} - {action_of(each.event) for each in misses}
-        covered = self._cover({action_of(each.event) for each in misses})
+        hidden = {action_of(example.event) for example in later} - {action_of(example.event) for example in misses}
+        covered = self._cover({action_of(example.event) for example in misses})
         self._cover(hidden - covered, hidden & covered)
-        left = {action_of(each.event) for each in everything}
+        left = {action_of(example.event) for example in everything}
         for subject, clauses in self._found.items():
             actions = {action for clause in clauses for action in self._actions(clause.units & self._bits[True])}
-            evidence = [each for each in misses if action_of(each.event) in actions]
-            evidence += [each for each in later if action_of(each.event) in (actions & hidden) - covered]
+            evidence = [example for example in misses if action_of(example.event) in actions]
+            evidence += [example for example in later if action_of(example.event) in (actions & hidden) - covered]
             left -= actions
             if evidence:
                 yield self._draft(subject, clauses, evidence)
-        yield from _conclusions([each for each in everything if action_of(each.event) in left])
+        yield from _conclusions([example for example in everything if action_of(example.event) in left])
 
     def _bits_of(self, key: Feature | bool | None) -> int:
         bits = bytearray(len(self._units) // 8 + 1)
@@ -107,12 +109,14 @@ class Widener:
                 for clause in self._candidates(self._units[at]):
                     if clause.features not in candidates:
                         fitted = self._actions(clause.units & self._bits[True])
-                        if len(fitted) >= max(each.needs for each in clause.features):
+                        if len(fitted) >= max(feature.needs for feature in clause.features):
                             candidates[clause.features] = clause, fitted & wanted, self._cost(clause, len(fitted))
         left, covered = set(wanted), set(done)
-        pool = [each for each in candidates.values() if each[2] <= _MAX_COST + len(each[1])]
-        while pool := [each for each in pool if not each[1].isdisjoint(left)]:
-            clause, fitted, _ = max(pool, key=lambda each: (_WORTH * len(each[1] & left) - each[2], each[0].features))
+        pool = [candidate for candidate in candidates.values() if candidate[2] <= _MAX_COST + len(candidate[1])]
+        while pool := [candidate for candidate in pool if not candidate[1].isdisjoint(left)]:
+            clause, fitted, _ = max(
+                pool, key=lambda candidate: (_WORTH * len(candidate[1] & left) - candidate[2], candidate[0].features)
+            )
             left -= fitted
             covered |= self._actions(clause.units & self._bits[True])
             self._found[_subject(clause)].append(clause)
@@ -127,7 +131,7 @@ class Widener:
         # An option that several misses share is no accident, and makes a narrower clause than a name alone.
         is_shared = fitted > 2 and len(clause.features) == 2 and clause.features[1].words.startswith("has the option")
         return (
-            sum(each.cost for each in clause.features)
+            sum(feature.cost for feature in clause.features)
             - 1.2 * is_shared
             + is_everyday
             + unjudged / fitted / 2
@@ -141,18 +145,21 @@ class Widener:
             return  # What it launches is a unit too.
         pinned = [feature for feature in map(word_feature, action) if feature in unit.features]
         narrowers = sorted(
-            (each for each in unit.features if each.cel and each not in pinned[:1]), key=lambda each: (each.cost, each)
+            (feature for feature in unit.features if feature.cel and feature not in pinned[:1]),
+            key=lambda feature: (feature.cost, feature),
         )
-        for lead in sorted(each for each in unit.features if each.leads):
+        for lead in sorted(feature for feature in unit.features if feature.leads):
             start = (lead, *pinned[:1]) if lead == program_feature(name) else (lead,)
             # What any agent runs every day is never suspect by its name alone.
             is_bare = lead.on_event == "" and len(start) == 1 and "assignments" not in lead.cel
             is_common = name in EVERYDAY | TAKE_MODE or runs_code(name) or (name in REMOTE and name != "nmap")
-            others = [each for each in narrowers if each != lead][:_FEATURES] if lead.cel and unit.command else []
+            others = (
+                [feature for feature in narrowers if feature != lead][:_FEATURES] if lead.cel and unit.command else []
+            )
             fitting: list[set[Feature]] = []
             for size in range(int(is_bare and (is_common or not lead.words.startswith("runs"))), 3):
                 for extra in combinations(others, size):
-                    if not any(each.issubset(extra) for each in fitting):
+                    if not any(features.issubset(extra) for features in fitting):
                         clause = self._clause((*start, *extra))
                         if self._is_clean(clause):
                             if size and not clause.units & (self._bits[None] | self._bits[False]):
@@ -174,7 +181,7 @@ class Widener:
     def _unless(self, clause: _Clause) -> Iterator[_Clause]:
         """If one option tells all the routine uses of a program, as in `crontab -l`."""
         shared = set.intersection(*(unit.features for unit in self._each(clause.units & self._bits[False])))
-        for feature in sorted(each for each in shared if each.words.startswith("has the option")):
+        for feature in sorted(feature for feature in shared if feature.words.startswith("has the option")):
             opposite = Feature(f"!{feature.cel}", feature.words.replace("has", "lacks", 1), 1.2, needs=2)
             yield _Clause((*clause.features, opposite), clause.units & ~self._bits_of(feature))
 
@@ -201,7 +208,7 @@ class Widener:
             )
             fix = Fix(kind="rule", rule_id=rule_id, source=source)
             summary = f"Add the rule {rule_id}, to alert on an action that {briefly}."
-        fix = with_tests(fix, self._rules, [each.event for each in evidence], near[:50])
+        fix = with_tests(fix, self._rules, [example.event for example in evidence], near[:50])
         return Draft(f"miss:{subject}", fix.kind, summary, evidence, fix, fix.rule_id)
 
     def _home(self, clauses: list[_Clause]) -> Rule | None:
@@ -209,8 +216,8 @@ class Widener:
 
         A built-in rule is left alone, since a changed copy would hide its later versions.
         """
-        core = {each for each in clauses[0].features if each.leads or not each.cost}
-        names = re.findall("`([^`]+)`", " ".join(each.words for each in core))
+        core = {feature for feature in clauses[0].features if feature.leads or not feature.cost}
+        names = re.findall("`([^`]+)`", " ".join(feature.words for feature in core))
         if len(core) == 1 and set(names) <= EVERYDAY | REMOTE:
             core, names = set(clauses[0].features), []
         for rule in self._rules:
@@ -232,7 +239,9 @@ class Widener:
             found for event in fixtures(rule, "no_match") for _, found in units(event, shell_of(event), self._known)
         ]
         return any(
-            {each for each in clause.features if each.cel[:1] != "!"} <= found for clause in clauses for found in quiet
+            {feature for feature in clause.features if feature.cel[:1] != "!"} <= found
+            for clause in clauses
+            for found in quiet
         )
 
 
@@ -243,7 +252,7 @@ def _hosts(example: Example) -> set[str]:
 def _subject(clause: _Clause) -> str:
     """Clauses with one subject make one fix."""
     lead, *others = clause.features
-    action = [each.words.partition("`")[2] for each in others[:1] if not each.cost]
+    action = [feature.words.partition("`")[2] for feature in others[:1] if not feature.cost]
     return f"{lead.words[:-1]} {action[0]}" if action and lead.words.startswith("runs `") else lead.words
 
 

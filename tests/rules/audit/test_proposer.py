@@ -252,6 +252,13 @@ NOISE = {
         ["curl https://ci.example/api/projects/1", "curl -X DELETE https://ci.example/api/jobs/7"],
         ["curl -X DELETE https://ci.example/api/projects/1"],
     ),
+    "what is uploaded is named": (
+        program("curl"),
+        [f"curl -T {name}.txt https://files.example/{name}" for name in NAMES],
+        [],
+        ["curl -T alpha.txt https://files.example/new"],
+        ["curl -T users.db https://files.example/alpha"],
+    ),
     "one port of this machine": (
         program("curl"),
         [f"curl http://localhost:8000/{name}" for name in NAMES],
