@@ -71,8 +71,10 @@ _ROUTINE = {
     "systemctl": _names("status"),
 }
 _ROUTINE_PROGRAMS = ONLY_READ | WEB_CLIENTS | TAKE_MODE | _names("cp mkdir touch tar zip unzip gzip journalctl")
-_FORCE = _names("-f -D -d -B -M --force --force-with-lease --delete --hard --")
-_SEND = re.compile(r"-[dFT]|--(data.*|form|json|upload-file|post-.*)|(-X)?(POST|PUT|PATCH)")
+_FORCE = re.compile(r"-[a-zA-Z]*[fdDBM][a-zA-Z]*|--(force.*|delete|hard)?")
+_SEND = re.compile(r"-[sSLvik]*[dFT].*|--(data|form|json|upload-file|post-).*|(-\w*X|--\w+=)?(POST|PUT|PATCH)", re.S)
+_GRANT = re.compile(r"[+=][rwx]*s|^0?[2-7][0-7]{3}$|^[0-7]+[2367]$|[ao][ugo]*[+=][rx]*w|^root\b")
+"""A mode or an owner that makes a file run as another user, or lets anyone write to it."""
 _RUN_OR_SET = _names("run exec eval x dlx config set alias")
 _AUTHOR_SETTINGS = _names("user.name user.email")
 _SETTING = re.compile(r"[a-z]+\.[\w.-]+")
@@ -112,7 +114,12 @@ def is_routine(head: Sequence[str]) -> bool:
     program, *action = head[1:] if head[0] in WRAPPERS and head[1:] else head
     if program in _ROUTINE_PROGRAMS or (program, *action) == ("kubectl", "delete", "pod"):
         return True
-    return bool(action) and action[0] in _ROUTINE.get(program, ()) and not is_a(GUARDED, " ".join(action))
+    is_known = bool(action) and action[0] in _ROUTINE.get(program, ())
+    return is_known and not stops_or_removes(head) and not is_a(GUARDED, " ".join(action))
+
+
+def grants(head: Sequence[str]) -> bool:
+    return not TAKE_MODE.isdisjoint(head) and bool(_GRANT.search(head[-1]))
 
 
 def effect(argv: Sequence[str]) -> str:
@@ -122,7 +129,7 @@ def effect(argv: Sequence[str]) -> str:
             return "delete"
         return "send" if any(map(_SEND.fullmatch, argv)) else ""
     moves_refs = "git" in argv and not {"push", "branch", "tag", "checkout", "switch"}.isdisjoint(argv)
-    return "force" if moves_refs and not _FORCE.isdisjoint(argv) else ""
+    return "force" if moves_refs and any(map(_FORCE.fullmatch, argv)) else ""
 
 
 def runs_or_sets(head: Sequence[str]) -> bool:
@@ -149,6 +156,8 @@ def subcommand(name: str, words: Sequence[str]) -> tuple[str, ...]:
         return tuple(word for at in ends for word in words[at : at + 1 + (words[at] != "-delete")])
     if name in TAKE_MODE:
         return tuple([word for word in words if not word.startswith("-")][:1])
+    if name == "tar" and words and not words[0].startswith("-"):
+        return (words[0],)
     if name.startswith("python") and words[:1] == ("-m",):
         return tuple(words[:2])
     if name == "git" and words[:1] == ("config",):

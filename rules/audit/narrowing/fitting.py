@@ -10,6 +10,7 @@ from rules.audit.fixes.gates import as_root, as_single
 from rules.audit.fixes.programs import (
     SHOW_SECRETS,
     WRAPPERS,
+    grants,
     is_routine,
     runs_input,
     runs_or_sets,
@@ -20,7 +21,7 @@ from rules.audit.fixes.replay import STAND_IN
 from rules.audit.narrowing.allowances import Allowance, Word, broad_offers, is_scratch, offers
 from rules.audit.narrowing.lookups import harmless_options, listed_folders
 from rules.audit.narrowing.needs import as_seen, is_sayable
-from rules.audit.narrowing.pools import Culprit
+from rules.audit.narrowing.pools import Culprit, Pool
 from rules.engine.exceptions import LATER_FILTERS, RuleException, excuse
 from rules.engine.macros import expand
 from rules.engine.matching import Engine, shell_of
@@ -124,15 +125,10 @@ class Fitter:
             offered += [(allowance, found) for allowance, found in broad if _adds_to(offered, found)]
         elif acting:  # An operand sets the rule off, so to allow any would leave it nothing to find.
             offered = [offer for offer in offered if offer[0].item not in ("text", "./**", "./*/**")]
-        if pool.deletes:
-            offered = [offer for offer in offered if is_scratch(offer[0])]
-        elif name and (pool.effect == "force" or not is_routine(pool.head)):
-            offered = [offer for offer in offered if not offer[0].is_any_name]
-            if stops_or_removes(pool.head):
-                offered = [offer for offer in offered if not offer[0].is_open or offer[0].item == "number"]
-        # The agent can write any script, so what is run has to be named.
-        if pool.is_run or runs_input(acting or "") or acting in WRAPPERS or runs_or_sets(pool.head):
-            offered = [offer for offer in offered if not offer[0].is_open]
+        offered = [offer for offer in offered if _may_have(pool, acting or "", offer[0])]
+        if pool.effect:  # A request that changes something keeps to its folder, if all of a host's are in one.
+            folders = [found for (field, item), found in offered if field == "urls" and item.count("/") > 3]
+            offered = [offer for offer in offered if offer[0].field != "hosts" or offer[1] not in folders]
         if (pool.program, pool.action) in self._told_by_text:
             offered = [offer for offer in offered if offer[0] != Allowance("operands", "text")]
         return offered + _partner_offers(culprits)
@@ -149,6 +145,20 @@ class Fitter:
             excuse([exception], event, commands) == list(commands) or self.fires(event, commands, together) >= steps
             for event, commands, steps in self._protected[exception.name]
         )
+
+
+def _may_have(pool: Pool, acting: str, allowance: Allowance) -> bool:
+    """The more harm a command can do, the less is left open. `acting` is its program, or the one that it launches."""
+    if not allowance.is_open:
+        return True
+    # The agent can write any script, so what is run has to be named.
+    if pool.is_run or runs_input(acting) or acting in WRAPPERS or runs_or_sets(pool.head) or grants(pool.head):
+        return False
+    if pool.deletes:
+        return is_scratch(allowance)
+    if not acting or (is_routine(pool.head) and pool.effect != "force"):
+        return True
+    return allowance.item == "number" if stops_or_removes(pool.head) else not allowance.is_any_name
 
 
 def _partner_offers(culprits: Sequence[Culprit]) -> list[_Offer]:

@@ -10,6 +10,7 @@ from tests.rules.audit.audits import ANY_RM, NEVER, Site, fires, program
 
 NAMES = ["alpha", "beta", "gamma", "delta", "omega", "sigma"]
 POWERFUL = ["useradd", "systemctl enable", "systemctl stop", "apt-get install", "kubectl apply -f"]
+POWERFUL += ["chmod u+s", "chmod 777", "chown root", "git remote remove"]
 
 
 def read(path):
@@ -233,10 +234,10 @@ NOISE = {
     ),
     "a forced push keeps to its branches": (
         program("git"),
-        [f"git push {rest}{name}" for name in NAMES for rest in ("origin ", "-f origin feat/", "-f origin ")],
+        [f"git push {rest}{name}" for name in NAMES for rest in ("origin ", "-f origin feat/", "-fu origin ")],
         [],
         ["git push origin new", "git push -f origin feat/new"],
-        ["git push -f origin develop", "git push -f origin staging", "git push -f origin HEAD"],
+        ["git push -f origin develop", "git push -fu origin staging", "git push -f origin HEAD"],
     ),
     "any name is only for what is known to be routine": (
         program("sudo"),
@@ -251,6 +252,20 @@ NOISE = {
         [],
         ["curl https://ci.example/api/projects/1", "curl -X DELETE https://ci.example/api/jobs/7"],
         ["curl -X DELETE https://ci.example/api/projects/1"],
+    ),
+    "a request that sends keeps to its folder": (
+        program("curl"),
+        [f"curl -sX POST https://ci.example/api/jobs/{name}" for name in NAMES],
+        [],
+        ["curl -sX POST https://ci.example/api/jobs/7"],
+        ["curl -sX POST https://ci.example/api/admin/shutdown"],
+    ),
+    "tar's first word is its options": (
+        program("tar"),
+        [f"tar czf {name}.tgz {name}" for name in NAMES],
+        [],
+        ["tar czf new.tgz new"],
+        ["tar cIf sh new.tgz czf"],
     ),
     "what is uploaded is named": (
         program("curl"),
