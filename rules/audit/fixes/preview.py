@@ -1,5 +1,6 @@
 """The short lists of example actions that a proposal opens with."""
 
+import re
 from collections.abc import Iterable
 
 from rules.audit.fixes.danger_gate import Tried
@@ -11,6 +12,7 @@ from rules.engine.matching import shell_of
 
 SHOWN = 5
 _LONGEST = 200
+_FIRST_CD = re.compile(r"^cd \S+ && ")
 _NEAREST = (
     *("a look-alike host", "the project's own files", "stored data", "a dangerous option"),
     *("an unknown package", "something that guards the machine"),
@@ -36,9 +38,9 @@ def preview(change: Change, trace: Trace, tried: Tried) -> Preview:
 
 
 def varied(actions: Iterable[str], limit: int = SHOWN) -> list[str]:
-    """The shortest of each form, before a second of any form."""
+    """The shortest of each form, before a second of any form. A `cd` at the start makes no new form."""
     distinct = sorted(dict.fromkeys(actions), key=len)
-    forms = by_form(dict(enumerate(distinct)))
+    forms = by_form({at: _FIRST_CD.sub("", action) for at, action in enumerate(distinct)})
     ranked = sorted((turn, at) for form in forms for turn, at in enumerate(sorted(form)))
     return [distinct[at] for _, at in ranked[:limit]]
 
