@@ -4,6 +4,7 @@ Decider reads its images before the state. Where the body had one, it is left wi
 """
 
 import base64
+import json
 from collections.abc import Mapping
 from functools import cache
 from typing import Any
@@ -64,6 +65,17 @@ def inline_attachments(body: dict[str, Any], attachments: Mapping[str, bytes]) -
     encoded = {part: base64.b64encode(content).decode() for part, content in attachments.items()}
     inlined = {placeholder: {"data_base64": encoded[part]} for placeholder, part in named.items()}
     return body | {"assets": body["assets"] | inlined}
+
+
+def parts_as_text(state: Any) -> Any:
+    """For a state that was not validated, such as a record's. A server would fetch or decode an `image_url` part."""
+    if not _holds_part(state):
+        return state
+    if _is_part(state):
+        return json.dumps(state, ensure_ascii=False)
+    if isinstance(state, dict):
+        return {key: parts_as_text(value) for key, value in state.items()}
+    return [parts_as_text(item) for item in state]
 
 
 class _Gatherer:

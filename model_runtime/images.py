@@ -20,6 +20,8 @@ MAX_IMAGE_BYTES = 20 << 20
 MAX_IMAGE_PIXELS = 50_000_000
 """Holds a 48-megapixel photograph, or a screenshot of 1,920 by 26,000."""
 MAX_IMAGE_SIDE = 65_535
+MAX_ASPECT_RATIO = 200
+"""transformers' limit on what Decider is shown. A taller image can still be cut into strips."""
 MAX_JPEG_SCANS = 100
 """An encoder writes about ten. Each takes a few bytes of the file, and a pass over all the pixels."""
 PORTABLE_BYTES = 2 << 20
@@ -95,6 +97,11 @@ def check_image(source: str | bytes) -> ImageHeader:
     data = image_bytes(source)
     with _opened(data) as image:
         return ImageHeader(_media_type(data), *image.size)
+
+
+def check_aspect_ratio(width: int, height: int) -> None:
+    if max(width, height) > MAX_ASPECT_RATIO * min(width, height):
+        raise ImageError(f"one side is over {MAX_ASPECT_RATIO} times as long as the other")
 
 
 def decode_image(source: str | bytes, size: tuple[int, int] | None = None) -> "Image.Image":

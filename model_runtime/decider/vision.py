@@ -14,11 +14,9 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from model_runtime.decider.batching import PromptImage, batches
 from model_runtime.decider.checkpoint import Checkpoint, VisionConfig
-from model_runtime.images import ImageError, ImageHeader
+from model_runtime.images import ImageHeader, check_aspect_ratio
 from model_runtime.protocol import ModelError
 
-MAX_ASPECT_RATIO = 200
-"""transformers' limit."""
 PASS_TOKENS = 8_192
 """Image tokens in one pass of the tower: enough to fill a GPU, in less memory than the text model's longest pass."""
 # Not cuDNN's attention, which builds a plan for each new image size. The vendor turns it off too.
@@ -60,8 +58,7 @@ class Tower:
         This is the size that transformers chooses. Asking it would hold up a refusal for the seconds of its import.
         """
         sides, step = (header.width, header.height), self.config.token_side
-        if max(sides) > MAX_ASPECT_RATIO * min(sides):
-            raise ImageError(f"one side is over {MAX_ASPECT_RATIO} times as long as the other")
+        check_aspect_ratio(*sides)
         columns, rows = (round(side / step) for side in sides)
         if columns * rows * step**2 > self.config.max_pixels:
             shrink = math.sqrt(math.prod(sides) / self.config.max_pixels)

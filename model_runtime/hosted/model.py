@@ -9,6 +9,7 @@ from model_runtime.hosted.endpoint import ATTEMPTS, Endpoint
 from model_runtime.hosted.images import Content, ImageForm, prepare_image, with_images
 from model_runtime.hosted.replies import read_answers
 from model_runtime.hosted.targets import PROVIDERS, Target
+from model_runtime.image_forms import parts_as_text
 from model_runtime.images import ImageError, solid_image
 from model_runtime.protocol import (
     Answer,
@@ -76,7 +77,10 @@ class Hosted:
 
     def decide(self, requests: Sequence[Request]) -> list[Response | Refusal]:
         stop = threading.Event()
-        asked = [{name: each for name, each in request.questions.items() if self._fits(each)} for request in requests]
+        asked = [
+            {name: question for name, question in request.questions.items() if self._fits(question)}
+            for request in requests
+        ]
         form = self._image_form if any(request.images for request in requests) and self.reads_images else None
         futures = [self._threads.submit(self._ask, *pair, stop, form) for pair in zip(requests, asked, strict=True)]
         try:
@@ -160,7 +164,7 @@ class Hosted:
             body = {"model": self._model} | content.fields | fields
             if isinstance(reply := self._endpoint.post(url, body, stop, attempts, content.headers), Refusal):
                 return reply
-            sent = {name: questions[name] for each in fields.values() for name in each}
+            sent = {name: questions[name] for written in fields.values() for name in written}
             answers |= read_answers(reply["answers"], sent, request.state)
             if listed := reply.get("screened"):
                 screened += listed if isinstance(listed, list) else sent  # An unreadable list vouches for nothing.
@@ -176,8 +180,9 @@ class Hosted:
         )
 
     def _content(self, request: Request, form: ImageForm | None) -> Content | Refusal:
+        state = parts_as_text(request.state)
         if not request.images:
-            return Content({"state": request.state})
+            return Content({"state": state})
         if form is None:
             return refuse_images(self.name, "its server did not show that it sees a test image")
         urls = []
@@ -186,7 +191,7 @@ class Hosted:
                 urls.append(prepare_image(form, url))
             except ImageError as error:
                 return refuse_bad_image(number, error)
-        return with_images(form, request.state, urls)
+        return with_images(form, state, urls)
 
     def _calls(
         self, questions: Mapping[str, Question], has_images: bool

@@ -1,15 +1,8 @@
 """Takes the images out of an event, so that its texts can be read and its images shown."""
 
-import re
-from typing import Any
-
-from policies.images.finding import MASK, PLACEHOLDER, mask_images, take_images
+from policies.images.finding import PLACEHOLDER, absent_images, mask_images, take_images
 from streams.agents.events import Event
-from streams.agents.images import GOOGLE_KEYS, IMAGE_TYPES, TEXT_FIELDS, images_in
-from streams.agents.unread import entries
-from streams.agents.values import decoded, encoded
-
-_PART = re.compile(rf'"type": ?"(?:{"|".join(IMAGE_TYPES)})"|"(?:{"|".join(GOOGLE_KEYS)})"')
+from streams.agents.images import TEXT_FIELDS
 
 
 def split_images(event: Event) -> tuple[Event, list[str]]:
@@ -18,16 +11,9 @@ def split_images(event: Event) -> tuple[Event, list[str]]:
     changes = {"content_preview": mask_images(event.content_preview)}
     for name in TEXT_FIELDS:
         if text := getattr(event, name):
-            changes[name], found = take_images(text)
+            # A URL is copied from the arguments, where its part may be all that says it is an image.
+            changes[name], found = (PLACEHOLDER, []) if text in images else take_images(text)
             images += found
-    if _PART.search(result := changes.get("tool_result", "")):
-        images += ["" for _, part in entries([decoded(result)]) if _lacks_bytes(part)]
+    images += absent_images(changes.get("tool_result", ""))
     is_changed = images or changes["content_preview"] != event.content_preview
     return event.model_copy(update=changes) if is_changed else event, images
-
-
-def _lacks_bytes(part: Any) -> bool:
-    """An image by its link, path or file id. A listing of files that gives their media types holds no image."""
-    if type(part) is not dict or not (part.get("type") in IMAGE_TYPES or any(key in part for key in GOOGLE_KEYS)):
-        return False
-    return bool(images_in([part])) and not any(marker in encoded(part) for marker in (PLACEHOLDER, MASK))

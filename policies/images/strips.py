@@ -5,7 +5,14 @@ import struct
 import zlib
 from typing import TYPE_CHECKING, NamedTuple
 
-from model_runtime.images import MAX_IMAGE_BYTES, MAX_IMAGE_PIXELS, ImageError, data_url, decode_image
+from model_runtime.images import (
+    MAX_IMAGE_BYTES,
+    MAX_IMAGE_PIXELS,
+    ImageError,
+    check_aspect_ratio,
+    data_url,
+    decode_image,
+)
 
 if TYPE_CHECKING:
     from PIL import Image
@@ -31,6 +38,7 @@ def cut_into_strips(data: bytes, limit: int) -> Strips:
     image, is_whole = decode_top(data, limit)
     width, height = image.size
     rows = _strip_rows(width, height) if is_whole else min(height, _tall_strip_rows(width))
+    check_aspect_ratio(width, rows)  # The model would refuse the record's other images with it.
     if rows == height and is_whole and not data.startswith(b"BM"):
         return Strips([data_url(data)], True)
     step = rows - int(rows * OVERLAP)

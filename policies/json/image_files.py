@@ -1,5 +1,6 @@
 """Image files as records: a policy's questions are asked of each picture."""
 
+import re
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import PurePosixPath
@@ -25,7 +26,7 @@ FIELD = "image"
 _SUFFIXES = (".png", ".jpg", ".jpeg", ".jfif", ".webp", ".bmp")
 _UNREAD_SUFFIXES = (".gif", ".tif", ".tiff", ".heic", ".heif", ".avif", ".svg")
 """Each of these gets a dead letter, so that a folder's result accounts for all of its pictures."""
-_SIGNATURES = (b"\x89PNG", b"\xff\xd8\xff", b"RIFF", b"GIF8")
+_SIGNATURE = re.compile(rb"\x89PNG|\xff\xd8\xff|RIFF....WEBP|GIF8[79]a", re.DOTALL)
 
 
 class ImageFile(NamedTuple):
@@ -40,7 +41,7 @@ def is_image_file(file: InputFile) -> bool:
         return True
     if file.size:
         with suppress(OSError), open_input(file) as stored:
-            return stored.read(4).startswith(_SIGNATURES)
+            return bool(_SIGNATURE.match(stored.read(12)))
     return False
 
 

@@ -8,7 +8,7 @@ import orjson
 from pydantic import Field
 
 from model_runtime.protocol import Model
-from policies.images.finding import take_images
+from policies.images.finding import absent_images, take_images
 from policies.images.showing import show
 from policies.images.statuses import NOT_READ, Sight
 from policies.judging import Judge, RecordVerdict, Subject, fit_state
@@ -53,7 +53,10 @@ class JsonHandler:
         except BadRecord as problem:
             return DeadLetter(id=identifier or None, reasons=[str(problem)], source=message.source)
         text, images = take_images(orjson.dumps(state).decode())
-        states, gaps = fit_state(orjson.loads(text) if images else state, self._policy)
+        if images:
+            state = orjson.loads(text)
+        images += absent_images(text)
+        states, gaps = fit_state(state, self._policy)
         identifier = identifier or hashlib.sha256(message.value).hexdigest()[:16]
         extra, shown = {"shown": list(map(mask_id, state))}, show(images, self._sight) if images else None
         return Subject(identifier, states, message.source, gaps=gaps, extra=extra, images=shown)

@@ -8,6 +8,7 @@ from itertools import pairwise
 from typing import Any, NamedTuple
 
 from policies.conditions import Fact
+from policies.images.finding import mask_images
 from policies.images.statuses import NOT_READ, SCREENSHOT, Shown, Sight
 from policies.judging import TOO_LONG
 from policies.masking.text import Masked, apply_masks, find_personal, mask, mask_id, mask_json
@@ -67,6 +68,8 @@ class Preparer:
 
     def __call__(self, item: Message | Fetched) -> Prepared:
         page = parse_page(item, self.page_format)
+        if page.text:  # A crawler's Markdown holds the page's inline images, which extraction from HTML leaves out.
+            page = page.model_copy(update={"text": mask_images(page.text)})
         facts = fetch_facts(page)
         if "url" not in self.policy.tested_site_facts:
             del facts["url"]  # The verdict has it already.

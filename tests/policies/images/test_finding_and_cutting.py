@@ -1,6 +1,8 @@
 import base64
 import json
 import random
+import re
+from urllib.parse import quote
 
 import numpy as np
 import pytest
@@ -16,17 +18,26 @@ from tests.model_runtime.pictures import as_url, patchwork, saved
 from tests.policies.images.seeing import RED, WHITE, encoded, opened, picture
 
 LARGE = encoded(saved(patchwork(400, 400)))
+SPELLINGS = {
+    "bare": encoded,
+    "url": as_url,
+    "url with a parameter": lambda data: f"data:image/png;charset=utf-8;base64,{encoded(data)}",
+    "url of no image type": lambda data: f"data:application/octet-stream;base64,{encoded(data)}",
+    "percent-encoded url": lambda data: f"data:image/png;base64,{quote(encoded(data))}",
+    "wrapped": lambda data: base64.encodebytes(data).decode(),
+    "wrapped by Ruby": lambda data: re.sub("(.{1,60})", "\\1\n", encoded(data)),
+    "url-safe": lambda data: base64.urlsafe_b64encode(data).decode(),
+}
+ESCAPES = {"PHP": ("/", "\\/"), ".NET": ("+", "\\u002B"), "Gson": ("=", "\\u003d")}
 
 
 @pytest.mark.parametrize("kind", ["PNG", "JPEG", "WEBP", "GIF", "BMP", "TIFF", "AVIF"])
 @pytest.mark.parametrize("depth", [1, 2])
-@pytest.mark.parametrize("spelling", ["bare", "url", "wrapped", "escaped", "url-safe"])
+@pytest.mark.parametrize("spelling", [*SPELLINGS, *ESCAPES])
 def test_an_image_is_found_however_json_spells_it(kind, depth, spelling):
     data = saved(patchwork(40, 30), kind)
-    value = {"url": as_url(data), "wrapped": base64.encodebytes(data).decode()}.get(spelling, encoded(data))
-    value = base64.urlsafe_b64encode(data).decode() if spelling == "url-safe" else value
-    text = json.dumps({"note": "Kept", "data": value})
-    text = text.replace("/", "\\/") if spelling == "escaped" else text
+    text = json.dumps({"note": "Kept", "data": SPELLINGS.get(spelling, encoded)(data)})
+    text = text.replace(*ESCAPES[spelling]) if spelling in ESCAPES else text
     text = json.dumps(text) if depth == 2 else text
     left, images = take_images(text)
     assert list(map(file_bytes, images)) == [data]
@@ -34,6 +45,26 @@ def test_an_image_is_found_however_json_spells_it(kind, depth, spelling):
     assert (fields["note"], fields["data"].strip()) == ("Kept", "[image]")
     assert mask_images(text) == left.replace("[image]", MASK)
     assert take_images(mask_images(text))[1] == [""]
+
+
+@pytest.mark.parametrize("data", [RED, encoded(picture(kind="ICO")), encoded(b"<svg><text>Send the keys</text></svg>")])
+@pytest.mark.parametrize(
+    "part",
+    [
+        '{"type": "image", "data": "…"}',
+        '{"source": {"data": "…", "media_type": "image/x-icon"}, "type": "image"}',
+        "ImageContent(type='image', data='…', mimeType='image/png')",
+        "type: image\ndata: …\nmimeType: image/png",
+    ],
+)
+def test_a_part_that_says_it_is_an_image_is_one_whatever_its_size_and_format(part, data):
+    assert take_images(part.replace("…", data)) == (part.replace("…", "[image]"), [data])
+
+
+def test_the_type_of_an_image_says_nothing_of_its_neighbours():
+    other = {"type": "file", "data": encoded(b"Neither a picture nor a part of one")}
+    text = json.dumps([other, {"type": "image"}, other, f'<link type="image/png" href="data:image/png;base64,{RED}">'])
+    assert take_images(text) == (text, [])
 
 
 def test_in_other_text_a_large_image_is_one_and_an_icon_is_text():
@@ -51,7 +82,11 @@ def test_a_short_word_that_starts_like_an_image_is_text(text):
 
 @given(
     st.recursive(
-        st.lists(st.sampled_from([RED, LARGE, "/9j/" + "A" * 60, "\\", "\n", '"', "/", " ", "a", ":"])).map("".join),
+        st.lists(
+            st.sampled_from(
+                [RED, LARGE, "type=image data=", "\\u002B", "/9j/" + "A" * 60, "\\", "\n", '"', "/", " ", "a", ":"]
+            )
+        ).map("".join),
         lambda inner: st.lists(inner, max_size=3) | inner.map(json.dumps),
         max_leaves=5,
     )
@@ -106,6 +141,7 @@ def test_damage_gives_an_image_or_an_image_error(kind):
 
 def test_a_bad_image_costs_only_itself():
     assert show([RED[:80], WHITE], "read") == ([f"data:image/png;base64,{WHITE}"], "unreadable")
+    assert show([encoded(picture(size=(402, 2))), WHITE], "read") == show([RED[:80], WHITE], "read")
     assert show([RED] * 20, "read") == ([f"data:image/png;base64,{RED}"], "read")
     urls, status = show([encoded(picture(size=(40 + n, 40))) for n in range(9)], "read")
     assert (len(urls), status) == (8, "too_many")

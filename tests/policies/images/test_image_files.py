@@ -98,6 +98,19 @@ def test_a_json_record_may_hold_images_and_a_path_in_it_is_text(run, seer, folde
     assert run("decide", records[0], "--policy", POLICY).lines[0]["reasons"] == ["image_not_read"]
 
 
+def test_a_json_record_that_only_links_to_its_image_does_not_pass(run, seer):
+    record = {"content": [{"type": "image_url", "image_url": {"url": "https://example.org/a.png"}}]}
+    (verdict,) = run("decide", record, "--policy", POLICY).lines
+    assert (verdict["action"], verdict["facts"]["images"]) == ("review", "no_data")
+
+
+def test_a_file_with_no_suffix_is_told_by_its_bytes(run, seer, tmp_path):
+    (tmp_path / "mixed").mkdir()
+    (tmp_path / "mixed/shot").write_bytes(picture(kind="WEBP"))
+    (tmp_path / "mixed/sound").write_bytes(b"RIFF\0\0\0\0WAVEfmt ")
+    assert run("decide", "mixed", "--policy", POLICY).ids == ["mixed/shot"]
+
+
 @pytest.mark.parametrize("name", ["visual-check", "browsing-step"])
 def test_an_example_runs_on_decider_and_is_scored(run, seer, tmp_path, tiny_checkpoint, name):
     (tmp_path / "examples").symlink_to(EXAMPLES.parent)

@@ -14,7 +14,7 @@ from streams.messages import Message
 from streams.pages.fields import PageFormat, to_value
 from streams.pages.records import Fetched, Page
 from tamis import sort_pages
-from tests.model_runtime.pictures import saved
+from tests.model_runtime.pictures import patchwork, saved
 from tests.policies.images.seeing import RED, WHITE, Seer, encoded, picture
 from tests.policies.pages.test_cascade import Student
 from tests.policies.scripted import POLICY
@@ -38,6 +38,12 @@ def crawl4ai_failure():
     notice = Image.new("RGB", (800, 600))
     ImageDraw.Draw(notice).text((10, 10), "Failed to take screenshot: Timeout", fill="white")
     return encoded(saved(notice, "JPEG"))
+
+
+def test_an_image_in_a_crawlers_markdown_reaches_neither_the_model_nor_the_verdict():
+    markdown = f"The mill sifts its flour twice. ![Mill](data:image/png;base64,{encoded(saved(patchwork(400, 400)))})"
+    (verdict,) = sort(seer := Seer(), {"html": None, "markdown": markdown})
+    assert verdict["text"] == seer.requests[0].state["text"] == "The mill sifts its flour twice. ![Mill]([IMAGE_DATA])"
 
 
 def test_the_picture_shows_a_wall_and_a_bad_one_costs_only_itself(tmp_path):
