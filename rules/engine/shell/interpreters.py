@@ -55,7 +55,7 @@ def python_launch(words: Sequence[Word]) -> Launch:
 
 def imported_files(code: str) -> list[str]:
     """The files that Python code may import, from whichever folder. The standard library's are left out."""
-    modules = []
+    modules: list[str] = []
     for package, members, plain in _IMPORT.findall(code):
         names = [item.split()[0] for item in (members or plain).split(",") if item.strip()]
         modules += [package, *(f"{package}.{name}" for name in names)] if package else names
