@@ -91,5 +91,5 @@ def test_a_served_screen_is_still_a_screen():
 
 def test_the_report_counts_screens_apart_from_reasons(tmp_path, verdicts):
     page = render(tmp_path, [json.dumps(each).encode() for each in verdicts])
-    assert page.xpath("//section[h3='Pages by reason']//tr/*/text()[normalize-space()]") == ["injection", "1"]
+    assert page.xpath("//section[h3='Reasons for drop']//tr/*/text()[normalize-space()]") == ["injection", "1"]
     assert page.xpath("//p[starts-with(., 'Kept after a screen')]/code/text()") == list(POLICY.safety)
