@@ -102,7 +102,7 @@ class LabelBook:
         for name in filter(questions.__contains__, given):
             value = self.names.get(str(given[name]), given[name])
             if not _is_blank(value):
-                values[name] = _option(questions[name], value, f"{place(source)}: {name}")
+                values[name] = option_of(questions[name], value, f"{place(source)}: {name}")
         return values
 
     def _add(self, key: str, name: str, values: dict[str, str], record: dict[str, Any]) -> None:
@@ -147,7 +147,7 @@ def _is_blank(value: Any) -> bool:
     return value is None or value != value or not str(value).strip()
 
 
-def _option(question: Decision, value: Any, where: str) -> str:
+def option_of(question: Decision, value: Any, where: str) -> str:
     keys = option_keys(question)
     if value in keys:
         return value
