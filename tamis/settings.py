@@ -74,8 +74,10 @@ class ModelSettings(Settings):
     model: str | None = Field(
         None, description="flash, decider, starter, a hub id, a folder, perplexity:NAME, openrouter:NAME or a URL."
     )
-    mode: Literal["isolated", "separate"] = Field(
-        "isolated", description="Read the state once for all questions, or once for each."
+    mode: Literal["isolated", "separate", "cached"] | None = Field(
+        None,
+        description="Read the state once for all questions, once for each, or once for all requests. "
+        "Default: cached for a checkpoint that was trained for it, and isolated for others.",
     )
     dtype: Literal["float32", "bfloat16", "fp8"] | None = Field(
         None, description="Decider's precision. Default: bfloat16 on CUDA, float32 on a CPU."

@@ -89,7 +89,21 @@ def vision_geometry(geometry):
     return released.get(geometry["hidden_size"], TINY_VISION) | {"out_hidden_size": geometry["hidden_size"]}
 
 
-def write_metadata(folder, geometry=TINY, corpus=CORPUS, vocabulary=440, rank=8, width=8, proposals=6, max_span=5):
+def locate_config(folder, marker_id, rank=8, width=8, proposals=6, max_span=5):
+    return {
+        "format": "pplx-decider-locate-span-v1",
+        "marker": "<|locate|>",
+        "marker_id": marker_id,
+        "lora": {"rank": rank, "alpha": 2 * rank, "merged": False},
+        "head": {"width": width, "max_span": max_span, "proposals": proposals},
+        "thresholds": {"default": 0.5},
+        "base": {"sha256": {"tokenizer.json": hashlib.sha256((folder / "tokenizer.json").read_bytes()).hexdigest()}},
+    }
+
+
+def write_metadata(
+    folder, geometry=TINY, corpus=CORPUS, vocabulary=440, rank=8, width=8, proposals=6, max_span=5, cached=False
+):
     """Write every file but the tensors."""
     (folder / "locate-span").mkdir(parents=True)
     tokenizer = Tokenizer(models.BPE())
@@ -117,7 +131,7 @@ def write_metadata(folder, geometry=TINY, corpus=CORPUS, vocabulary=440, rank=8,
             "format_version": 2,
             "codes": CODES,
             "temperature": TEMPERATURE,
-            "attention_mode": "noncausal_full_attention",
+            "attention_mode": "noncausal_cached_state" if cached else "noncausal_full_attention",
         },
         "joint_config.json": {
             "version": 4,
@@ -127,17 +141,9 @@ def write_metadata(folder, geometry=TINY, corpus=CORPUS, vocabulary=440, rank=8,
             "readout_offset": 0,
         },
         "model.safetensors.index.json": {"weight_map": {}},
-        "locate-span/locate_config.json": {
-            "format": "pplx-decider-locate-span-v1",
-            "marker": "<|locate|>",
-            "marker_id": tokenizer.get_vocab_size(),
-            "lora": {"rank": rank, "alpha": 2 * rank, "merged": False},
-            "head": {"width": width, "max_span": max_span, "proposals": proposals},
-            "thresholds": {"default": 0.5},
-            "base": {
-                "sha256": {"tokenizer.json": hashlib.sha256((folder / "tokenizer.json").read_bytes()).hexdigest()}
-            },
-        },
+        "locate-span/locate_config.json": locate_config(
+            folder, tokenizer.get_vocab_size(), rank, width, proposals, max_span
+        ),
     }
     for name, content in files.items():
         (folder / name).write_text(json.dumps(content))
@@ -226,12 +232,31 @@ def random_tensor(name, shape, generator):
     return noise * shape[-1] ** -0.5 * (0.2 if name.endswith("lora_b") else 2 if name == "weight" else 1)
 
 
-def write_checkpoint(folder, geometry=TINY, seed=0, rank=8, width=8):
-    write_metadata(folder, geometry, rank=rank, width=width)
+def save_random(path, shapes, dtype, generator):
+    save_file({name: random_tensor(name, shape, generator).to(dtype) for name, shape in shapes}, path)
+
+
+def write_locate_tensors(folder, shapes, generator, rank=8, width=8):
+    """An adapter and a span head for the text model whose tensors have these `shapes`."""
+    (hidden,) = shapes["language_model.norm.weight"]
+    adapter = [("language_model.embed_tokens.locate", (hidden,))]
+    for name, shape in shapes.items():
+        if "proj" in name and name.endswith(".weight"):
+            module = name.removesuffix(".weight")
+            adapter += [(f"{module}.lora_a", (rank, shape[1])), (f"{module}.lora_b", (shape[0], rank))]
+    save_random(folder / "locate-span/adapter.safetensors", adapter, torch.float32, generator)
+    head = [("width_bias.weight", (32, 1)), ("start_bias", ()), ("end_bias", ())]
+    for name, rows in (dict.fromkeys(["ts", "te", "qs", "qe", "qp"], width) | {"thresholds": 3}).items():
+        head += [(f"{name}.weight", (rows, hidden)), (f"{name}.bias", (rows,))]
+    save_random(folder / "locate-span/head.safetensors", head, torch.float32, generator)
+
+
+def write_checkpoint(folder, geometry=TINY, seed=0, rank=8, width=8, cached=False):
+    write_metadata(folder, geometry, rank=rank, width=width, cached=cached)
     generator = torch.Generator().manual_seed(seed)
 
     def save(file, shapes, dtype):
-        save_file({name: random_tensor(name, shape, generator).to(dtype) for name, shape in shapes}, folder / file)
+        save_random(folder / file, shapes, dtype, generator)
 
     hidden, shapes = geometry["hidden_size"], tensor_shapes(geometry)
     tensors = [*shapes.items(), ("unused.weight", (4, 4))]
@@ -239,17 +264,7 @@ def write_checkpoint(folder, geometry=TINY, seed=0, rank=8, width=8):
     for file, part in shards.items():
         save(file, part, torch.bfloat16)
     save("readout.safetensors", [("weight", (255, hidden))], torch.bfloat16)
-
-    adapter = [("language_model.embed_tokens.locate", (hidden,))]
-    for name, shape in shapes.items():
-        if "proj" in name:
-            module = name.removesuffix(".weight")
-            adapter += [(f"{module}.lora_a", (rank, shape[1])), (f"{module}.lora_b", (shape[0], rank))]
-    save("locate-span/adapter.safetensors", adapter, torch.float32)
-    head = [("width_bias.weight", (32, 1)), ("start_bias", ()), ("end_bias", ())]
-    for name, rows in (dict.fromkeys(["ts", "te", "qs", "qe", "qp"], width) | {"thresholds": 3}).items():
-        head += [(f"{name}.weight", (rows, hidden)), (f"{name}.bias", (rows,))]
-    save("locate-span/head.safetensors", head, torch.float32)
+    write_locate_tensors(folder, shapes, generator, rank, width)
 
     shards["model-vision.safetensors"] = list(vision_shapes(geometry).items())
     save("model-vision.safetensors", shards["model-vision.safetensors"], torch.bfloat16)

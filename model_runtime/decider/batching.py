@@ -31,6 +31,8 @@ class Prompt(NamedTuple):
     context: list[int]
     blocks: list[list[int]]
     images: tuple[PromptImage, ...] = ()
+    cached: bool = False
+    """The context sees only itself, so that what it leaves in each layer serves any question."""
 
     @property
     def length(self) -> int:

@@ -8,6 +8,7 @@ import torch
 from pydantic import AliasPath, BaseModel, Field, PositiveFloat, PositiveInt, ValidationError
 from safetensors import SafetensorError, safe_open
 
+from model_runtime.decider.geometry import Family
 from model_runtime.protocol import MAX_OPTIONS, ModelError
 
 READOUT = "readout.safetensors"
@@ -15,50 +16,11 @@ ADAPTER = "locate-span/adapter.safetensors"
 SPAN_HEAD = "locate-span/head.safetensors"
 LOCATE_CONFIG = "locate-span/locate_config.json"
 PROCESSOR_CONFIG = "processor_config.json"
+MARKER, SEPARATOR = "<|fim_suffix|>", "<|fim_middle|>"
+ATTENTION_MODES = {False: "noncausal_full_attention", True: "noncausal_cached_state"}
+"""By whether the checkpoint was trained for the cached mode. A runtime that lacks the mode refuses the second."""
 
 Config = TypeVar("Config", bound=BaseModel)
-
-
-class Geometry(BaseModel):
-    vocab_size: int
-    hidden_size: int
-    intermediate_size: int
-    layer_types: list[Literal["linear_attention", "full_attention"]]
-    num_attention_heads: int
-    num_key_value_heads: int
-    head_dim: int
-    linear_num_key_heads: int
-    linear_num_value_heads: int
-    linear_key_head_dim: int
-    linear_value_head_dim: int
-    linear_conv_kernel_dim: Literal[4]
-    rms_norm_eps: float
-    attention_bias: Literal[False] = False
-    hidden_act: Literal["silu"] = "silu"
-    rope_type: Literal["default"] = Field("default", validation_alias=AliasPath("rope_parameters", "rope_type"))
-    rope_theta: float = Field(validation_alias=AliasPath("rope_parameters", "rope_theta"))
-    rotary_share: float = Field(validation_alias=AliasPath("rope_parameters", "partial_rotary_factor"))
-    mrope_section: tuple[int, int, int] = Field(
-        (11, 11, 10), validation_alias=AliasPath("rope_parameters", "mrope_section")
-    )
-
-    @property
-    def group(self) -> int:
-        """Query heads that share one key head."""
-        return self.num_attention_heads // self.num_key_value_heads
-
-    @property
-    def key_width(self) -> int:
-        return self.linear_num_key_heads * self.linear_key_head_dim
-
-    @property
-    def value_width(self) -> int:
-        return self.linear_num_value_heads * self.linear_value_head_dim
-
-
-class ModelConfig(BaseModel):
-    model_type: Literal["qwen3_5"]
-    text_config: Geometry
 
 
 class VisionGeometry(BaseModel, extra="allow"):
@@ -112,10 +74,16 @@ class VisionConfig(NamedTuple):
 
 class DecisionConfig(BaseModel):
     format_version: Literal[2]
-    attention_mode: Literal["noncausal_full_attention"]
+    attention_mode: Literal["noncausal_full_attention", "noncausal_cached_state"]
     codes: list[str] = Field(min_length=1, max_length=MAX_OPTIONS)
     temperature: float = Field(gt=0)
     max_pixels: int | None = None
+    trained_by: str | None = None
+    """Set by `tamis train decider`. The released checkpoints have no such key."""
+
+    @property
+    def cached(self) -> bool:
+        return self.attention_mode == ATTENTION_MODES[True]
 
 
 class JointConfig(BaseModel):
@@ -126,6 +94,8 @@ class JointConfig(BaseModel):
     marker: Literal["<|fim_suffix|>"]
     separator: Literal["<|fim_middle|>"]
     readout_offset: Literal[0]
+    opening: str | None = None
+    """The chat template up to the user's text, where it is not the released one."""
 
 
 class LocateConfig(BaseModel):
@@ -149,8 +119,8 @@ class ShardIndex(BaseModel):
 class Checkpoint:
     def __init__(self, folder: Path, name: str | None = None) -> None:
         self.folder = folder
-        self._config("joint_config.json", JointConfig)
-        self.geometry = self._config("config.json", ModelConfig).text_config
+        self.joint = self._config("joint_config.json", JointConfig)
+        self.geometry = self._config("config.json", self._config("config.json", Family).geometry)
         self.decision = self._config("decision_config.json", DecisionConfig)
         self.shards = self._config("model.safetensors.index.json", ShardIndex).weight_map
         self.locate = self._config(LOCATE_CONFIG, LocateConfig) if (folder / "locate-span").exists() else None
@@ -164,9 +134,13 @@ class Checkpoint:
             raise ModelError(f"{self.folder} is not a whole Decider v1.3 checkpoint: it has no {file}")
         return self.folder / file
 
+    @property
+    def has_vision_tower(self) -> bool:
+        return any(name.startswith("visual.") for name in self.shards)
+
     def vision(self) -> VisionConfig:
         """The decision's `max_pixels` is what Decider was trained with, so it outranks the processor's."""
-        if not any(name.startswith("visual.") for name in self.shards):
+        if not self.has_vision_tower:
             raise ModelError("the checkpoint has no vision tower")
         geometry = self._config("config.json", VisionModelConfig).vision_config
         stored = (self.folder / PROCESSOR_CONFIG).exists()
@@ -199,7 +173,7 @@ class Checkpoint:
     def _fingerprint(self) -> str:
         """Tell checkpoints apart without reading 50 GB: hash 64 evenly spread pieces of each file."""
         files = {"config.json", "decision_config.json", "tokenizer.json", READOUT, *self.shards.values()}
-        digest = hashlib.sha256()
+        digest = hashlib.sha256((self.joint.opening or "").encode())
         for path in map(self.path, sorted(files | ({ADAPTER, SPAN_HEAD} if self.locate else set()))):
             size = path.stat().st_size
             with path.open("rb") as file:

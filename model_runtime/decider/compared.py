@@ -66,7 +66,7 @@ class Compared:
         exact = self._exact.gated_norm(x.float(), gate.float(), weight, into)
         return Feeds("gated_norm", self._fast.gated_norm(x, gate, weight, into), exact)
 
-    def rotate(self, heads: Tensor, weight: Tensor, cos: Tensor, sin: Tensor) -> Tensor:
+    def rotate(self, heads: Tensor, weight: Tensor | None, cos: Tensor, sin: Tensor) -> Tensor:
         result = self._fast.rotate(heads, weight, cos, sin)
         return self._record("rotate", result, lambda plain: plain.rotate(heads.float(), weight, cos, sin))
 
@@ -75,8 +75,9 @@ class Compared:
         inputs = query.float(), key.float(), value.float(), tiles
         return self._record("attend", result, lambda plain: plain.attend(*inputs))
 
-    def gate(self, x: Tensor, gate: Tensor, into: Linear) -> Feeds:
-        return Feeds("gate", self._fast.gate(x, gate, into), self._exact.gate(x.float(), gate.float(), into))
+    def gate(self, x: Tensor, gate: Tensor | None, into: Linear) -> Feeds:
+        exact = self._exact.gate(x.float(), None if gate is None else gate.float(), into)
+        return Feeds("gate", self._fast.gate(x, gate, into), exact)
 
     def _record(self, operation: str, result: Tensor, repeat: Callable[[Plain], Tensor]) -> Tensor:
         exact = repeat(self._exact)

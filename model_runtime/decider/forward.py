@@ -15,7 +15,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from model_runtime.decider.layout import Layout
-from model_runtime.decider.weights import Attention, DeltaNet, Linear, Weights
+from model_runtime.decider.weights import Attention, DeltaNet, Linear, SpanHead, Weights
 
 Feed = TypeVar("Feed")
 
@@ -41,12 +41,12 @@ class Operations(Protocol[Feed]):
 
     def gated_norm(self, x: Tensor, gate: Tensor, weight: Tensor, into: Linear) -> Feed: ...
 
-    def rotate(self, heads: Tensor, weight: Tensor, cos: Tensor, sin: Tensor) -> Tensor:
-        """Normalise each head, then apply its token's rotary position."""
+    def rotate(self, heads: Tensor, weight: Tensor | None, cos: Tensor, sin: Tensor) -> Tensor:
+        """Normalise each head if there is a `weight`, then apply its token's rotary position."""
 
     def attend(self, query: Tensor, key: Tensor, value: Tensor, tiles: Tensor) -> Tensor: ...
 
-    def gate(self, x: Tensor, gate: Tensor, into: Linear) -> Feed: ...
+    def gate(self, x: Tensor, gate: Tensor | None, into: Linear) -> Feed: ...
 
 
 def forward(
@@ -57,11 +57,7 @@ def forward(
     `images` are the embeddings of the layout's image tokens.
     """
     head = weights.span_head if ops.locate else None
-    hidden = weights.embedding.index_select(0, layout.tokens).float()
-    if images:
-        hidden[layout.image_tokens] = torch.cat(list(images)).float()
-    if head:
-        hidden = torch.where((layout.tokens == head.marker_id)[:, None], head.marker, hidden)
+    hidden = _embed(weights, head, layout, images)
     rotation = _rotation(weights, layout.positions)
 
     update = None
@@ -82,7 +78,7 @@ def forward(
                 hidden, rotation = hidden[layout.markers], _rotation(weights, layout.positions[layout.markers])
                 x = ops.norm(hidden, None, layer.mixer_norm, layer.mixer.query)
             tiles = layout.marker_tiles if markers_only else layout.tiles
-            update = _attention(ops, layer.mixer, x, key, value, rotation, tiles)
+            update = _attention(weights, ops, layer.mixer, x, key, value, rotation, tiles)
         x = ops.norm(hidden, update, layer.mlp_norm, layer.gate_up)
         update = ops.project(ops.swiglu(ops.project(x, layer.gate_up), layer.down), layer.down)
 
@@ -93,6 +89,17 @@ def forward(
     return (functional.linear(hidden, weights.readout),)
 
 
+def _embed(weights: Weights, head: SpanHead | None, layout: Layout, images: Sequence[Tensor]) -> Tensor:
+    if head:
+        markers = layout.tokens == head.marker_id  # This id may lie past the embedding's last row.
+        hidden = weights.embedding.index_select(0, layout.tokens.masked_fill(markers, 0))
+        return torch.where(markers[:, None], head.marker, hidden)
+    hidden = weights.embedding.index_select(0, layout.tokens).float()
+    if images:
+        hidden[layout.image_tokens] = torch.cat(list(images)).float()
+    return hidden
+
+
 def _delta_net(weights: Weights, ops: Operations[Feed], mixer: DeltaNet, x: Feed, layout: Layout) -> Tensor:
     qkv, gate = ops.project(x, mixer.qkvz).tensor_split([-weights.geometry.value_width], 1)
     mixed = ops.delta_rule(qkv, ops.project(x, mixer.gates), mixer, layout)
@@ -100,6 +107,7 @@ def _delta_net(weights: Weights, ops: Operations[Feed], mixer: DeltaNet, x: Feed
 
 
 def _attention(
+    weights: Weights,
     ops: Operations[Feed],
     mixer: Attention,
     x: Feed,
@@ -108,7 +116,8 @@ def _attention(
     rotation: tuple[Tensor, Tensor],
     tiles: Tensor,
 ) -> Tensor:
-    query, gate = ops.project(x, mixer.query).unflatten(1, (-1, 2, key.shape[2])).unbind(2)
+    heads = ops.project(x, mixer.query).unflatten(1, (weights.geometry.num_attention_heads, -1))
+    query, gate = heads.chunk(2, 2) if weights.geometry.gated_attention else (heads, None)
     mixed = ops.attend(ops.rotate(query, mixer.query_norm, *rotation), key, value, tiles)
     return ops.project(ops.gate(mixed, gate, mixer.out), mixer.out)
 

@@ -9,7 +9,7 @@ from fla.ops.gated_delta_rule.chunk_fwd import chunk_gated_delta_rule_fwd
 from torch import Tensor
 from triton.tools.tensor_descriptor import TensorDescriptor
 
-from model_runtime.decider.checkpoint import Geometry
+from model_runtime.decider.geometry import Geometry
 from model_runtime.decider.kernels import attention, convolution, rows
 from model_runtime.decider.layout import CHUNK, Layout, Segments
 from model_runtime.decider.weights import DeltaNet, Linear

@@ -66,6 +66,25 @@ class Packed(NamedTuple):
         return Layout(Segments(*tables[:3]), Segments(*tables[3:6]), *tables[6:])
 
 
+class Dense(NamedTuple):
+    """One prompt as a stock transformers model takes it."""
+
+    tokens: Tensor
+    positions: Tensor
+    visible: Tensor
+    """Whether the token of each row attends to the token of each column."""
+    markers: Tensor
+
+
+def dense(prompt: Prompt) -> Dense:
+    """For training. It is read from the tables that the forward pass reads, so the two cannot differ."""
+    layout = pack([prompt], group=1, tile_rows=prompt.length).layout()
+    visible = torch.zeros(prompt.length, prompt.length, dtype=torch.bool)
+    for start, end, *keys in layout.tiles.tolist():
+        visible[start:end, keys[0] : keys[1]] = visible[start:end, keys[2] : keys[3]] = True
+    return Dense(layout.tokens.long(), layout.positions.long(), visible, layout.markers.long())
+
+
 def pack(prompts: Sequence[Prompt], group: int, tile_rows: int, capacity: Capacity | None = None) -> Packed:
     if capacity:
         # Filler is a real sequence: kernels load past a segment's end, and what lies there must be finite.
@@ -90,7 +109,7 @@ def pack(prompts: Sequence[Prompt], group: int, tile_rows: int, capacity: Capaci
     block = len(prompts)
     for prompt, (first, fork) in zip(prompts, pairwise(bounds), strict=False):
         own = bounds[block : block + len(prompt.blocks) + 1]
-        add(first, fork, range(0), (first, fork, own[0], own[-1]))
+        add(first, fork, range(0), (first, fork, own[0], own[0] if prompt.cached else own[-1]))
         for start, end in pairwise(own):
             add(start, end, range(first, fork), (first, fork, start, end))
             row = len(marker_tiles) * group

@@ -28,11 +28,18 @@ def load_decider(
     *,
     device: str | None = None,
     precision: Precision | None = None,
-    mode: Mode = "isolated",
+    mode: Mode | None = None,
     max_tokens: int = 32_768,
     batch_tokens: int | None = None,
     check: bool = True,
 ) -> Decider:
+    mode = mode or ("cached" if checkpoint.decision.cached else "isolated")
+    if mode == "cached" and not checkpoint.decision.cached:
+        raise ModelError(
+            f"{checkpoint.name} was not trained for --mode cached, and would answer wrongly in it: "
+            "use --mode isolated, or fine-tune it for that mode with `tamis train decider`"
+        )
+    max_tokens = min(max_tokens, checkpoint.geometry.max_position_embeddings)
     place = find_device(device)
     cuda = place.type == "cuda"
     precision = precision or ("bfloat16" if cuda else "float32")

@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field
-from itertools import chain
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -12,7 +11,7 @@ from tokenizers import Encoding
 from model_runtime.answers import answer, option_keys
 from model_runtime.decider.batching import Prompt, PromptImage, split
 from model_runtime.decider.checkpoint import Checkpoint
-from model_runtime.decider.prompt import STATE_HEADING, Prompter
+from model_runtime.decider.prompt import Prompter
 from model_runtime.decider.runner import Features, Runner
 from model_runtime.decider.weights import Precision
 from model_runtime.images import ImageError, check_image, decode_image, image_bytes
@@ -30,7 +29,7 @@ from model_runtime.protocol import (
     refuse_images,
 )
 
-Mode = Literal["isolated", "separate"]
+Mode = Literal["isolated", "separate", "cached"]
 
 IMAGES_IN_HAND = 32
 """How many decoded images one call holds at a time, at up to 5 MB each."""
@@ -166,10 +165,11 @@ class Decider:
             blocks = [self.prompter.block(question, each.locate) for question in each.questions.values()]
             if (tokens := len(context) + max(map(len, blocks))) > self.max_tokens:
                 return self._too_long(f"{tokens:,} tokens{', with the images' if each.images else ''}")
-            if each.locate or self.mode == "isolated":
-                each.prompts = split(Prompt(context, blocks), self.max_tokens)
-            else:
+            # The locate adapter lets the state see its questions, so in cached mode each of them is asked alone.
+            if self.mode == ("cached" if each.locate else "separate"):
                 each.prompts = [Prompt(context, [block]) for block in blocks]
+            else:
+                each.prompts = split(Prompt(context, blocks, cached=self.mode == "cached"), self.max_tokens)
         return passes
 
     def _decode(self, plans: list[list[Pass] | Refusal]) -> list[list[Pass] | Refusal]:
@@ -223,7 +223,7 @@ class Decider:
     def _spans(self, each: Pass, features: Features) -> Iterator[Answer]:
         state, head = each.request.state, self.runner.weights.span_head
         assert isinstance(state, str) and head and features.tokens is not None
-        offsets = np.fromiter(chain.from_iterable(each.encoding.offsets), int).reshape(-1, 2) - len(STATE_HEADING)
+        offsets = self.prompter.state_offsets(each.encoding)
         tokens = features.tokens[len(self.prompter.preamble) :][: len(offsets)]
         return (LocateAnswer(spans=spans) for spans in head.finder.find(state, offsets, tokens, features.markers))
 

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from model_runtime.decider.checkpoint import Geometry
+from model_runtime.decider.geometry import Geometry
 from model_runtime.decider.layout import CHUNK, Layout
 from model_runtime.decider.weights import DeltaNet, Linear
 
@@ -25,6 +25,8 @@ class Plain:
         y = (x @ linear.weight.to(self.dtype).T).float()
         if linear.scales is not None:
             y *= linear.scales.T
+        if linear.bias is not None:
+            y += linear.bias
         if self.locate and linear.down is not None and linear.up is not None:
             y += x @ linear.down.to(self.dtype).T @ linear.up.to(self.dtype).T
         return y
@@ -83,8 +85,10 @@ class Plain:
     def gated_norm(self, x: Tensor, gate: Tensor, weight: Tensor, into: Linear) -> Tensor:
         return (self._rms_norm(x, weight) * functional.silu(gate)).flatten(1)
 
-    def rotate(self, heads: Tensor, weight: Tensor, cos: Tensor, sin: Tensor) -> Tensor:
-        a, b, rest = self._rms_norm(heads, weight).tensor_split([cos.shape[1], 2 * cos.shape[1]], 2)
+    def rotate(self, heads: Tensor, weight: Tensor | None, cos: Tensor, sin: Tensor) -> Tensor:
+        if weight is not None:
+            heads = self._rms_norm(heads, weight)
+        a, b, rest = heads.tensor_split([cos.shape[1], 2 * cos.shape[1]], 2)
         cos, sin = cos[:, None], sin[:, None]
         return torch.cat([a * cos - b * sin, b * cos + a * sin, rest], 2)
 
@@ -97,8 +101,8 @@ class Plain:
             out[:, :, start:end] = functional.scaled_dot_product_attention(rows[:, :, start:end], keys, values)
         return out[0].unflatten(1, (-1, group)).transpose(0, 1).flatten(1, 2)
 
-    def gate(self, x: Tensor, gate: Tensor, into: Linear) -> Tensor:
-        return (x * gate.sigmoid()).flatten(1)
+    def gate(self, x: Tensor, gate: Tensor | None, into: Linear) -> Tensor:
+        return (x if gate is None else x * gate.sigmoid()).flatten(1)
 
     def _rms_norm(self, x: Tensor, weight: Tensor) -> Tensor:
         return functional.rms_norm(x, weight.shape, weight, self.geometry.rms_norm_eps)

@@ -26,7 +26,7 @@ class Rounded(Plain):
         x = self.round(x) if linear.scales is None else self.round_to_fp8(x)
         return self.round(super().project(x, linear))
 
-    def rotate(self, heads: Tensor, weight: Tensor, cos: Tensor, sin: Tensor) -> Tensor:
+    def rotate(self, heads: Tensor, weight: Tensor | None, cos: Tensor, sin: Tensor) -> Tensor:
         return self.round(super().rotate(heads, weight, cos, sin))
 
     def attend(self, query: Tensor, key: Tensor, value: Tensor, tiles: Tensor) -> Tensor:

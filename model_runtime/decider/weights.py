@@ -6,7 +6,8 @@ from typing import Literal
 import torch
 from torch import Tensor
 
-from model_runtime.decider.checkpoint import ADAPTER, READOUT, SPAN_HEAD, Checkpoint, Geometry, LocateConfig
+from model_runtime.decider.checkpoint import ADAPTER, READOUT, SPAN_HEAD, Checkpoint, LocateConfig
+from model_runtime.decider.geometry import Geometry
 from model_runtime.decider.locate import SpanFinder
 from model_runtime.decider.vision import Tower
 
@@ -25,6 +26,7 @@ class Linear:
     up: Tensor | None = None
     wide: Tensor | None = None
     """`weight` and `up` are views of this. One product with [x, x downᵀ] applies both, and writes y only once."""
+    bias: Tensor | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,10 +44,10 @@ class DeltaNet:
 @dataclass(frozen=True, slots=True)
 class Attention:
     query: Linear
-    """For each head, its query and then its output gate."""
+    """For each head, its query and then, in gated attention, its output gate."""
     key_value: Linear
-    query_norm: Tensor
-    key_norm: Tensor
+    query_norm: Tensor | None
+    key_norm: Tensor | None
     out: Linear
 
 
@@ -87,12 +89,13 @@ class Weights:
 def load_weights(checkpoint: Checkpoint, device: torch.device, precision: Precision) -> Weights:
     reader = _Reader(checkpoint, device, precision)
     g = checkpoint.geometry
-    rotated = int(g.head_dim * g.rotary_share)
+    frequencies = g.frequencies()
+    axes = [n % 3 if n < 3 * g.mrope_section[n % 3] else 0 for n in range(len(frequencies))]
     return Weights(
         geometry=g,
         embedding=reader.read("language_model.embed_tokens.weight", g.vocab_size, g.hidden_size, dtype=reader.dtype),
-        frequencies=(1 / g.rope_theta ** (torch.arange(0, rotated, 2) / rotated)).to(device),
-        axes=torch.tensor([n % 3 if n < 3 * g.mrope_section[n % 3] else 0 for n in range(rotated // 2)], device=device),
+        frequencies=frequencies.to(device),
+        axes=torch.tensor(axes, device=device),
         layers=[reader.layer(f"language_model.layers.{n}", kind) for n, kind in enumerate(g.layer_types)],
         norm=reader.norm("language_model.norm", g.hidden_size),
         readout=reader.read("weight", len(checkpoint.decision.codes), g.hidden_size, file=READOUT),
@@ -112,13 +115,14 @@ class _Reader:
         return self.checkpoint.tensor(name, shape, file).to(self.device).to(dtype)
 
     def norm(self, name: str, size: int) -> Tensor:
-        """These norms are stored centred on zero."""
-        return 1 + self.read(f"{name}.weight", size)
+        return self.checkpoint.geometry.norm_offset + self.read(f"{name}.weight", size)
 
-    def linear(self, parent: str, inputs: int, exact: bool = False, **outputs: int) -> Linear:
+    def linear(self, parent: str, inputs: int, exact: bool = False, biased: bool = False, **outputs: int) -> Linear:
         parts = {f"{parent}.{name}": rows for name, rows in outputs.items()}
         weight = torch.cat([self.read(f"{name}.weight", n, inputs, dtype=self.dtype) for name, n in parts.items()])
-        down = up = None
+        down = up = bias = None
+        if biased:
+            bias = torch.cat([self.read(f"{name}.bias", n, dtype=self.dtype) for name, n in parts.items()])
         if locate := self.checkpoint.locate:
             downs = [self.read(f"{name}.lora_a", locate.rank, inputs, file=ADAPTER) for name in parts]
             ups = [self.read(f"{name}.lora_b", n, locate.rank, file=ADAPTER) for name, n in parts.items()]
@@ -126,21 +130,22 @@ class _Reader:
             up = (torch.block_diag(*ups) * (locate.alpha / locate.rank)).to(self.dtype)
         if self.fp8 and not exact:
             scales = weight.abs().amax(1, keepdim=True).float().clamp_min(1e-12) / FP8_MAX
-            return Linear((weight / scales).to(torch.float8_e4m3fn), scales, down, up)
+            return Linear((weight / scales).to(torch.float8_e4m3fn), scales, down, up, bias=bias)
         if up is None:
-            return Linear(weight)
+            return Linear(weight, bias=bias)
         wide = torch.cat([weight, up], 1)
-        return Linear(wide[:, :inputs], None, down, wide[:, inputs:], wide)
+        return Linear(wide[:, :inputs], None, down, wide[:, inputs:], wide, bias)
 
     def layer(self, name: str, kind: str) -> Layer:
-        hidden, inner = self.checkpoint.geometry.hidden_size, self.checkpoint.geometry.intermediate_size
+        g = self.checkpoint.geometry
+        hidden, inner = g.hidden_size, g.intermediate_size
         linear = kind == "linear_attention"
         return Layer(
             mixer_norm=self.norm(f"{name}.input_layernorm", hidden),
             mixer=self.delta_net(f"{name}.linear_attn") if linear else self.attention(f"{name}.self_attn"),
             mlp_norm=self.norm(f"{name}.post_attention_layernorm", hidden),
-            gate_up=self.linear(f"{name}.mlp", hidden, gate_proj=inner, up_proj=inner),
-            down=self.linear(f"{name}.mlp", inner, down_proj=hidden),
+            gate_up=self.linear(f"{name}.mlp", hidden, biased=g.mlp_bias, gate_proj=inner, up_proj=inner),
+            down=self.linear(f"{name}.mlp", inner, biased=g.mlp_bias, down_proj=hidden),
         )
 
     def delta_net(self, name: str) -> DeltaNet:
@@ -160,12 +165,13 @@ class _Reader:
     def attention(self, name: str) -> Attention:
         g = self.checkpoint.geometry
         queries, keys = g.num_attention_heads * g.head_dim, g.num_key_value_heads * g.head_dim
+        gated, biased = g.gated_attention, g.attention_bias
         return Attention(
-            query=self.linear(name, g.hidden_size, q_proj=2 * queries),
-            key_value=self.linear(name, g.hidden_size, k_proj=keys, v_proj=keys),
-            query_norm=self.norm(f"{name}.q_norm", g.head_dim),
-            key_norm=self.norm(f"{name}.k_norm", g.head_dim),
-            out=self.linear(name, queries, o_proj=g.hidden_size),
+            query=self.linear(name, g.hidden_size, biased=biased, q_proj=2 * queries if gated else queries),
+            key_value=self.linear(name, g.hidden_size, biased=biased, k_proj=keys, v_proj=keys),
+            query_norm=self.norm(f"{name}.q_norm", g.head_dim) if gated else None,
+            key_norm=self.norm(f"{name}.k_norm", g.head_dim) if gated else None,
+            out=self.linear(name, queries, biased=biased, o_proj=g.hidden_size),
         )
 
     def span_head(self, locate: LocateConfig) -> SpanHead:

@@ -11,7 +11,14 @@ from unittest import mock
 import torch
 from PIL import Image
 from safetensors.torch import load_file
-from transformers import Qwen2Tokenizer, Qwen2VLImageProcessorPil, Qwen3_5Config
+from transformers import (
+    LlamaConfig,
+    LlamaModel,
+    PreTrainedTokenizerFast,
+    Qwen2Tokenizer,
+    Qwen2VLImageProcessorPil,
+    Qwen3_5Config,
+)
 from transformers.models.qwen3_5 import modeling_qwen3_5 as stock
 
 SYSTEM = (
@@ -49,13 +56,8 @@ class Oracle:
             return json.loads((folder / name).read_text())
 
         self.fault = fault
-        self.tokenizer = Qwen2Tokenizer.from_pretrained(folder)
         self.decision, self.locate_config = read("decision_config.json"), read("locate-span/locate_config.json")
-        config = Qwen3_5Config.from_pretrained(folder, attn_implementation="sdpa")
-        self.whole = stock.Qwen3_5Model(config).eval().requires_grad_(False)
-        tensors = {name: t for shard in folder.glob("model-*") for name, t in load_file(shard).items()}
-        self.whole.load_state_dict({name: tensors[name] for name in self.whole.state_dict()})
-        self.model = self.whole.language_model
+        self.load(folder, {name: t for shard in folder.glob("model-*") for name, t in load_file(shard).items()})
         self.processor = Qwen2VLImageProcessorPil(**PROCESSOR | processor, resample=2 if fault == "bilinear" else 3)
         self.readout = load_file(folder / "readout.safetensors")["weight"].float()
         self.head = load_file(folder / "locate-span/head.safetensors")
@@ -68,6 +70,13 @@ class Oracle:
         self.adapted.embed_tokens.weight[self.locate_config["marker_id"]] = adapter[
             "language_model.embed_tokens.locate"
         ]
+
+    def load(self, folder, tensors):
+        self.tokenizer = Qwen2Tokenizer.from_pretrained(folder)
+        config = Qwen3_5Config.from_pretrained(folder, attn_implementation="sdpa")
+        self.whole = stock.Qwen3_5Model(config).eval().requires_grad_(False)
+        self.whole.load_state_dict({name: tensors[name] for name in self.whole.state_dict()})
+        self.model = self.whole.language_model
 
     def context(self, state, pictures=None):
         counts = (pictures["image_grid_thw"].prod(1) // 4).tolist() if pictures else []
@@ -97,10 +106,13 @@ class Oracle:
             blocks.append(self.tokenizer.encode(f"Question:\n{instructions}\nOptions:\n{lines}<|fim_suffix|>"))
             counts.append(len(options))
         groups = [blocks] if mode == "isolated" else [[block] for block in blocks]
+        state_alone = mode == "cached"
         if mode == "whole":
             markers = [self._last_hidden(context + block, pictures) for block in blocks]
         else:
-            markers = [marker for group in groups for marker in self.hidden(self.model, context, group, pictures)[1]]
+            markers = [
+                row for group in groups for row in self.hidden(self.model, context, group, pictures, state_alone)[1]
+            ]
         return {
             name: (self.readout[:count] @ marker / self.decision["temperature"]).softmax(0).tolist()
             for name, count, marker in zip(request["questions"], counts, markers, strict=True)
@@ -165,13 +177,18 @@ class Oracle:
             return torch.arange(positions.shape[1]).expand(3, -1)
         return positions[[0, 2, 1]] if self.fault == "swapped_axes" else positions
 
-    def hidden(self, model, context, blocks, pictures=None):
+    def sequence(self, context, blocks, state_alone):
+        """The ids, each token's block (0 for the context) and the attention mask."""
         ids = torch.tensor([context + [token for block in blocks for token in block]])
         owner = torch.tensor([0] * len(context) + [n for n, block in enumerate(blocks, 1) for _ in block])
-        visible = (owner[:, None] == 0) | (owner == 0) | (owner[:, None] == owner)
+        visible = (owner == 0) | (owner[:, None] == owner)
+        if not state_alone:
+            visible |= owner[:, None] == 0
         visible = {"causal": visible.tril(), "peers": torch.ones_like(visible)}.get(self.fault, visible)
-        mask = torch.zeros(visible.shape).masked_fill(~visible, -math.inf)[None, None]
+        return ids, owner, torch.zeros(visible.shape).masked_fill(~visible, -math.inf)[None, None]
 
+    def hidden(self, model, context, blocks, pictures=None, state_alone=False):
+        ids, owner, mask = self.sequence(context, blocks, state_alone)
         h = model.embed_tokens(ids)
         if pictures:
             features = self.whole.get_image_features(**pictures).pooler_output
@@ -205,3 +222,29 @@ class Oracle:
             torch_chunk_gated_delta_rule=forget_state if self.fault == "state" else rule,
         ):
             return layer(x)
+
+
+class LlamaOracle(Oracle):
+    """Through the stock model's own forward, and the chat template of `base`. `changes` are made to its config."""
+
+    def __init__(self, folder, base, fault=None, **changes):
+        self.base, self.changes = base, changes
+        super().__init__(folder, fault)
+
+    def load(self, folder, tensors):
+        self.chat = PreTrainedTokenizerFast.from_pretrained(self.base)
+        self.tokenizer = PreTrainedTokenizerFast(tokenizer_file=str(folder / "tokenizer.json"))
+        stored = json.loads((folder / "config.json").read_text())
+        self.model = LlamaModel(LlamaConfig(**stored | self.changes)).eval().requires_grad_(False)
+        self.model.load_state_dict({name: tensors[f"language_model.{name}"] for name in self.model.state_dict()})
+        self.model.resize_token_embeddings(self.locate_config["marker_id"] + 1, mean_resizing=False)
+
+    def context(self, state, pictures=None):
+        messages = [{"role": "system", "content": SYSTEM}, {"role": "user", "content": f"State:\n{text(state)}END"}]
+        return self.chat.apply_chat_template(messages, tokenize=False).rpartition("END")[0]
+
+    def hidden(self, model, context, blocks, pictures=None, state_alone=False):
+        ids, owner, mask = self.sequence(context, blocks, state_alone)
+        positions = self._positions(context, blocks, None)[:1]
+        h = model(ids, attention_mask=mask, position_ids=positions, use_cache=False).last_hidden_state[0]
+        return h, [h[owner == n][-1] for n in range(1, len(blocks) + 1)]

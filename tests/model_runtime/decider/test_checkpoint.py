@@ -43,7 +43,7 @@ def test_both_sizes_read_exactly_the_tensors_of_the_stock_text_model(tmp_path, g
         ("joint_config.json", {"version": 3}, r"joint_config.json is not in Decider v1.3's format \(version"),
         ("decision_config.json", {"format_version": 3}, "format_version"),
         ("decision_config.json", {"attention_mode": "causal"}, "attention_mode"),
-        ("config.json", {"model_type": "llama"}, "model_type"),
+        ("config.json", {"model_type": "gpt2"}, "model_type"),
         ("tokenizer.json", {"padding": None}, "adapter was trained for another tokenizer.json"),
         ("model.safetensors.index.json", {"weight_map": {}}, "no tensor language_model.embed_tokens.weight"),
     ],
