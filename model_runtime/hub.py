@@ -12,17 +12,22 @@ ALIASES = dict(zip(["flash", "decider"], RELEASES, strict=True))
 MODEL_FILES = ("joint_config.json", "student.json")
 
 
-def find_model(name: str) -> tuple[Path, str | None]:
-    """Return the model's folder and, if it came from the hub, `id@revision`. Only data is fetched, never code."""
+def find_model(name: str, generative: bool = False) -> tuple[Path, str | None]:
+    """Return the model's folder and, if it came from the hub, `id@revision`. Only data is fetched, never code.
+
+    With `generative`, it may be any model that training can start from.
+    """
     if name not in ALIASES and Path(name).expanduser().is_dir():
         return Path(name).expanduser(), None
     repository, _, revision = ALIASES.get(name, name).partition("@")
     if repository.count("/") != 1 or repository.startswith((".", "/", "~")):
         raise ModelError(f"no model {name}: give flash, decider, starter, a folder that exists or a hub id")
-    folder = _download(repository, revision or RELEASES.get(repository), list(MODEL_FILES))
-    if not any((folder / file).exists() for file in MODEL_FILES):
+    first_files = ["config.json"] if generative else list(MODEL_FILES)
+    folder = _download(repository, revision or RELEASES.get(repository), first_files)
+    if not generative and not any((folder / file).exists() for file in MODEL_FILES):
         raise ModelError(f"{repository} is neither a Decider v1.3 checkpoint nor a Tamis student")
-    return _download(repository, folder.name, ["*.json", "*.safetensors"]), f"{repository}@{folder.name[:8]}"
+    patterns = ["*.json", "*.safetensors", *(["*.jinja", "LICENSE", "NOTICE"] if generative else [])]
+    return _download(repository, folder.name, patterns), f"{repository}@{folder.name[:8]}"
 
 
 def _download(repository: str, revision: str | None, patterns: list[str]) -> Path:

@@ -34,6 +34,10 @@ class Recipe(Settings):
     locate_learning_rate: float | None = Field(
         None, gt=0, allow_inf_nan=False, description="The peak for locate. Default: --learning-rate."
     )
+    attention_warmup: float = Field(
+        0.5, ge=0, le=0.9, description="The share of the steps in which a generative base's attention turns bidirectional."
+    )
+    batch_tokens: int = Field(4_096, gt=0, description="Tokens packed into one pass. It moves memory, not the result.")
     max_tokens: int = Field(8_192, gt=0, description="Longest sequence to train on.")
     dtype: Literal["float32", "bfloat16"] | None = Field(
         None, description="The precision of training. Default: bfloat16 on CUDA, float32 on a CPU."
@@ -46,12 +50,18 @@ class TrainSettings(LabelSettings, PageFormatSettings, Recipe):
     """The recipe, and where its examples come from."""
 
     policy: Path | None = Field(None, description="The inputs are records, to be asked this policy's questions.")
+    extractor: Literal["trafilatura", "resiliparse"] = Field(
+        "trafilatura", description="Finds the main text of pages. Give the one that you sort them with."
+    )
     verdicts: list[str] = Field([], description="Files or folders of verdicts, to learn from. Repeatable.")
     db: str | None = Field(None, description="A review database, as a path or URL, whose labels are examples.")
     teacher: str | None = Field(None, description="A model whose probabilities take the place of the training labels.")
     model_api_key: SecretStr | None = Field(None, description="For a hosted teacher.")
     development: list[str] = Field(
         [], description="Examples that choose the merge weight and the temperature. Repeatable. Default: held out."
+    )
+    other_tasks: list[str] = Field(
+        [], description="Examples of what the model should not forget. The merge weight heeds them. Repeatable."
     )
     evaluation: list[str] = Field(
         [], description="Examples on which the result is compared with the base. Repeatable. Default: held out."

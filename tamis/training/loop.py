@@ -1,0 +1,158 @@
+"""Gradient descent on one device or several, with progress, a loss curve, and a state to resume from."""
+
+import logging
+import math
+import time
+from collections.abc import Callable, Sequence
+from contextlib import nullcontext
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from accelerate import Accelerator
+from torch import nn
+
+logger = logging.getLogger(__name__)
+
+WARMUP_SHARE = 0.06
+MAX_GRADIENT_NORM = 1.0
+PROGRESS_EVERY_S = 20
+
+
+class Point(NamedTuple):
+    """One step of a curve. Tokens and seconds count from the start of the stage."""
+
+    step: int
+    loss: float
+    tokens: int
+    seconds: float
+
+
+class Batch(NamedTuple):
+    """One forward pass. The model takes `inputs`, and returns the sum of `terms` losses."""
+
+    inputs: Any
+    terms: int
+    tokens: int
+
+
+Batcher = Callable[[Sequence[int], np.random.Generator, float], list[Batch]]
+"""From the numbers of some examples, a source of randomness and the share of the steps that is done, to passes."""
+
+
+@dataclass(frozen=True)
+class Stage:
+    name: str
+    examples: int
+    epochs: int
+    batch_size: int
+    learning_rate: float
+    seed: int
+    state_file: Path
+    save_every_s: float
+
+    def steps(self) -> list[list[int]]:
+        """Each step's examples. They follow from the seed alone, so a resumed run takes the same ones."""
+        generator, count = np.random.default_rng(self.seed), math.ceil(self.examples / self.batch_size)
+        orders = [generator.permutation(self.examples) for _ in range(self.epochs)]
+        return [step.tolist() for order in orders for step in np.array_split(order, count)]
+
+
+def fit(model: nn.Module, batcher: Batcher, stage: Stage, accelerator: Accelerator) -> list[Point]:
+    """Train the parameters that require gradients, in place. A stage that has finished only loads its result."""
+    steps = stage.steps()
+    parameters = {name: parameter for name, parameter in model.named_parameters() if parameter.requires_grad}
+    optimizer = torch.optim.AdamW(parameters.values(), stage.learning_rate, (0.9, 0.98), weight_decay=0, fused=True)
+    curve = _resume(stage, parameters, optimizer, len(steps))
+    if len(curve) == len(steps):
+        return curve
+
+    parallel = accelerator.prepare_model(model.train(), device_placement=False)
+    saved = reported = time.monotonic()
+    for number in range(len(curve), len(steps)):
+        started = time.monotonic()
+        for group in optimizer.param_groups:
+            group["lr"] = stage.learning_rate * _rate_share(number, len(steps))
+        own = steps[number][accelerator.process_index :: accelerator.num_processes]
+        generator = np.random.default_rng([stage.seed, number, accelerator.process_index])
+        # A process with no example of its own still has to take part in the exchange of gradients.
+        batches = batcher(own or steps[number][:1], generator, number / len(steps))
+        loss, tokens = _accumulate(parallel, batches, bool(own), accelerator)
+        norm = nn.utils.clip_grad_norm_(parameters.values(), MAX_GRADIENT_NORM)
+        if not math.isfinite(loss + norm.item()):
+            raise ValueError(f"{stage.name} diverged at step {number + 1:,}: lower the learning rate")
+        optimizer.step()
+        optimizer.zero_grad()
+
+        now, last = time.monotonic(), curve[-1] if curve else Point(0, 0, 0, 0)
+        curve.append(Point(number + 1, loss, last.tokens + tokens, last.seconds + now - started))
+        finished = len(curve) == len(steps)
+        if accelerator.is_main_process and (finished or now - saved >= stage.save_every_s):
+            _save(stage.state_file, parameters, None if finished else optimizer, curve)
+            saved = time.monotonic()
+        if accelerator.is_main_process and (finished or number == 0 or now - reported >= PROGRESS_EVERY_S):
+            _report(stage.name, curve, len(steps))
+            reported = now
+    accelerator.free_memory()
+    model.eval()
+    return curve
+
+
+def _rate_share(step: int, steps: int) -> float:
+    """Up in a straight line, then down in one."""
+    warmup = math.ceil(WARMUP_SHARE * steps)
+    return min((step + 1) / warmup, (steps - step) / (steps - warmup + 1))
+
+
+def _accumulate(model: nn.Module, batches: list[Batch], counted: bool, accelerator: Accelerator) -> tuple[float, int]:
+    """Leave the gradient of the step's mean loss over all processes. Returns that loss, and the step's tokens."""
+
+    def total(*values: float) -> list[float]:
+        own = torch.tensor(values if counted else [0] * len(values), dtype=torch.float32, device=accelerator.device)
+        return accelerator.reduce(own, "sum").tolist()
+
+    terms, tokens = total(sum(batch.terms for batch in batches), sum(batch.tokens for batch in batches))
+    scale = accelerator.num_processes / terms if counted else 0  # The processes' gradients are averaged.
+    summed = 0.0
+    for batch in batches:
+        with nullcontext() if batch is batches[-1] else accelerator.no_sync(model):
+            loss = model(batch.inputs)
+            accelerator.backward(loss * scale)
+        summed += loss.item()
+    return total(summed)[0] / terms, int(tokens)
+
+
+def _resume(stage: Stage, parameters: dict[str, Any], optimizer: torch.optim.Optimizer, steps: int) -> list[Point]:
+    if not stage.state_file.exists():
+        return []
+    state = torch.load(stage.state_file, map_location="cpu", weights_only=True)
+    with torch.no_grad():
+        for name, parameter in parameters.items():
+            parameter.copy_(state["parameters"][name])
+    if state["optimizer"]:
+        optimizer.load_state_dict(state["optimizer"])
+    logger.info("%s: resuming after step %s of %s", stage.name, f"{len(state['curve']):,}", f"{steps:,}")
+    return [Point(*point) for point in state["curve"]]
+
+
+def _save(file: Path, parameters: dict[str, Any], optimizer: torch.optim.Optimizer | None, curve: list[Point]) -> None:
+    state = {
+        "parameters": {name: parameter.detach() for name, parameter in parameters.items()},
+        "optimizer": optimizer.state_dict() if optimizer else None,
+        "curve": [tuple(point) for point in curve],
+    }
+    unfinished = file.with_suffix(".tmp")
+    torch.save(state, unfinished)
+    unfinished.replace(file)
+
+
+def _report(name: str, curve: list[Point], steps: int) -> None:
+    last, recent = curve[-1], curve[-20:]
+    loss = sum(point.loss for point in recent) / len(recent)
+    minutes = (steps - last.step) * last.seconds / last.step / 60
+    speed = last.tokens / last.seconds
+    logger.info(
+        f"{name}: step {last.step:,} of {steps:,}, loss {loss:.3f}, {speed:,.0f} tokens a second, {minutes:,.0f} min left"
+    )

@@ -1,0 +1,62 @@
+"""Where a training run keeps its work, so that it can resume, and its output appears whole or not at all."""
+
+import fcntl
+import os
+import shutil
+from collections.abc import Callable
+from pathlib import Path
+
+from accelerate import Accelerator
+
+
+class Workspace:
+    """`OUTPUT.partial/KEY/`. Work under another key stays until a run ends, so a mistyped flag loses nothing."""
+
+    def __init__(self, output: Path, key: str, accelerator: Accelerator) -> None:
+        self.output = output.expanduser().resolve()
+        self._accelerator = accelerator
+        self._root = self.output.with_name(f"{self.output.name}.partial")
+        self.folder = self._root / key
+        if self.output.exists() and (not self.output.is_dir() or any(self.output.iterdir())):
+            raise ValueError(f"{output} exists: give a new or empty folder")
+        self.folder.mkdir(parents=True, exist_ok=True)
+        self._lock = (self._root / "lock").open("w")
+        if accelerator.is_main_process:
+            try:
+                fcntl.flock(self._lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                self._lock.close()
+                raise OSError(f"another run is writing {output}") from None
+
+    def build(self, name: str, write: Callable[[Path], None]) -> Path:
+        """A folder that the main process fills by `write`, unless an earlier run has. Every process waits for it."""
+        folder, unfinished = self.folder / name, self.folder / "unfinished"
+        if self._accelerator.is_main_process and not folder.exists():
+            shutil.rmtree(unfinished, ignore_errors=True)
+            unfinished.mkdir()
+            write(unfinished)
+            folder.parent.mkdir(exist_ok=True)
+            _move(unfinished, folder)
+        self._accelerator.wait_for_everyone()
+        return folder
+
+    def publish(self, folder: Path) -> None:
+        _move(folder, self.output)
+        for work in self._root.iterdir():
+            if work.is_dir():
+                shutil.rmtree(work)
+        (self._root / "lock").unlink()
+        self._root.rmdir()
+        self.close()
+
+    def close(self) -> None:
+        """Let another run have the folder."""
+        self._lock.close()
+
+
+def _move(folder: Path, place: Path) -> None:
+    for path in folder.rglob("*"):
+        if path.is_file():
+            with path.open("rb") as file:
+                os.fsync(file.fileno())
+    folder.replace(place)
