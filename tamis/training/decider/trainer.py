@@ -61,8 +61,13 @@ class Trained:
         self.workspace.publish(self.folder)
 
 
-def train(recipe: Recipe, training: Sequence[Example], development: Sequence[Example]) -> Trained | None:
-    """Returns None in all processes but the main one. The same call goes on where a killed one stopped."""
+def train(
+    recipe: Recipe, training: Sequence[Example], development: Sequence[Example], evaluation: Sequence[Example] = ()
+) -> Trained | None:
+    """Returns None in all processes but the main one. The same call goes on where a killed one stopped.
+
+    `evaluation` is only checked, so that a bad example in it does not show after the training.
+    """
     accelerator, placement = _start(recipe)
     source, name = find_model(recipe.model, generative=True)
     if is_generative := not is_decider(source):
@@ -70,7 +75,7 @@ def train(recipe: Recipe, training: Sequence[Example], development: Sequence[Exa
     workspace = Workspace(recipe.output, _key(recipe, source, [training, development]), accelerator)
     try:
         base = workspace.build("base", partial(convert, source, name or source.resolve().name)) if is_generative else source
-        trained = _train(recipe, Checkpoint(base), is_generative, training, development, accelerator, placement, workspace)
+        trained = _train(recipe, Checkpoint(base), is_generative, training, development, evaluation, accelerator, placement, workspace)
     except BaseException as error:
         workspace.close()
         if isinstance(error, torch.OutOfMemoryError):
@@ -85,6 +90,7 @@ def _train(
     is_generative: bool,
     training: Sequence[Example],
     development: Sequence[Example],
+    evaluation: Sequence[Example],
     accelerator: Accelerator,
     placement: Placement,
     workspace: Workspace,
@@ -98,7 +104,7 @@ def _train(
     view = copy.copy(base)
     view.locate = LocateConfig.model_validate(config)
     encoder = Encoder(view, Tower(base, *placement), recipe.max_tokens, cached)
-    encoder.check([*training, *held_out])
+    encoder.check([*training, *held_out, *evaluation])
     stages = Stages(recipe, encoder, placement, accelerator, workspace, is_generative)
 
     tuned, merge = base, None
