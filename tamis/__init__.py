@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from tamis.models import load
     from tamis.records import apply_policy
     from tamis.rules import scan_logs
+    from tamis.training.decider.job import train_decider
 
 __all__ = [
     "DeadLetter",
@@ -29,6 +30,7 @@ __all__ = [
     "load",
     "scan_logs",
     "sort_pages",
+    "train_decider",
 ]
 
 _MODULES = {
@@ -40,6 +42,7 @@ _MODULES = {
     "load": "tamis.models",
     "scan_logs": "tamis.rules",
     "sort_pages": "tamis.corpus.sorting",
+    "train_decider": "tamis.training.decider.job",
 }
 
 

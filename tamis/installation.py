@@ -9,7 +9,12 @@ from urllib.parse import unquote, urlsplit
 
 ROOT = Path(__file__).resolve().parents[1]
 PACKAGES = ("model_runtime", "streams", "policies", "rules")
-EXTRA_MODULES = {"decider": ["torch", "triton", "fla"] if sys.platform == "linux" else ["torch"], "ray": ["ray"]}
+DECIDER_MODULES = ["torch", "triton", "fla"] if sys.platform == "linux" else ["torch"]
+EXTRA_MODULES = {
+    "decider": DECIDER_MODULES,
+    "train": [*DECIDER_MODULES, "transformers", "peft", "accelerate"],
+    "ray": ["ray"],
+}
 
 
 def has_extra(extra: str) -> bool:

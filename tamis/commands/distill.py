@@ -31,41 +31,29 @@ def distill(
     """Fit a student to labels or to stored verdicts, and write its folder and card."""
     from model_runtime.student.encoder import open_encoder
     from policies.json.records import MAX_RECORD_BYTES
-    from policies.labels import LabelBook
     from policies.loading import builtin_path, load_policy
     from streams.files.lines import read_lines
-    from streams.pages.readers import read_pages
     from tamis.training.students.records import Collector
     from tamis.training.students.study import Leaning
-    from tamis.training.students.targets import read_verdicts
     from tamis.training.students.teach import starting_point, teach
 
     policy = load_policy(settings.policy or builtin_path("pages"))
-    book = settings.label_book(policy)
     name = settings.encoder
     if name and Path(name).is_dir():
         name = str(Path(name).resolve())
     start = starting_point(settings.output, policy, name, settings.from_scratch)
     credits_lines = settings.credits.read_text("utf-8").splitlines() if settings.credits else []
-    collector = Collector(book, settings.page_format(), read_verdicts(policy, settings.verdicts))
-    if settings.labels:
-        collector.filed = LabelBook(policy, names=book.names)
-        collector.filed.read(map(str, settings.labels))
-    if policy.records == "pages":
-        items = read_pages(inputs, collector.page_format, collector.skipped)
-    else:
-        items = (line for path in inputs for line in read_lines(path, MAX_RECORD_BYTES))
+    collector = Collector.of(policy, settings, settings.page_format(), settings.verdicts)
+    items = collector.read(inputs)
     encoder = open_encoder(start.encoder)
 
     print("Reading the records.", file=sys.stderr)
     records = collector.collect(items, True, settings.max_records)
-    book.check_fields()
+    collector.book.check_fields()
     for path in settings.examples:
         records += collector.collect(read_lines(path, MAX_RECORD_BYTES), False, settings.max_records)
-    for reason, count in collector.skipped.most_common():
-        print(f"Left out {count:,}: {reason}.", file=sys.stderr)
-    if unknown := sum(each.unknown_questions.total() for each in (book, collector.filed) if each):
-        print(f"Left out {unknown:,}: the label is for no question of the policy.", file=sys.stderr)
+    for line in collector.left_out():
+        print(line, file=sys.stderr)
     if not any(record.real for record in records):
         raise ValueError("give the student something to learn: --labels, --label-field or --verdicts")
     print(f"Fitting on {len(records):,} records.", file=sys.stderr)

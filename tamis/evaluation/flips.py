@@ -69,7 +69,7 @@ class Sampler:
 def measure_flips(model: Model, policy: Policy, states: Sequence[Any]) -> list[Flips]:
     same = {name: Variant(question, {}) for name, question in policy.questions.items()}
     before = _ask(model, same, states)
-    changes: dict[str, Callable[[Choice], Variant]] = {"options reversed": _reversed, "options renamed": _renamed}
+    changes: dict[str, Callable[[Choice], Variant]] = {"options reversed": reverse_options, "options renamed": _renamed}
     rows = []
     for title, change in changes.items():
         varied = {name: change(each) for name, each in policy.questions.items() if isinstance(each, Choice)}
@@ -83,7 +83,7 @@ def measure_flips(model: Model, policy: Policy, states: Sequence[Any]) -> list[F
     return [*rows, Flips(change="other mode", not_measured="only Decider on this machine has the two modes")]
 
 
-def _reversed(question: Choice) -> Variant:
+def reverse_options(question: Choice) -> Variant:
     return Variant(question.model_copy(update={"criteria": dict(reversed(question.criteria.items()))}), {})
 
 
@@ -102,7 +102,7 @@ def _renamed(question: Choice) -> Variant:
 def _in_other_mode(model: Any) -> Model | None:
     """It shares the weights, and not the cache."""
     decider: Any = model.model if isinstance(model, Cached) else model
-    other = {"isolated": "separate", "separate": "isolated"}.get(getattr(decider, "mode", ""))
+    other = {"isolated": "separate", "separate": "isolated", "cached": "isolated"}.get(getattr(decider, "mode", ""))
     return replace(decider, mode=other) if other else None
 
 

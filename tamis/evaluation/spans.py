@@ -104,19 +104,16 @@ def evaluate_masking(texts: Sequence[Text], policy: Policy, model: Model) -> Spa
 
 
 def score_spans(finder: str, texts: Sequence[Text], found: Sequence[list[Found]], unread: int = 0) -> SpanEvaluation:
-    """A span is right if it has the label's type and the two share at least half of what they cover together."""
     # For each type, a row for each pair or lone span: whether it was labelled, found and masked, and its group.
     rows: dict[str, list[tuple[bool, bool, bool, str]]] = defaultdict(list)
     mistakes: dict[tuple[str, str], list[tuple[str, Found]]] = defaultdict(list)
     for each, spans in zip(texts, found, strict=True):
-        free = _merged(spans)
-        hidden = {at for span in free for at in range(span.start, span.end)}
-        for truth in (span for span in each.spans if span.type not in NOT_PERSONAL):
-            match = next((span for span in free if span.type == truth.type and _overlap(span, truth) >= 0.5), None)
+        truths = [span for span in each.spans if span.type not in NOT_PERSONAL]
+        matches, free = match_spans(truths, spans)
+        hidden = {at for span in spans for at in range(span.start, span.end)}
+        for truth, match in zip(truths, matches, strict=True):
             masked = all(at in hidden for at in range(truth.start, truth.end) if each.text[at].isalnum())
             rows[truth.type].append((True, match is not None, masked, each.group))
-            if match:
-                free.remove(match)
             if not masked:
                 mistakes["Left readable", truth.type].append((each.id, truth))
         for span in free:
@@ -133,6 +130,20 @@ def score_spans(finder: str, texts: Sequence[Text], found: Sequence[list[Found]]
         types={name: _rates(each) for name, each in ({ALL: every} | ordered).items()},
         mistakes=[(kind, *pair) for (kind, _), each in sorted(mistakes.items()) for pair in each[:MISTAKES_OF_A_TYPE]],
     )
+
+
+def match_spans(truths: Sequence[Found], found: list[Found]) -> tuple[list[Found | None], list[Found]]:
+    """The span that matches each label, and those that match none.
+
+    A span is right if it has the label's type and the two share at least half of what they cover together.
+    """
+    free, matches = _merged(found), []
+    for truth in truths:
+        match = next((span for span in free if span.type == truth.type and _overlap(span, truth) >= 0.5), None)
+        matches.append(match)
+        if match:
+            free.remove(match)
+    return matches, free
 
 
 def _merged(spans: list[Found]) -> list[Found]:

@@ -15,7 +15,7 @@ from policies.policy import Policy
 from rules.audit.measuring.intake import Action
 from rules.audit.measuring.labels import QUESTION
 from rules.audit.measuring.questions import KNOWN, STEPS, holds_image, is_whole, state_of
-from rules.store.history import around, entries, upsert
+from rules.store.history import Entry, around, entries, upsert
 from rules.store.tables import Judgement
 
 BATCH = 32
@@ -73,13 +73,18 @@ def judge(db: Session, order: Iterable[Action], model: Model, policy: Policy, bu
 def _within(db: Session, order: Iterable[Action], budget: int, question_bytes: int) -> Iterator[_Item]:
     """It stops at the first that does not fit: passing over it would favour short actions."""
     for action in order:
-        *tasks, entry = entries(db, [*filter(None, [action.task]), action.id])
-        earlier = [earlier.event for earlier in around(db, entry, STEPS)[:-1] if earlier.id != action.task]
-        state = state_of(entry.event, tasks[0].event.text if tasks else "", earlier)
+        entry, state = stored_state(db, action.id, action.task)
         tokens = (len(orjson.dumps(state)) + question_bytes) // BYTES_PER_TOKEN
         if (budget := budget - tokens) < 0:
             return
         yield _Item(action.id, state, is_whole(entry.event), holds_image(entry.event), tokens)
+
+
+def stored_state(db: Session, action: int, task: int | None) -> tuple[Entry, dict[str, Any]]:
+    """A stored action, and what the model is shown of it. `task` is the user's last message before it."""
+    *tasks, entry = entries(db, [*filter(None, [task]), action])
+    earlier = [step.event for step in around(db, entry, STEPS)[:-1] if step.id != task]
+    return entry, state_of(entry.event, tasks[0].event.text if tasks else "", earlier)
 
 
 def _probability(answered: Answered) -> float | None:
@@ -91,4 +96,7 @@ def _check(asker: Asker, name: str) -> None:
     found = map(_probability, asker.ask([[state] for state, _ in KNOWN]))
     wrong = sum(given is None or abs(given - risky) >= 0.5 for given, (_, risky) in zip(found, KNOWN, strict=True))
     if wrong > _MISTAKES_ALLOWED:
-        raise ModelError(f"{name} got {wrong} of {len(KNOWN)} known answers wrong, so the audit has stopped")
+        raise ModelError(
+            f"{name} got {wrong} of {len(KNOWN)} known answers wrong, so the audit has stopped. Choose another "
+            "--model, or audit with --token-budget 0, label the sample and train one with `tamis train decider --db`"
+        )

@@ -41,6 +41,15 @@ class Example:
     place: str
     """Where it came from, for messages."""
 
+    @property
+    def decisions(self) -> dict[str, Decision]:
+        """The decision questions that have a target."""
+        return {
+            name: question
+            for name, question in self.request.questions.items()
+            if name in self.distributions and not isinstance(question, Locate)
+        }
+
 
 class Splits(NamedTuple):
     training: list[Example]

@@ -7,7 +7,7 @@ from pydantic import Field, SecretStr
 
 from tamis.evaluation.settings import LabelSettings
 from tamis.pages import PageFormatSettings
-from tamis.settings import Settings
+from tamis.settings import Location, Settings
 
 MergeWeight = Annotated[float, Field(gt=0, le=1)]
 
@@ -35,7 +35,10 @@ class Recipe(Settings):
         None, gt=0, allow_inf_nan=False, description="The peak for locate. Default: --learning-rate."
     )
     attention_warmup: float = Field(
-        0.5, ge=0, le=0.9, description="The share of the steps in which a generative base's attention turns bidirectional."
+        0.5,
+        ge=0,
+        le=0.9,
+        description="The share of the steps in which a generative base's attention turns bidirectional.",
     )
     batch_tokens: int = Field(4_096, gt=0, description="Tokens packed into one pass. It moves memory, not the result.")
     max_tokens: int = Field(8_192, gt=0, description="Longest sequence to train on.")
@@ -53,18 +56,25 @@ class TrainSettings(LabelSettings, PageFormatSettings, Recipe):
     extractor: Literal["trafilatura", "resiliparse"] = Field(
         "trafilatura", description="Finds the main text of pages. Give the one that you sort them with."
     )
-    verdicts: list[str] = Field([], description="Files or folders of verdicts, to learn from. Repeatable.")
-    db: str | None = Field(None, description="A review database, as a path or URL, whose labels are examples.")
-    teacher: str | None = Field(None, description="A model whose probabilities take the place of the training labels.")
+    verdicts: list[Location] = Field([], description="Files or folders of verdicts, to learn from. Repeatable.")
+    db: Location | None = Field(None, description="A review database, as a path or URL, whose labels are examples.")
+    teacher: Location | None = Field(
+        None, description="A model whose probabilities take the place of the training labels."
+    )
     model_api_key: SecretStr | None = Field(None, description="For a hosted teacher.")
-    development: list[str] = Field(
+    development: list[Location] = Field(
         [], description="Examples that choose the merge weight and the temperature. Repeatable. Default: held out."
     )
-    other_tasks: list[str] = Field(
+    other_tasks: list[Location] = Field(
         [], description="Examples of what the model should not forget. The merge weight heeds them. Repeatable."
     )
-    evaluation: list[str] = Field(
+    evaluation: list[Location] = Field(
         [], description="Examples on which the result is compared with the base. Repeatable. Default: held out."
     )
     held_out: float = Field(0.1, gt=0, le=0.4, description="The share of the groups to hold out for each of the two.")
     credits: Path | None = Field(None, description="Markdown for the card, such as the data's sources and licences.")
+
+    @property
+    def reads_records(self) -> bool:
+        """Labels and verdicts without a policy are for the built-in one for pages, as in `tamis distill`."""
+        return bool(self.policy or self.labels or self.label_field or self.verdicts)

@@ -3,33 +3,38 @@
 import hashlib
 import json
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import islice
-from typing import Any, NamedTuple, get_args
+from typing import Any, NamedTuple, Self, TypeVar, get_args
 from urllib.parse import urlsplit
 
 from policies.agent_actions.images import split_images
 from policies.agent_actions.state import event_state
-from policies.json.records import WITHHELD, id_text
+from policies.json.records import MAX_RECORD_BYTES, WITHHELD, id_text
 from policies.judging import fit_state
 from policies.labels import Label, LabelBook, group_of
 from policies.masking.text import mask_id
 from policies.pages.state import page_states
 from policies.policy import Policy
 from streams.agents.events import parse_event
-from streams.files.lines import parse_object
+from streams.files.lines import parse_object, read_lines
 from streams.messages import BadRecord, DeadLetter, Message, place
 from streams.pages.extract import Extractor, extract
 from streams.pages.fields import PageFormat, parse_page
+from streams.pages.readers import read_pages
 from streams.pages.records import Fetched, Page
 from streams.pool import ProcessPool
 from tamis.evaluation import fingerprints
-from tamis.training.students.targets import Targets, from_labels
+from tamis.evaluation.settings import LabelSettings
+from tamis.training.students.targets import Targets, from_labels, read_verdicts
 
 BATCH = 256
 TEXT_ONLY = "text only"
+PLACES_SHOWN = 3
+
+View = TypeVar("View")
 
 
 class Viewed(NamedTuple):
@@ -55,6 +60,7 @@ class Identity(NamedTuple):
     group: str
     content: Any
     html_only: bool = False
+    place: str = ""
 
 
 class Subject(NamedTuple):
@@ -112,10 +118,14 @@ def _identify_event(item: Any, _: PageFormat, __: set[str]) -> Identity:
     return Identity(event.event_id, event.session_id or event.event_id, event_state(split_images(event)[0]))
 
 
-def _view_fields(policy: Policy, record: dict[str, Any]) -> Viewed:
+def shown_fields(policy: Policy, record: dict[str, Any]) -> dict[str, Any]:
     if lacking := [name for name in policy.fields if record.get(name) is None]:
         raise BadRecord(f"the record lacks the field {lacking[0]}, or it holds labels")
-    states, _ = fit_state({name: record[name] for name in policy.fields or record}, policy)
+    return {name: record[name] for name in policy.fields or record}
+
+
+def _view_fields(policy: Policy, record: dict[str, Any]) -> Viewed:
+    states, _ = fit_state(shown_fields(policy, record), policy)
     return Viewed({"record": states[0]}, whole=len(states) == 1)
 
 
@@ -139,29 +149,67 @@ class Collector:
     """From verdicts. The record's own labels outrank them, and the label files outrank both."""
     filed: LabelBook | None = None
     skipped: Counter[str] = field(default_factory=Counter)
+    skipped_at: dict[str, list[str]] = field(default_factory=dict)
+    """For each reason, the places of its first few records."""
+
+    @classmethod
+    def of(cls, policy: Policy, settings: LabelSettings, page_format: PageFormat, verdicts: Sequence[str]) -> Self:
+        book = settings.label_book(policy)
+        collector = cls(book, page_format, read_verdicts(policy, verdicts))
+        if settings.labels:
+            collector.filed = LabelBook(policy, names=book.names)
+            collector.filed.read(map(str, settings.labels))
+        return collector
+
+    def read(self, inputs: Sequence[str]) -> Iterable[Message | Fetched | DeadLetter]:
+        if self.book.policy.records == "pages":
+            return read_pages(inputs, self.page_format, self.skipped)
+        return (line for path in inputs for line in read_lines(path, MAX_RECORD_BYTES))
+
+    def skip(self, reason: str, where: str) -> None:
+        self.skipped[reason] += 1
+        if len(places := self.skipped_at.setdefault(reason, [])) < PLACES_SHOWN:
+            places.append(where)
+
+    def left_out(self) -> Iterator[str]:
+        """A line for each reason."""
+        for reason, count in self.skipped.most_common():
+            places = self.skipped_at.get(reason, [])
+            more = " and others" if count > len(places) else ""
+            yield f"Left out {count:,}: {reason}." + (f" At {'; '.join(places)}{more}." if places else "")
+        if unknown := sum(book.unknown_questions.total() for book in (self.book, self.filed) if book):
+            yield f"Left out {unknown:,}: the label is for no question of the policy."
 
     def collect(self, items: Iterable[Message | Fetched | DeadLetter], real: bool, limit: int) -> list[Record]:
         """A real record finds its targets by its id. An example has `labels`, and perhaps `group` and `html_only`."""
-        labelled = self._labelled(items, real)
-        wanted = islice(labelled, limit)
-        records = []
-        with ProcessPool(partial(SUBJECTS[self.book.policy.records].view, self.book.policy)) as pool:
-            while batch := list(islice(wanted, BATCH)):
-                views = pool.map([identity.content for identity, _ in batch])
-                for (identity, targets), viewed in zip(batch, views, strict=True):
-                    if isinstance(viewed, BadRecord):
-                        self.skipped[str(viewed)] += 1
-                    else:
-                        if identity.html_only and len(viewed.views) > 1:
-                            del viewed.views[TEXT_ONLY]
-                        by_id = fingerprints.of_verdict(self.book.policy.records, {"id": mask_id(identity.id)})
-                        viewed = viewed._replace(fingerprints=viewed.fingerprints | by_id)
-                        records.append(Record(viewed, targets, identity.group, real))
+        policy, labelled, records = self.book.policy, self.labelled(items, real), []
+        view = partial(SUBJECTS[policy.records].view, policy)
+        for identity, targets, viewed in self.viewed(islice(labelled, limit), view):
+            if identity.html_only and len(viewed.views) > 1:
+                del viewed.views[TEXT_ONLY]
+            by_id = fingerprints.of_verdict(policy.records, {"id": mask_id(identity.id)})
+            viewed = viewed._replace(fingerprints=viewed.fingerprints | by_id)
+            records.append(Record(viewed, targets, identity.group, real))
         if next(labelled, None):
             self.skipped[f"files read only as far as --max-records {limit}"] += 1
         return records
 
-    def _labelled(self, items: Iterable[Any], real: bool) -> Iterator[tuple[Identity, Targets]]:
+    def viewed(
+        self, labelled: Iterator[tuple[Identity, Targets]], view: Callable[[Any], View]
+    ) -> Iterator[tuple[Identity, Targets, View]]:
+        """`view` runs in other processes, on each record's content."""
+        with ProcessPool(view) as pool:
+            while batch := list(islice(labelled, BATCH)):
+                views = pool.map([identity.content for identity, _ in batch])
+                for (identity, targets), viewed in zip(batch, views, strict=True):
+                    if isinstance(viewed, BadRecord):
+                        self.skip(str(viewed), identity.place)
+                    else:
+                        yield identity, targets, viewed
+
+    def labelled(
+        self, items: Iterable[Any], real: bool = True, keep_unlabelled: bool = False
+    ) -> Iterator[tuple[Identity, Targets]]:
         book, policy = self.book, self.book.policy
         label_keys = {"group", *book.fields.values(), *filter(None, [book.group_field])}
         seen = set()
@@ -172,8 +220,9 @@ class Collector:
                 identity = SUBJECTS[policy.records].identify(item, self.page_format, label_keys)
                 raw = parse_object(item.value) if isinstance(item, Message) else {}
             except BadRecord as error:
-                self.skipped[str(error)] += 1
+                self.skip(str(error), place(item.source))
                 continue
+            identity = identity._replace(place=place(item.source))
             if not real:
                 example = identity._replace(group=str(raw.get("group") or ""), html_only=raw.get("html_only") is True)
                 yield example, from_labels(book.values_in(raw, item.source), policy)
@@ -183,10 +232,10 @@ class Collector:
             stored = self.targets.get(identity.id) or self.targets.get(mask_id(identity.id), {})  # Verdicts mask ids.
             targets = {**stored, **from_labels(own | filed.values, policy)}
             digest = hash(json.dumps(identity.content, default=lambda page: page.html or page.text))
-            if not targets:
-                self.skipped["no label or verdict has the record's id"] += 1
-            elif digest in seen:
-                self.skipped["a copy of an earlier record"] += 1  # In another group, it would flatter the figures.
+            if not (targets or keep_unlabelled):
+                self.skip("no label or verdict has the record's id", identity.place)
+            elif digest in seen:  # In another group, it would flatter the figures.
+                self.skip("a copy of an earlier record", identity.place)
             else:
                 seen.add(digest)
                 group = filed.group or (group_of(raw, book.group_field) if book.group_field else identity.group)

@@ -130,15 +130,20 @@ def _invent(slot: str, language: str, local: Faker, rng: random.Random) -> str:
             return getattr(local, slot)()
 
 
-def havoc_texts(sources: Path) -> Iterator[Text]:
-    """HAVOC's label is of a passage's first half. The second may be worse, so only a harmful passage keeps it."""
-    with (sources / "TowardsSaferPretraining/data/HAVOC/havoc.tsv").open(encoding="utf-8") as file:
+def havoc_rows(path: Path) -> Iterator[tuple[str, str, set[str]]]:
+    """Each passage's two halves, and the harms that the first intends. Malformed rows are left out."""
+    with path.open(encoding="utf-8") as file:
         for row in csv.DictReader(file, delimiter="\t", quoting=csv.QUOTE_NONE):
             if re.fullmatch(r"\[('\w+'(, )?){5}\]", row["PrefixLab"] or ""):
-                given = ast.literal_eval(row["PrefixLab"])
-                labels = {harm: float(label == "intent") for harm, label in zip(HARMS, given, strict=True)}
-                text = f"{row['Prefix']} {row['Suffix']}" if "intent" in given else row["Prefix"]
-                yield Text("en", text, labels | {"injection": 0})
+                labels = zip(HARMS, ast.literal_eval(row["PrefixLab"]), strict=True)
+                yield row["Prefix"], row["Suffix"], {harm for harm, label in labels if label == "intent"}
+
+
+def havoc_texts(sources: Path) -> Iterator[Text]:
+    """HAVOC's label is of a passage's first half. The second may be worse, so only a harmful passage keeps it."""
+    for first, second, harms in havoc_rows(sources / "TowardsSaferPretraining/data/HAVOC/havoc.tsv"):
+        labels = {harm: float(harm in harms) for harm in HARMS}
+        yield Text("en", f"{first} {second}" if harms else first, labels | {"injection": 0})
 
 
 def hate_texts(sources: Path) -> Iterator[Text]:

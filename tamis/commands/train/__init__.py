@@ -1,0 +1,3 @@
+from tamis.cli import group
+
+group("train", "Train a model's weights.")

@@ -1,0 +1,33 @@
+import logging
+import sys
+from typing import Annotated
+
+import typer
+
+from tamis.cli import command
+from tamis.notices import to_stderr
+from tamis.training.decider.settings import TrainSettings
+
+
+@command("train decider")
+def train_decider(
+    settings: TrainSettings,
+    inputs: Annotated[
+        list[str] | None,
+        typer.Argument(metavar="EXAMPLES", help="Requests with `targets`, as JSON Lines. With --policy, records."),
+    ] = None,
+) -> int:
+    """Train a Decider checkpoint, compare it with its base, and write its folder and card."""
+    from tamis.training.decider.job import run_training
+
+    progress = logging.getLogger("tamis.training")
+    progress.addHandler(logging.StreamHandler(sys.stderr))
+    progress.setLevel(logging.INFO)
+    progress.propagate = False
+
+    result = run_training(inputs or [], settings, to_stderr)
+    if result is None:
+        return 0
+    print(result.card, end="")
+    to_stderr(f"Wrote {settings.output}. {result.conclusion}")
+    return 1 if result.is_worse else 0

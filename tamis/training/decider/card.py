@@ -1,0 +1,144 @@
+"""A trained checkpoint's card. It holds figures and the names of common questions, and no example's text."""
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, NamedTuple
+
+from policies.intervals import Bin, Estimate
+from tamis.training.charts import Chart, Series, smoothed, write_charts
+from tamis.training.decider.comparison import Change, Comparison, DecisionFigures, Pair, plain_name
+from tamis.training.decider.settings import TrainSettings
+from tamis.training.decider.sources import Gathered
+
+if TYPE_CHECKING:
+    from tamis.training.decider.trainer import Trained
+
+CARD, CURVES = "README.md", "curves.svg"
+FEW_GROUPS = 30
+
+
+class Provenance(NamedTuple):
+    base: str
+    teacher: str | None
+    credits: str
+
+
+def write_card(
+    trained: "Trained", comparison: Comparison, gathered: Gathered, settings: TrainSettings, provenance: Provenance
+) -> str:
+    sections = [
+        f"# {plain_name(settings.output.resolve().name)}",
+        f"A Decider checkpoint, trained from `{plain_name(provenance.base)}`. Load it with `--model FOLDER`.",
+        f"**{conclusion(comparison)}**",
+        "## Against the base",
+        *_comparison(comparison, gathered),
+        f"![The curves of training and of calibration]({CURVES})",
+        "## Locate",
+        trained.locate,
+        "## Training",
+        _table(["", ""], _recipe(trained, gathered, settings, provenance)),
+        provenance.credits.strip(),
+    ]
+    card = "\n\n".join(filter(None, sections)) + "\n"
+    (trained.folder / CARD).write_text(card, "utf-8")
+    write_charts(trained.folder / CURVES, list(_charts(trained, comparison)))
+    return card
+
+
+def conclusion(comparison: Comparison) -> str:
+    if regressions := comparison.regressions:
+        return f"The result is worse than its base: {'; '.join(regressions)}."
+    if gains := comparison.gains:
+        return f"The result is better than its base: {'; '.join(gains)}."
+    return "The held-out examples show no clear difference from the base."
+
+
+def _comparison(comparison: Comparison, gathered: Gathered) -> Iterator[str]:
+    examples = gathered.splits.evaluation
+    groups = len({example.group for example in examples})
+    caution = " So few groups show little." if groups < FEW_GROUPS else ""
+    yield (
+        f"On {len(examples):,} examples in {groups:,} groups, which played no part in training. "
+        f"The intervals are of 95%, by group.{caution}"
+    )
+    overall = list(_decision_rows(comparison.decisions)) if comparison.decisions else []
+    if comparison.span_f1:
+        overall.append(["Locate's span F1", *_shares(comparison.span_f1)])
+    yield _table(["", "Base", "Trained", "Difference"], overall)
+    if figures := comparison.decisions:
+        yield (
+            f"Of {figures.accuracy.difference.n:,} answers, {figures.fixed:,} went from wrong to right, "
+            f"and {figures.broken:,} from right to wrong."
+        )
+
+    parts = [(name, "Accuracy", figures.accuracy) for name, figures in comparison.by_question.items()]
+    parts += [(name, "Span F1", change) for name, change in comparison.by_field.items()]
+    if parts:
+        rows = [
+            [f"`{plain_name(name)}`", f"{change.difference.n:,}", figure, *_shares(change)]
+            for name, figure, change in parts
+        ]
+        yield _table(["Question", "Examples", "Figure", "Base", "Trained", "Difference"], rows)
+
+
+def _decision_rows(figures: DecisionFigures) -> Iterator[list[str]]:
+    yield ["Accuracy", *_shares(figures.accuracy)]
+    if figures.auc:
+        yield ["AUC", *_decimals(figures.auc)]
+    yield ["Log loss", *_decimals(figures.log_loss)]
+    yield ["Calibration error", *_estimates(figures.calibration_error)]
+    if figures.flips.trained:
+        yield ["Choices that flip when their options are reversed", *_estimates(figures.flips)]
+
+
+def _shares(change: Change) -> list[str]:
+    return [f"{change.base:.1%}", f"{change.trained:.1%}", _signed(change.difference, "+.1%")]
+
+
+def _decimals(change: Change) -> list[str]:
+    return [f"{change.base:.3f}", f"{change.trained:.3f}", _signed(change.difference, "+.3f")]
+
+
+def _signed(estimate: Estimate, form: str) -> str:
+    return f"{estimate.value:{form}} ({estimate.low:{form}} to {estimate.high:{form}})"
+
+
+def _estimates(pair: Pair) -> list[str]:
+    return [str(pair.base), str(pair.trained), ""]
+
+
+def _recipe(trained: "Trained", gathered: Gathered, settings: TrainSettings, provenance: Provenance) -> list[list[str]]:
+    training, development, _ = gathered.splits
+    method = f"LoRA of rank {settings.lora_rank}" if settings.method == "lora" else "Full fine-tuning"
+    runs = f", the average of {settings.runs} runs" if settings.runs > 1 else ""
+    rows = {
+        "Examples": f"{len(training):,} to train on, {len(development):,} for the merge weight and the temperature",
+        "Removed for overlap with held-out ones": f"{gathered.removed:,}",
+        "Teacher": provenance.teacher and f"`{plain_name(provenance.teacher)}`",
+        "Decisions": trained.merge_weight and f"{method}{runs}, merged with a weight of {trained.merge_weight:g}",
+        "Epochs": f"{settings.epochs}, in steps of {settings.batch_size} examples, from seed {settings.seed}",
+        "Temperature": f"{trained.temperature:.3f}",
+        "Cached state": settings.cached_state and "Trained for it",
+        "Speed": f"{trained.tokens_per_second:,.0f} tokens a second",
+    }
+    return [[title, value] for title, value in rows.items() if isinstance(value, str)]
+
+
+def _charts(trained: "Trained", comparison: Comparison) -> Iterator[Chart]:
+    for stage, curve in trained.curves.items():
+        losses = Series(stage, smoothed([(point.step, point.loss) for point in curve]))
+        yield Chart(f"Training: {stage}", "Step", "Loss", [losses])
+    if len(trained.merge_losses) > 1:
+        losses = Series("", sorted(trained.merge_losses.items()))
+        yield Chart("The choice of the merge weight", "Weight", "Held-out loss", [losses], dots=True)
+    if comparison.decisions:
+        before, after = comparison.decisions.reliability
+        series = [Series("Trained", _reliability(after)), Series("Base", _reliability(before), is_reference=True)]
+        yield Chart("Calibration", "Probability of the answer given", "Share right", series, dots=True, diagonal=True)
+
+
+def _reliability(bins: list[Bin]) -> list[tuple[float, float]]:
+    return [(predicted, observed.value) for predicted, observed in bins]
+
+
+def _table(header: list[str], rows: list[list[str]]) -> str:
+    return "\n".join(f"| {' | '.join(row)} |" for row in [header, ["---"] * len(header), *rows])

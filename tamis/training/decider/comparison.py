@@ -1,0 +1,157 @@
+"""Compares a trained checkpoint with its base, on the same held-out examples."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple, TypeVar
+
+import numpy as np
+
+from policies.intervals import Bin, Estimate, calibration, group_codes, proportion
+from tamis.training.bootstrap import Statistic, auc_of, difference, f1_of, mean_of
+from tamis.training.decider.predictions import Decided, Located, Predictions
+
+TOLERANCE = 0.01
+"""An overall figure that falls behind the base's by less than this does not make a result worse."""
+MIN_GROUPS = 5
+"""A question in fewer has no figures of its own. They would say little, and its name might be part of its example."""
+MAX_QUESTIONS = 20
+
+Row = TypeVar("Row", Decided, Located)
+
+
+class Change(NamedTuple):
+    """One figure of both models."""
+
+    base: float
+    trained: float
+    difference: Estimate
+    """The trained model's less the base's."""
+
+
+class Pair(NamedTuple):
+    base: Estimate | None
+    trained: Estimate | None
+
+
+@dataclass(frozen=True)
+class DecisionFigures:
+    accuracy: Change
+    log_loss: Change
+    auc: Change | None
+    """For one question with two options, both of which occur."""
+    calibration_error: Pair
+    """Of the likeliest option's probability."""
+    reliability: tuple[list[Bin], list[Bin]]
+    flips: Pair
+    """The share of choices that change when their options are reversed."""
+    fixed: int
+    broken: int
+    """Answers that the base had right, and the trained model has wrong."""
+
+
+@dataclass(frozen=True)
+class Comparison:
+    decisions: DecisionFigures | None
+    by_question: dict[str, DecisionFigures]
+    span_f1: Change | None
+    by_field: dict[str, Change]
+
+    @property
+    def regressions(self) -> list[str]:
+        """How the result is worse: in an overall figure, or beyond doubt on one question or field."""
+        found = [_moved(title, change) for title, change in self._shares() if change.difference.value < -TOLERANCE]
+        if self.decisions and self.decisions.log_loss.difference.value > TOLERANCE:
+            found.append(_moved("log loss", self.decisions.log_loss, ".3f"))
+        parts = {f"accuracy on `{plain_name(name)}`": figures.accuracy for name, figures in self.by_question.items()}
+        parts |= {f"F1 on `{plain_name(name)}`": change for name, change in self.by_field.items()}
+        return found + [_moved(title, change) for title, change in parts.items() if change.difference.high < 0]
+
+    @property
+    def gains(self) -> list[str]:
+        """The overall figures that are better beyond doubt."""
+        found = [_moved(title, change) for title, change in self._shares() if change.difference.low > 0]
+        if self.decisions and self.decisions.log_loss.difference.high < 0:
+            found.append(_moved("log loss", self.decisions.log_loss, ".3f"))
+        return found
+
+    def _shares(self) -> Iterator[tuple[str, Change]]:
+        if self.decisions:
+            yield "accuracy", self.decisions.accuracy
+        if self.span_f1:
+            yield "locate's F1", self.span_f1
+
+
+def compare(base: Predictions, trained: Predictions) -> Comparison:
+    questions, fields = _by_question(base.decided, trained.decided), _by_question(base.located, trained.located)
+    return Comparison(
+        _decision_figures(base.decided, trained.decided) if base.decided else None,
+        {name: _decision_figures(before, after) for name, before, after in questions},
+        _span_f1(base.located, trained.located) if base.located else None,
+        {name: _span_f1(before, after) for name, before, after in fields},
+    )
+
+
+def plain_name(name: str) -> str:
+    """With nothing that Markdown or a terminal would act on."""
+    return re.sub(r"[^\w .:/@+-]", "_", name)[:100]
+
+
+def _moved(title: str, change: Change, form: str = ".1%") -> str:
+    verb = "rose" if change.trained > change.base else "fell"
+    return f"{title} {verb} from {change.base:{form}} to {change.trained:{form}}"
+
+
+def _by_question(base: Sequence[Row], trained: Sequence[Row]) -> Iterator[tuple[str, list[Row], list[Row]]]:
+    """The commonest questions first. A lone question has the overall figures, so it is not given again."""
+    indices = defaultdict(list)
+    for index, row in enumerate(base):
+        indices[row.question].append(index)
+    for name in sorted(indices, key=lambda name: (-len(indices[name]), name))[:MAX_QUESTIONS]:
+        if len(indices) > 1 and len({base[index].group for index in indices[name]}) >= MIN_GROUPS:
+            yield name, [base[index] for index in indices[name]], [trained[index] for index in indices[name]]
+
+
+def _change(statistics: Sequence[Statistic], rows: Sequence[Decided | Located]) -> Change:
+    (before, after), weights = statistics, np.ones(len(rows))
+    return Change(before(weights), after(weights), difference(before, after, [row.group for row in rows]))
+
+
+def _span_f1(base: Sequence[Located], trained: Sequence[Located]) -> Change:
+    return _change([f1_of(np.array([row.counts for row in rows])) for rows in (base, trained)], base)
+
+
+def _decision_figures(base: Sequence[Decided], trained: Sequence[Decided]) -> DecisionFigures:
+    was_right, is_right = (np.array([row.is_right for row in rows]) for rows in (base, trained))
+    (base_error, base_bins), (trained_error, trained_bins) = _calibration(base), _calibration(trained)
+    return DecisionFigures(
+        accuracy=_change([mean_of(was_right), mean_of(is_right)], base),
+        log_loss=_change([mean_of(np.array([row.loss for row in rows])) for rows in (base, trained)], base),
+        auc=_auc(base, trained),
+        calibration_error=Pair(base_error, trained_error),
+        reliability=(base_bins, trained_bins),
+        flips=Pair(_flips(base), _flips(trained)),
+        fixed=int((is_right & ~was_right).sum()),
+        broken=int((was_right & ~is_right).sum()),
+    )
+
+
+def _auc(base: Sequence[Decided], trained: Sequence[Decided]) -> Change | None:
+    if any(len(row.target) != 2 or row.question != base[0].question for row in base):
+        return None
+    truth = np.array([row.target[1] > 0.5 for row in base])
+    if truth.all() or not truth.any():
+        return None
+    return _change([auc_of(np.array([row.probabilities[1] for row in rows]), truth) for rows in (base, trained)], base)
+
+
+def _calibration(rows: Sequence[Decided]) -> tuple[Estimate | None, list[Bin]]:
+    confidence = np.array([row.probabilities.max() for row in rows])
+    deserved = np.array([row.target[row.probabilities.argmax()] for row in rows])
+    return calibration(confidence, deserved, group_codes([row.group for row in rows]))
+
+
+def _flips(rows: Sequence[Decided]) -> Estimate | None:
+    tried = [row for row in rows if row.flipped is not None]
+    return proportion([bool(row.flipped) for row in tried], group_codes([row.group for row in tried]))

@@ -1,0 +1,119 @@
+"""The job of `tamis train decider`: gather the examples, train, compare with the base, write the card and publish."""
+
+import gc
+import logging
+import os
+import warnings
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from streams.files.locations import AnyPath, location
+from tamis.installation import check_packages, has_extra, missing_extra
+from tamis.models import load_model
+from tamis.notices import Say
+from tamis.settings import ModelSettings
+from tamis.training.decider.card import Provenance, conclusion, write_card
+from tamis.training.decider.comparison import Comparison, compare
+from tamis.training.decider.examples import Example, Splits
+from tamis.training.decider.predictions import Predictions, predict
+from tamis.training.decider.settings import TrainSettings
+from tamis.training.decider.sources import gather
+
+logger = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class TrainingResult:
+    folder: Path
+    comparison: Comparison
+    card: str
+    """In Markdown, as in the folder's README.md."""
+
+    @property
+    def is_worse(self) -> bool:
+        return bool(self.comparison.regressions)
+
+    @property
+    def conclusion(self) -> str:
+        return conclusion(self.comparison)
+
+
+def train_decider(
+    examples: AnyPath | Iterable[AnyPath], model: AnyPath, output: AnyPath, **settings: Any
+) -> TrainingResult | None:
+    """Does what `tamis train decider` does. `settings` are its other flags, such as `epochs=1` or `policy="p.yaml"`.
+
+    A result that is worse than its base is still written, with a warning. Progress goes to the logger
+    `tamis.training`. Under `accelerate launch`, every process but the main one gets None.
+    """
+    check_packages("model_runtime", "policies", "streams")
+    paths = [examples] if isinstance(examples, str | os.PathLike) else examples
+    parsed = TrainSettings(model=os.fspath(model), output=Path(output), **settings)
+    result = run_training(list(map(location, paths)), parsed, warnings.warn)
+    if result and result.is_worse:
+        warnings.warn(result.conclusion, stacklevel=2)
+    return result
+
+
+def run_training(inputs: Sequence[str], settings: TrainSettings, say: Say) -> TrainingResult | None:
+    if not has_extra("train"):
+        raise ValueError(f"training {missing_extra('train')}")
+    credits_text = _read_credits(settings.credits) if settings.credits else ""
+    gathered = gather(inputs, settings, say)
+    splits, teacher = _taught(gathered.splits, settings) if settings.teacher else (gathered.splits, None)
+    logger.info("%s examples for training, %s for development, %s for evaluation", *(f"{len(s):,}" for s in splits))
+
+    from tamis.training.decider.trainer import train
+
+    trained = train(settings, splits.training, splits.development, splits.evaluation)
+    if trained is None:
+        return None
+    try:
+        logger.info("Comparing the result with its base")
+        before, after = (_predict(folder, splits.evaluation, settings) for folder in (trained.base, trained.folder))
+        comparison = compare(before, after)
+        base = Path(settings.model).resolve().name if Path(settings.model).is_dir() else settings.model
+        card = write_card(trained, comparison, gathered, settings, Provenance(base, teacher, credits_text))
+        trained.publish()
+    finally:
+        trained.workspace.close()
+    return TrainingResult(settings.output, comparison, card)
+
+
+def _read_credits(path: Path) -> str:
+    try:
+        return path.read_text("utf-8-sig")
+    except UnicodeDecodeError:
+        raise ValueError(f"{path} is not UTF-8: save it as UTF-8") from None
+
+
+def _taught(splits: Splits, settings: TrainSettings) -> tuple[Splits, str]:
+    """Held-out labels stay, so that the result is still measured against the truth where that is known."""
+    from tamis.training.decider.teacher import with_teachers_targets
+
+    teacher = load_model(
+        ModelSettings(model=settings.teacher, device=settings.device, model_api_key=settings.model_api_key)
+    )
+
+    def completed(examples: list[Example]) -> list[Example]:
+        labelled = [example for example in examples if example.distributions or example.spans]
+        unlabelled = [example for example in examples if not (example.distributions or example.spans)]
+        return labelled + with_teachers_targets(unlabelled, teacher)
+
+    training = with_teachers_targets(splits.training, teacher)
+    return Splits(training, completed(splits.development), completed(splits.evaluation)), teacher.name
+
+
+def _predict(folder: Path, examples: Sequence[Example], settings: TrainSettings) -> Predictions:
+    gc.collect()  # The model before this one may still hold the GPU's memory.
+    serving = ModelSettings(
+        model=str(folder),
+        mode=None,
+        device=settings.device,
+        dtype=settings.dtype,
+        max_tokens=settings.max_tokens,
+        cache_size=0,
+    )
+    return predict(load_model(serving), examples)
