@@ -91,7 +91,7 @@ def main():
     build(folder / "data", partial(write_examples, havoc=arguments.havoc, pii=arguments.pii, pages=arguments.pages))
     for name in arguments.only:
         if name == "untrained":
-            build(folder / name, partial(convert, *find_model(BASE, generative=True)))
+            build(folder / name, partial(convert, find_model(BASE, generative=True)[0], BASE))
         elif not (folder / name).exists():
             train(folder, name)
         score(folder, name)
