@@ -61,7 +61,7 @@ def score(folder, name):
     if name == "main":
         measures = {
             "harm": partial(scoring.harm_scores, model, passages),
-            "locate": partial(scoring.span_counts, model, folder / "data/locate.held_out.jsonl"),
+            "locate": partial(scoring.span_counts, model, folder / "data/pii.held_out.jsonl"),
             "policy_harm": partial(
                 scoring.harm_scores, model, folder / "data/policy_harm.held_out.jsonl", COMPARED_PASSAGES
             ),

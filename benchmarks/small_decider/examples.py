@@ -158,14 +158,12 @@ def locate_example(text, spans, group, rng, other_fields=()):
 
 
 def presidio_examples(records, rng):
-    """From the even templates alone."""
     extras = [field for field in DESCRIPTIONS if field not in POLICY.locate.questions]
     for record in records:
-        if record["template_id"] % 2 == 0:
-            spans = [(span["start"], span["end"], FIELDS.get(span["type"], span["type"])) for span in record["spans"]]
-            present = [field for field in extras if any(tag == field for _, _, tag in spans)]
-            other = rng.choice(present if present and rng.random() < 0.7 else extras)
-            yield locate_example(record["text"], spans, f"template-{record['template_id']}", rng, [other])
+        spans = [(span["start"], span["end"], FIELDS.get(span["type"], span["type"])) for span in record["spans"]]
+        present = [field for field in extras if any(tag == field for _, _, tag in spans)]
+        other = rng.choice(present if present and rng.random() < 0.7 else extras)
+        yield locate_example(record["text"], spans, f"template-{record['template_id']}", rng, [other])
 
 
 def english(name):
@@ -214,11 +212,13 @@ def write_examples(folder, havoc, pii, pages=None):
     for split in "training", "development":
         files[f"harm.{split}"] = [harm_example(*row, rng) for row in balanced(rows[split], 1.25, rng)]
     files["harm.held_out"], files["policy_harm.held_out"] = scored_harm_examples(balanced(rows["held_out"], 1, rng))
-    for example in [*presidio_examples(texts, rng), *written_locate_examples(rng)]:
+    even = [record for record in texts if record["template_id"] % 2 == 0]
+    for example in [*presidio_examples(even, rng), *written_locate_examples(rng)]:
         files[f"locate.{split_of(example['group'], 0, 0.08)}"].append(example)
-    files["locate.held_out"] = [record for record in texts if record["template_id"] % 2]
+    files["pii.held_out"] = [record for record in texts if record["template_id"] % 2]
     for example in [*screen_examples(rng), *page_examples(read_records(pages) if pages else [], rng)]:
         files[f"other.{split_of(example['group'], 0.12, 0.12)}"].append(example)
+    files["locate.held_out"] = list(presidio_examples(files["pii.held_out"], random.Random(0)))
 
     folder.mkdir(parents=True, exist_ok=True)
     for name, examples in files.items():

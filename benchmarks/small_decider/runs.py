@@ -31,6 +31,6 @@ COMPARISONS = {
 """Each is the second run's AUC less the first's."""
 
 DEVELOPMENT = {"harm": 120, "other": 30, "locate": 40}
-CARD = {"harm": 60, "other": 20}
+CARD = {"harm": 60, "other": 20, "locate": 40}
 """How many held-out examples each card is written from. The table's figures are measured on more."""
 COMPARED_PASSAGES = 400
