@@ -15,10 +15,8 @@ class Workspace:
     def __init__(self, output: Path, key: str, accelerator: Accelerator) -> None:
         self.output = output.expanduser().resolve()
         self._accelerator = accelerator
-        self._root = self.output.with_name(f"{self.output.name}.partial")
+        self._root = work_folder(output)
         self.folder = self._root / key
-        if self.output.exists() and (not self.output.is_dir() or any(self.output.iterdir())):
-            raise ValueError(f"{output} exists: give a new or empty folder")
         self.folder.mkdir(parents=True, exist_ok=True)
         self._lock = (self._root / "lock").open("w")
         if accelerator.is_main_process:
@@ -52,6 +50,14 @@ class Workspace:
     def close(self) -> None:
         """Let another run have the folder."""
         self._lock.close()
+
+
+def work_folder(output: Path) -> Path:
+    """The folders in it are removed when the output is published. Raises ValueError if the output is taken."""
+    place = output.expanduser().resolve()
+    if place.exists() and (not place.is_dir() or any(place.iterdir())):
+        raise ValueError(f"{output} exists: give a new or empty folder")
+    return place.with_name(f"{place.name}.partial")
 
 
 def _move(folder: Path, place: Path) -> None:

@@ -29,5 +29,5 @@ def train_decider(
     if result is None:
         return 0
     print(result.card, end="")
-    to_stderr(f"Wrote {settings.output}. {result.conclusion}")
+    to_stderr(f"Wrote {settings.output}. {result.comparison.conclusion}")
     return 1 if result.is_worse else 0

@@ -1,16 +1,15 @@
 """A trained checkpoint's card. It holds figures and the names of common questions, and no example's text."""
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
+from model_runtime.decider.checkpoint import Checkpoint
 from policies.intervals import Bin, Estimate
 from tamis.training.charts import Chart, Series, smoothed, write_charts
 from tamis.training.decider.comparison import Change, Comparison, DecisionFigures, Pair, plain_name
 from tamis.training.decider.settings import TrainSettings
 from tamis.training.decider.sources import Gathered
-
-if TYPE_CHECKING:
-    from tamis.training.decider.trainer import Trained
+from tamis.training.decider.trainer import Trained
 
 CARD, CURVES = "README.md", "curves.svg"
 FEW_GROUPS = 30
@@ -23,17 +22,16 @@ class Provenance(NamedTuple):
 
 
 def write_card(
-    trained: "Trained", comparison: Comparison, gathered: Gathered, settings: TrainSettings, provenance: Provenance
+    trained: Trained, comparison: Comparison, gathered: Gathered, settings: TrainSettings, provenance: Provenance
 ) -> str:
     sections = [
         f"# {plain_name(settings.output.resolve().name)}",
         f"A Decider checkpoint, trained from `{plain_name(provenance.base)}`. Load it with `--model FOLDER`.",
-        f"**{conclusion(comparison)}**",
+        f"**{comparison.conclusion}**",
         "## Against the base",
         *_comparison(comparison, gathered),
         f"![The curves of training and of calibration]({CURVES})",
-        "## Locate",
-        trained.locate,
+        *_locate(trained, comparison),
         "## Training",
         _table(["", ""], _recipe(trained, gathered, settings, provenance)),
         provenance.credits.strip(),
@@ -42,14 +40,6 @@ def write_card(
     (trained.folder / CARD).write_text(card, "utf-8")
     write_charts(trained.folder / CURVES, list(_charts(trained, comparison)))
     return card
-
-
-def conclusion(comparison: Comparison) -> str:
-    if regressions := comparison.regressions:
-        return f"The result is worse than its base: {'; '.join(regressions)}."
-    if gains := comparison.gains:
-        return f"The result is better than its base: {'; '.join(gains)}."
-    return "The held-out examples show no clear difference from the base."
 
 
 def _comparison(comparison: Comparison, gathered: Gathered) -> Iterator[str]:
@@ -80,6 +70,13 @@ def _comparison(comparison: Comparison, gathered: Gathered) -> Iterator[str]:
         yield _table(["Question", "Examples", "Figure", "Base", "Trained", "Difference"], rows)
 
 
+def _locate(trained: Trained, comparison: Comparison) -> Iterator[str]:
+    yield "## Locate"
+    yield trained.locate
+    if not comparison.span_f1 and Checkpoint(trained.folder).locate:
+        yield "No held-out example has spans, so locate was not measured."
+
+
 def _decision_rows(figures: DecisionFigures) -> Iterator[list[str]]:
     yield ["Accuracy", *_shares(figures.accuracy)]
     if figures.auc:
@@ -106,7 +103,7 @@ def _estimates(pair: Pair) -> list[str]:
     return [str(pair.base), str(pair.trained), ""]
 
 
-def _recipe(trained: "Trained", gathered: Gathered, settings: TrainSettings, provenance: Provenance) -> list[list[str]]:
+def _recipe(trained: Trained, gathered: Gathered, settings: TrainSettings, provenance: Provenance) -> list[list[str]]:
     training, development, _ = gathered.splits
     method = f"LoRA of rank {settings.lora_rank}" if settings.method == "lora" else "Full fine-tuning"
     runs = f", the average of {settings.runs} runs" if settings.runs > 1 else ""
@@ -123,7 +120,7 @@ def _recipe(trained: "Trained", gathered: Gathered, settings: TrainSettings, pro
     return [[title, value] for title, value in rows.items() if isinstance(value, str)]
 
 
-def _charts(trained: "Trained", comparison: Comparison) -> Iterator[Chart]:
+def _charts(trained: Trained, comparison: Comparison) -> Iterator[Chart]:
     for stage, curve in trained.curves.items():
         losses = Series(stage, smoothed([(point.step, point.loss) for point in curve]))
         yield Chart(f"Training: {stage}", "Step", "Loss", [losses])

@@ -59,6 +59,14 @@ class Comparison:
     by_field: dict[str, Change]
 
     @property
+    def conclusion(self) -> str:
+        if self.regressions:
+            return f"The result is worse than its base: {'; '.join(self.regressions)}."
+        if self.gains:
+            return f"The result is better than its base: {'; '.join(self.gains)}."
+        return "The held-out examples show no clear difference from the base."
+
+    @property
     def regressions(self) -> list[str]:
         """How the result is worse: in an overall figure, or beyond doubt on one question or field."""
         found = [_moved(title, change) for title, change in self._shares() if change.difference.value < -TOLERANCE]

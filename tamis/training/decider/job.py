@@ -9,17 +9,20 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from filelock import FileLock
+
+from model_runtime.hosted import is_hosted
 from streams.files.locations import AnyPath, location
 from tamis.installation import check_packages, has_extra, missing_extra
 from tamis.models import load_model
 from tamis.notices import Say
 from tamis.settings import ModelSettings
-from tamis.training.decider.card import Provenance, conclusion, write_card
 from tamis.training.decider.comparison import Comparison, compare
 from tamis.training.decider.examples import Example, Splits
 from tamis.training.decider.predictions import Predictions, predict
 from tamis.training.decider.settings import TrainSettings
 from tamis.training.decider.sources import gather
+from tamis.training.decider.teacher import with_teachers_targets
 
 logger = logging.getLogger(__name__)
 
@@ -35,10 +38,6 @@ class TrainingResult:
     def is_worse(self) -> bool:
         return bool(self.comparison.regressions)
 
-    @property
-    def conclusion(self) -> str:
-        return conclusion(self.comparison)
-
 
 def train_decider(
     examples: AnyPath | Iterable[AnyPath], model: AnyPath, output: AnyPath, **settings: Any
@@ -53,7 +52,7 @@ def train_decider(
     parsed = TrainSettings(model=os.fspath(model), output=Path(output), **settings)
     result = run_training(list(map(location, paths)), parsed, warnings.warn)
     if result and result.is_worse:
-        warnings.warn(result.conclusion, stacklevel=2)
+        warnings.warn(result.comparison.conclusion, stacklevel=2)
     return result
 
 
@@ -62,15 +61,18 @@ def run_training(inputs: Sequence[str], settings: TrainSettings, say: Say) -> Tr
         raise ValueError(f"training {missing_extra('train')}")
     credits_text = _read_credits(settings.credits) if settings.credits else ""
     gathered = gather(inputs, settings, say)
-    splits, teacher = _taught(gathered.splits, settings) if settings.teacher else (gathered.splits, None)
+    splits, teacher = _taught(gathered.splits, settings, say) if settings.teacher else (gathered.splits, None)
     logger.info("%s examples for training, %s for development, %s for evaluation", *(f"{len(s):,}" for s in splits))
 
+    from tamis.training.decider.card import Provenance, write_card
     from tamis.training.decider.trainer import train
 
     trained = train(settings, splits.training, splits.development, splits.evaluation)
     if trained is None:
         return None
     try:
+        if trained.locate:
+            logger.info("%s", trained.locate)
         logger.info("Comparing the result with its base")
         before, after = (_predict(folder, splits.evaluation, settings) for folder in (trained.base, trained.folder))
         comparison = compare(before, after)
@@ -89,25 +91,34 @@ def _read_credits(path: Path) -> str:
         raise ValueError(f"{path} is not UTF-8: save it as UTF-8") from None
 
 
-def _taught(splits: Splits, settings: TrainSettings) -> tuple[Splits, str]:
-    """Held-out labels stay, so that the result is still measured against the truth where that is known."""
-    from tamis.training.decider.teacher import with_teachers_targets
+def _taught(splits: Splits, settings: TrainSettings, say: Say) -> tuple[Splits, str]:
+    """And the teacher's name. Of several processes, the first asks it and the others read the stored answers."""
+    from tamis.training.workspace import work_folder
 
-    teacher = load_model(
-        ModelSettings(model=settings.teacher, device=settings.device, model_api_key=settings.model_api_key)
-    )
+    has_images = any(example.request.images for split in splits for example in split)
+    if has_images and settings.reads_records and is_hosted(settings.teacher or "") and not settings.send_images:
+        raise ValueError("the records hold images, which cannot be masked: give --send-images to show a hosted teacher")
+    folder = work_folder(settings.output) / "teacher"
+    folder.mkdir(parents=True, exist_ok=True)
+    with FileLock(folder / "lock"):
+        key = settings.model_api_key
+        teacher = load_model(ModelSettings(model=settings.teacher, device=settings.device, model_api_key=key))
+        taught = with_teachers_targets(splits, teacher, folder, say), teacher.name
+        del teacher
+        _free_memory()
+    return taught
 
-    def completed(examples: list[Example]) -> list[Example]:
-        labelled = [example for example in examples if example.distributions or example.spans]
-        unlabelled = [example for example in examples if not (example.distributions or example.spans)]
-        return labelled + with_teachers_targets(unlabelled, teacher)
 
-    training = with_teachers_targets(splits.training, teacher)
-    return Splits(training, completed(splits.development), completed(splits.evaluation)), teacher.name
+def _free_memory() -> None:
+    """A model that has been dropped may still hold the GPU."""
+    import torch
+
+    gc.collect()
+    torch.cuda.empty_cache()
 
 
 def _predict(folder: Path, examples: Sequence[Example], settings: TrainSettings) -> Predictions:
-    gc.collect()  # The model before this one may still hold the GPU's memory.
+    _free_memory()
     serving = ModelSettings(
         model=str(folder),
         mode=None,

@@ -62,6 +62,7 @@ class TrainSettings(LabelSettings, PageFormatSettings, Recipe):
         None, description="A model whose probabilities take the place of the training labels."
     )
     model_api_key: SecretStr | None = Field(None, description="For a hosted teacher.")
+    send_images: bool = Field(False, description="Show a hosted teacher the images in records too, unmasked.")
     development: list[Location] = Field(
         [], description="Examples that choose the merge weight and the temperature. Repeatable. Default: held out."
     )
