@@ -4,7 +4,7 @@ python -m benchmarks.small_decider HAVOC.tsv PII.jsonl --pages PAGES.jsonl.gz -o
 
 HAVOC is data/HAVOC/havoc.tsv of themendu/TowardsSaferPretraining. PII has the texts of microsoft/presidio-research's
 synthetic set, and PAGES has labelled pages. All that is finished stays in FOLDER, so the same command goes on after a
-kill. Two processes can share FOLDER if each has its own runs.
+kill. Two processes can share FOLDER if each has its own runs, or share one run under torchrun.
 """
 
 import argparse
@@ -13,14 +13,19 @@ import logging
 from functools import partial
 from pathlib import Path
 
+import torch
+
 import tamis
 from benchmarks.small_decider import scoring
 from benchmarks.small_decider.examples import write_examples
 from benchmarks.small_decider.runs import BASE, CARD, COMPARED_PASSAGES, DEVELOPMENT, RUNS, SHARED
 from model_runtime.hub import find_model
+from streams.files.writers import write_whole
 from tamis.training.decider.conversion import convert
+from tamis.training.devices import Placement
 
 CREDITS = Path(__file__).with_name("credits.md")
+ON_CPU = Placement(torch.device("cpu"), getattr(torch, SHARED["dtype"]))
 
 
 def build(folder, write):
@@ -37,15 +42,14 @@ def train(folder, name):
 
     def first_examples(split, counts):
         path = folder / "taken" / f"{name}.{split}.jsonl"
-        path.parent.mkdir(exist_ok=True)
-        with path.open("w") as file:
+        with write_whole(path) as unfinished, unfinished.open("w") as file:
             for task, count in counts.items():
                 file.writelines((folder / "data" / f"{task}.{split}.jsonl").read_text().splitlines(True)[:count])
         return path
 
     settings = SHARED | run.settings
     settings |= {key: folder / settings[key] for key in ("model", "teacher") if settings.get(key) in RUNS}
-    tamis.train_decider(
+    return tamis.train_decider(
         first_examples("training", run.training),
         output=folder / name,
         development=[first_examples("development", {task: DEVELOPMENT[task] for task in run.training})],
@@ -66,6 +70,8 @@ def score(folder, name):
                 scoring.harm_scores, model, folder / "data/policy_harm.held_out.jsonl", COMPARED_PASSAGES
             ),
         }
+    if name == "decisions":  # The main model has the same ones.
+        measures = {}
     if name == "cached":
         measures["seconds"] = partial(scoring.cache_seconds, model, passages)
     for measure, run in measures.items():
@@ -91,9 +97,9 @@ def main():
     build(folder / "data", partial(write_examples, havoc=arguments.havoc, pii=arguments.pii, pages=arguments.pages))
     for name in arguments.only:
         if name == "untrained":
-            build(folder / name, partial(convert, find_model(BASE, generative=True)[0], BASE))
-        elif not (folder / name).exists():
-            train(folder, name)
+            build(folder / name, partial(convert, find_model(BASE, generative=True)[0], BASE, ON_CPU))
+        elif not (folder / name).exists() and train(folder, name) is None:
+            return  # Under torchrun, the main process goes on alone.
         score(folder, name)
     scoring.print_table(folder / "scores")
 

@@ -12,10 +12,11 @@ class Run(NamedTuple):
     """Those of `tamis.train_decider`. A `model` or `teacher` that names an earlier run stands for its folder."""
 
 
-SHARED = {"model": BASE, "dtype": "bfloat16", "epochs": 1, "learning_rate": 1e-3}
+SHARED = {"model": BASE, "dtype": "bfloat16", "epochs": 1, "learning_rate": 5e-4, "save_every_s": 60}
 FEW = {"harm": 600}
 RUNS = {
-    "main": Run({"harm": None, "other": None, "locate": None}, {"locate_epochs": 2}),
+    "decisions": Run({"harm": None, "other": 250}, {"merge_weight": [0.75, 1]}),
+    "main": Run({"locate": None}, {"model": "decisions", "epochs": 2, "learning_rate": 1e-3}),
     "labels": Run(FEW, {"merge_weight": [1]}),
     "cached": Run(FEW, {"model": "main", "cached_state": True, "merge_weight": [1], "learning_rate": 2e-4}),
     "teacher": Run(FEW, {"teacher": "main", "merge_weight": [1]}),

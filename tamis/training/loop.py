@@ -3,9 +3,10 @@
 import logging
 import math
 import time
-from collections.abc import Callable, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -38,8 +39,8 @@ class Batch(NamedTuple):
     tokens: int
 
 
-Batcher = Callable[[Sequence[int], np.random.Generator, float], list[Batch]]
-"""From the numbers of some examples, a source of randomness and the share of the steps that is done, to passes."""
+Batcher = Callable[[Sequence[int], np.random.Generator, float], list[list[Batch]]]
+"""From a step's examples, its randomness and the share of the steps that is done, to each process's batches."""
 
 
 @dataclass(frozen=True)
@@ -52,6 +53,8 @@ class Stage:
     seed: int
     state_file: Path
     save_every_s: float
+    rate_scales: Mapping[str, float] = field(default_factory=dict)
+    """Factors on the learning rate, by the name of a parameter or module of the model."""
 
     def steps(self) -> list[list[int]]:
         """Each step's examples. They follow from the seed alone, so a resumed run takes the same ones."""
@@ -64,7 +67,11 @@ def fit(model: nn.Module, batcher: Batcher, stage: Stage, accelerator: Accelerat
     """Train the parameters that require gradients, in place. A stage that has finished only loads its result."""
     steps = stage.steps()
     parameters = {name: parameter for name, parameter in model.named_parameters() if parameter.requires_grad}
-    optimizer = torch.optim.AdamW(parameters.values(), stage.learning_rate, (0.9, 0.98), weight_decay=0, fused=True)
+    by_scale = defaultdict(list)
+    for name, parameter in parameters.items():
+        by_scale[stage.rate_scales.get(name.partition(".")[0], 1)].append(parameter)
+    groups = [{"params": members, "peak": scale * stage.learning_rate} for scale, members in by_scale.items()]
+    optimizer = torch.optim.AdamW(groups, betas=(0.9, 0.98), weight_decay=0, fused=True)
     curve = _resume(stage, parameters, optimizer, len(steps))
     if len(curve) == len(steps):
         return curve
@@ -74,12 +81,10 @@ def fit(model: nn.Module, batcher: Batcher, stage: Stage, accelerator: Accelerat
     for number in range(len(curve), len(steps)):
         started = time.monotonic()
         for group in optimizer.param_groups:
-            group["lr"] = stage.learning_rate * _rate_share(number, len(steps))
-        own = steps[number][accelerator.process_index :: accelerator.num_processes]
-        generator = np.random.default_rng([stage.seed, number, accelerator.process_index])
-        # A process with no example of its own still has to take part in the exchange of gradients.
-        batches = batcher(own or steps[number][:1], generator, number / len(steps))
-        loss, tokens = _accumulate(parallel, batches, bool(own), accelerator)
+            group["lr"] = group["peak"] * _rate_share(number, len(steps))
+        shares = batcher(steps[number], np.random.default_rng([stage.seed, number]), number / len(steps))
+        tokens = sum(batch.tokens for share in shares for batch in share)
+        loss = _accumulate(parallel, shares, accelerator)
         norm = nn.utils.clip_grad_norm_(parameters.values(), MAX_GRADIENT_NORM)
         if not math.isfinite(loss + norm.item()):
             raise ValueError(f"{stage.name} diverged at step {number + 1:,}: lower the learning rate")
@@ -106,22 +111,19 @@ def _rate_share(step: int, steps: int) -> float:
     return min((step + 1) / warmup, (steps - step) / (steps - warmup + 1))
 
 
-def _accumulate(model: nn.Module, batches: list[Batch], counted: bool, accelerator: Accelerator) -> tuple[float, int]:
-    """Leave the gradient of the step's mean loss over all processes. Returns that loss, and the step's tokens."""
-
-    def total(*values: float) -> list[float]:
-        own = torch.tensor(values if counted else [0] * len(values), dtype=torch.float32, device=accelerator.device)
-        return accelerator.reduce(own, "sum").tolist()
-
-    terms, tokens = total(sum(batch.terms for batch in batches), sum(batch.tokens for batch in batches))
-    scale = accelerator.num_processes / terms if counted else 0  # The processes' gradients are averaged.
-    summed = 0.0
+def _accumulate(model: nn.Module, shares: list[list[Batch]], accelerator: Accelerator) -> float:
+    """Leave the gradient of the step's mean loss over all processes, and return that loss."""
+    own = shares[accelerator.process_index]
+    # A process with no share still has to take part in the exchange of gradients.
+    batches = own or shares[0][:1]
+    weight = 1 / sum(batch.terms for share in shares for batch in share) if own else 0
+    total = torch.zeros((), device=accelerator.device)
     for batch in batches:
         with nullcontext() if batch is batches[-1] else accelerator.no_sync(model):
-            loss = model(batch.inputs)
-            accelerator.backward(loss * scale)
-        summed += loss.item()
-    return total(summed)[0] / terms, int(tokens)
+            loss = model(batch.inputs) * weight
+            accelerator.backward(loss * accelerator.num_processes)  # The processes' gradients are averaged.
+        total += loss.detach().to(total.device)
+    return accelerator.reduce(total, "sum").item()
 
 
 def _resume(stage: Stage, parameters: dict[str, Any], optimizer: torch.optim.Optimizer, steps: int) -> list[Point]:
@@ -152,7 +154,5 @@ def _report(name: str, curve: list[Point], steps: int) -> None:
     last, recent = curve[-1], curve[-20:]
     loss = sum(point.loss for point in recent) / len(recent)
     minutes = (steps - last.step) * last.seconds / last.step / 60
-    speed = last.tokens / last.seconds
-    logger.info(
-        f"{name}: step {last.step:,} of {steps:,}, loss {loss:.3f}, {speed:,.0f} tokens a second, {minutes:,.0f} min left"
-    )
+    speed = f"{last.tokens / last.seconds:,.0f} tokens a second"
+    logger.info(f"{name}: step {last.step:,} of {steps:,}, loss {loss:.3f}, {speed}, {minutes:,.0f} min left")

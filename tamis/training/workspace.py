@@ -3,20 +3,20 @@
 import fcntl
 import os
 import shutil
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 
 from accelerate import Accelerator
 
 
 class Workspace:
-    """`OUTPUT.partial/KEY/`. Work under another key stays until a run ends, so a mistyped flag loses nothing."""
+    """`OUTPUT.partial/run-KEY/`. Work under another key stays until a run ends, so a mistyped flag loses nothing."""
 
     def __init__(self, output: Path, key: str, accelerator: Accelerator) -> None:
         self.output = output.expanduser().resolve()
         self._accelerator = accelerator
         self._root = work_folder(output)
-        self.folder = self._root / key
+        self.folder = self._root / f"run-{key}"
         self.folder.mkdir(parents=True, exist_ok=True)
         self._lock = (self._root / "lock").open("w")
         if accelerator.is_main_process:
@@ -40,16 +40,20 @@ class Workspace:
 
     def publish(self, folder: Path) -> None:
         _move(folder, self.output)
-        for work in self._root.iterdir():
-            if work.is_dir():
-                shutil.rmtree(work)
-        (self._root / "lock").unlink()
-        self._root.rmdir()
-        self.close()
+        self._remove(self._root.glob("run-*"))
+        self._lock.close()
 
     def close(self) -> None:
-        """Let another run have the folder."""
+        """Let another run have the output. If no training state was saved, nothing is left behind."""
+        if self._accelerator.num_processes == 1 and not self._lock.closed and not any(self.folder.glob("*.pt")):
+            self._remove([self.folder])
         self._lock.close()
+
+    def _remove(self, runs: Iterable[Path]) -> None:
+        for folder in list(runs):
+            shutil.rmtree(folder)
+        if list(self._root.iterdir()) == [self._root / "lock"]:
+            shutil.rmtree(self._root)
 
 
 def work_folder(output: Path) -> Path:

@@ -3,6 +3,7 @@
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import torch
 from safetensors.torch import load_file
 from torch import Tensor
 
@@ -35,6 +36,16 @@ class Adapter(NamedTuple):
             for name, own in self.factors.items()
         }
         return self._replace(factors=factors)
+
+    @torch.no_grad()
+    def load(self, other: "Adapter") -> None:
+        """Give these tensors, which are a network's own, the values of `other`."""
+        self.embedding.copy_(other.embedding)
+        for name, tensor in self.head.items():
+            tensor.copy_(other.head[name].view_as(tensor))
+        for name, (down, up) in self.factors.items():
+            down.copy_(other.factors[name].down)
+            up.copy_(other.factors[name].up)
 
     def write(self, folder: Path) -> None:
         """Into a checkpoint whose other files are written."""

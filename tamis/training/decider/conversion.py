@@ -26,6 +26,8 @@ from tamis.training.decider.files import (
     write_tensors,
 )
 from tamis.training.decider.network import EMBEDDING
+from tamis.training.decider.sink import add_sink
+from tamis.training.devices import Placement
 
 OUTPUT_LAYER = "lm_head.weight"
 SEPARATOR_TEXT, MARKER_TEXT = "\n\n", "\nAnswer:"
@@ -48,7 +50,7 @@ def check_generative(base: Path, name: str) -> None:
         raise ModelError(f"{name} is no Qwen3.5 or Llama model that Tamis can run ({cause})") from None
 
 
-def convert(base: Path, name: str, folder: Path) -> None:
+def convert(base: Path, name: str, placement: Placement, folder: Path) -> None:
     """Of the output layer, only the rows of the option codes are kept, as the readout."""
     tokens = write_prompt_files(base, folder)
     copy_files(base, folder, OPTIONAL_FILES)
@@ -91,6 +93,8 @@ def convert(base: Path, name: str, folder: Path) -> None:
         "trained_by": "tamis",
     }
     write_json(folder / DECISION_CONFIG, decision)
+    if config["model_type"] == "llama":
+        add_sink(folder, placement)
 
 
 def _shards(base: Path, name: str) -> list[Path]:

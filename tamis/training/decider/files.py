@@ -18,7 +18,7 @@ OPTIONAL_FILES = "tokenizer_config.json", "chat_template.jinja", PROCESSOR_CONFI
 UNCHANGED_FILES = "config.json", "joint_config.json", "tokenizer.json", INDEX, *OPTIONAL_FILES
 
 
-def write_decisions(folder: Path, base: Checkpoint, change: Change, temperature: float, cached: bool) -> None:
+def write_decisions(base: Checkpoint, change: Change, temperature: float, cached: bool, folder: Path) -> None:
     """All but locate, one shard in memory at a time."""
     copy_files(base.folder, folder, UNCHANGED_FILES)
     for shard in sorted(set(base.shards.values())):
@@ -34,14 +34,9 @@ def write_decisions(folder: Path, base: Checkpoint, change: Change, temperature:
     write_json(folder / DECISION_CONFIG, decision)
 
 
-def link_decisions(folder: Path, source: Checkpoint) -> None:
-    """All but locate, as `source` has it. Shards are shared with it where the file system allows."""
-    copy_files(source.folder, folder, (*UNCHANGED_FILES, DECISION_CONFIG, READOUT))
-    for shard in set(source.shards.values()):
-        try:
-            (folder / shard).hardlink_to(source.path(shard).resolve())
-        except OSError:
-            shutil.copyfile(source.path(shard), folder / shard)
+def copy_decisions(source: Checkpoint, folder: Path) -> None:
+    """All but locate, as `source` has it."""
+    copy_files(source.folder, folder, (*UNCHANGED_FILES, DECISION_CONFIG, READOUT, *set(source.shards.values())))
 
 
 def copy_files(source: Path, folder: Path, names: tuple[str, ...]) -> None:
@@ -65,3 +60,4 @@ def write_json(path: Path, content: Any) -> None:
 
 def write_tensors(path: Path, tensors: dict[str, Tensor]) -> None:
     save_file({name: tensor.detach().cpu().contiguous() for name, tensor in tensors.items()}, path, {"format": "pt"})
+    path.chmod(path.parent.stat().st_mode & 0o666)  # The library leaves it to its owner, and a server may be another.

@@ -13,8 +13,8 @@ from model_runtime.decider.geometry import Geometry
 from model_runtime.decider.layout import CHUNK, Layout
 from model_runtime.decider.plain import Plain
 
-CLOSED_BIAS = -12.0
-"""Added to the scores of later tokens as warming starts. It leaves attention as good as causal."""
+CLOSED_BIAS = -6.0
+"""Added to the scores of later tokens as warming starts. It leaves attention almost causal."""
 
 
 class Sight(NamedTuple):
@@ -28,7 +28,7 @@ class Sight(NamedTuple):
 
 
 def sight_of(layout: Layout, openness: float, dtype: torch.dtype, device: torch.device) -> Sight:
-    """`layout` is on the host, with one tile a segment. `openness` runs from 0, causal, to 1, as the runtime attends."""
+    """`layout` is on the host, with one tile a segment. `openness` runs from 0, causal, to 1, as served."""
     tiles = {start: (end, ranges) for start, end, *ranges in layout.tiles.tolist()}
     segments = [[start] for start in layout.contexts.bounds.tolist()[:-1]]
     for start, parent in zip(layout.blocks.bounds.tolist(), layout.parents.tolist(), strict=False):
@@ -45,7 +45,7 @@ def sight_of(layout: Layout, openness: float, dtype: torch.dtype, device: torch.
         sizes = torch.tensor([tiles[start][0] - start for start in starts], device=device)
         bias = torch.where(seen, 0, -math.inf).to(device, dtype).repeat_interleave(sizes, 0)
         if openness < 1:
-            bias += torch.full_like(bias, CLOSED_BIAS * (1 - openness) ** 2).triu_(1)
+            bias += torch.full_like(bias, CLOSED_BIAS * (1 - openness)).triu_(1)
         biases.append(bias)
     order = torch.cat(orders).to(device)
     return Sight(order, order.argsort(), [len(tokens) for tokens in orders], biases)
@@ -101,7 +101,9 @@ class ForkedDeltaNet(nn.Module):
         scan = scan_with_kernel if x.is_cuda and qkv.dtype != torch.float32 else self.scan
         fork = int(layout.blocks.bounds[0])
         contexts, states = scan([tensor[:fork] for tensor in inputs], layout.contexts.bounds, None)
-        blocks, _states = scan([tensor[fork:] for tensor in inputs], layout.blocks.bounds - fork, states[layout.parents])
+        blocks, _states = scan(
+            [tensor[fork:] for tensor in inputs], layout.blocks.bounds - fork, states[layout.parents]
+        )
         mixed = torch.cat([contexts, blocks])
         return self.out_proj(self.norm(mixed, self.in_proj_z(x).view(mixed.shape)).flatten(1))[None]
 
@@ -130,6 +132,13 @@ def scan_with_kernel(inputs: list[Tensor], bounds: Tensor, states: Tensor | None
 
     query, key, value, decay, strength = (tensor[None] for tensor in inputs)
     mixed, last_states = chunk_gated_delta_rule(
-        query, key, value, g=decay, beta=strength, initial_state=states, output_final_state=True, cu_seqlens=bounds.long()
+        query,
+        key,
+        value,
+        g=decay,
+        beta=strength,
+        initial_state=states,
+        output_final_state=True,
+        cu_seqlens=bounds.long(),
     )
     return mixed[0], last_states

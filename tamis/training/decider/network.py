@@ -8,7 +8,7 @@
 import json
 import warnings
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -24,6 +24,7 @@ from model_runtime.decider.vision import ATTENTION_BACKENDS, Tower
 from tamis.training.decider.mixers import ForkedDeltaNet, attend, sight_of
 from tamis.training.decider.passes import DecisionPass, LocatePass
 from tamis.training.decider.span_head import SpanHead
+from tamis.training.devices import Placement
 
 EMBEDDING = "language_model.embed_tokens.weight"
 WHOLE_SEGMENTS = 2**30
@@ -31,11 +32,6 @@ WHOLE_SEGMENTS = 2**30
 
 AttentionInterface.register("tamis_packed", attend)
 warnings.filterwarnings("ignore", "Triton is not supported on current platform", module="fla")
-
-
-class Placement(NamedTuple):
-    device: torch.device
-    dtype: torch.dtype
 
 
 class Network(nn.Module):

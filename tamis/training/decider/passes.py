@@ -2,12 +2,12 @@
 
 import re
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
 from model_runtime.answers import option_keys
-from model_runtime.decider.batching import Prompt, PromptImage, split
+from model_runtime.decider.batching import Prompt, PromptImage, batches, split
 from model_runtime.decider.checkpoint import Checkpoint, LocateConfig
 from model_runtime.decider.prompt import Prompter
 from model_runtime.decider.vision import Tower, vision_obstacle
@@ -35,6 +35,9 @@ class LocatePass(NamedTuple):
     """The state's tokens, by their place in the context."""
 
 
+Pass = TypeVar("Pass", bound=DecisionPass | LocatePass)
+
+
 class Unfit(Exception):
     """This checkpoint cannot learn from the example."""
 
@@ -44,7 +47,8 @@ class Encoder:
 
     def __init__(self, checkpoint: Checkpoint, tower: Tower, max_tokens: int, cached: bool) -> None:
         self.checkpoint, self.tower, self.cached = checkpoint, tower, cached
-        self.max_tokens = min(max_tokens, checkpoint.geometry.max_position_embeddings)
+        self._model_limit = checkpoint.geometry.max_position_embeddings
+        self.max_tokens = min(max_tokens, self._model_limit)
         self.prompter = Prompter(checkpoint)
 
     def check(self, examples: Sequence[Example]) -> None:
@@ -52,10 +56,7 @@ class Encoder:
         problems = []
         for example in examples:
             try:
-                if example.distributions:
-                    self.decisions(example)
-                if example.spans:
-                    self.locate(example)
+                self._check(example)
             except Unfit as problem:
                 problems.append(f"{example.place}: {problem}")
         refuse_bad_examples(problems)
@@ -75,7 +76,7 @@ class Encoder:
         [state] = self.prompter.encode_states([self.prompter.text(example.request.state)])
         images = self._images(example.request.images)
         prompt = Prompt(self.prompter.context(state, [image.tokens for image in images]), blocks, images, self.cached)
-        return [DecisionPass(*part) for part in self._split(prompt, targets, check=not generator)]
+        return [DecisionPass(*part) for part in self._split(prompt, targets)]
 
     def locate(self, example: Example, generator: np.random.Generator | None = None) -> list[LocatePass]:
         config, text = self.checkpoint.locate, example.request.state
@@ -91,13 +92,20 @@ class Encoder:
                 spans = example.spans.get(name)
                 targets.append(None if spans is None else token_spans(spans, offsets[inside], config))
         state_tokens = (inside + len(self.prompter.preamble)).tolist()
-        parts = self._split(Prompt(self.prompter.context(state), blocks), targets, check=not generator)
+        parts = self._split(Prompt(self.prompter.context(state), blocks), targets)
         return [LocatePass(*part, state_tokens) for part in parts]
 
-    def _split(self, prompt: Prompt, targets: list, check: bool) -> list[tuple[Prompt, list]]:
-        """The limit is checked once, before training: a variation may add a few tokens."""
-        if check and (tokens := len(prompt.context) + max(map(len, prompt.blocks))) > self.max_tokens:
-            raise Unfit(f"the state and one question take {tokens:,} tokens, and the limit is {self.max_tokens:,}")
+    def _check(self, example: Example) -> None:
+        """Only here is the length checked, since a variation may add a few tokens."""
+        decisions = self.decisions(example) if example.distributions else []
+        spans = self.locate(example) if example.spans else []
+        tokens = max((item.prompt.length for item in (*decisions, *spans)), default=0)
+        if tokens > self.max_tokens:
+            limit = "the model's limit" if self.max_tokens == self._model_limit else "--max-tokens"
+            raise Unfit(f"the state and one question take {tokens:,} tokens, and {limit} is {self.max_tokens:,}")
+
+    def _split(self, prompt: Prompt, targets: list[Any]) -> list[tuple[Prompt, list[Any]]]:
+        """Into the runtime's groups of questions, without the groups that have no target."""
         remaining = iter(targets)
         parts = [(part, [next(remaining) for _ in part.blocks]) for part in split(prompt, self.max_tokens)]
         return [(part, own) for part, own in parts if any(target is not None for target in own)]
@@ -119,6 +127,20 @@ class Encoder:
         grids = [(image.shape[0] // side, image.shape[1] // side) for image in pixels]
         starts = self.prompter.image_starts([rows * columns for rows, columns in grids])
         return tuple(PromptImage(start, *grid, image) for start, grid, image in zip(starts, grids, pixels, strict=True))
+
+
+def packed(passes: Sequence[Pass], budget: int) -> list[list[Pass]]:
+    """Into batches of at most `budget` tokens. A longer pass goes alone."""
+    costs = [item.prompt.cost for item in passes]
+    return [[passes[number] for number in numbers] for numbers in batches(costs, budget)]
+
+
+def even_shares(passes: Sequence[Pass], count: int) -> list[list[Pass]]:
+    """Of about as many tokens each, so that no process waits long for another."""
+    shares: list[list[Pass]] = [[] for _ in range(count)]
+    for item in sorted(passes, key=lambda item: -item.prompt.length):
+        min(shares, key=lambda share: sum(member.prompt.length for member in share)).append(item)
+    return shares
 
 
 def shuffled(

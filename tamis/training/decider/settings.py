@@ -34,8 +34,9 @@ class Recipe(Settings):
     locate_learning_rate: float | None = Field(
         None, gt=0, allow_inf_nan=False, description="The peak for locate. Default: --learning-rate."
     )
+    drop_locate: bool = Field(False, description="Leave out the base's locate adapter. Examples with spans start anew.")
     attention_warmup: float = Field(
-        0.5,
+        0.3,
         ge=0,
         le=0.9,
         description="The share of the steps in which a generative base's attention turns bidirectional.",

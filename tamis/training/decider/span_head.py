@@ -44,10 +44,14 @@ class SpanHead(nn.Module):
             starts, ends = self._proposals(start_score, true[:, 0]), self._proposals(end_score, true[:, 1])
             widths = ends - starts[:, None] + 1
             allowed = (widths >= 1) & (widths <= self.config.max_span)
-            pairs = (as_start[starts] * pair_query) @ as_end[ends].T / root + start_score[starts, None] + end_score[ends]
+            pairs = (
+                (as_start[starts] * pair_query) @ as_end[ends].T / root + start_score[starts, None] + end_score[ends]
+            )
             pairs = pairs + self.width_bias(torch.frexp(widths.clamp(min=1).float()).exponent - 1)[..., 0]
             is_answer = torch.zeros_like(allowed)
-            is_answer[torch.searchsorted(starts, true[:, 0].contiguous()), torch.searchsorted(ends, true[:, 1].contiguous())] = True
+            is_answer[
+                torch.searchsorted(starts, true[:, 0].contiguous()), torch.searchsorted(ends, true[:, 1].contiguous())
+            ] = True
             places = torch.arange(len(tokens), device=tokens.device)
             edges = info_nce(start_score, torch.isin(places, true[:, 0]), thresholds[0])
             edges = edges + info_nce(end_score, torch.isin(places, true[:, 1]), thresholds[1])
