@@ -25,6 +25,8 @@ class Check(NamedTuple):
     name: str
     passed: bool
     details: dict[str, object]
+    required: bool = True
+    """Whether failing it is a fault."""
 
 
 class Known(NamedTuple):

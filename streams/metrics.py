@@ -45,6 +45,8 @@ class ModelCollector(Collector):
         ("batches", CounterMetricFamily, "Forward passes."),
         ("batch_capacity_tokens", CounterMetricFamily, "Tokens that those passes had room for."),
         ("cache_hits", CounterMetricFamily, "Requests answered from the cache."),
+        ("state_cache_hits", CounterMetricFamily, "Sequences whose state was not read again."),
+        ("state_cache_bytes", GaugeMetricFamily, "Memory that the kept states take."),
         ("gpu_memory_bytes", GaugeMetricFamily, "GPU memory that the model holds."),
     )
 

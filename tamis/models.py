@@ -79,6 +79,7 @@ def open_model(name: str, settings: ModelSettings, *, check: bool = True, servic
         mode=settings.mode,
         max_tokens=settings.max_tokens,
         batch_tokens=settings.batch_tokens,
+        state_cache_bytes=settings.state_cache_bytes,
         check=check,
     )
 

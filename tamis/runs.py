@@ -14,7 +14,7 @@ from streams.files.writers import Journal, Output, open_output
 from tamis.settings import Settings
 
 # A run may be resumed under other values of these, since no result depends on them.
-_PACE_ONLY = {"output", "report", "write_labels", "workers", "cache_size", "batch_tokens"}
+_PACE_ONLY = {"output", "report", "write_labels", "workers", "cache_size", "state_cache_bytes", "batch_tokens"}
 _PACE_ONLY |= {"model_api_key", "model_concurrency", "model_timeout_s"}
 
 

@@ -86,6 +86,9 @@ class ModelSettings(Settings):
     max_tokens: int = Field(32_768, gt=0, description="Longest sequence that Decider accepts.")
     batch_tokens: int | None = Field(None, gt=0, description="Tokens in one pass. Default: follows free memory.")
     cache_size: int = Field(50_000, ge=0, description="Answers kept for identical requests. 0 turns the cache off.")
+    state_cache_bytes: int = Field(
+        2 * 2**30, ge=0, description="The device's memory for the states that --mode cached keeps. 0 keeps none."
+    )
     model_api_key: SecretStr | None = Field(
         None, description="For a hosted model. Default: PERPLEXITY_API_KEY or OPENROUTER_API_KEY, and none for a URL."
     )

@@ -1,7 +1,9 @@
 """Group questions into sequences, and sequences into batches, by their token counts."""
 
+import hashlib
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -24,6 +26,15 @@ class PromptImage:
     def tokens(self) -> int:
         return self.rows * self.columns
 
+    @property
+    def unused_positions(self) -> int:
+        """What follows an image counts on from its longer side."""
+        return self.tokens - max(self.rows, self.columns)
+
+    @cached_property
+    def digest(self) -> bytes:
+        return hashlib.sha256(repr(self).encode() + self.pixels.tobytes()).digest()
+
 
 class Prompt(NamedTuple):
     """One sequence: a context, then question blocks. The context sees every block; a block, the context and itself."""
@@ -42,6 +53,11 @@ class Prompt(NamedTuple):
     def cost(self) -> int:
         """Its memory, in tokens: a block's copy of the DeltaNet state weighs about as much as 24 of them."""
         return self.length + 24 * len(self.blocks)
+
+    def state_key(self) -> bytes:
+        """Equal for prompts with the same context and images, whatever their questions."""
+        tokens = hashlib.sha256(np.array(self.context, np.int32).tobytes()).digest()
+        return b"".join([tokens, *(image.digest for image in self.images)])
 
 
 def split(prompt: Prompt, max_tokens: int) -> list[Prompt]:

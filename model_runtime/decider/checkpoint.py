@@ -76,6 +76,7 @@ class DecisionConfig(BaseModel):
     format_version: Literal[2]
     attention_mode: Literal["noncausal_full_attention", "noncausal_cached_state"]
     codes: list[str] = Field(min_length=1, max_length=MAX_OPTIONS)
+    token_ids: list[int] | None = None
     temperature: float = Field(gt=0)
     max_pixels: int | None = None
     trained_by: str | None = None

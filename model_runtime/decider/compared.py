@@ -41,6 +41,7 @@ def row_error(expected: Tensor, actual: Tensor) -> float:
 class Compared:
     def __init__(self, fast: Operations[Any], rounded: Rounded) -> None:
         self.locate, self.tile_rows = fast.locate, fast.tile_rows
+        self.activations = fast.activations
         self.errors: list[tuple[str, Errors]] = []
         self._fast, self._rounded, self._exact = fast, rounded, Plain(rounded.geometry, fast.locate)
 
@@ -57,10 +58,12 @@ class Compared:
     def swiglu(self, gate_up: Tensor, into: Linear) -> Feeds:
         return Feeds("swiglu", self._fast.swiglu(gate_up, into), self._exact.swiglu(gate_up.float(), into))
 
-    def delta_rule(self, qkv: Tensor, gates: Tensor, mixer: DeltaNet, layout: Layout) -> Tensor:
-        result = self._fast.delta_rule(qkv, gates, mixer, layout)
-        inputs = qkv.float(), gates.float(), mixer, layout
-        return self._record("delta_rule", result, lambda plain: plain.delta_rule(*inputs))
+    def delta_rule(
+        self, qkv: Tensor, gates: Tensor, mixer: DeltaNet, layout: Layout, held: Tensor | None
+    ) -> tuple[Tensor, Tensor]:
+        result, states = self._fast.delta_rule(qkv, gates, mixer, layout, held)
+        inputs = qkv.float(), gates.float(), mixer, layout, held
+        return self._record("delta_rule", result, lambda plain: plain.delta_rule(*inputs)[0]), states
 
     def gated_norm(self, x: Tensor, gate: Tensor, weight: Tensor, into: Linear) -> Feeds:
         exact = self._exact.gated_norm(x.float(), gate.float(), weight, into)

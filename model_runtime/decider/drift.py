@@ -58,7 +58,7 @@ def decisions(decider: Decider, requests: Sequence[Request], alone: bool = False
 def locate_features(decider: Decider, requests: Sequence[Request]) -> np.ndarray:
     """The span head's features. Spans themselves come and go at the cutoff by rounding alone."""
     texts = [request for request in requests if not request.images]
-    passes = [each for each in passes_of(decider.plan(texts)) if each.locate]
+    passes = [planned for planned in passes_of(decider.plan(texts)) if planned.locate]
     parts = [part.ravel() for found in _run(decider, passes, locate=True) for part in found if part is not None]
     return np.concatenate([np.zeros(0), *parts])
 
@@ -91,7 +91,7 @@ def check_operations(decider: Decider, requests: Sequence[Request]) -> Check:
     compared = [Compared(fast, _rounded(decider, locate)) for locate, fast in decider.runner.operations.items()]
     first_layers = replace(weights, layers=weights.layers[:COMPARED_LAYERS])
     replace(decider, runner=Runner(first_layers, compared, PLAIN_BATCH_TOKENS)).decide(requests)
-    measured = [pair for each in compared for pair in each.errors]
+    measured = [pair for operations in compared for pair in operations.errors]
     if not measured:
         return Check(f"drift.{precision}.operations", False, {"questions": 0})
     operation, errors = max(measured, key=lambda pair: pair[1].fast / _limit(pair[1], precision))
@@ -100,6 +100,7 @@ def check_operations(decider: Decider, requests: Sequence[Request]) -> Check:
 
 def check_whole_model(decider: Decider, requests: Sequence[Request]) -> Iterator[Check]:
     precision, plain, rounded = decider.precision, plain_twin(decider), _rounded_twin(decider)
+    # In cached mode, the second run reads the states that the first one kept. The plain path keeps none.
     yield from _check_logits(decider, requests, {"batched": False, "alone": True})
 
     located = locate_features(plain, requests)
@@ -116,7 +117,7 @@ def check_images(decider: Decider) -> Iterator[Check]:
 
 def check_fast_path(decider: Decider) -> None:
     """Refuse to run on kernels that this GPU, driver or compiler gets wrong."""
-    decider = replace(decider, mode="isolated", max_tokens=32_768)
+    decider = replace(decider, mode="cached" if decider.mode == "cached" else "isolated", max_tokens=32_768)
     for check in check_drift(decider, sample_requests(longest=2)):
         if not check.passed:
             raise ModelError(
@@ -159,5 +160,5 @@ def _twin(decider: Decider, operations: Sequence[Operations[Any]]) -> Decider:
 
 
 def _run(decider: Decider, passes: Sequence[Pass], locate: bool) -> list[Features]:
-    found = dict(decider.runner.run([prompt for each in passes for prompt in each.prompts], locate))
+    found = dict(decider.runner.run([prompt for planned in passes for prompt in planned.prompts], locate))
     return [found[index] for index in sorted(found)]

@@ -2,6 +2,8 @@
 
 - Prompts are packed end to end, with no padding and no masks: the layout says who sees whom.
 - Attention is bidirectional. DeltaNet is causal, and each question forks its context's state and convolution window.
+- Llama is the same with less: no DeltaNet layers, and attention with no norms and no gate.
+- A state that the cache holds is not read again: what it left in a layer is appended to that layer's own rows.
 - An image enters as its tokens' embeddings, with a row and a column in their positions. No operation knows of it.
 - The residual stream is float32 in every precision.
 - Decisions are read at the markers, so the last layer computes queries and its MLP nowhere else.
@@ -14,7 +16,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from model_runtime.decider.layout import Layout
+from model_runtime.decider.layout import WINDOW, Layout
+from model_runtime.decider.state_cache import Reuse
 from model_runtime.decider.weights import Attention, DeltaNet, Linear, SpanHead, Weights
 
 Feed = TypeVar("Feed")
@@ -30,6 +33,10 @@ class Operations(Protocol[Feed]):
     @property
     def tile_rows(self) -> int: ...
 
+    @property
+    def activations(self) -> torch.dtype:
+        """The type of what `project` and `rotate` return."""
+
     def project(self, x: Feed, linear: Linear) -> Tensor: ...
 
     def norm(self, hidden: Tensor, update: Tensor | None, weight: Tensor, *into: Linear) -> Feed:
@@ -37,7 +44,10 @@ class Operations(Protocol[Feed]):
 
     def swiglu(self, gate_up: Tensor, into: Linear) -> Feed: ...
 
-    def delta_rule(self, qkv: Tensor, gates: Tensor, mixer: DeltaNet, layout: Layout) -> Tensor: ...
+    def delta_rule(
+        self, qkv: Tensor, gates: Tensor, mixer: DeltaNet, layout: Layout, held: Tensor | None
+    ) -> tuple[Tensor, Tensor]:
+        """Each token's output, and each context's last state. `held` states, and their windows in `qkv`, come last."""
 
     def gated_norm(self, x: Tensor, gate: Tensor, weight: Tensor, into: Linear) -> Feed: ...
 
@@ -50,22 +60,23 @@ class Operations(Protocol[Feed]):
 
 
 def forward(
-    weights: Weights, ops: Operations[Feed], layout: Layout, images: Sequence[Tensor] = ()
+    weights: Weights, ops: Operations[Feed], layout: Layout, images: Sequence[Tensor] = (), reuse: Reuse | None = None
 ) -> tuple[Tensor, ...]:
     """Return the logits at each marker or, for locate, the span head's features of each marker and of each token.
 
     `images` are the embeddings of the layout's image tokens.
     """
+    reuse = reuse or Reuse()
     head = weights.span_head if ops.locate else None
     hidden = _embed(weights, head, layout, images)
     rotation = _rotation(weights, layout.positions)
 
     update = None
-    for layer in weights.layers:
+    for number, layer in enumerate(weights.layers):
         markers_only = layer is weights.layers[-1] and not head
         if isinstance(layer.mixer, DeltaNet):
             x = ops.norm(hidden, update, layer.mixer_norm, layer.mixer.qkvz, layer.mixer.gates)
-            update = _delta_net(weights, ops, layer.mixer, x, layout)
+            update = _delta_net(weights, ops, layer.mixer, x, layout, reuse, number)
             if markers_only:
                 hidden, update = hidden[layout.markers], update[layout.markers]
         else:
@@ -73,7 +84,8 @@ def forward(
             key, value = (
                 ops.project(x, layer.mixer.key_value).unflatten(1, (2, -1, weights.geometry.head_dim)).unbind(1)
             )
-            key = ops.rotate(key, layer.mixer.key_norm, *rotation)
+            key = reuse.rows(number, "keys", ops.rotate(key, layer.mixer.key_norm, *rotation))
+            value = reuse.rows(number, "values", value)
             if markers_only:
                 hidden, rotation = hidden[layout.markers], _rotation(weights, layout.positions[layout.markers])
                 x = ops.norm(hidden, None, layer.mixer_norm, layer.mixer.query)
@@ -100,9 +112,13 @@ def _embed(weights: Weights, head: SpanHead | None, layout: Layout, images: Sequ
     return hidden
 
 
-def _delta_net(weights: Weights, ops: Operations[Feed], mixer: DeltaNet, x: Feed, layout: Layout) -> Tensor:
+def _delta_net(
+    weights: Weights, ops: Operations[Feed], mixer: DeltaNet, x: Feed, layout: Layout, reuse: Reuse, layer: int
+) -> Tensor:
     qkv, gate = ops.project(x, mixer.qkvz).tensor_split([-weights.geometry.value_width], 1)
-    mixed = ops.delta_rule(qkv, ops.project(x, mixer.gates), mixer, layout)
+    qkv = reuse.rows(layer, "window", qkv, last=WINDOW)
+    mixed, states = ops.delta_rule(qkv, ops.project(x, mixer.gates), mixer, layout, reuse.recurrent_states(layer))
+    reuse.record_recurrent_states(layer, states)
     return ops.project(ops.gated_norm(mixed, gate.view(mixed.shape), mixer.norm, mixer.out), mixer.out)
 
 

@@ -59,7 +59,15 @@ class Fused:
     def tile_rows(self) -> int:
         return self.tuning.rows
 
+    @property
+    def activations(self) -> torch.dtype:
+        return self.dtype
+
     def project(self, x: Feed, linear: Linear) -> Tensor:
+        y = self._multiply(x, linear)
+        return y if linear.bias is None else y.add_(linear.bias)
+
+    def _multiply(self, x: Feed, linear: Linear) -> Tensor:
         dense: Any = x.dense
         width = linear.weight.shape[1]
         if linear.scales is not None:
@@ -82,17 +90,20 @@ class Fused:
     def swiglu(self, gate_up: Tensor, into: Linear) -> Feed:
         return self._feed(rows.swiglu, (into,), gate_up)
 
-    def gated_norm(self, x: Tensor, gate: Tensor, weight: Tensor | None, into: Linear) -> Feed:
-        shape = {"DIM": x.shape[2], "GATE_ROW": gate.stride(0), "GATE_HEAD": gate.stride(1)}
+    def gated_norm(self, x: Tensor, gate: Tensor | None, weight: Tensor | None, into: Linear) -> Feed:
+        row, head = (0, 0) if gate is None else gate.stride()[:2]
+        shape = {"DIM": x.shape[2], "GATE_ROW": row, "GATE_HEAD": head}
         return self._feed(rows.gate_heads, (into,), x, gate, weight, EPS=self.geometry.rms_norm_eps, **shape)
 
-    def gate(self, x: Tensor, gate: Tensor, into: Linear) -> Feed:
+    def gate(self, x: Tensor, gate: Tensor | None, into: Linear) -> Feed:
         return self.gated_norm(x, gate, None, into)
 
-    def delta_rule(self, qkv: Tensor, gates: Tensor, mixer: DeltaNet, layout: Layout) -> Tensor:
-        g, count = self.geometry, len(qkv)
+    def delta_rule(
+        self, qkv: Tensor, gates: Tensor, mixer: DeltaNet, layout: Layout, held: Tensor | None
+    ) -> tuple[Tensor, Tensor]:
+        g, count = self.geometry, len(gates)
         key_heads, heads, dim = g.linear_num_key_heads, g.linear_num_value_heads, g.linear_key_head_dim
-        query, key, value = (qkv.new_empty(1, count, each, dim) for each in (key_heads, key_heads, heads))
+        query, key, value = (qkv.new_empty(1, count, size, dim) for size in (key_heads, key_heads, heads))
         convolution.convolve[2 * key_heads + heads, triton.cdiv(count, 32)](
             *(qkv, layout.window, mixer.taps, query, key, value, count),
             ROW=qkv.stride(0),
@@ -122,12 +133,13 @@ class Fused:
             return mixed[0], states
 
         mixed, states = scan(layout.contexts, None)
-        forked, _ = scan(layout.blocks, states.index_select(0, layout.parents))
+        forks = states if held is None else torch.cat([states, held])
+        forked, _ = scan(layout.blocks, forks.index_select(0, layout.parents))
         width = heads * dim
         rows.copy_from[(count,)](forked, mixed, layout.blocks.bounds, WIDTH=width, BLOCK=triton.next_power_of_2(width))
-        return mixed
+        return mixed, states
 
-    def rotate(self, heads: Tensor, weight: Tensor, cos: Tensor, sin: Tensor) -> Tensor:
+    def rotate(self, heads: Tensor, weight: Tensor | None, cos: Tensor, sin: Tensor) -> Tensor:
         out = heads.new_empty(heads.shape)
         attention.norm_rotate[(len(heads),)](
             *(heads, weight, cos, sin, out),

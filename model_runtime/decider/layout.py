@@ -1,6 +1,6 @@
 """Pack prompts end to end, and describe the packing in tables that the forward pass reads on the device."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from itertools import accumulate, chain, pairwise
 from math import prod
 from typing import NamedTuple
@@ -13,6 +13,8 @@ from model_runtime.decider.batching import Prompt, PromptImage
 
 CHUNK = 64
 """The delta rule takes this many tokens a step."""
+WINDOW = 3
+"""The convolution looks back this many tokens."""
 
 
 class Segments(NamedTuple):
@@ -25,7 +27,11 @@ class Segments(NamedTuple):
 
 
 class Layout(NamedTuple):
-    """Tables of int32. All the contexts come first, then all the blocks."""
+    """Tables of int32. All the contexts come first, then all the blocks.
+
+    A context that the cache holds has no tokens here. Its keys, its window and its DeltaNet state are numbered after
+    the pass's own.
+    """
 
     contexts: Segments
     blocks: Segments
@@ -85,38 +91,54 @@ def dense(prompt: Prompt) -> Dense:
     return Dense(layout.tokens.long(), layout.positions.long(), visible, layout.markers.long())
 
 
-def pack(prompts: Sequence[Prompt], group: int, tile_rows: int, capacity: Capacity | None = None) -> Packed:
+def pack(
+    prompts: Sequence[Prompt], group: int, tile_rows: int, capacity: Capacity | None = None, held: Collection[int] = ()
+) -> Packed:
+    """`held` has the numbers of the prompts whose contexts the cache holds."""
     if capacity:
         # Filler is a real sequence: kernels load past a segment's end, and what lies there must be finite.
         prompts = [*prompts, Prompt([0] * (capacity.tokens - sum(prompt.length for prompt in prompts)), [])]
-    parts = [*(prompt.context for prompt in prompts), *(block for prompt in prompts for block in prompt.blocks)]
+    elif len(held) == len(prompts):
+        prompts = [*prompts, Prompt([0], [])]  # The kernels take no empty table of contexts' chunks.
+    parts = [[] if number in held else prompt.context for number, prompt in enumerate(prompts)]
+    parts += [block for prompt in prompts for block in prompt.blocks]
     bounds = list(accumulate(map(len, parts), initial=0))
     indices = np.arange(bounds[-1], dtype=np.int32)
     positions = np.stack([indices] * 3, 1)
-    window = indices[:, None] + np.arange(-3, 0, dtype=np.int32)
+    window = indices[:, None] + np.arange(-WINDOW, 0, dtype=np.int32)
     image_tokens = [indices[:0]]
     tiles: list[tuple[int, ...]] = []
     marker_tiles: list[tuple[int, ...]] = []
+    parents: list[int] = []
 
-    def add(start: int, end: int, after: range, keys: tuple[int, ...]) -> None:
-        positions[start:end] += len(after) - start
-        earlier = [-1, -1, -1, *after[-3:], start, start + 1][-5:]
-        for token in range(min(3, end - start)):
-            window[start + token] = earlier[token : token + 3]
+    def add(start: int, end: int, position: int, after: range, keys: tuple[int, ...]) -> None:
+        positions[start:end] += position - start
+        earlier = [-1, -1, -1, *after[-WINDOW:], start, start + 1][-5:]
+        for token in range(min(WINDOW, end - start)):
+            window[start + token] = earlier[token : token + WINDOW]
         rows = range(start * group, end * group, tile_rows)
         tiles.extend((row, min(row + tile_rows, rows.stop), *keys) for row in rows)
 
-    block = len(prompts)
-    for prompt, (first, fork) in zip(prompts, pairwise(bounds), strict=False):
+    block = parent_slots = len(prompts)
+    key_rows = window_rows = bounds[-1]
+    for number, (prompt, (first, fork)) in enumerate(zip(prompts, pairwise(bounds), strict=False)):
         own = bounds[block : block + len(prompt.blocks) + 1]
-        add(first, fork, range(0), (first, fork, own[0], own[0] if prompt.cached else own[-1]))
+        if number in held:
+            parent, first, fork = parent_slots, key_rows, key_rows + len(prompt.context)
+            after = range(window_rows, window_rows + WINDOW)
+            parent_slots, key_rows, window_rows = parent + 1, fork, after.stop
+        else:
+            parent, after = number, range(first, fork)
+            add(first, fork, 0, range(0), (first, fork, own[0], own[0] if prompt.cached else own[-1]))
+            for image in prompt.images:
+                _place_image(image, positions[first:fork])
+                image_tokens.append(indices[first + image.start :][: image.tokens])
+        position = len(prompt.context) - sum(image.unused_positions for image in prompt.images)
         for start, end in pairwise(own):
-            add(start, end, range(first, fork), (first, fork, start, end))
+            add(start, end, position, after, (first, fork, start, end))
             row = len(marker_tiles) * group
             marker_tiles.append((row, row + group, first, fork, start, end))
-        for image in prompt.images:
-            _place_image(image, positions[first:fork], positions[own[0] : own[-1]])
-            image_tokens.append(indices[first + image.start :][: image.tokens])
+            parents.append(parent)
         block += len(prompt.blocks)
 
     contexts, blocks = (capacity.prompts + 1, capacity.blocks) if capacity else (0, 0)
@@ -127,7 +149,7 @@ def pack(prompts: Sequence[Prompt], group: int, tile_rows: int, capacity: Capaci
         positions,
         window,
         _padded(tiles, contexts and bounds[-1] * group // tile_rows + contexts + blocks, 0),
-        _padded([number for number, prompt in enumerate(prompts) for _ in prompt.blocks], blocks, 0),
+        _padded(parents, blocks, 0),
         _padded([end - 1 for end in bounds[len(prompts) + 1 :]], blocks, 0),
         _padded(marker_tiles, blocks, 0),
         np.concatenate(image_tokens),
@@ -140,13 +162,11 @@ def pack(prompts: Sequence[Prompt], group: int, tile_rows: int, capacity: Capaci
     return Packed(torch.from_numpy(values), shapes)
 
 
-def _place_image(image: PromptImage, context: np.ndarray, blocks: np.ndarray) -> None:
-    """Give an image's tokens their rows and columns. What follows counts on from the image's longer side."""
+def _place_image(image: PromptImage, context: np.ndarray) -> None:
+    """Give an image's tokens their rows and columns, and move back the positions of what follows."""
     end = image.start + image.tokens
     context[image.start : end] = context[image.start] + np.indices((1, image.rows, image.columns)).reshape(3, -1).T
-    unused = image.tokens - max(image.rows, image.columns)
-    context[end:] -= unused
-    blocks -= unused
+    context[end:] -= image.unused_positions
 
 
 def _segments(bounds: list[int], slots: int, tokens: int) -> list[np.ndarray]:

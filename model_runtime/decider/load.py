@@ -9,6 +9,7 @@ from torch.torch_version import TorchVersion
 from model_runtime.decider.checkpoint import Checkpoint
 from model_runtime.decider.drift import check_fast_path
 from model_runtime.decider.forward import Operations
+from model_runtime.decider.geometry import Geometry
 from model_runtime.decider.model import Decider, Mode
 from model_runtime.decider.plain import Plain
 from model_runtime.decider.prompt import Prompter
@@ -19,6 +20,7 @@ from model_runtime.protocol import ModelError
 
 GPU_BATCH_TOKENS = 32_768
 CPU_BATCH_TOKENS = 2_048
+STATE_CACHE_BYTES = 2 * 2**30
 RESERVED_BYTES = 768 * 2**20
 """For the CUDA graphs and the libraries' own buffers."""
 
@@ -31,6 +33,7 @@ def load_decider(
     mode: Mode | None = None,
     max_tokens: int = 32_768,
     batch_tokens: int | None = None,
+    state_cache_bytes: int = STATE_CACHE_BYTES,
     check: bool = True,
 ) -> Decider:
     mode = mode or ("cached" if checkpoint.decision.cached else "isolated")
@@ -40,6 +43,7 @@ def load_decider(
             "use --mode isolated, or fine-tune it for that mode with `tamis train decider`"
         )
     max_tokens = min(max_tokens, checkpoint.geometry.max_position_embeddings)
+    state_cache_bytes = state_cache_bytes if mode == "cached" else 0
     place = find_device(device)
     cuda = place.type == "cuda"
     precision = precision or ("bfloat16" if cuda else "float32")
@@ -48,18 +52,28 @@ def load_decider(
         raise ModelError(obstacle)
     if fused and torch.cuda.get_device_capability(place) < (8, 0):
         raise ModelError("bfloat16 needs a CUDA GPU of compute capability 8.0 or later (Ampere)")
+    if fused and (obstacle := kernel_obstacle(checkpoint.geometry, precision)):
+        raise ModelError(obstacle)
     if fused:
         start_triton()
 
     prompter, blind = Prompter(checkpoint), vision_obstacle(checkpoint)
+    if prompter.highest_id >= checkpoint.geometry.vocab_size:
+        raise ModelError(
+            f"{checkpoint.folder}: the embedding has no row for token {prompter.highest_id} of tokenizer.json"
+        )
     try:
         weights = load_weights(checkpoint, place, precision)
         passes = [False, True] if weights.span_head else [False]
         operations = [_operations(weights, locate, fused) for locate in passes]
-        budget = _gpu_budget(weights, fused, max_tokens) if cuda else CPU_BATCH_TOKENS
-        if cuda and not blind and _gpu_room(weights, fused, weights.tower.weight_bytes()) < max_tokens:
+        budget = _gpu_budget(weights, fused, max_tokens, state_cache_bytes) if cuda else CPU_BATCH_TOKENS
+        if (
+            cuda
+            and not blind
+            and _gpu_room(weights, fused, state_cache_bytes + weights.tower.weight_bytes()) < max_tokens
+        ):
             blind = "the GPU has no memory left for the vision tower: free some, or lower --max-tokens"
-        runner = Runner(weights, operations, batch_tokens or budget)
+        runner = Runner(weights, operations, batch_tokens or budget, state_cache_bytes)
         if fused:
             runner.warm_up()
     except torch.OutOfMemoryError:
@@ -70,6 +84,7 @@ def load_decider(
     if fused and check:
         check_fast_path(decider)
     runner.counts.clear()
+    runner.states.clear()
     return decider
 
 
@@ -99,6 +114,18 @@ def fp8_obstacle(device: torch.device) -> str | None:
     return None
 
 
+def kernel_obstacle(g: Geometry, precision: Precision) -> str | None:
+    """Why the GPU's kernels cannot run this backbone, or None if they can."""
+    sizes = {g.head_dim, g.linear_key_head_dim or g.head_dim}
+    if g.linear_key_head_dim != g.linear_value_head_dim or not sizes <= {16, 32, 64, 128, 256}:
+        return "the GPU kernels take head sizes of 16, 32, 64, 128 or 256: use --dtype float32"
+    if g.group > 64:
+        return "the GPU kernels take at most 64 query heads for each key head: use --dtype float32"
+    if precision == "fp8" and (g.hidden_size % 16 or g.intermediate_size % 16):
+        return "fp8 needs a hidden_size and an intermediate_size that are multiples of 16: use --dtype bfloat16"
+    return None
+
+
 def start_triton() -> None:
     """Triton builds a C extension on first use. If it cannot, say so before the weights are read."""
     import triton
@@ -118,19 +145,15 @@ def _operations(weights: Weights, locate: bool, fused: bool) -> Operations[Any]:
         return Plain(g, locate, weights.embedding.dtype)
     from model_runtime.decider.fused import Fused, choose_tuning  # Its libraries exist on Linux only.
 
-    sizes = {g.head_dim, g.linear_key_head_dim}
-    if g.linear_key_head_dim != g.linear_value_head_dim or not sizes <= {16, 32, 64, 128, 256}:
-        raise ModelError("the GPU kernels do not take this checkpoint's head sizes: use --dtype float32")
     gpu = torch.cuda.get_device_properties(weights.embedding.device)
     return Fused(g, locate, choose_tuning((gpu.major, gpu.minor), gpu.shared_memory_per_block_optin))
 
 
-def _gpu_budget(weights: Weights, fused: bool, max_tokens: int) -> int:
+def _gpu_budget(weights: Weights, fused: bool, max_tokens: int, state_cache_bytes: int) -> int:
     """Half of the tokens that fit. That the longest sequence fits is settled now, so that no request can be fatal."""
-    if (room := _gpu_room(weights, fused)) < max_tokens:
-        raise ModelError(
-            f"the GPU's memory left by the weights holds {room:,} tokens: free some, or lower --max-tokens"
-        )
+    if (room := _gpu_room(weights, fused, state_cache_bytes)) < max_tokens:
+        flags = "--max-tokens or --state-cache-bytes" if state_cache_bytes else "--max-tokens"
+        raise ModelError(f"the GPU's memory left by the weights holds {room:,} tokens: free some, or lower {flags}")
     return min(GPU_BATCH_TOKENS, room // 2)
 
 

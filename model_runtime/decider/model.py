@@ -1,5 +1,6 @@
 """Decider behind the Model interface."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field
@@ -58,7 +59,7 @@ class Pass:
 
 
 def passes_of(plans: Sequence[list[Pass] | Refusal]) -> list[Pass]:
-    return [each for plan in plans if not isinstance(plan, Refusal) for each in plan]
+    return [planned for plan in plans if not isinstance(plan, Refusal) for planned in plan]
 
 
 def by_images_in_hand(requests: Sequence[Request]) -> Iterator[Sequence[Request]]:
@@ -88,6 +89,10 @@ class Decider:
     def reads_images(self) -> bool:
         return self.vision_obstacle is None
 
+    @property
+    def user_trained(self) -> bool:
+        return self.checkpoint.decision.trained_by is not None
+
     def can_answer(self, question: Question) -> bool:
         if isinstance(question, Locate):
             return self.checkpoint.locate is not None
@@ -106,8 +111,10 @@ class Decider:
         """Tokenise and decode everything before any forward pass, so that a request is answered whole or not at all."""
         plans = [self._render(request) for request in requests]
         passes = passes_of(plans)
-        for each, encoding in zip(passes, self.prompter.encode_states([each.state for each in passes]), strict=True):
-            each.encoding = encoding
+        for planned, encoding in zip(
+            passes, self.prompter.encode_states([planned.state for planned in passes]), strict=True
+        ):
+            planned.encoding = encoding
         plans = [plan if isinstance(plan, Refusal) else self._group(plan) for plan in plans]
         return self._decode(plans) if any(request.images for request in requests) else plans
 
@@ -121,7 +128,7 @@ class Decider:
         plans = self.plan(requests)
         passes = passes_of(plans)
         for locate in False, True:
-            self._answer([each for each in passes if each.locate == locate], locate)
+            self._answer([planned for planned in passes if planned.locate == locate], locate)
         return [
             plan if isinstance(plan, Refusal) else self._respond(request, plan)
             for request, plan in zip(requests, plans, strict=True)
@@ -160,16 +167,16 @@ class Decider:
         return images
 
     def _group(self, passes: list[Pass]) -> list[Pass] | Refusal:
-        for each in passes:
-            context = self.prompter.context(each.encoding, [image.tokens for image in each.images])
-            blocks = [self.prompter.block(question, each.locate) for question in each.questions.values()]
+        for planned in passes:
+            context = self.prompter.context(planned.encoding, [image.tokens for image in planned.images])
+            blocks = [self.prompter.block(question, planned.locate) for question in planned.questions.values()]
             if (tokens := len(context) + max(map(len, blocks))) > self.max_tokens:
-                return self._too_long(f"{tokens:,} tokens{', with the images' if each.images else ''}")
+                return self._too_long(f"{tokens:,} tokens{', with the images' if planned.images else ''}")
             # The locate adapter lets the state see its questions, so in cached mode each of them is asked alone.
-            if self.mode == ("cached" if each.locate else "separate"):
-                each.prompts = [Prompt(context, [block]) for block in blocks]
+            if self.mode == ("cached" if planned.locate else "separate"):
+                planned.prompts = [Prompt(context, [block]) for block in blocks]
             else:
-                each.prompts = split(Prompt(context, blocks, cached=self.mode == "cached"), self.max_tokens)
+                planned.prompts = split(Prompt(context, blocks, cached=self.mode == "cached"), self.max_tokens)
         return passes
 
     def _decode(self, plans: list[list[Pass] | Refusal]) -> list[list[Pass] | Refusal]:
@@ -204,32 +211,48 @@ class Decider:
 
     def _answer(self, passes: list[Pass], locate: bool) -> None:
         prompts, owners = [], []
-        for each in passes:
-            names = iter(each.questions)
-            for prompt in each.prompts:
+        for shared in self._by_state(passes, locate):
+            asked = iter([(planned, name) for planned in shared for name in planned.questions])
+            for prompt in self._joined(shared):
                 prompts.append(prompt)
-                owners.append((each, [next(names) for _ in prompt.blocks]))
+                owners.append([next(asked) for _ in prompt.blocks])
         for index, features in self.runner.run(prompts, locate):
-            each, asked = owners[index]
-            found = self._spans(each, features) if locate else self._decisions(each, asked, features)
-            each.answers.update(zip(asked, found, strict=True))
+            owner = owners[index]
+            found = self._spans(owner[0][0], features) if locate else self._decisions(owner, features)
+            for (planned, name), given in zip(owner, found, strict=True):
+                planned.answers[name] = given
 
-    def _decisions(self, each: Pass, names: list[str], features: Features) -> Iterator[Answer]:
-        for name, logits in zip(names, features.markers, strict=True):
-            question = each.request.questions[name]
+    def _by_state(self, passes: list[Pass], locate: bool) -> list[list[Pass]]:
+        """In cached mode no question moves another, so requests about one state can share a reading of it."""
+        if locate or self.mode != "cached":
+            return [[planned] for planned in passes]
+        by_state = defaultdict(list)
+        for planned in passes:
+            by_state[planned.prompts[0].state_key()].append(planned)
+        return list(by_state.values())
+
+    def _joined(self, passes: list[Pass]) -> list[Prompt]:
+        if len(passes) == 1:
+            return passes[0].prompts
+        blocks = [block for planned in passes for prompt in planned.prompts for block in prompt.blocks]
+        return split(passes[0].prompts[0]._replace(blocks=blocks), self.max_tokens)
+
+    def _decisions(self, asked: list[tuple[Pass, str]], features: Features) -> Iterator[Answer]:
+        for (planned, name), logits in zip(asked, features.markers, strict=True):
+            question = planned.request.questions[name]
             assert not isinstance(question, Locate)
             yield answer(question, self.probabilities(question, logits).tolist())
 
-    def _spans(self, each: Pass, features: Features) -> Iterator[Answer]:
-        state, head = each.request.state, self.runner.weights.span_head
+    def _spans(self, planned: Pass, features: Features) -> Iterator[Answer]:
+        state, head = planned.request.state, self.runner.weights.span_head
         assert isinstance(state, str) and head and features.tokens is not None
-        offsets = self.prompter.state_offsets(each.encoding)
+        offsets = self.prompter.state_offsets(planned.encoding)
         tokens = features.tokens[len(self.prompter.preamble) :][: len(offsets)]
         return (LocateAnswer(spans=spans) for spans in head.finder.find(state, offsets, tokens, features.markers))
 
     def _respond(self, request: Request, passes: list[Pass]) -> Response:
-        answers = {name: found for each in passes for name, found in each.answers.items()}
-        prompts = [prompt for each in passes for prompt in each.prompts]
+        answers = {name: found for planned in passes for name, found in planned.answers.items()}
+        prompts = [prompt for planned in passes for prompt in planned.prompts]
         return Response(
             model=self.name,
             answers={name: answers[name] for name in request.questions if name in answers},

@@ -20,6 +20,10 @@ class Plain:
     """Of the matrix products, however the weights are stored. All else is float32."""
     tile_rows: int = 8192
 
+    @property
+    def activations(self) -> torch.dtype:
+        return torch.float32
+
     def project(self, x: Tensor, linear: Linear) -> Tensor:
         x = x.to(self.dtype)
         y = (x @ linear.weight.to(self.dtype).T).float()
@@ -40,11 +44,13 @@ class Plain:
         gate, up = gate_up.chunk(2, 1)
         return functional.silu(gate).mul_(up)
 
-    def delta_rule(self, qkv: Tensor, gates: Tensor, mixer: DeltaNet, layout: Layout) -> Tensor:
+    def delta_rule(
+        self, qkv: Tensor, gates: Tensor, mixer: DeltaNet, layout: Layout, held: Tensor | None
+    ) -> tuple[Tensor, Tensor]:
         g = self.geometry
         heads = g.linear_num_value_heads
         padded = functional.pad(qkv, (0, 0, 0, 1))  # Row -1 is the zeros before a sequence's start.
-        convolved = qkv * mixer.taps[3]
+        convolved = qkv[: len(gates)] * mixer.taps[3]
         for tap in range(3):
             convolved.addcmul_(padded[layout.window[:, tap]], mixer.taps[tap])
         qk, value = functional.silu(convolved, inplace=True).tensor_split([2 * g.key_width], 1)
@@ -65,9 +71,10 @@ class Plain:
 
         empty = qkv.new_zeros(heads, g.linear_key_head_dim, g.linear_value_head_dim)
         states = [scan(start, end, empty) for start, end in pairwise(layout.contexts.bounds.tolist())]
+        forks = states if held is None else [*states, *held]
         for (start, end), parent in zip(pairwise(layout.blocks.bounds.tolist()), layout.parents.tolist(), strict=True):
-            scan(start, end, states[parent])
-        return out
+            scan(start, end, forks[parent])
+        return out, torch.stack(states)
 
     def delta_step(
         self, state: Tensor, query: Tensor, key: Tensor, value: Tensor, decay: Tensor, strength: Tensor

@@ -82,6 +82,7 @@ class Prompter:
         self._heading = f"{self._before_images}State:\n"
         self._controls = controls
         self._separator, self._marker = controls[SEPARATOR], controls[MARKER]
+        self.highest_id = max(*self._tokenizer.get_vocab().values(), *self.preamble, self._separator, self._marker)
         self._codes = checkpoint.decision.codes
         self._locate = checkpoint.locate
         reserved = [*controls, *([self._locate.marker] if self._locate else [])]

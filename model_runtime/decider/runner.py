@@ -14,6 +14,7 @@ from torch import Tensor
 from model_runtime.decider.batching import Prompt, PromptImage, batches
 from model_runtime.decider.forward import Operations, forward
 from model_runtime.decider.layout import Capacity, Packed, pack
+from model_runtime.decider.state_cache import Reuse, StateCache
 from model_runtime.decider.weights import Weights
 from model_runtime.protocol import ModelError
 
@@ -49,8 +50,11 @@ class Queued(NamedTuple):
 
 
 class Runner:
-    def __init__(self, weights: Weights, operations: Sequence[Operations[Any]], budget: int) -> None:
+    def __init__(
+        self, weights: Weights, operations: Sequence[Operations[Any]], budget: int, state_cache_bytes: int = 0
+    ) -> None:
         self.weights = weights
+        self.states = StateCache(weights, operations[0].activations, state_cache_bytes)
         self.budget = self._full_budget = budget
         self.counts: Counter[str] = Counter()
         self.operations = {ops.locate: ops for ops in operations}
@@ -69,7 +73,8 @@ class Runner:
                 indices = pending.pop()
                 try:
                     batch = [prompts[index] for index in indices]
-                    queued.append(Queued(indices, *self._queue(batch, locate, embedded)))
+                    with self.states.reuse(batch) as reuse:
+                        queued.append(Queued(indices, *self._queue(batch, locate, embedded, reuse)))
                 except torch.OutOfMemoryError:
                     pending += self._halve(indices, prompts)
                 if embedded:
@@ -80,6 +85,8 @@ class Runner:
     def stats(self) -> dict[str, float]:
         with self._lock:
             counts: dict[str, float] = dict(self.counts)
+        if self.states.max_bytes:
+            counts |= {"state_cache_hits": self.states.hits, "state_cache_bytes": self.states.used_bytes}
         return counts | ({"gpu_memory_bytes": torch.cuda.memory_reserved(self._device)} if self._cuda >= 0 else {})
 
     def warm_up(self) -> None:
@@ -103,15 +110,18 @@ class Runner:
             torch.cuda.empty_cache()
 
     def _queue(
-        self, prompts: list[Prompt], locate: bool, embedded: dict[PromptImage, Tensor]
+        self, prompts: list[Prompt], locate: bool, embedded: dict[PromptImage, Tensor], reuse: Reuse
     ) -> tuple[list[Tensor], torch.cuda.Event | None]:
         """Adds to `embedded` those of the prompts' images that it lacks."""
         ops, tokens = self.operations[locate], sum(prompt.length for prompt in prompts)
+        tokens -= sum(len(prompts[number].context) for number in reuse.held)
         needed = Capacity(tokens, len(prompts), sum(len(prompt.blocks) for prompt in prompts))
-        images = [image for prompt in prompts for image in prompt.images]
-        graphs = [] if images else self._graphs[locate]  # They were recorded with no input for images.
+        images = [image for number, prompt in enumerate(prompts) if number not in reuse.held for image in prompt.images]
+        graphs = [] if images or reuse else self._graphs[locate]  # They were recorded with no place for either.
         graph = next((graph for graph in graphs if all(map(le, needed, graph.capacity))), None)
-        packed = pack(prompts, self.weights.geometry.group, ops.tile_rows, graph.capacity if graph else None)
+        packed = pack(
+            prompts, self.weights.geometry.group, ops.tile_rows, graph.capacity if graph else None, reuse.held
+        )
         with self._lock, torch.inference_mode(), torch.cuda.device(self._cuda):
             values = packed.values.pin_memory() if self._cuda >= 0 else packed.values
             if graph:
@@ -122,7 +132,7 @@ class Runner:
                 packed = packed._replace(values=values.to(self._device, non_blocking=True))
                 if new := [image for image in dict.fromkeys(images) if image not in embedded]:
                     embedded |= self.weights.tower.embed(new)
-                outputs = forward(self.weights, ops, packed.layout(), [embedded[image] for image in images])
+                outputs = forward(self.weights, ops, packed.layout(), [embedded[image] for image in images], reuse)
             copies = [output.to("cpu", non_blocking=self._cuda >= 0) for output in outputs]
             done = torch.cuda.Event(blocking=True) if self._cuda >= 0 else None
             if done:

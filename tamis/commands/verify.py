@@ -24,7 +24,7 @@ def verify(settings: ModelSettings, requests: Annotated[Path | None, REQUESTS] =
     for check in run_checks(settings, read_requests(requests) if requests else ()):
         print(json.dumps({"check": check.name, "passed": check.passed, **check.details}), flush=True)
         # FP8 is reported to everyone, and binds only those who chose it.
-        if not check.passed and (settings.dtype == "fp8" or "fp8" not in check.name):
+        if not check.passed and check.required and (settings.dtype == "fp8" or "fp8" not in check.name):
             failed.append(check.name)
     print(f"Failed: {', '.join(failed)}." if failed else "The model passed.", file=sys.stderr)
     return 1 if failed else 0
@@ -59,9 +59,13 @@ def run_checks(settings: ModelSettings, requests: Sequence[Request] = ()) -> Ite
     known = check_known_answers(model)
     if not known.details["asked"]:
         raise ValueError(f"{model.name} answers only the questions it was fitted for: measure it with `tamis eval`")
-    yield known
+    general_purpose = not getattr(model, "user_trained", False)
+    if not general_purpose:
+        advice = "it was trained for its own questions, so measure it with `tamis eval`"
+        print(f"The known answers do not count for {model.name}: {advice}.", file=sys.stderr)
+    yield known._replace(required=general_purpose)
     if model.reads_images:
-        yield check_known_images(model)
+        yield check_known_images(model)._replace(required=general_purpose)
     else:
         cause = getattr(model, "vision_obstacle", None) or "it did not show that it sees one"
         print(f"Not measured: {model.name} cannot read images: {cause}.", file=sys.stderr)
@@ -71,7 +75,7 @@ def run_checks(settings: ModelSettings, requests: Sequence[Request] = ()) -> Ite
     from model_runtime.decider.drift import check_drift, check_images, decisions, drift, plain_twin
     from model_runtime.decider.load import find_device, fp8_obstacle
     from model_runtime.decider.model import Decider
-    from model_runtime.decider.verify import check_prefix
+    from model_runtime.decider.verify import check_tokenizer
 
     if not isinstance(model, Decider):
         return
@@ -79,7 +83,7 @@ def run_checks(settings: ModelSettings, requests: Sequence[Request] = ()) -> Ite
     obstacle = fp8_obstacle(device)
     if obstacle and settings.dtype == "fp8":
         raise ModelError(obstacle)
-    yield check_prefix(model)
+    yield check_tokenizer(model)
     requests = requests or sample_requests(longest=7 if device.type == "cuda" else 2)
     yield from check_drift(model, requests)
     if model.reads_images:
@@ -95,10 +99,10 @@ def run_checks(settings: ModelSettings, requests: Sequence[Request] = ()) -> Ite
     try:
         model = open_model(name, settings.model_copy(update={"dtype": "fp8"}), check=False)
         assert isinstance(model, Decider)
-        yield check_known_answers(model)._replace(name="known_answers.fp8")
+        yield check_known_answers(model)._replace(name="known_answers.fp8", required=general_purpose)
         yield from check_drift(model, requests)
         if model.reads_images:
-            yield check_known_images(model)._replace(name="known_images.fp8")
+            yield check_known_images(model)._replace(name="known_images.fp8", required=general_purpose)
             yield from check_images(model)
         yield Check("cost.fp8", True, drift(unrounded, decisions(model, requests))._asdict())
     except (ModelError, RuntimeError) as error:  # torch raises the second where its build lacks the FP8 kernel.

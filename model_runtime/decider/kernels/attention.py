@@ -25,10 +25,15 @@ def norm_rotate(
     source += token * ROW + heads * HEAD
     out += (token * HEADS + heads) * DIM
     x = tl.load(source + dims, mask, 0.0).to(tl.float32)
-    scale = tl.rsqrt(tl.sum(x * x, 1, keep_dims=True) / DIM + EPS)
-    tl.store(out + dims, x * scale * tl.load(weight + dims), mask & (dims >= 2 * PAIRS))
-    a = tl.load(source + pairs, mask, 0.0).to(tl.float32) * scale * tl.load(weight + pairs)
-    b = tl.load(source + PAIRS + pairs, mask, 0.0).to(tl.float32) * scale * tl.load(weight + PAIRS + pairs)
+    a = tl.load(source + pairs, mask, 0.0).to(tl.float32)
+    b = tl.load(source + PAIRS + pairs, mask, 0.0).to(tl.float32)
+    if weight is not None:
+        scale = tl.rsqrt(tl.sum(x * x, 1, keep_dims=True) / DIM + EPS)
+        x = x * scale * tl.load(weight + dims)
+        a = a * scale * tl.load(weight + pairs)
+        b = b * scale * tl.load(weight + PAIRS + pairs)
+    if 2 * PAIRS < DIM:
+        tl.store(out + dims, x, mask & (dims >= 2 * PAIRS))
     c, s = tl.load(cos + token * PAIRS + pairs), tl.load(sin + token * PAIRS + pairs)
     tl.store(out + pairs, a * c - b * s, mask)
     tl.store(out + PAIRS + pairs, b * c + a * s, mask)

@@ -80,15 +80,17 @@ def gate_heads(
     STRIDE: tl.constexpr,
     BLOCK: tl.constexpr,
 ) -> None:
-    """Attention's sigmoid gate or, given a `weight`, DeltaNet's norm and SiLU gate."""
+    """Attention's sigmoid gate, if it has one, or, given a `weight`, DeltaNet's norm and SiLU gate."""
     row = tl.program_id(0).to(tl.int64)
     heads, dims = tl.arange(0, BLOCK // DIM)[:, None], tl.arange(0, DIM)[None, :]
     columns, mask = heads * DIM + dims, heads < WIDTH // DIM
     x = tl.load(mixed + row * WIDTH + columns, mask, 0.0).to(tl.float32)
-    gate = tl.load(gates + row * GATE_ROW + heads * GATE_HEAD + dims, mask, 0.0).to(tl.float32)
-    if weight is not None:
-        x *= tl.rsqrt(tl.sum(x * x, 1, keep_dims=True) / DIM + EPS) * tl.load(weight + dims) * gate
-    _emit(x * tl.sigmoid(gate), row, columns, mask, dense, codes, scales, WIDTH, STRIDE)
+    if gates is not None:
+        gate = tl.load(gates + row * GATE_ROW + heads * GATE_HEAD + dims, mask, 0.0).to(tl.float32)
+        if weight is not None:
+            x *= tl.rsqrt(tl.sum(x * x, 1, keep_dims=True) / DIM + EPS) * tl.load(weight + dims) * gate
+        x *= tl.sigmoid(gate)
+    _emit(x, row, columns, mask, dense, codes, scales, WIDTH, STRIDE)
 
 
 @triton.jit

@@ -42,6 +42,12 @@ def ask(model, *requests):
     return model.decide([Request.model_validate(request) for request in requests])
 
 
+def stored_bytes(cache):
+    """Of the tensors' whole storage, so that a view into a pass's activations would show."""
+    tensors = [tensor for state in cache._states.values() for tensor in state.tensors.values()]
+    return sum(tensor.untyped_storage().nbytes() for tensor in tensors)
+
+
 def probabilities(response):
     return {
         name: [1 - found.noul, found.noul] if isinstance(found, NoulAnswer) else list(found.probabilities.values())

@@ -51,16 +51,16 @@ class ForgetsTheStateBetweenChunks(Sound):
 class ForksTheFirstContext(Sound):
     operation = "delta_rule"
 
-    def delta_rule(self, qkv, gates, mixer, layout):
-        return super().delta_rule(qkv, gates, mixer, layout._replace(parents=torch.zeros_like(layout.parents)))
+    def delta_rule(self, qkv, gates, mixer, layout, held):
+        return super().delta_rule(qkv, gates, mixer, layout._replace(parents=torch.zeros_like(layout.parents)), held)
 
 
 class ConvolvesAcrossSequences(Sound):
     operation = "delta_rule"
 
-    def delta_rule(self, qkv, gates, mixer, layout):
-        window = (torch.arange(len(qkv))[:, None] + torch.arange(-3, 0)).clamp_min(-1)
-        return super().delta_rule(qkv, gates, mixer, layout._replace(window=window))
+    def delta_rule(self, qkv, gates, mixer, layout, held):
+        window = (torch.arange(len(gates))[:, None] + torch.arange(-3, 0)).clamp_min(-1)
+        return super().delta_rule(qkv, gates, mixer, layout._replace(window=window), held)
 
 
 class DropsTheLastColumns(Sound):
@@ -91,5 +91,10 @@ FAULTS = Sound.__subclasses__()
 
 def stand_in(decider, precision, operations):
     weights = load_weights(decider.checkpoint, torch.device("cpu"), precision)
-    runner = Runner(weights, [operations(weights.geometry, locate) for locate in (False, True)], 2048)
+    runner = Runner(
+        weights,
+        [operations(weights.geometry, locate) for locate in (False, True)],
+        2048,
+        decider.runner.states.max_bytes,
+    )
     return replace(decider, runner=runner, precision=precision)

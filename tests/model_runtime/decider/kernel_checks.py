@@ -21,13 +21,15 @@ from model_runtime.decider.drift import SLACK, check_operations, decisions, drif
 from model_runtime.decider.forward import forward
 from model_runtime.decider.fused import HOPPER, NARROW, WIDE, Fused, choose_tuning
 from model_runtime.decider.layout import Capacity, pack
+from model_runtime.decider.plain import Plain
 from model_runtime.decider.runner import Runner
 from model_runtime.decider.weights import load_weights
 from model_runtime.protocol import Request
-from tests.model_runtime.decider.cases import LOCATE_STATES, QUESTIONS, load
+from tests.model_runtime.decider.cases import LOCATE_STATES, QUESTIONS, load, stored_bytes
 from tests.model_runtime.decider.random_checkpoint import RandomCheckpoint
 from tests.model_runtime.pictures import picture
 from tests.tiny import FLASH, LARGE, TINY, write_checkpoint
+from tests.tiny_llama import SMOLLM2, write_llama_checkpoint
 
 
 def skip_tuning():
@@ -66,10 +68,36 @@ def interpret(folder):
     padded = pack(prompts, group, rows, Capacity(150, 3, 5))
     (expected,) = forward(weights, plain.runner.operations[False], pack(prompts, group, rows).layout())
     return {
+        "held": held_error(weights, operations[0]),
+        **interpret_llama(folder.with_name("llama")),
         "probabilities": drift(decisions(plain, decided), decisions(fused, decided)).largest,
         "locate": relative_error(locate_features(plain, located), locate_features(fused, located)),
         "padded": (forward(weights, operations[0], padded.layout())[0][:3] - expected).abs().max().item(),
     }
+
+
+def held_error(weights, fused):
+    """A state is kept, read back beside a new one, and read back alone."""
+    first, second = Prompt([5, 6, 7, 8], [[9]], cached=True), Prompt([4, 3, 2], [[7, 8]], cached=True)
+    fast, plain = Runner(weights, [fused], 2048, 2**20), Runner(weights, [Plain(weights.geometry, False)], 2048)
+    errors = []
+    for prompts in [first], [first._replace(blocks=[[1, 2]]), second], [second]:
+        actual, expected = dict(fast.run(prompts, False)), dict(plain.run(prompts, False))
+        errors += [float(abs(actual[n].markers - expected[n].markers).max()) for n in expected]
+    assert fast.states.hits == 2
+    assert fast.states.used_bytes == stored_bytes(fast.states)
+    return max(errors)
+
+
+def interpret_llama(folder):
+    weights = load(write_llama_checkpoint(folder, attention_bias=True, mlp_bias=True)).runner.weights
+    prompts = [Prompt(list(range(5, 30)), [[7, 3], [8, weights.span_head.marker_id - 1]])]
+    errors = {"llama.held": held_error(weights, Fused(weights.geometry, False, WIDE, torch.float32))}
+    for locate, tuning in (False, HOPPER), (True, NARROW):
+        paths = Fused(weights.geometry, locate, tuning, torch.float32), Plain(weights.geometry, locate)
+        actual, expected = (next(Runner(weights, [ops], 2048).run(prompts, locate))[1].markers for ops in paths)
+        errors[f"llama.locate={locate}"] = float(abs(actual - expected).max())
+    return errors
 
 
 def interpret_half(folder):
@@ -87,8 +115,12 @@ def interpret_half(folder):
 
 def build(folder, size, capability, precision, shared_kib):
     """Compile what a pass on the real geometry launches, for a GPU that is not here."""
-    geometry = {"flash": FLASH, "27b": LARGE}[size] | {"layer_types": ["linear_attention", *["full_attention"] * 2]}
-    weights = load_weights(RandomCheckpoint(folder, geometry, "meta"), torch.device("meta"), precision)
+    if size == "llama":
+        checkpoint = Checkpoint(write_llama_checkpoint(folder, **SMOLLM2 | {"num_hidden_layers": 2}))
+    else:
+        layers = {"layer_types": ["linear_attention", *["full_attention"] * 2]}
+        checkpoint = RandomCheckpoint(folder, {"flash": FLASH, "27b": LARGE}[size] | layers, "meta")
+    weights = load_weights(checkpoint, torch.device("meta"), precision)
     driver = mock.Mock(get_current_device=lambda: 0, get_current_target=lambda: GPUTarget("cuda", int(capability), 32))
     triton.runtime.driver.set_active(driver)
     tuning = choose_tuning(divmod(int(capability), 10), int(shared_kib) * 1024)

@@ -49,10 +49,10 @@ def test_out_of_memory_halves_the_batch_until_one_sequence_is_left(tiny_checkpoi
     expected = ask(decider, *REQUESTS)
 
     def holding(tokens):
-        def limited(weights, ops, layout, images):
+        def limited(weights, ops, layout, *rest):
             if len(layout.tokens) > tokens:
                 raise torch.OutOfMemoryError
-            return forward(weights, ops, layout, images)
+            return forward(weights, ops, layout, *rest)
 
         return mock.patch.object(runner, "forward", limited)
 

@@ -11,7 +11,7 @@ from model_runtime.decider.checkpoint import Checkpoint
 from model_runtime.decider.weights import load_weights
 from model_runtime.hub import find_model
 from model_runtime.protocol import ModelError
-from tests.model_runtime.decider.cases import QUESTIONS, REQUESTS, ask, load
+from tests.model_runtime.decider.cases import IMAGE_REQUESTS, QUESTIONS, REQUESTS, ask, load
 from tests.model_runtime.decider.random_checkpoint import RandomCheckpoint
 from tests.tiny import FLASH, LARGE, write_checkpoint
 
@@ -81,6 +81,21 @@ def test_without_the_adapter_locate_is_unanswered_and_decisions_are_the_same(tin
     (without,), (whole,) = ask(load(folder), request), ask(load(tiny_checkpoint), request)
     assert without.unanswered == ["where"]
     assert without.answers["spam"].noul == pytest.approx(whole.answers["spam"].noul, abs=1e-6)
+
+
+@pytest.mark.parametrize("text_config_alone", [False, True])
+def test_without_a_vision_tower_text_is_answered_and_images_are_refused(tiny_checkpoint, folder, text_config_alone):
+    index, config = folder / "model.safetensors.index.json", folder / "config.json"
+    shards = json.loads(index.read_text())["weight_map"]
+    edit(index, weight_map={name: file for name, file in shards.items() if not name.startswith("visual.")})
+    (folder / "model-vision.safetensors").unlink()
+    if text_config_alone:
+        config.write_text(json.dumps(json.loads(config.read_text())["text_config"]))
+    decider = load(folder)
+    response, refusal = ask(decider, REQUESTS[0], IMAGE_REQUESTS[0])
+    assert response.answers == ask(load(tiny_checkpoint), REQUESTS[0])[0].answers
+    assert (decider.reads_images, refusal.code) == (False, "images_unsupported")
+    assert "no vision tower" in refusal.message
 
 
 def test_a_folders_name_follows_its_weights(tiny_checkpoint, folder, tmp_path):

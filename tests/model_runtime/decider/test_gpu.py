@@ -12,6 +12,7 @@ from model_runtime.protocol import ModelError
 from tests.model_runtime.decider.cases import IMAGE_REQUESTS, REQUESTS, ask, distance, load, probabilities
 from tests.model_runtime.decider.random_checkpoint import RandomCheckpoint
 from tests.tiny import FLASH, LARGE
+from tests.tiny_llama import SMOLLM2, write_llama_checkpoint
 
 pytestmark = [
     pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU"),
@@ -44,6 +45,18 @@ def test_the_gpu_matches_stock_transformers_on_the_cpu(tiny_checkpoint, precisio
     for request, together in zip(requests, ask(decider, *requests), strict=True):
         for response in together, *ask(decider, request):
             assert distance(oracle.probabilities(request), probabilities(response)) < tolerance
+
+
+@pytest.mark.parametrize("mode", ["isolated", "cached"])
+def test_a_llama_matches_the_plain_path(tmp_path, mode):
+    folder = write_llama_checkpoint(tmp_path / "m", cached=True, **SMOLLM2 | {"num_hidden_layers": 4})
+    assert all(check.passed for check in check_drift(load(folder, device="cuda", mode=mode), sample_requests(3)))
+
+
+def test_kept_states_match_the_plain_path(tmp_path):
+    decider = load_decider(RandomCheckpoint(tmp_path / "m", FLASH | FOUR_LAYERS, "cuda", cached=True))
+    assert_close_to_plain(decider)
+    assert decider.stats()["state_cache_hits"] > 0
 
 
 @pytest.mark.parametrize("precision", ["bfloat16", "fp8"])

@@ -13,6 +13,7 @@ from model_runtime.protocol import Locate, LocateAnswer, ModelError, Response, S
 from tamis import cli
 from tests.model_runtime.decider.cases import REQUESTS, load
 from tests.model_runtime.decider.faults import Sound, stand_in
+from tests.tiny_llama import write_llama_checkpoint
 
 
 class Scripted:
@@ -67,6 +68,23 @@ def test_a_random_checkpoint_computes_rightly_and_knows_nothing(tiny_checkpoint,
     assert checks["drift.bfloat16.images"]["questions"] == 10
     assert checks["drift.bfloat16.batched"]["questions"] == 4
     assert 0 < checks["drift.bfloat16.batched"]["largest"] < 0.03
+
+
+def test_a_trained_checkpoint_is_judged_by_its_arithmetic_and_its_tokenizer(tmp_path):
+    folder = write_llama_checkpoint(tmp_path / "mine", cached=True)
+    (tmp_path / "requests.jsonl").write_text(json.dumps(REQUESTS[0]))
+    flags = "--model", folder, "--device", "cpu", "--dtype", "bfloat16", tmp_path / "requests.jsonl"
+    result, checks = run(*flags)
+    assert result.exit_code == 0
+    assert [name for name, check in checks.items() if not check["passed"]] == ["known_answers"]
+    assert checks["drift.bfloat16.alone"]["questions"] == 4
+    assert "The known answers do not count" in result.stderr and "no vision tower" in result.stderr
+
+    decision = json.loads((folder / "decision_config.json").read_text())
+    (folder / "decision_config.json").write_text(json.dumps(decision | {"token_ids": decision["token_ids"][::-1]}))
+    result, _ = run(*flags)
+    assert result.exit_code == 1
+    assert "Failed: option_codes." in result.stderr
 
 
 def test_a_model_that_knows_the_answers_passes():
