@@ -53,6 +53,11 @@ def test_a_command_that_needs_decider_prints_the_install_command(arguments, tiny
         assert done.stderr.splitlines() == [f"tamis: Decider {installation.missing_extra('decider')}"]
 
 
+def test_training_prints_its_own_install_command():
+    done = command_without_torch("train", "decider", "examples.jsonl", "--model", "flash", "-o", "out")
+    assert (done.returncode, done.stderr) == (2, f"tamis: training {installation.missing_extra('train')}\n")
+
+
 @pytest.mark.parametrize(("gpus", "device", "is_named"), [(1, None, True), (1, "cpu", False), (0, None, False)])
 def test_the_line_that_names_the_model_says_when_a_gpu_lacks_the_extra(monkeypatch, capsys, gpus, device, is_named):
     monkeypatch.setattr(models, "has_extra", lambda extra: False)

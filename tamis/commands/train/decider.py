@@ -21,11 +21,12 @@ def train_decider(
     from tamis.training.decider.job import run_training
 
     progress = logging.getLogger("tamis.training")
-    progress.addHandler(logging.StreamHandler(sys.stderr))
     progress.setLevel(logging.INFO)
-    progress.propagate = False
-
-    result = run_training(inputs or [], settings, to_stderr)
+    progress.addHandler(handler := logging.StreamHandler(sys.stderr))
+    try:
+        result = run_training(inputs or [], settings, to_stderr)
+    finally:
+        progress.removeHandler(handler)
     if result is None:
         return 0
     print(result.card, end="")

@@ -42,6 +42,10 @@ class Example:
     """Where it came from, for messages."""
 
     @property
+    def has_targets(self) -> bool:
+        return bool(self.distributions or self.spans)
+
+    @property
     def decisions(self) -> dict[str, Decision]:
         """The decision questions that have a target."""
         return {
@@ -140,7 +144,7 @@ def _spans(state: str, target: Any, where: str) -> Spans:
         raise BadRecord(f'{where}: write {{"spans": [{{"start": N, "end": N}}]}}, with an empty list for no answer')
     spans = set()
     for span in given:
-        start, end = span["start"], span["end"]
+        start, end = int(span["start"]), int(span["end"])
         text = state[start:end]
         if not 0 <= start < end <= len(state) or span.get("text") not in (None, text):
             raise BadRecord(f"{where}: a span is not where its offsets say: count code points, and leave the end out")
@@ -151,4 +155,6 @@ def _spans(state: str, target: Any, where: str) -> Spans:
 
 
 def _has_offsets(span: Any) -> bool:
-    return isinstance(span, dict) and type(span.get("start")) is int and type(span.get("end")) is int
+    """pandas writes 7 as 7.0."""
+    offsets = [span.get("start"), span.get("end")] if isinstance(span, dict) else [None]
+    return all(type(offset) is int or (type(offset) is float and offset.is_integer()) for offset in offsets)

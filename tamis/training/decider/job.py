@@ -22,7 +22,8 @@ from tamis.training.decider.examples import Example, Splits
 from tamis.training.decider.predictions import Predictions, predict
 from tamis.training.decider.settings import TrainSettings
 from tamis.training.decider.sources import gather
-from tamis.training.decider.teacher import with_teachers_targets
+from tamis.training.decider.teacher import teach
+from tamis.training.stored_answers import StoredAnswers
 
 logger = logging.getLogger(__name__)
 
@@ -61,7 +62,7 @@ def run_training(inputs: Sequence[str], settings: TrainSettings, say: Say) -> Tr
         raise ValueError(f"training {missing_extra('train')}")
     credits_text = _read_credits(settings.credits) if settings.credits else ""
     gathered = gather(inputs, settings, say)
-    splits, teacher = _taught(gathered.splits, settings, say) if settings.teacher else (gathered.splits, None)
+    splits, teacher = _taught(gathered.splits, settings) if settings.teacher else (gathered.splits, None)
     logger.info("%s examples for training, %s for development, %s for evaluation", *(f"{len(s):,}" for s in splits))
 
     from tamis.training.decider.card import Provenance, write_card
@@ -91,7 +92,7 @@ def _read_credits(path: Path) -> str:
         raise ValueError(f"{path} is not UTF-8: save it as UTF-8") from None
 
 
-def _taught(splits: Splits, settings: TrainSettings, say: Say) -> tuple[Splits, str]:
+def _taught(splits: Splits, settings: TrainSettings) -> tuple[Splits, str]:
     """And the teacher's name. Of several processes, the first asks it and the others read the stored answers."""
     from tamis.training.workspace import work_folder
 
@@ -103,7 +104,7 @@ def _taught(splits: Splits, settings: TrainSettings, say: Say) -> tuple[Splits, 
     with FileLock(folder / "lock"):
         key = settings.model_api_key
         teacher = load_model(ModelSettings(model=settings.teacher, device=settings.device, model_api_key=key))
-        taught = with_teachers_targets(splits, teacher, folder, say), teacher.name
+        taught = teach(splits, StoredAnswers(teacher, folder)), teacher.name
         del teacher
         _free_memory()
     return taught

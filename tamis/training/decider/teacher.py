@@ -8,9 +8,9 @@ import numpy as np
 
 from model_runtime.answers import option_keys
 from model_runtime.protocol import Locate, LocateAnswer, Model, Refusal, Response
-from policies.asking import decide
+from policies.asking import decide, fits
 from tamis.evaluation.stored import distribution
-from tamis.training.decider.examples import Example, refuse_bad_examples
+from tamis.training.decider.examples import Example, Splits, refuse_bad_examples
 
 logger = logging.getLogger(__name__)
 
@@ -26,10 +26,10 @@ def with_teachers_targets(examples: Sequence[Example], teacher: Model) -> list[E
         for example, reply in zip(batch, decide(teacher, [example.request for example in batch]), strict=True):
             if isinstance(reply, Refusal):
                 problems.append(f"{example.place}: the teacher refused it: {reply.message}")
-            elif not (reply.answers or example.distributions or example.spans):
-                problems.append(f"{example.place}: it has no targets, and the teacher answers none of its questions")
+            elif (new := _taught(example, reply)).has_targets:
+                taught.append(new)
             else:
-                taught.append(_taught(example, reply))
+                problems.append(f"{example.place}: it has no targets, and the teacher answers none of its questions")
     refuse_bad_examples(problems)
     pairs = list(zip(examples, taught, strict=True))
     if kept := sum(new.distributions[name] is label for old, new in pairs for name, label in old.distributions.items()):
@@ -37,13 +37,25 @@ def with_teachers_targets(examples: Sequence[Example], teacher: Model) -> list[E
     return taught
 
 
+def teach(splits: Splits, teacher: Model) -> Splits:
+    """A held-out example that has targets keeps them, so that the result is measured against the labels."""
+    questions = (question for example in splits.training for question in example.request.questions.values())
+    if not any(map(teacher.can_answer, questions)):
+        raise ValueError(f"--teacher: {teacher.name} answers none of the examples' questions")
+    unlabelled = [example for example in [*splits.development, *splits.evaluation] if not example.has_targets]
+    asked = [*splits.training, *unlabelled]
+    taught = dict(zip(asked, with_teachers_targets(asked, teacher), strict=True))
+    return Splits(*([taught.get(example, example) for example in split] for split in splits))
+
+
 def _taught(example: Example, reply: Response) -> Example:
+    """A screen's answer is no target: that a record passed does not show that it is clean."""
     distributions, spans = dict(example.distributions), dict(example.spans)
     for name, answer in reply.answers.items():
         question = example.request.questions[name]
         if isinstance(answer, LocateAnswer):
             spans.setdefault(name, tuple((span.start, span.end) for span in answer.spans))
-        elif not isinstance(question, Locate):
+        elif not isinstance(question, Locate) and name not in reply.screened and fits(question, vars(answer)):
             by_option = distribution(vars(answer))
             probabilities = np.array([by_option[key] for key in option_keys(question)])
             distributions[name] = probabilities / probabilities.sum()  # A hosted model may round them.
