@@ -21,7 +21,6 @@ from tamis.training.decider.comparison import Comparison, compare
 from tamis.training.decider.examples import Example, Splits
 from tamis.training.decider.predictions import Predictions, predict
 from tamis.training.decider.settings import TrainSettings
-from tamis.training.decider.sources import gather
 from tamis.training.decider.teacher import teach
 from tamis.training.stored_answers import StoredAnswers
 
@@ -60,6 +59,8 @@ def train_decider(
 def run_training(inputs: Sequence[str], settings: TrainSettings, say: Say) -> TrainingResult | None:
     if not has_extra("train"):
         raise ValueError(f"training {missing_extra('train')}")
+    from tamis.training.decider.sources import gather
+
     credits_text = _read_credits(settings.credits) if settings.credits else ""
     gathered = gather(inputs, settings, say)
     splits, teacher = _taught(gathered.splits, settings) if settings.teacher else (gathered.splits, None)
