@@ -8,6 +8,9 @@ from pathlib import Path
 
 from accelerate import Accelerator
 
+TEACHER = "teacher"
+"""The folder of a teacher's answers, which serve every key."""
+
 
 class Workspace:
     """`OUTPUT.partial/run-KEY/`. Work under another key stays until a run ends, so a mistyped flag loses nothing."""
@@ -40,7 +43,7 @@ class Workspace:
 
     def publish(self, folder: Path) -> None:
         _move(folder, self.output)
-        self._remove(self._root.glob("run-*"))
+        self._remove([*self._root.glob("run-*"), *self._root.glob(TEACHER)])
         self._lock.close()
 
     def close(self) -> None:
@@ -57,7 +60,7 @@ class Workspace:
 
 
 def work_folder(output: Path) -> Path:
-    """The folders in it are removed when the output is published. Raises ValueError if the output is taken."""
+    """Raises ValueError if the output is taken."""
     place = output.expanduser().resolve()
     if place.exists() and (not place.is_dir() or any(place.iterdir())):
         raise ValueError(f"{output} exists: give a new or empty folder")

@@ -95,12 +95,12 @@ def _read_credits(path: Path) -> str:
 
 def _taught(splits: Splits, settings: TrainSettings) -> tuple[Splits, str]:
     """And the teacher's name. Of several processes, the first asks it and the others read the stored answers."""
-    from tamis.training.workspace import work_folder
+    from tamis.training.workspace import TEACHER, work_folder
 
     has_images = any(example.request.images for split in splits for example in split)
     if has_images and settings.reads_records and is_hosted(settings.teacher or "") and not settings.send_images:
         raise ValueError("the records hold images, which cannot be masked: give --send-images to show a hosted teacher")
-    folder = work_folder(settings.output) / "teacher"
+    folder = work_folder(settings.output) / TEACHER
     folder.mkdir(parents=True, exist_ok=True)
     with FileLock(folder / "lock"):
         key = settings.model_api_key
