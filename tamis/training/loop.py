@@ -100,7 +100,7 @@ def fit(model: nn.Module, batcher: Batcher, stage: Stage, accelerator: Accelerat
         if accelerator.is_main_process and (finished or number == 0 or now - reported >= PROGRESS_EVERY_S):
             _report(stage.name, curve, len(steps))
             reported = now
-    accelerator.free_memory()
+    accelerator.free_memory()  # Or it would hold on to the model.
     model.eval()
     return curve
 

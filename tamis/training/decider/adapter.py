@@ -11,6 +11,7 @@ from model_runtime.decider.checkpoint import ADAPTER, LOCATE_CONFIG, READOUT, SP
 from model_runtime.decider.prompt import read_tokenizer
 from tamis.training.decider.changes import Change
 from tamis.training.decider.files import INDEX, digest_of, read_json, write_json, write_tensors
+from tamis.training.decider.network import LocateNetwork
 from tamis.training.lora import Factors, weighted_sum
 
 LOCATE_EMBEDDING = "language_model.embed_tokens.locate"
@@ -58,6 +59,11 @@ class Adapter(NamedTuple):
         lora = self.config["lora"] | {"rank": self.rank, "alpha": self.rank}
         base = {"sha256": {file: digest_of(folder / file) for file in BASE_FILES}}
         write_json(folder / LOCATE_CONFIG, self.config | {"lora": lora, "base": base})
+
+
+def adapter_of(network: LocateNetwork, config: dict[str, Any]) -> Adapter:
+    """Its tensors are the network's own, and follow its training."""
+    return Adapter(config, network.adapter_factors(), network.own_embeddings.detach()[0], network.head.state_dict())
 
 
 def read_adapter(checkpoint: Checkpoint) -> Adapter:

@@ -23,9 +23,12 @@ def cross_entropy(questions: Sequence[Scored], temperature: float) -> float:
 
 
 def fit_temperature(questions: Sequence[Scored]) -> float:
-    """Targets are smoothed as in Platt scaling: a few questions, all answered rightly, do not show certainty."""
+    """Labels are smoothed as in Platt scaling: a few questions, all answered rightly, do not show certainty."""
     doubt = 2 / (len(questions) + 2)
-    smoothed = [Scored(logits, (1 - doubt) * target + doubt / len(target)) for logits, target in questions]
+    smoothed = [
+        Scored(logits, (1 - doubt) * target + doubt / len(target) if target.max() == 1 else target)
+        for logits, target in questions
+    ]
     best = minimize_scalar(
         lambda logarithm: cross_entropy(smoothed, math.exp(logarithm)), bounds=np.log(TEMPERATURES), method="bounded"
     )

@@ -18,13 +18,15 @@ from torch.utils.checkpoint import checkpoint as recomputed
 from transformers import AttentionInterface, AutoConfig, AutoModel
 
 from model_runtime.decider.batching import Prompt
-from model_runtime.decider.checkpoint import READOUT, Checkpoint, LocateConfig
+from model_runtime.decider.checkpoint import MARKER, READOUT, Checkpoint, LocateConfig
 from model_runtime.decider.layout import Layout, pack
+from model_runtime.decider.prompt import read_tokenizer
 from model_runtime.decider.vision import ATTENTION_BACKENDS, Tower
 from tamis.training.decider.mixers import ForkedDeltaNet, attend, sight_of
 from tamis.training.decider.passes import DecisionPass, LocatePass
-from tamis.training.decider.span_head import SpanHead
+from tamis.training.decider.span_head import Field, SpanHead
 from tamis.training.devices import Placement
+from tamis.training.lora import Factors, add_lora, lora_factors
 
 EMBEDDING = "language_model.embed_tokens.weight"
 WHOLE_SEGMENTS = 2**30
@@ -113,21 +115,33 @@ class DecisionNetwork(Network):
 
 
 class LocateNetwork(Network):
-    def __init__(self, checkpoint: Checkpoint, placement: Placement, config: LocateConfig, marker_id: int) -> None:
-        super().__init__(checkpoint, placement, {config.marker_id: marker_id})
+    def __init__(self, checkpoint: Checkpoint, placement: Placement, config: LocateConfig, rank: int) -> None:
+        """Ready to train: `<|locate|>` starts from the marker's embedding, and the adapter from no change."""
+        super().__init__(checkpoint, placement, {config.marker_id: token_id(checkpoint, MARKER)})
         self.head = SpanHead(checkpoint.geometry.hidden_size, config).to(placement.device)
+        self.own_embeddings.requires_grad_()
+        add_lora(self.language_model, rank)
 
-    def forward(self, inputs: tuple[Sequence[LocatePass], float]) -> Tensor:
-        passes, openness = inputs
+    def adapter_factors(self) -> dict[str, Factors]:
+        return {f"language_model.{name}": factors for name, factors in lora_factors(self.language_model).items()}
+
+    def scored(self, passes: Sequence[LocatePass], openness: float = 1) -> list[Field]:
         hidden, layout = self.hidden_states([item.prompt for item in passes], openness)
         markers = hidden[layout.markers].split([len(item.targets) for item in passes])
         lengths = [len(item.prompt.context) for item in passes]
         contexts = hidden[: sum(lengths)].split(lengths)
-        losses = [
-            self.head.loss(context[item.state_tokens], own_markers, item.targets)
+        return [
+            field
             for item, context, own_markers in zip(passes, contexts, markers, strict=True)
+            for field in self.head(context[item.state_tokens], own_markers, item.targets)
         ]
-        return torch.stack(losses).sum()
+
+    def forward(self, inputs: tuple[Sequence[LocatePass], float]) -> Tensor:
+        return torch.stack([field.loss() for field in self.scored(*inputs)]).sum()
+
+
+def token_id(checkpoint: Checkpoint, token: str) -> int:
+    return read_tokenizer(checkpoint.path("tokenizer.json")).token_to_id(token)
 
 
 def _read_backbone(checkpoint: Checkpoint, placement: Placement) -> Any:

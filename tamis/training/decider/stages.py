@@ -9,18 +9,17 @@ import torch
 from accelerate import Accelerator
 
 from model_runtime.decider.checkpoint import MARKER, SEPARATOR, Checkpoint, LocateConfig
-from model_runtime.decider.prompt import read_tokenizer
 from streams.files.writers import write_whole
-from tamis.training.decider.adapter import Adapter
+from tamis.training.decider.adapter import Adapter, adapter_of
 from tamis.training.decider.changes import Change, change_of
 from tamis.training.decider.examples import Example
 from tamis.training.decider.merging import Merge, choose_merge
-from tamis.training.decider.network import DecisionNetwork, LocateNetwork
+from tamis.training.decider.network import DecisionNetwork, LocateNetwork, token_id
 from tamis.training.decider.passes import DecisionPass, Encoder, LocatePass, even_shares, packed
 from tamis.training.decider.settings import Recipe
 from tamis.training.devices import Placement
 from tamis.training.loop import Batch, Point, Stage, fit
-from tamis.training.lora import add_lora, lora_factors
+from tamis.training.lora import add_lora
 from tamis.training.workspace import Workspace
 
 LEARNING_RATES = {"lora": 2e-4, "full": 2e-5}
@@ -40,8 +39,8 @@ class Stages:
     def train_decisions(self, base: Checkpoint, examples: Sequence[Example], run: int, is_causal: bool) -> Change:
         """A causal base has yet to learn the marker, the separator, the readout, and attention in both directions."""
         recipe, is_full = self.recipe, self.recipe.method == "full"
-        self._begin(recipe.seed + run)
-        own_tokens = _token_ids(base, SEPARATOR, MARKER) if is_causal and not is_full else []
+        torch.manual_seed(recipe.seed + run)
+        own_tokens = [token_id(base, SEPARATOR), token_id(base, MARKER)] if is_causal and not is_full else []
         network = DecisionNetwork(base, self.placement, self.encoder.tower, own_tokens)
         if is_full:
             network.language_model.float().requires_grad_()
@@ -58,7 +57,6 @@ class Stages:
     def merge(self, base: Checkpoint, changes: Sequence[Change], development: Sequence[Example]) -> Merge:
         if (file := self.workspace.folder / "merge.json").exists():
             return Merge.model_validate_json(file.read_bytes())
-        self._begin(self.recipe.seed)
         network = DecisionNetwork(base, self.placement, self.encoder.tower)
         merge = choose_merge(network, changes, development, self.encoder, self.recipe, self.accelerator)
         if self.accelerator.is_main_process:
@@ -76,13 +74,10 @@ class Stages:
     ) -> Adapter:
         """Goes on from `start`, if there is one."""
         recipe = self.recipe
-        self._begin(recipe.seed)
-        [marker_id] = _token_ids(checkpoint, MARKER)
-        network = LocateNetwork(checkpoint, self.placement, LocateConfig.model_validate(config), marker_id)
-        add_lora(network.language_model, start.rank if start else recipe.lora_rank)
-        network.own_embeddings.requires_grad_()
-        factors = {f"language_model.{name}": own for name, own in lora_factors(network.language_model).items()}
-        adapter = Adapter(config, factors, network.own_embeddings.detach()[0], network.head.state_dict())
+        torch.manual_seed(recipe.seed)
+        rank = start.rank if start else recipe.lora_rank
+        network = LocateNetwork(checkpoint, self.placement, LocateConfig.model_validate(config), rank)
+        adapter = adapter_of(network, config)
         if start:
             adapter.load(start)
 
@@ -91,10 +86,6 @@ class Stages:
         stage = self._stage("locate", examples, epochs, rate or LEARNING_RATES["lora"], recipe.seed)
         self._fit(network, examples, stage, is_causal)
         return adapter
-
-    def _begin(self, seed: int) -> None:
-        self.accelerator.free_memory()  # The last stage's network.
-        torch.manual_seed(seed)
 
     def _stage(self, name: str, examples: Sequence[Example], epochs: int, learning_rate: float, seed: int) -> Stage:
         recipe, state_file = self.recipe, self.workspace.folder / f"{name}.pt"
@@ -130,8 +121,3 @@ class Stages:
 def _batch(passes: Sequence[DecisionPass | LocatePass], openness: float) -> Batch:
     terms = sum(target is not None for item in passes for target in item.targets)
     return Batch((passes, openness), terms, tokens=sum(item.prompt.length for item in passes))
-
-
-def _token_ids(checkpoint: Checkpoint, *tokens: str) -> list[int]:
-    vocabulary = read_tokenizer(checkpoint.path("tokenizer.json")).get_vocab()
-    return [vocabulary[token] for token in tokens]
