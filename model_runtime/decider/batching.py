@@ -37,7 +37,7 @@ class PromptImage:
 
 
 class Prompt(NamedTuple):
-    """One sequence: a context, then question blocks. A block sees the context and itself, and the context every block."""
+    """One sequence: a context, then question blocks. The context sees every block; a block, the context and itself."""
 
     context: list[int]
     blocks: list[list[int]]

@@ -72,7 +72,8 @@ class Prompter:
             raise ModelError(f"{path} lacks the control token {min(missing)}")
 
         self._tokenizer = _text_tokenizer(stored, isinstance(checkpoint.geometry, QwenGeometry))
-        self.longest_token = max(map(len, self._tokenizer.get_vocab()))
+        vocabulary = self._tokenizer.get_vocab()
+        self.longest_token = max(map(len, vocabulary))
         self._ids = lru_cache(4096)(lambda text: self._tokenizer.encode(text).ids)
 
         any_control = "|".join(map(re.escape, sorted(controls, key=len, reverse=True)))
@@ -82,7 +83,7 @@ class Prompter:
         self._heading = f"{self._before_images}State:\n"
         self._controls = controls
         self._separator, self._marker = controls[SEPARATOR], controls[MARKER]
-        self.highest_id = max(*self._tokenizer.get_vocab().values(), *self.preamble, self._separator, self._marker)
+        self.highest_id = max(*vocabulary.values(), *self.preamble, self._separator, self._marker)
         self._codes = checkpoint.decision.codes
         self._locate = checkpoint.locate
         reserved = [*controls, *([self._locate.marker] if self._locate else [])]
