@@ -8,6 +8,7 @@ import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 MAX_POINTS = 60
+SHORTEST_AXIS = 0.01
 
 
 class Series(NamedTuple):
@@ -28,7 +29,8 @@ class Chart(NamedTuple):
 
     def ticks(self, axis: int) -> list[float]:
         """Round numbers from 0 to at least the largest value."""
-        largest = 1 if self.diagonal else max(point[axis] for series in self.series for point in series.points) or 1
+        values = [point[axis] for series in self.series for point in series.points]
+        largest = 1 if self.diagonal else max(*values, SHORTEST_AXIS)
         unit = 10.0 ** np.floor(np.log10(largest / 5))
         step = next(unit * factor for factor in (1, 2, 5, 10) if unit * factor * 5 >= largest)
         return [round(step * number, 12) for number in range(int(np.ceil(largest / step)) + 1)]

@@ -1,4 +1,5 @@
 import logging
+import os
 import sys
 from typing import Annotated
 
@@ -20,11 +21,12 @@ def train_decider(
     """Train a Decider checkpoint, compare it with its base, and write its folder and card."""
     from tamis.training.decider.job import run_training
 
+    is_main = os.environ.get("RANK", "0") == "0"  # Under `accelerate launch`, the others would only repeat it.
     progress = logging.getLogger("tamis.training")
-    progress.setLevel(logging.INFO)
+    progress.setLevel(logging.INFO if is_main else logging.ERROR)
     progress.addHandler(handler := logging.StreamHandler(sys.stderr))
     try:
-        result = run_training(inputs or [], settings, to_stderr)
+        result = run_training(inputs or [], settings, progress.warning)
     finally:
         progress.removeHandler(handler)
     if result is None:

@@ -107,14 +107,15 @@ def _recipe(trained: Trained, gathered: Gathered, settings: TrainSettings, prove
     training, development, _ = gathered.splits
     method = f"LoRA of rank {settings.lora_rank}" if settings.method == "lora" else "Full fine-tuning"
     runs = f", the average of {settings.runs} runs" if settings.runs > 1 else ""
+    steps = " and ".join(f"{len(curve):,} for {stage}" for stage, curve in trained.curves.items())
     rows = {
         "Examples": f"{len(training):,} to train on, {len(development):,} for the merge weight and the temperature",
         "Removed for overlap with held-out ones": f"{gathered.removed:,}",
         "Teacher": provenance.teacher and f"`{plain_name(provenance.teacher)}`",
         "Decisions": trained.merge_weight and f"{method}{runs}, merged with a weight of {trained.merge_weight:g}",
-        "Epochs": f"{settings.epochs}, in steps of {settings.batch_size} examples, from seed {settings.seed}",
+        "Steps": f"{steps}, of {settings.batch_size} examples, from seed {settings.seed}",
         "Temperature": f"{trained.temperature:.3f}",
-        "Cached state": settings.cached_state and "Trained for it",
+        "Cached state": Checkpoint(trained.folder).decision.cached and "Trained for it",
         "Speed": f"{trained.tokens_per_second:,.0f} tokens a second",
     }
     return [[title, value] for title, value in rows.items() if isinstance(value, str)]
@@ -125,8 +126,9 @@ def _charts(trained: Trained, comparison: Comparison) -> Iterator[Chart]:
         losses = Series(stage, smoothed([(point.step, point.loss) for point in curve]))
         yield Chart(f"Training: {stage}", "Step", "Loss", [losses])
     if len(trained.merge_losses) > 1:
-        losses = Series("", sorted(trained.merge_losses.items()))
-        yield Chart("The choice of the merge weight", "Weight", "Held-out loss", [losses], dots=True)
+        best = min(trained.merge_losses.values())
+        losses = Series("", [(weight, loss - best) for weight, loss in sorted(trained.merge_losses.items())])
+        yield Chart("The choice of the merge weight", "Weight", "Held-out loss above the best", [losses], dots=True)
     if comparison.decisions:
         before, after = comparison.decisions.reliability
         series = [Series("Trained", _reliability(after)), Series("Base", _reliability(before), is_reference=True)]

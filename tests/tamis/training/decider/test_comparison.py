@@ -3,6 +3,7 @@ import pytest
 from sklearn.metrics import roc_auc_score
 
 from tamis.training.bootstrap import auc_of, bootstrap, mean_of
+from tamis.training.charts import Chart, Series
 from tamis.training.decider.comparison import compare
 from tamis.training.decider.examples import parse_example
 from tamis.training.decider.predictions import Decided, Located, Predictions, predict
@@ -75,3 +76,8 @@ def test_a_model_that_goes_by_position_flips_and_one_without_locate_finds_nothin
 
     asked = {"questions": {"name": {"type": "locate"}}, "targets": {"name": {"spans": [{"start": 0, "end": 3}]}}}
     assert predict(Silent(), [parse_example({"state": "Ada", **asked}, "")]).located[0].counts == (0, 1, 0)
+
+
+@pytest.mark.parametrize(("loss", "top"), [(-1e-9, 0.01), (0, 0.01), (0.7, 0.8), (1, 1), (2_400, 2_500)])
+def test_an_axis_ends_on_a_round_number_above_any_loss(loss, top):
+    assert Chart("", "", "", [Series("", [(1, loss)])]).ticks(1)[-1] == top
