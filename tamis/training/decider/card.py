@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from model_runtime.decider.checkpoint import Checkpoint
-from policies.intervals import Bin, Estimate
+from policies.intervals import Bin
 from tamis.training.charts import Chart, Series, smoothed, write_charts
 from tamis.training.decider.comparison import Change, Comparison, DecisionFigures, Pair, plain_name
 from tamis.training.decider.settings import TrainSettings
@@ -88,15 +88,17 @@ def _decision_rows(figures: DecisionFigures) -> Iterator[list[str]]:
 
 
 def _shares(change: Change) -> list[str]:
-    return [f"{change.base:.1%}", f"{change.trained:.1%}", _signed(change.difference, "+.1%")]
+    return [f"{change.base:.1%}", f"{change.trained:.1%}", _difference(change, "+.1%")]
 
 
 def _decimals(change: Change) -> list[str]:
-    return [f"{change.base:.3f}", f"{change.trained:.3f}", _signed(change.difference, "+.3f")]
+    return [f"{change.base:.3f}", f"{change.trained:.3f}", _difference(change, "+.3f")]
 
 
-def _signed(estimate: Estimate, form: str) -> str:
-    return f"{estimate.value:{form}} ({estimate.low:{form}} to {estimate.high:{form}})"
+def _difference(change: Change, form: str) -> str:
+    estimate = change.difference
+    interval = f"{estimate.low:{form}} to {estimate.high:{form}}" if change.has_interval else "too few groups to tell"
+    return f"{estimate.value:{form}} ({interval})"
 
 
 def _estimates(pair: Pair) -> list[str]:

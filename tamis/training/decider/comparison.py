@@ -28,6 +28,20 @@ class Change(NamedTuple):
     trained: float
     difference: Estimate
     """The trained model's less the base's."""
+    groups: int
+
+    @property
+    def has_interval(self) -> bool:
+        """Resamples of a few groups agree with each other by luck."""
+        return self.groups >= MIN_GROUPS
+
+    @property
+    def surely_rose(self) -> bool:
+        return self.has_interval and self.difference.low > 0
+
+    @property
+    def surely_fell(self) -> bool:
+        return self.has_interval and self.difference.high < 0
 
 
 class Pair(NamedTuple):
@@ -74,13 +88,13 @@ class Comparison:
             found.append(_moved("log loss", self.decisions.log_loss, ".3f"))
         parts = {f"accuracy on `{plain_name(name)}`": figures.accuracy for name, figures in self.by_question.items()}
         parts |= {f"F1 on `{plain_name(name)}`": change for name, change in self.by_field.items()}
-        return found + [_moved(title, change) for title, change in parts.items() if change.difference.high < 0]
+        return found + [_moved(title, change) for title, change in parts.items() if change.surely_fell]
 
     @property
     def gains(self) -> list[str]:
         """The overall figures that are better beyond doubt."""
-        found = [_moved(title, change) for title, change in self._shares() if change.difference.low > 0]
-        if self.decisions and self.decisions.log_loss.difference.high < 0:
+        found = [_moved(title, change) for title, change in self._shares() if change.surely_rose]
+        if self.decisions and self.decisions.log_loss.surely_fell:
             found.append(_moved("log loss", self.decisions.log_loss, ".3f"))
         return found
 
@@ -122,8 +136,9 @@ def _by_question(base: Sequence[Row], trained: Sequence[Row]) -> Iterator[tuple[
 
 
 def _change(statistics: Sequence[Statistic], rows: Sequence[Decided | Located]) -> Change:
-    (before, after), weights = statistics, np.ones(len(rows))
-    return Change(before(weights), after(weights), difference(before, after, [row.group for row in rows]))
+    before, after = statistics
+    weights, groups = np.ones(len(rows)), [row.group for row in rows]
+    return Change(before(weights), after(weights), difference(before, after, groups), len(set(groups)))
 
 
 def _span_f1(base: Sequence[Located], trained: Sequence[Located]) -> Change:

@@ -43,6 +43,7 @@ def test_copies_in_a_group_do_not_narrow_an_interval():
     ("base", "trained", "conclusion"),
     [
         (decided(a=[0.4] * 9), decided(a=[0.9] * 9), "better than its base: accuracy rose from 0.0% to 100.0%"),
+        (decided(a=[0.4] * 2), decided(a=[0.9] * 2), "no clear difference"),
         (decided(a=[0.9] * 9), decided(a=[0.9] * 9), "no clear difference"),
         (decided(a=[0.9] * 9), decided(a=[0.6] * 9), "worse than its base: log loss rose from 0.105 to 0.511."),
         (decided(a=[0.99] * 9 + [1e-6]), decided(a=[0.49] * 10), "worse than its base: accuracy fell from 90.0%"),
