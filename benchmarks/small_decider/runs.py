@@ -13,21 +13,25 @@ class Run(NamedTuple):
 
 
 SHARED = {"model": BASE, "dtype": "bfloat16", "epochs": 1, "learning_rate": 5e-4, "save_every_s": 60}
-FEW = {"harm": 600}
+FEW, SOME = {"harm": 160}, {"harm": 400}
+FURTHER = {"model": "main", "merge_weight": [1], "learning_rate": 2e-4}
+"""A light second stage, on passages that the main model has seen once."""
 RUNS = {
     "decisions": Run({"harm": None, "other": 250}, {"merge_weight": [0.75, 1]}),
     "main": Run({"locate": None}, {"model": "decisions", "epochs": 2, "learning_rate": 1e-3}),
-    "labels": Run(FEW, {"merge_weight": [1]}),
-    "cached": Run(FEW, {"model": "main", "cached_state": True, "merge_weight": [1], "learning_rate": 2e-4}),
-    "teacher": Run(FEW, {"teacher": "main", "merge_weight": [1]}),
-    "averaged": Run(FEW, {"runs": 2, "merge_weight": [1]}),
-    "half_merged": Run(FEW, {"merge_weight": [0.5]}),
+    "further": Run(FEW, FURTHER),
+    "cached": Run(FEW, FURTHER | {"cached_state": True}),
+    "half_merged": Run(FEW, FURTHER | {"merge_weight": [0.5]}),
+    "averaged": Run(FEW, FURTHER | {"runs": 2}),
+    "labels": Run(SOME, {"merge_weight": [1]}),
+    "teacher": Run(SOME, {"teacher": "decisions", "merge_weight": [1]}),
 }
 COMPARISONS = {
-    "Merge weight 0.5 against 1": ("labels", "half_merged"),
-    "The average of two seeds against one": ("labels", "averaged"),
+    "A further stage against none": ("main", "further"),
+    "Merge weight 0.5 against 1": ("further", "half_merged"),
+    "The average of two seeds against one": ("further", "averaged"),
+    "Cached against isolated": ("further", "cached"),
     "KL to the main model against labels": ("labels", "teacher"),
-    "Cached against isolated": ("main", "cached"),
 }
 """Each is the second run's AUC less the first's."""
 

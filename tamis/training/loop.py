@@ -20,6 +20,7 @@ logger = logging.getLogger(__name__)
 WARMUP_SHARE = 0.06
 MAX_GRADIENT_NORM = 1.0
 PROGRESS_EVERY_S = 20
+RECENT_STEPS = 20
 
 
 class Point(NamedTuple):
@@ -29,6 +30,9 @@ class Point(NamedTuple):
     loss: float
     tokens: int
     seconds: float
+
+
+START = Point(0, 0, 0, 0)
 
 
 class Batch(NamedTuple):
@@ -91,7 +95,7 @@ def fit(model: nn.Module, batcher: Batcher, stage: Stage, accelerator: Accelerat
         optimizer.step()
         optimizer.zero_grad()
 
-        now, last = time.monotonic(), curve[-1] if curve else Point(0, 0, 0, 0)
+        now, last = time.monotonic(), curve[-1] if curve else START
         curve.append(Point(number + 1, loss, last.tokens + tokens, last.seconds + now - started))
         finished = len(curve) == len(steps)
         if accelerator.is_main_process and (finished or now - saved >= stage.save_every_s):
@@ -151,8 +155,10 @@ def _save(file: Path, parameters: dict[str, Any], optimizer: torch.optim.Optimiz
 
 
 def _report(name: str, curve: list[Point], steps: int) -> None:
-    last, recent = curve[-1], curve[-20:]
+    """The loss and the speed are those of the last few steps."""
+    before, *recent = [START, *curve][-RECENT_STEPS - 1 :]
+    last, seconds = recent[-1], recent[-1].seconds - before.seconds
     loss = sum(point.loss for point in recent) / len(recent)
-    minutes = (steps - last.step) * last.seconds / last.step / 60
-    speed = f"{last.tokens / last.seconds:,.0f} tokens a second"
+    minutes = (steps - last.step) * seconds / len(recent) / 60
+    speed = f"{(last.tokens - before.tokens) / seconds:,.0f} tokens a second"
     logger.info(f"{name}: step {last.step:,} of {steps:,}, loss {loss:.3f}, {speed}, {minutes:,.0f} min left")

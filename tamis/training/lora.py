@@ -1,7 +1,7 @@
 """LoRA on every linear layer of a model, by PEFT, and the changes that it stands for."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from peft import LoraConfig, inject_adapter_in_model
@@ -44,5 +44,5 @@ def weighted_sum(terms: Sequence[tuple[float, Factors]]) -> Factors:
     )
 
 
-def _layers(model: nn.Module) -> dict[str, LoraLayer]:
+def _layers(model: nn.Module) -> dict[str, Any]:
     return {name: module for name, module in model.named_modules() if isinstance(module, LoraLayer)}

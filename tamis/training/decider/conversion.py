@@ -61,7 +61,9 @@ def convert(base: Path, name: str, placement: Placement, folder: Path) -> None:
 
     config = read_json(base / "config.json")
     text_config = config.get("text_config", config)
-    sources, shards, code_rows = _shards(base, name), {}, {}
+    sources = _shards(base, name)
+    shards: dict[str, str] = {}
+    code_rows: dict[str, Tensor] = {}
     for number, source in enumerate(sources, 1):
         tensors = dict(_read_renamed(source))
         code_rows |= {key: tensors[key][tokens.token_ids] for key in (OUTPUT_LAYER, EMBEDDING) if key in tensors}

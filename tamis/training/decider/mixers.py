@@ -2,16 +2,19 @@
 
 import math
 from collections.abc import Sequence
+from functools import partial
 from itertools import pairwise
 from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
+from torch.nn.attention import sdpa_kernel
 
 from model_runtime.decider.geometry import Geometry
 from model_runtime.decider.layout import CHUNK, Layout
 from model_runtime.decider.plain import Plain
+from model_runtime.decider.vision import ATTENTION_BACKENDS
 
 CLOSED_BIAS = -6.0
 """Added to the scores of later tokens as warming starts. It leaves attention almost causal."""
@@ -23,6 +26,7 @@ class Sight(NamedTuple):
     order: Tensor
     inverse: Tensor
     lengths: list[int]
+    dtype: torch.dtype
     biases: list[Tensor | None]
     """For each prompt, what is added to its scores. None where every token sees every other."""
 
@@ -34,7 +38,8 @@ def sight_of(layout: Layout, openness: float, dtype: torch.dtype, device: torch.
     for start, parent in zip(layout.blocks.bounds.tolist(), layout.parents.tolist(), strict=False):
         segments[parent].append(start)
 
-    orders, biases = [], []
+    orders = []
+    biases: list[Tensor | None] = []
     for starts in segments:
         tokens = torch.cat([torch.arange(start, tiles[start][0]) for start in starts])
         seen = torch.stack([_within(tokens, *tiles[start][1]) for start in starts])
@@ -48,7 +53,7 @@ def sight_of(layout: Layout, openness: float, dtype: torch.dtype, device: torch.
             bias += torch.full_like(bias, CLOSED_BIAS * (1 - openness)).triu_(1)
         biases.append(bias)
     order = torch.cat(orders).to(device)
-    return Sight(order, order.argsort(), [len(tokens) for tokens in orders], biases)
+    return Sight(order, order.argsort(), [len(tokens) for tokens in orders], dtype, biases)
 
 
 def _within(tokens: Tensor, start: int, end: int, other_start: int, other_end: int) -> Tensor:
@@ -61,15 +66,16 @@ def attend(
     """An attention function for transformers. Its tensors are 1 x heads x tokens x head size."""
 
     def by_prompt(heads: Tensor) -> Sequence[Tensor]:
-        rows = heads[0].transpose(0, 1).to(value.dtype).index_select(0, sight.order)
+        rows = heads[0].transpose(0, 1).to(sight.dtype).index_select(0, sight.order)
         # CUDA's one kernel that takes a bias does not take grouped heads.
         rows = rows.repeat_interleave(query.shape[1] // heads.shape[1], 1)
         return [part.transpose(0, 1)[None] for part in rows.split(sight.lengths)]
 
-    mixed = [
-        functional.scaled_dot_product_attention(*inputs, scale=scaling)[0].transpose(0, 1)
-        for inputs in zip(by_prompt(query), by_prompt(key), by_prompt(value), sight.biases, strict=True)
-    ]
+    with torch.autocast(query.device.type, enabled=False), sdpa_kernel(ATTENTION_BACKENDS):
+        mixed = [
+            functional.scaled_dot_product_attention(*inputs, scale=scaling)[0].transpose(0, 1)
+            for inputs in zip(by_prompt(query), by_prompt(key), by_prompt(value), sight.biases, strict=True)
+        ]
     return torch.cat(mixed).index_select(0, sight.inverse)[None], None
 
 
@@ -98,7 +104,7 @@ class ForkedDeltaNet(nn.Module):
         decay = -self.A_log.float().exp() * functional.softplus(self.in_proj_a(x).float() + self.dt_bias)
         inputs = query, key, value, decay, self.in_proj_b(x).sigmoid()
 
-        scan = scan_with_kernel if x.is_cuda and qkv.dtype != torch.float32 else self.scan
+        scan = scan_with_kernel if x.is_cuda and qkv.dtype != torch.float32 else partial(scan_plainly, g)
         fork = int(layout.blocks.bounds[0])
         contexts, states = scan([tensor[:fork] for tensor in inputs], layout.contexts.bounds, None)
         blocks, _states = scan(
@@ -107,27 +113,27 @@ class ForkedDeltaNet(nn.Module):
         mixed = torch.cat([contexts, blocks])
         return self.out_proj(self.norm(mixed, self.in_proj_z(x).view(mixed.shape)).flatten(1))[None]
 
-    def scan(self, inputs: list[Tensor], bounds: Tensor, states: Tensor | None) -> tuple[Tensor, Tensor]:
-        """The runtime's delta rule, in float32, from each segment's state. Returns the outputs and the last states."""
-        g = self.geometry
-        query, key, value, decay, strength = (tensor.float().transpose(0, 1) for tensor in inputs)
-        query, key = (heads.repeat_interleave(len(value) // len(heads), 0) for heads in (query, key))
-        inputs = [query * g.linear_key_head_dim**-0.5, key, value, decay, strength]
-        if states is None:
-            states = value.new_zeros(len(bounds) - 1, len(value), g.linear_key_head_dim, g.linear_value_head_dim)
-        lengths = [end - start for start, end in pairwise(bounds.tolist())]
-        plain, outputs, last_states = Plain(g, locate=False), [], []
-        with torch.autocast(value.device.type, enabled=False):
-            for state, *segment in zip(states, *(tensor.split(lengths, 1) for tensor in inputs), strict=True):
-                for chunk in zip(*(tensor.split(CHUNK, 1) for tensor in segment), strict=True):
-                    mixed, state = plain.delta_step(state, *chunk)
-                    outputs.append(mixed)
-                last_states.append(state)
-        return torch.cat(outputs, 1).transpose(0, 1), torch.stack(last_states)
+
+def scan_plainly(g: Geometry, inputs: list[Tensor], bounds: Tensor, states: Tensor | None) -> tuple[Tensor, Tensor]:
+    """The runtime's delta rule, in float32, from each segment's state. Returns the outputs and the last states."""
+    query, key, value, decay, strength = (tensor.float().transpose(0, 1) for tensor in inputs)
+    query, key = (heads.repeat_interleave(len(value) // len(heads), 0) for heads in (query, key))
+    inputs = [query * g.linear_key_head_dim**-0.5, key, value, decay, strength]
+    if states is None:
+        states = value.new_zeros(len(bounds) - 1, len(value), g.linear_key_head_dim, g.linear_value_head_dim)
+    lengths = [end - start for start, end in pairwise(bounds.tolist())]
+    plain, outputs, last_states = Plain(g, locate=False), [], []
+    with torch.autocast(value.device.type, enabled=False):
+        for state, *segment in zip(states, *(tensor.split(lengths, 1) for tensor in inputs), strict=True):
+            for chunk in zip(*(tensor.split(CHUNK, 1) for tensor in segment), strict=True):
+                mixed, state = plain.delta_step(state, *chunk)
+                outputs.append(mixed)
+            last_states.append(state)
+    return torch.cat(outputs, 1).transpose(0, 1), torch.stack(last_states)
 
 
 def scan_with_kernel(inputs: list[Tensor], bounds: Tensor, states: Tensor | None) -> tuple[Tensor, Tensor]:
-    """As `ForkedDeltaNet.scan`, by flash-linear-attention, whose gradients pass through both states."""
+    """As `scan_plainly`, by flash-linear-attention, whose gradients pass through both states."""
     from fla.ops.gated_delta_rule import chunk_gated_delta_rule  # It exists on Linux only.
 
     query, key, value, decay, strength = (tensor[None] for tensor in inputs)

@@ -13,7 +13,6 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
-from torch.nn.attention import sdpa_kernel
 from torch.utils.checkpoint import checkpoint as recomputed
 from transformers import AttentionInterface, AutoConfig, AutoModel
 
@@ -21,7 +20,7 @@ from model_runtime.decider.batching import Prompt
 from model_runtime.decider.checkpoint import MARKER, READOUT, Checkpoint, LocateConfig
 from model_runtime.decider.layout import Layout, pack
 from model_runtime.decider.prompt import read_tokenizer
-from model_runtime.decider.vision import ATTENTION_BACKENDS, Tower
+from model_runtime.decider.vision import Tower
 from tamis.training.decider.mixers import ForkedDeltaNet, attend, sight_of
 from tamis.training.decider.passes import DecisionPass, LocatePass
 from tamis.training.decider.span_head import Field, SpanHead
@@ -54,7 +53,8 @@ class Network(nn.Module):
         """Every token's state after the final norm. `images` are the embeddings of the prompts' images."""
         (device, dtype), model = self.placement, self.language_model
         packed = pack(prompts, 1, WHOLE_SEGMENTS)
-        sight = sight_of(packed.layout(), openness, dtype, device)
+        # On a CPU, bfloat16 attention compiles and keeps megabytes of kernels for each new length, and is no faster.
+        sight = sight_of(packed.layout(), openness, dtype if device.type == "cuda" else torch.float32, device)
         layout = packed._replace(values=packed.values.to(device)).layout()
 
         # The id of `<|locate|>` may lie past the table.
@@ -67,7 +67,7 @@ class Network(nn.Module):
         rotation = model.rotary_emb(hidden, positions if hasattr(model.rotary_emb, "mrope_section") else positions[0])
 
         def run(layer: nn.Module, hidden: Tensor) -> Tensor:
-            with torch.autocast(device.type, dtype, enabled=dtype != torch.float32), sdpa_kernel(ATTENTION_BACKENDS):
+            with torch.autocast(device.type, dtype, enabled=dtype != torch.float32):
                 return layer(hidden, position_embeddings=rotation, sight=sight, layout=layout)
 
         hidden = hidden[None]
@@ -141,7 +141,7 @@ class LocateNetwork(Network):
 
 
 def token_id(checkpoint: Checkpoint, token: str) -> int:
-    return read_tokenizer(checkpoint.path("tokenizer.json")).token_to_id(token)
+    return read_tokenizer(checkpoint.path("tokenizer.json")).get_vocab()[token]
 
 
 def _read_backbone(checkpoint: Checkpoint, placement: Placement) -> Any:

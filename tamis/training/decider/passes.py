@@ -99,7 +99,8 @@ class Encoder:
         """Only here is the length checked, since a variation may add a few tokens."""
         decisions = self.decisions(example) if example.distributions else []
         spans = self.locate(example) if example.spans else []
-        tokens = max((item.prompt.length for item in (*decisions, *spans)), default=0)
+        prompts = [item.prompt for item in decisions] + [item.prompt for item in spans]
+        tokens = max((prompt.length for prompt in prompts), default=0)
         if tokens > self.max_tokens:
             limit = "the model's limit" if self.max_tokens == self._model_limit else "--max-tokens"
             raise Unfit(f"the state and one question take {tokens:,} tokens, and {limit} is {self.max_tokens:,}")

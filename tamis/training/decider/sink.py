@@ -30,7 +30,7 @@ def add_sink(folder: Path, placement: Placement) -> None:
     tokenizer.add_special_tokens([SINK])
     tokenizer.save(str(folder / "tokenizer.json"))
 
-    shard, token = folder / checkpoint.shards[EMBEDDING], tokenizer.token_to_id(SINK)
+    shard, token = folder / checkpoint.shards[EMBEDDING], tokenizer.get_vocab()[SINK]
     tensors = load_file(shard)
     table = tensors[EMBEDDING]
     tensors[EMBEDDING] = torch.cat([table[:token], state[None].to(table), table[token + 1 :]])

@@ -5,6 +5,7 @@ import json
 import sys
 import tempfile
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from unittest import mock
 
@@ -25,6 +26,7 @@ from model_runtime.decider.plain import Plain
 from model_runtime.decider.runner import Runner
 from model_runtime.decider.weights import load_weights
 from model_runtime.protocol import Request
+from tamis.training.decider.mixers import scan_plainly, scan_with_kernel
 from tests.model_runtime.decider.cases import LOCATE_STATES, QUESTIONS, load, stored_bytes
 from tests.model_runtime.decider.random_checkpoint import RandomCheckpoint
 from tests.model_runtime.pictures import picture
@@ -69,11 +71,28 @@ def interpret(folder):
     (expected,) = forward(weights, plain.runner.operations[False], pack(prompts, group, rows).layout())
     return {
         "held": held_error(weights, operations[0]),
+        "training": training_error(weights.geometry),
         **interpret_llama(folder.with_name("llama")),
         "probabilities": drift(decisions(plain, decided), decisions(fused, decided)).largest,
         "locate": relative_error(locate_features(plain, located), locate_features(fused, located)),
         "padded": (forward(weights, operations[0], padded.layout())[0][:3] - expected).abs().max().item(),
     }
+
+
+def training_error(g):
+    """The delta rule's outputs and gradients, through a block that goes on from its context's state."""
+    torch.manual_seed(0)
+    query, key = torch.nn.functional.normalize(torch.randn(2, 70, 1, g.linear_key_head_dim), dim=-1)
+    inputs = query, key, torch.randn(70, 2, g.linear_value_head_dim), -0.05 * torch.rand(70, 2), torch.rand(70, 2)
+
+    def run(scan):
+        leaves = [tensor.clone().requires_grad_() for tensor in inputs]
+        _, states = scan([leaf[:66] for leaf in leaves], torch.tensor([0, 66]), None)
+        mixed, _ = scan([leaf[66:] for leaf in leaves], torch.tensor([0, 3, 4]), states[[0, 0]])
+        return mixed, *torch.autograd.grad(mixed.square().sum(), leaves)
+
+    pairs = zip(run(scan_with_kernel), run(partial(scan_plainly, g)), strict=True)
+    return max((actual - expected).abs().max().item() for actual, expected in pairs)
 
 
 def held_error(weights, fused):
