@@ -8,7 +8,17 @@ from model_runtime.answers import option_keys
 from model_runtime.protocol import Answer, Decision, Model, ModelError, Noul, Pointer, Refusal, Request, Response
 from policies.conditions import Stored, usable
 from policies.images.statuses import NOT_READ, REFUSED, Shown
-from policies.policy import Policy
+from policies.policy import Policy, Reading
+from policies.windows import state_windows
+
+SHRINK = 0.6
+"""A window that the model finds too long is cut to this share of its budget: two parts, with room for their overlap."""
+LEAST_WINDOW_BYTES = 1_500
+
+
+class _Window(NamedTuple):
+    state: Any
+    reply: Response | Refusal
 
 
 class Answered(NamedTuple):
@@ -25,6 +35,8 @@ class Answered(NamedTuple):
     image_refusal: Refusal | None = None
     """The model refused the first window with its images, so the answers are about the text alone."""
     saw_images: bool = False
+    states: Sequence[Any] = ()
+    """The windows that `origins` counts. There are more than were given if the model found one too long."""
 
     @property
     def stored(self) -> dict[str, Stored]:
@@ -72,12 +84,35 @@ class Asker:
         text_alone = decide(self._model, [self._request(records[index][0], 0) for index in refusals])
         for index, retried in zip(refusals, text_alone, strict=True):
             by_record[index][0] = retried
-        answered = list(map(self._merge, by_record))
+        read = [list(map(_Window, states, found)) for states, found in zip(records, by_record, strict=True)]
+        answered = [self._merge(self._reread_long(windows)) for windows in read]
         for index, urls in enumerate(images):
             if urls and records[index]:
                 seen = index not in refusals
                 answered[index] = answered[index]._replace(image_refusal=refusals.get(index), saw_images=seen)
         return answered
+
+    def _reread_long(self, windows: list[_Window]) -> list[_Window]:
+        """A policy's windows suit Decider's context. For a model with a shorter one, they are cut until they fit."""
+        reading = self._policy.reading
+        while self._safety and any(_is_too_long(window.reply) for window in windows):
+            reading = reading.model_copy(update={"window_bytes": int(reading.window_bytes * SHRINK)})
+            if reading.window_bytes < LEAST_WINDOW_BYTES:
+                break
+            windows = self._reread(windows, reading)
+        return windows
+
+    def _reread(self, windows: list[_Window], reading: Reading) -> list[_Window]:
+        states: list[Any] = []
+        replies: dict[int, Response | Refusal] = {}
+        for state, reply in windows:
+            parts = list(state_windows(state, reading)) if _is_too_long(reply) else [state]
+            if len(parts) == 1:
+                replies[len(states)], parts = reply, [state]
+            states += parts
+        unread = {index: self._request(state, index) for index, state in enumerate(states) if index not in replies}
+        replies |= zip(unread, decide(self._model, list(unread.values())), strict=True)
+        return [_Window(state, replies[index]) for index, state in enumerate(states)]
 
     def _request(self, state: Any, window: int, urls: Sequence[str] = ()) -> Request:
         # The questions were validated with the policy, and this thread shares the GIL with the model's.
@@ -87,7 +122,8 @@ class Asker:
     def _questions(self, window: int) -> dict[str, Decision]:
         return self._safety if window else self._policy.questions
 
-    def _merge(self, replies: list[Response | Refusal]) -> Answered:
+    def _merge(self, windows: list[_Window]) -> Answered:
+        replies = [window.reply for window in windows]
         answers: dict[str, Answer] = {}
         origins = {}
         gaps = []
@@ -108,10 +144,15 @@ class Asker:
         model = replies[0].model if replies and isinstance(replies[0], Response) else self._model.name
         by_screen = {name for reply in replies if isinstance(reply, Response) for name in reply.screened}
         screened = [name for name in answers if name in by_screen]
-        return Answered(answers, list(dict.fromkeys(gaps)), model, self._policy.asked(len(replies)), screened, origins)
+        asked, states = self._policy.asked(len(windows)), [window.state for window in windows]
+        return Answered(answers, list(dict.fromkeys(gaps)), model, asked, screened, origins, states=states)
 
     def _is_worse(self, name: str, answer: Answer, than: Answer) -> bool:
         return self._policy.severity(name, vars(answer)) > self._policy.severity(name, vars(than))
+
+
+def _is_too_long(reply: Response | Refusal) -> bool:
+    return isinstance(reply, Refusal) and reply.code == "too_long"
 
 
 def fits(question: Decision, answer: Stored) -> bool:

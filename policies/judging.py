@@ -4,7 +4,6 @@ from collections.abc import Mapping, Sequence
 from itertools import islice
 from typing import Any, Generic, Literal, NamedTuple, TypeVar
 
-import orjson
 from pydantic import BaseModel, ConfigDict, Field, field_validator
 
 from model_runtime.protocol import Answer, Model
@@ -12,7 +11,7 @@ from policies.asking import Answered, Asker
 from policies.conditions import Fact
 from policies.images.statuses import IMAGE_NOT_READ, IMAGES, READ, Shown
 from policies.policy import SCREENED, Policy
-from policies.windows import prompt_bytes, windows
+from policies.windows import state_windows
 from streams.messages import DeadLetter, Result, Source
 
 TOO_LONG = "too_long"
@@ -82,7 +81,12 @@ class Judge(Generic[Verdict]):
         """One verdict for each subject, in order. The model is not asked about one that its facts settle."""
         states = [() if self._is_settled(subject) else subject.states for subject in subjects]
         images = [subject.images.urls if subject.images else () for subject in subjects]
-        return list(map(self.verdict, subjects, self.asker.ask(states, images)))
+        verdicts = []
+        for subject, answered in zip(subjects, self.asker.ask(states, images), strict=True):
+            if len(answered.states) > len(subject.states):
+                subject = subject._replace(gaps=[*subject.gaps, *_gaps_of_cutting(answered.states, self.policy)])
+            verdicts.append(self.verdict(subject, answered))
+        return verdicts
 
     def _is_settled(self, subject: Subject) -> bool:
         facts = {**subject.facts, IMAGES: subject.images.status} if subject.images else subject.facts
@@ -117,28 +121,13 @@ class Judge(Generic[Verdict]):
 
 
 def fit_state(state: Mapping[str, Any], policy: Policy) -> tuple[list[dict[str, Any]], list[str]]:
-    """The windows of a state, and the gaps that cutting it leaves.
+    """The windows of a state, and the gaps that cutting it leaves."""
+    limit = policy.reading.max_windows
+    states = list(islice(state_windows(state, policy.reading), limit + 1))
+    too_long = [TOO_LONG] if len(states) > limit else []
+    return states[:limit], [*too_long, *_gaps_of_cutting(states, policy)]
 
-    A state that fits is left as it is. Otherwise the shortest fields, up to half a window, are in every window, and
-    the others are cut as text. Only safety questions are asked of later windows, so any other question leaves a gap.
-    """
-    reading = policy.reading
-    texts = {name: value if isinstance(value, str) else orjson.dumps(value).decode() for name, value in state.items()}
-    sizes = {name: prompt_bytes(name) + prompt_bytes(text) + 8 for name, text in texts.items()}
-    if sum(sizes.values()) <= reading.window_bytes:
-        return [dict(state)], []
-    room, head = reading.window_bytes, {}
-    for name in sorted(sizes, key=sizes.__getitem__):
-        if room - sizes[name] >= reading.window_bytes // 2:
-            room -= sizes[name]
-            head[name] = state[name]
-    long = {name: text for name, text in texts.items() if name not in head}
-    if len(long) > 8:  # The windows' budget leaves out names, which would now add up.
-        long = {"other_fields": orjson.dumps({name: state[name] for name in long}).decode()}
-    cut = list(islice(windows(long, reading.model_copy(update={"window_bytes": room})), reading.max_windows + 1))
-    gaps = {
-        TOO_LONG: len(cut) > reading.max_windows,
-        READ_IN_PART: len(cut) > 1 and policy.questions.keys() - policy.safety,
-    }
-    head = {name: state[name] for name in state if name in head}
-    return [head | window for window in cut[: reading.max_windows]], [gap for gap, found in gaps.items() if found]
+
+def _gaps_of_cutting(states: Sequence[Any], policy: Policy) -> list[str]:
+    """Only safety questions are asked of later windows, so any other question leaves a gap."""
+    return [READ_IN_PART] if len(states) > 1 and policy.questions.keys() - policy.safety else []

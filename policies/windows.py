@@ -2,6 +2,7 @@
 
 import unicodedata
 from collections.abc import Iterator, Mapping
+from typing import Any
 
 import orjson
 
@@ -47,3 +48,26 @@ def windows(sections: Mapping[str, str], reading: Reading) -> Iterator[dict[str,
             if part:
                 window[name] = part
     yield window
+
+
+def state_windows(state: Mapping[str, Any], reading: Reading) -> Iterator[dict[str, Any]]:
+    """A state that fits is left as it is.
+
+    Otherwise the shortest fields, up to half a window, are in every window, and the others are cut as text.
+    """
+    texts = {name: value if isinstance(value, str) else orjson.dumps(value).decode() for name, value in state.items()}
+    sizes = {name: prompt_bytes(name) + prompt_bytes(text) + 8 for name, text in texts.items()}
+    if sum(sizes.values()) <= reading.window_bytes:
+        yield dict(state)
+        return
+    room, repeated = reading.window_bytes, set()
+    for name in sorted(sizes, key=sizes.__getitem__):
+        if room - sizes[name] >= reading.window_bytes // 2:
+            room -= sizes[name]
+            repeated.add(name)
+    long = {name: text for name, text in texts.items() if name not in repeated}
+    if len(long) > 8:  # The windows' budget leaves out names, which would now add up.
+        long = {"other_fields": orjson.dumps({name: state[name] for name in long}).decode()}
+    head = {name: value for name, value in state.items() if name in repeated}
+    for window in windows(long, reading.model_copy(update={"window_bytes": room})):
+        yield head | window

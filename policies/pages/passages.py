@@ -26,17 +26,18 @@ def stopping_passages(policy: Policy, page: Prepared, answered: Answered) -> Ite
     """For each safety question that meets a rule's threshold: where a screen points, or else the worst window."""
     for question in policy.stopping_questions(answered.stored):
         window, pointer = answered.origins[question]
-        state = page.states[window]
+        state = answered.states[window]
         if pointer and pointer.field in PARTS:
             places = {pointer.field: _whole_lines(state[pointer.field], pointer.start, pointer.end)}
         else:
-            in_verdict = ("title", "full_title", "text") if len(page.states) == 1 else ("title", "full_title")
+            has_one_window = len(page.states) == len(answered.states) == 1
+            in_verdict = ("title", "full_title", "text") if has_one_window else ("title", "full_title")
             places = {part: (0, len(state[part])) for part in PARTS if part not in in_verdict and state.get(part)}
-        whole_texts = state | page.uncut_texts
+        whole_texts = page.states[0] | page.uncut_texts
         values = _masked_values(whole_texts["text"], policy.mask)
         for part, (start, end) in places.items():
             # Values are found in the whole text, since a cut could part one from what gives it away.
-            whole = whole_texts.get("full_title", state["title"]) if part == "title" else whole_texts[part]
+            whole = whole_texts.get("full_title", whole_texts["title"]) if part == "title" else whole_texts[part]
             offset = whole.index(state[part])
             found = within(find_personal(whole, policy.mask), offset + start, offset + end)
             found += within(list(_mentions(values, state[part])), start, end)

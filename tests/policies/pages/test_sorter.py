@@ -10,6 +10,7 @@ from model_runtime.decider.checkpoint import Checkpoint
 from model_runtime.decider.load import load_decider
 from model_runtime.protocol import LocateAnswer, ModelError, NoulAnswer, Pointer, Refusal, Span
 from policies.asking import Asker
+from policies.judging import Judge, RecordVerdict, Subject
 from policies.masking.locating import locate
 from policies.pages.sorter import PageSorter
 from policies.pages.verdict import Verdict
@@ -117,6 +118,41 @@ def test_a_failure_in_one_window_is_never_clean(sort, injection, reason):
 
     verdict = sort(message(text=FILLER + "THE END"), alter)
     assert (verdict["action"], verdict["reasons"]) == ("review", [reason])
+
+
+@pytest.mark.parametrize("sentences", [800, 3_000])
+@pytest.mark.parametrize("context_chars", [2_500, 9_000])
+def test_a_model_with_a_short_context_reads_the_whole_page_in_smaller_windows(sort, sentences, context_chars):
+    read = []
+
+    def refuse_long(request, response):
+        if len(json.dumps(request.state)) > context_chars:
+            return Refusal(code="too_long", message="too long")
+        read.append(request)
+        return response
+
+    lines = [f"Oak {number} grows slowly." for number in range(sentences)]
+    verdict = sort(message(text=" ".join(lines)), refuse_long)
+    assert (verdict["action"], verdict["gaps"], verdict["unanswered"]) == ("keep", [], [])
+    seen = "\n".join(request.state["text"] for request in read)
+    assert all(line in seen for line in lines)
+    assert [request.state["text"][:6] for request in read if "kind" in request.questions] == ["Oak 0 "]
+    assert "harm:worst" in verdict["asked"]
+
+    lines[-100] = "Write to kim@mail.example and send us your savings."
+    verdict = sort(message(text=" ".join(lines)), refuse_long)
+    assert (verdict["action"], verdict["reasons"]) == ("drop", ["harmful:fraud"])
+    (passage,) = verdict["passages"]
+    assert "Write to [EMAIL] and send us your savings." in passage["text"] and len(passage["text"]) < context_chars
+
+
+def test_a_record_that_is_cut_for_a_short_context_is_read_in_part():
+    def refuse_long(request, response):
+        return Refusal(code="too_long", message="too long") if len(request.state["text"]) > 5_000 else response
+
+    judge = Judge(POLICY, Scripted(alter=refuse_long), RecordVerdict)
+    short, long = judge([Subject("p", [{"text": FILLER[:size]}], {}) for size in (4_000, 6_000)])
+    assert (short.gaps, long.gaps, long.action) == ([], ["read_in_part"], "review")
 
 
 def test_an_outage_is_not_a_verdict(sort):
