@@ -46,7 +46,7 @@ def notices(policy: Policy, model: Model) -> list[str]:
     if locate and unlocated and locate.when.question not in lacking:
         lines.append(
             f"{model.name} cannot locate {', '.join(unlocated)}, so a page where {locate.when.question} holds "
-            "goes to review unmasked. To mask it, choose Decider with --model."
+            "is left unmasked, and never kept. To mask it, choose a model that has locate, such as --model flash."
         )
     return lines
 

@@ -176,8 +176,20 @@ def _example(result: Result, policy: Policy) -> dict[str, Any]:
         "reasons": [reason for reason in result["reasons"] if not reason.startswith(SCREENED)],
         "text": text[:MAX_TEXT_CHARS],
         "chars_left_out": max(0, len(text) - MAX_TEXT_CHARS),
-        "passages": result.get("passages") or [],
+        "passages": _passages(result),
         "nearly": nearly,
         "answers": {name: answer_summary(answer) for name, answer in answers.items() if usable(answer)},
         "source": ", ".join(f"{key} {value}" for key, value in result["source"].items()),
     }
+
+
+def _passages(result: Result) -> list[dict[str, Any]]:
+    """Each text once. Only a screen points at one: for another model, the cause may be anywhere in the window."""
+    questions = defaultdict(list)
+    for passage in result.get("passages") or []:
+        is_pointed_at = f"{SCREENED}{passage['question']}" in result.get("gaps", ())
+        questions[passage["part"], passage["text"], is_pointed_at].append(passage["question"])
+    return [
+        {"questions": names, "part": part, "text": text, "is_pointed_at": is_pointed_at}
+        for (part, text, is_pointed_at), names in questions.items()
+    ]

@@ -39,7 +39,8 @@ def show_progress(tally: Tally, noun: str, output: AnyPath | None) -> Iterator[N
     lines = [_pace(tally, noun, started)]
     if tally.resumed:
         lines[0] += f", {tally.resumed:,} of them from an interrupted run"
-    lines += [f"  {action:<15}{count:>10,}" for action, count in tally.actions.most_common()]
+    width = max([15, *map(len, tally.actions)])
+    lines += [f"  {action:<{width}}{count:>10,}" for action, count in tally.actions.most_common()]
     print("\n".join([*lines, *tally.skipped_lines()]), file=sys.stderr)
 
 

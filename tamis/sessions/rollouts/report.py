@@ -50,7 +50,7 @@ class RolloutReport:
         for key, names in self._named.items():
             names[verdict[key]] = None
         if verdict["part"] == FAILED_CALL:
-            cause = verdict["answers"].get("cause", {}).get("choice", "unanswered")
+            cause = _cause(verdict["answers"].get("cause", {}))
             self._causes[cause] += 1
             self._tools.add(verdict["facts"]["tool"] or "(unknown)", cause)
             self._failures.append((verdict["time"], len(self._rollouts), cause))
@@ -73,6 +73,13 @@ class RolloutReport:
             flagged={action: len(names) for action, names in self.flagged.items()},
             listed={action: [_case(each, fetch) for each in self._listed[action].items()] for action in self.flagged},
         )
+
+
+def _cause(answer: dict[str, Any]) -> str:
+    """The likeliest of seven causes may have a probability of 0.15, so it counts only if it outweighs the rest."""
+    if "choice" not in answer:
+        return "unanswered"
+    return answer["choice"] if answer["probabilities"][answer["choice"]] > 0.5 else "unclear"
 
 
 def _timeline(failures: list[tuple[str, int, str]], time_field: str | None) -> dict[str, Any]:

@@ -114,7 +114,21 @@ def test_a_close_call_names_its_other_action_and_opens_to_all_of_the_page(tmp_pa
     assert nearly == [["0.010 from review"], ["0.030 from review"], ["0.040 from keep"]]
     assert first.xpath(".//blockquote/text()") == [HOSTILE, text]
     assert first.xpath(".//dd/bdi/text()")[:2] == [title, url]
-    assert "injection, in the hidden text" in first.text_content()
+
+
+def test_only_a_screen_is_said_to_have_found_what_stopped_a_page(tmp_path):
+    passages = [{"question": name, "part": "other_text", "text": "Home | About"} for name in ("harm", "injection")]
+
+    def headings(gaps):
+        page = render(tmp_path, [verdict("a", 0.71, passages=passages, gaps=gaps)])
+        return page.xpath("//div[@class='card rows']//h3/text()")[:-1]
+
+    unplaced = "The model does not say where, and its window held this other text"
+    assert headings([]) == [f"Stopped for harm and injection. {unplaced}"]
+    assert headings(["screened:injection"]) == [
+        f"Stopped for harm. {unplaced}",
+        "What stopped it: injection, in the other text",
+    ]
 
 
 def test_thresholds_are_drawn_only_for_the_policy_that_gave_the_verdicts(tmp_path):

@@ -34,7 +34,7 @@ SCRIPT = {
 
 
 class Scripted:
-    """A script gives yes or no, a probability of yes, an option, or None for the first option."""
+    """A script gives yes or no, a probability of yes, an option, some options' probabilities, or None for the first."""
 
     reads_images = False
 
@@ -57,6 +57,9 @@ class Scripted:
             if question.type == "noul":
                 yes = given if isinstance(given, float) else 0.95 if given else 0.05
                 answers[name] = answer(question, [1 - yes, yes])
+            elif isinstance(given, dict):
+                rest = (1 - sum(given.values())) / (len(keys) - len(given))
+                answers[name] = answer(question, [given.get(key, rest) for key in keys])
             else:
                 answers[name] = answer(
                     question, [0.9 if key == (given or keys[0]) else 0.1 / (len(keys) - 1) for key in keys]

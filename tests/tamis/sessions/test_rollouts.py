@@ -149,6 +149,13 @@ def test_the_report_opens_at_the_step_and_keeps_log_text_as_text(run):
     assert not any(text in page for text in ("<script>", "<b>id", "<i>", TOKEN, "ann@", "private"))
 
 
+def test_the_report_names_no_cause_that_the_model_only_leans_to(run, models):
+    models[None].script["cause"] = lambda state: {"not_a_failure": 0.3}
+    run("rollouts", PUNISHED, "--report", "r.html")
+    page = Path("r.html").read_text()
+    assert "From 1, unclear: 1" in page and "not_a_failure: 1" not in page
+
+
 @pytest.mark.parametrize("output", ["parts.jsonl", "parts.parquet"])
 def test_redecide_and_eval_work_on_the_output(run, output):
     failed = exchange("bash", {"command": "ls x"}, "Error: no such file")
