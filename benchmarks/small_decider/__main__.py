@@ -18,7 +18,7 @@ import torch
 import tamis
 from benchmarks.small_decider import scoring
 from benchmarks.small_decider.examples import write_examples
-from benchmarks.small_decider.runs import BASE, CARD, COMPARED_PASSAGES, DEVELOPMENT, RUNS, SHARED
+from benchmarks.small_decider.runs import BASE, CARD, COMPARED_PASSAGES, DEVELOPMENT, RUNS, SHARED, SHORT_RUN_EXAMPLES
 from model_runtime.hub import find_model
 from streams.files.writers import write_whole
 from tamis.training.decider.conversion import convert
@@ -47,13 +47,16 @@ def train(folder, name):
                 file.writelines((folder / "data" / f"{task}.{split}.jsonl").read_text().splitlines(True)[:count])
         return path
 
+    development, card = DEVELOPMENT, CARD
+    if name not in ("decisions", "main"):
+        development = card = {"harm": SHORT_RUN_EXAMPLES}
     settings = SHARED | run.settings
     settings |= {key: folder / settings[key] for key in ("model", "teacher") if settings.get(key) in RUNS}
     return tamis.train_decider(
         first_examples("training", run.training),
         output=folder / name,
-        development=[first_examples("development", {task: DEVELOPMENT[task] for task in run.training})],
-        evaluation=[first_examples("held_out", {task: CARD[task] for task in run.training if task in CARD})],
+        development=[first_examples("development", {task: development[task] for task in run.training})],
+        evaluation=[first_examples("held_out", {task: card[task] for task in run.training})],
         credits=CREDITS,
         **settings,
     )

@@ -13,8 +13,8 @@ class Run(NamedTuple):
 
 
 SHARED = {"model": BASE, "dtype": "bfloat16", "epochs": 1, "learning_rate": 5e-4, "save_every_s": 60}
-FEW, SOME = {"harm": 160}, {"harm": 400}
-FURTHER = {"model": "main", "merge_weight": [1], "learning_rate": 2e-4}
+FEW, SOME = {"harm": 96}, {"harm": 240}
+FURTHER = {"model": "decisions", "merge_weight": [1], "learning_rate": 2e-4}
 """A light second stage, on passages that the main model has seen once."""
 RUNS = {
     "decisions": Run({"harm": None, "other": 250}, {"merge_weight": [0.75, 1]}),
@@ -38,4 +38,6 @@ COMPARISONS = {
 DEVELOPMENT = {"harm": 120, "other": 30, "locate": 40}
 CARD = {"harm": 60, "other": 20, "locate": 40}
 """How many held-out examples each card is written from. The table's figures are measured on more."""
-COMPARED_PASSAGES = 400
+SHORT_RUN_EXAMPLES = 32
+"""Of each of those two kinds, for the runs that are only compared."""
+COMPARED_PASSAGES = 300

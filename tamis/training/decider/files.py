@@ -10,12 +10,19 @@ from safetensors.torch import load_file, save_file
 from torch import Tensor
 
 from model_runtime.decider.checkpoint import ATTENTION_MODES, PROCESSOR_CONFIG, READOUT, Checkpoint
+from model_runtime.protocol import ModelError
 from tamis.training.decider.changes import Change
 
 INDEX = "model.safetensors.index.json"
 DECISION_CONFIG = "decision_config.json"
 OPTIONAL_FILES = "tokenizer_config.json", "chat_template.jinja", PROCESSOR_CONFIG, "LICENSE", "NOTICE"
 UNCHANGED_FILES = "config.json", "joint_config.json", "tokenizer.json", INDEX, *OPTIONAL_FILES
+
+
+def check_shard_names(base: Checkpoint) -> None:
+    """The result takes them over, and must not write outside its own folder."""
+    if any(Path(shard).name != shard for shard in base.shards.values()):
+        raise ModelError(f"{base.folder / INDEX} names a shard in another folder")
 
 
 def write_decisions(base: Checkpoint, change: Change, temperature: float, cached: bool, folder: Path) -> None:

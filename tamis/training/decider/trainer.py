@@ -18,7 +18,7 @@ from tamis.training.decider.adapter import new_config, read_adapter
 from tamis.training.decider.changes import mean
 from tamis.training.decider.conversion import check_generative, convert, is_decider
 from tamis.training.decider.examples import Example, Splits
-from tamis.training.decider.files import copy_decisions, write_decisions
+from tamis.training.decider.files import check_shard_names, copy_decisions, write_decisions
 from tamis.training.decider.passes import Encoder
 from tamis.training.decider.settings import Recipe
 from tamis.training.decider.stages import Stages
@@ -73,6 +73,7 @@ def train(
         if is_causal:
             source = workspace.build("base", partial(convert, source, name or source.resolve().name, placement))
         base = Checkpoint(source)
+        check_shard_names(base)
         config = read_adapter(base).config if base.locate else new_config(base, recipe.lora_rank)
         cached = recipe.cached_state or base.decision.cached
         encoder = Encoder(_with_locate(base, config), Tower(base, *placement), recipe.max_tokens, cached)

@@ -245,3 +245,11 @@ def test_a_run_that_diverges_or_has_a_wrong_base_writes_nothing(llama, tmp_path)
     with pytest.raises(ModelError, match=r"is no Qwen3\.5 or Llama model"):
         trained(other, tmp_path / "out", UNSEEN)
     assert [path.name for path in tmp_path.iterdir()] == ["other"]
+
+
+def test_a_base_whose_index_points_outside_its_folder_is_refused(tmp_path):
+    base = write_llama_checkpoint(tmp_path / "base")
+    index = base / "model.safetensors.index.json"
+    index.write_text(index.read_text().replace('"model-', f'"{base}/model-'))
+    with pytest.raises(ModelError, match="a shard in another folder"):
+        trained(base, tmp_path / "out", UNSEEN)
