@@ -49,8 +49,9 @@ class Cached:
         return [results[key] for key in keys]
 
     def _is_whole(self, request: Request, response: Response) -> bool:
-        """A hosted model may give next time an answer that it left out."""
-        return not any(self.can_answer(request.questions[name]) for name in response.unanswered)
+        """A hosted model may give next time an answer that it left out. A screen's pointers are not in the JSON."""
+        skipped = any(self.can_answer(request.questions[name]) for name in response.unanswered)
+        return not skipped and not response.pointers
 
     def _store(self, key: bytes, response: Response) -> None:
         try:

@@ -1,7 +1,7 @@
 import pytest
 
 from model_runtime.cache import Cached
-from model_runtime.protocol import Choice, ModelError, Noul, NoulAnswer, Refusal, Request, Response
+from model_runtime.protocol import Choice, ModelError, Noul, NoulAnswer, Pointer, Refusal, Request, Response
 
 
 class Counting:
@@ -22,6 +22,9 @@ class Counting:
         self.seen += 1
         if request.state == "skipped":
             return Response(model=self.name, answers={}, unanswered=["q"])
+        if request.state == "injected":
+            pointers = {"q": Pointer(field="text", start=0, end=8)}
+            return Response(model=self.name, answers={"q": NoulAnswer(noul=0.9)}, pointers=pointers)
         if request.state == "long":
             return Refusal(code="too_long", message="")
         return Response(model=self.name, answers={"q": NoulAnswer(noul=1 / (self.seen + 2))})
@@ -53,6 +56,12 @@ def test_the_least_recently_used_answer_goes():
     for state in "abacab":
         cached.decide([about(state)])
     assert cached.model.seen == 4
+
+
+def test_a_repeat_still_points_at_its_passage():
+    cached = Cached(Counting(), 2)
+    first, again = (cached.decide([about("injected")])[0] for _ in range(2))
+    assert again.pointers == first.pointers != {}
 
 
 def test_failures_are_not_kept():
