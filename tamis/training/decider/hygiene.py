@@ -3,7 +3,7 @@
 import hashlib
 import json
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence, Set
 from typing import Any
 
 import numpy as np
@@ -20,7 +20,10 @@ MIN_SHINGLES = 8
 SHARED = 0.8
 """Two texts overlap if this much of the shorter one is in the other."""
 COMMON_SHARE, COMMON_COUNT = 0.01, 10
-"""Text in more examples than both is boilerplate, such as a system prompt, and makes no overlap."""
+"""What is in more different states than both is boilerplate, such as a system prompt or a logo."""
+
+Texts = Mapping[Example, str]
+"""Each state's words, without case or spacing."""
 
 
 def hold_out(examples: Sequence[Example], share: float, parts: int) -> list[list[Example]]:
@@ -39,10 +42,11 @@ def hold_out(examples: Sequence[Example], share: float, parts: int) -> list[list
         )
     strata = defaultdict(list)
     for name, members in groups.items():
-        strata[any(member.spans for member in members), any(member.request.images for member in members)].append(name)
+        has_spans = any(spans for member in members for spans in member.spans.values())
+        strata[has_spans, any(member.request.images for member in members)].append(name)
     splittable = [names for names in strata.values() if len(names) > parts] or [list(groups)]
 
-    part_of = {}
+    part_of: dict[str, int] = {}
     for names in splittable:
         # A group that would fill more than its share of a held-out set goes there last.
         room = share * sum(len(groups[name]) for name in names)
@@ -53,29 +57,61 @@ def hold_out(examples: Sequence[Example], share: float, parts: int) -> list[list
 
 
 def overlapping(examples: Sequence[Example], held_out: Sequence[Example]) -> set[Example]:
-    """Those that share a group with a held-out example, or have its images and the same or nearly the same state."""
+    """Those that share a group or an image with a held-out example, or have the same or nearly the same state."""
     if not (examples and held_out):
         return set()
-    everything = [*examples, *held_out]
-    texts = [" ".join(" ".join(_values(example.request.state)).casefold().split()) for example in everything]
-    common = max(COMMON_COUNT, COMMON_SHARE * len(everything))
-
-    # Where many examples have one state, it is their questions that tell them apart.
-    uses = Counter(texts)
-    keys = [
-        (text, example.request.images, _wording(example) if uses[text] > common else "")
-        for example, text in zip(everything, texts, strict=True)
-    ]
-    held_keys, held_groups = set(keys[len(examples) :]), {example.group for example in held_out}
-    found = {
-        example
-        for example, key in zip(examples, keys, strict=False)
-        if key in held_keys or example.group in held_groups
+    texts = {example: _plain_text(example) for example in [*examples, *held_out]}
+    common = max(COMMON_COUNT, COMMON_SHARE * len(set(texts.values())))
+    groups = {example.group for example in held_out}
+    return {
+        *(example for example in examples if example.group in groups),
+        *_with_same_state(examples, held_out, texts, common),
+        *_with_near_state(examples, held_out, texts, common),
+        *_with_same_image(examples, held_out, texts, common),
     }
-    for ours, theirs in _near_copies(texts, len(examples), common):
-        if examples[ours].request.images == held_out[theirs].request.images:
-            found.add(examples[ours])
-    return found
+
+
+def _with_same_state(
+    examples: Sequence[Example], held_out: Sequence[Example], texts: Texts, common: float
+) -> list[Example]:
+    """Where one state is asked many different questions, it is the questions that tell its examples apart."""
+    wordings = defaultdict(set)
+    for example, text in texts.items():
+        wordings[text].add(_wording(example))
+
+    def key(example: Example) -> Hashable:
+        text = texts[example]
+        return text, example.request.images, _wording(example) if len(wordings[text]) > common else None
+
+    held = set(map(key, held_out))
+    return [example for example in examples if key(example) in held]
+
+
+def _with_near_state(
+    examples: Sequence[Example], held_out: Sequence[Example], texts: Texts, common: float
+) -> list[Example]:
+    """The same words beside other images are another state."""
+    held_images = defaultdict(set)
+    for example in held_out:
+        held_images[texts[example]].add(example.request.images)
+    near_images: defaultdict[str, set[tuple[str, ...]]] = defaultdict(set)
+    for text, held_text in _near_copies(set(texts.values()), held_images.keys(), common):
+        near_images[text] |= held_images[held_text]
+    return [example for example in examples if example.request.images in near_images[texts[example]]]
+
+
+def _with_same_image(
+    examples: Sequence[Example], held_out: Sequence[Example], texts: Texts, common: float
+) -> list[Example]:
+    states = {(text, example.request.images) for example, text in texts.items()}
+    uses = Counter(image for _, images in states for image in set(images))
+    most_uses = min(common, len(states) / 2)  # A logo is boilerplate among a few examples too.
+    held = {image for example in held_out for image in example.request.images if uses[image] <= most_uses}
+    return [example for example in examples if not held.isdisjoint(example.request.images)]
+
+
+def _plain_text(example: Example) -> str:
+    return " ".join(" ".join(_values(example.request.state)).casefold().split())
 
 
 def _values(state: Any) -> Iterator[str]:
@@ -91,8 +127,9 @@ def _wording(example: Example) -> str:
     return json.dumps([question.model_dump() for question in example.request.questions.values()])
 
 
-def _near_copies(texts: Sequence[str], boundary: int, common: float) -> Iterator[tuple[int, int]]:
-    """Pairs of a text before the boundary and one after it, each by its index on its own side."""
+def _near_copies(every_text: Set[str], held_texts: Set[str], common: float) -> list[tuple[str, str]]:
+    """Pairs of a text and another one that is held out."""
+    texts = [*held_texts, *(every_text - held_texts)]
     ngrams = (SHINGLE_WORDS, SHINGLE_WORDS)
     vectorizer = HashingVectorizer(token_pattern=WORD, ngram_range=ngrams, n_features=2**31 - 2, binary=True, norm=None)
     hashed = vectorizer.transform(texts)
@@ -100,7 +137,7 @@ def _near_copies(texts: Sequence[str], boundary: int, common: float) -> Iterator
     shingles = csr_array(((uses[columns] <= common).astype(np.int32), columns, hashed.indptr), (len(texts), len(uses)))
     shingles.eliminate_zeros()
     sizes = shingles.sum(axis=1)
-    shared = (shingles[:boundary] @ shingles[boundary:].T).tocoo()
-    shorter = np.minimum(sizes[shared.row], sizes[boundary + shared.col])
-    is_near = (shorter >= MIN_SHINGLES) & (shared.data >= SHARED * shorter)
-    return zip(shared.row[is_near].tolist(), shared.col[is_near].tolist(), strict=True)
+    shared = (shingles @ shingles[: len(held_texts)].T).tocoo()
+    shorter = np.minimum(sizes[shared.row], sizes[shared.col])
+    is_near = (shared.row != shared.col) & (shorter >= MIN_SHINGLES) & (shared.data >= SHARED * shorter)
+    return [(texts[row], texts[column]) for row, column in zip(shared.row[is_near], shared.col[is_near], strict=True)]

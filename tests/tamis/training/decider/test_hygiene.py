@@ -34,7 +34,7 @@ def test_a_group_with_most_of_the_examples_is_trained_on():
 
 
 def test_every_split_gets_some_of_a_few_examples_with_spans():
-    asked = {"questions": {"name": {"type": "locate"}}, "targets": {"name": {"spans": []}}}
+    asked = {"questions": {"name": {"type": "locate"}}, "targets": {"name": {"spans": [{"start": 0, "end": 1}]}}}
     examples = [*map(example, range(100)), *(parse_example({"state": text, **asked}, "") for text in "abc")]
     assert [sum(bool(member.spans) for member in split) for split in hold_out(examples, 0.1, 2)] == [1, 1, 1]
 
@@ -67,10 +67,22 @@ def test_boilerplate_makes_no_overlap():
     assert overlapping(examples[1:], examples[:1]) == {examples[29]}
 
 
-def test_the_same_text_with_another_image_does_not_overlap():
-    def with_image(url, group):
-        plain = example(prose(0), group)
-        return replace(plain, request=plain.request.model_copy(update={"images": (url,)}))
+def test_repeating_an_example_does_not_make_it_boilerplate():
+    repeated = [example(f"{prose(1)} end") for _ in range(20)]
+    repeated += [example("rm -rf /", "own group", "Another question") for _ in range(20)]
+    assert overlapping([*repeated, example(prose(2))], [example(prose(1)), example("rm -rf /")]) == set(repeated)
 
+
+def with_image(url, group, seed=0):
+    plain = example(prose(seed), group)
+    return replace(plain, request=plain.request.model_copy(update={"images": (url,)}))
+
+
+def test_an_image_overlaps_under_another_caption_unless_it_is_everywhere():
+    same, logos = with_image("photo", "1", 1), [with_image("logo", f"g{seed}", seed) for seed in range(2, 20)]
+    assert overlapping([same, *logos[1:]], [with_image("photo", "2"), logos[0]]) == {same}
+
+
+def test_the_same_text_with_another_image_does_not_overlap():
     same, other = with_image("a", "1"), with_image("b", "2")
     assert overlapping([same, other], [with_image("a", "3")]) == {same}
