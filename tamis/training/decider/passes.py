@@ -92,8 +92,11 @@ class Encoder:
                 spans = example.spans.get(name)
                 targets.append(None if spans is None else token_spans(spans, offsets[inside], config))
         state_tokens = (inside + len(self.prompter.preamble)).tolist()
-        parts = self._split(Prompt(self.prompter.context(state), blocks), targets)
-        return [LocatePass(*part, state_tokens) for part in parts]
+        context = self.prompter.context(state)
+        if self.cached:  # In that mode the runtime asks each field alone.
+            fields = [(block, target) for block, target in zip(blocks, targets, strict=True) if target is not None]
+            return [LocatePass(Prompt(context, [block]), [target], state_tokens) for block, target in fields]
+        return [LocatePass(*part, state_tokens) for part in self._split(Prompt(context, blocks), targets)]
 
     def _check(self, example: Example) -> None:
         """Only here is the length checked, since a variation may add a few tokens."""

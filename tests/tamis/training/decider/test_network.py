@@ -76,7 +76,7 @@ def test_training_and_serving_give_spans_the_same_probabilities(checkpoint):
     adapter_of(network, start.config).load(start)
     scored = network.scored([item for one in examples for item in encoder_of(checkpoint).locate(one)])
 
-    responses = load_decider(checkpoint, device="cpu", mode="isolated").decide([one.request for one in examples])
+    responses = load_decider(checkpoint, device="cpu").decide([one.request for one in examples])
     answers = [answer for response in responses for answer in response.answers.values()]
     assert sum(len(answer.spans) for answer in answers) > 10
     for field, answer in zip(scored, answers, strict=True):
