@@ -21,7 +21,8 @@ def find_model(name: str, generative: bool = False) -> tuple[Path, str | None]:
         return Path(name).expanduser(), None
     repository, _, revision = ALIASES.get(name, name).partition("@")
     if repository.count("/") != 1 or repository.startswith((".", "/", "~")):
-        raise ModelError(f"no model {name}: give flash, decider, starter, a folder that exists or a hub id")
+        names = "flash, decider" if generative else "flash, decider, starter"
+        raise ModelError(f"no model {name}: give {names}, a folder that exists or a hub id")
     first_files = ["config.json"] if generative else list(MODEL_FILES)
     folder = _download(repository, revision or RELEASES.get(repository), first_files)
     if not generative and not any((folder / file).exists() for file in MODEL_FILES):

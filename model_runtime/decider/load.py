@@ -50,12 +50,8 @@ def load_decider(
     fused = cuda and precision != "float32"
     if precision == "fp8" and (obstacle := fp8_obstacle(place)):
         raise ModelError(obstacle)
-    if fused and torch.cuda.get_device_capability(place) < (8, 0):
-        raise ModelError("bfloat16 needs a CUDA GPU of compute capability 8.0 or later (Ampere)")
-    if fused and (obstacle := kernel_obstacle(checkpoint.geometry, precision)):
-        raise ModelError(obstacle)
     if fused:
-        start_triton()
+        check_kernels(checkpoint.geometry, place, precision)
 
     prompter, blind = Prompter(checkpoint), vision_obstacle(checkpoint)
     if prompter.highest_id >= checkpoint.geometry.vocab_size:
@@ -97,6 +93,15 @@ def find_device(name: str | None) -> torch.device:
     if int(number or 0) >= torch.cuda.device_count():
         raise ModelError(f"there is no device {name}: torch sees {torch.cuda.device_count()} CUDA GPUs")
     return torch.device("cuda", int(number or 0))
+
+
+def check_kernels(geometry: Geometry, device: torch.device, precision: Precision) -> None:
+    """Raises ModelError if the fast path cannot run this backbone on this GPU."""
+    if torch.cuda.get_device_capability(device) < (8, 0):
+        raise ModelError("bfloat16 needs a CUDA GPU of compute capability 8.0 or later (Ampere)")
+    if obstacle := kernel_obstacle(geometry, precision):
+        raise ModelError(obstacle)
+    start_triton()
 
 
 def fp8_obstacle(device: torch.device) -> str | None:

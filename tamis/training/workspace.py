@@ -64,6 +64,8 @@ def work_folder(output: Path) -> Path:
     place = output.expanduser().resolve()
     if place.exists() and (not place.is_dir() or any(place.iterdir())):
         raise ValueError(f"{output} exists: give a new or empty folder")
+    if place.is_mount():  # The finished folder could not be renamed onto it.
+        raise ValueError(f"{output} is a mount point: give a new folder inside it")
     return place.with_name(f"{place.name}.partial")
 
 

@@ -6,13 +6,24 @@ from typing import NamedTuple
 from model_runtime.decider.checkpoint import Checkpoint
 from policies.intervals import Bin
 from tamis.training.charts import Chart, Series, smoothed, write_charts
-from tamis.training.decider.comparison import Change, Comparison, DecisionFigures, Pair, plain_name
+from tamis.training.decider.comparison import (
+    DECIMAL,
+    FORMS,
+    PERCENT,
+    Change,
+    Comparison,
+    DecisionFigures,
+    Pair,
+    plain_name,
+)
 from tamis.training.decider.settings import TrainSettings
 from tamis.training.decider.sources import Gathered
 from tamis.training.decider.trainer import Trained
 
 CARD, CURVES = "README.md", "curves.svg"
 FEW_GROUPS = 30
+PARTS_SHOWN = 60
+"""Rows of single questions. Those that fell are shown in any case."""
 
 
 class Provenance(NamedTuple):
@@ -30,6 +41,7 @@ def write_card(
         f"**{comparison.conclusion}**",
         "## Against the base",
         *_comparison(comparison, gathered),
+        *_cautions(trained, settings),
         f"![The curves of training and of calibration]({CURVES})",
         *_locate(trained, comparison),
         "## Training",
@@ -52,22 +64,29 @@ def _comparison(comparison: Comparison, gathered: Gathered) -> Iterator[str]:
     )
     overall = list(_decision_rows(comparison.decisions)) if comparison.decisions else []
     if comparison.span_f1:
-        overall.append(["Locate's span F1", *_shares(comparison.span_f1)])
+        overall.append(["Locate's span F1", *_cells(comparison.span_f1, PERCENT)])
     yield _table(["", "Base", "Trained", "Difference"], overall)
     if figures := comparison.decisions:
         yield (
             f"Of {figures.accuracy.difference.n:,} answers, {figures.fixed:,} went from wrong to right, "
-            f"and {figures.broken:,} from right to wrong."
+            f"and {figures.broken:,} from right to wrong. "
+            f"One answer for every example of a question would have a log loss of {figures.constant_loss:.3f}."
         )
 
-    parts = [(name, "Accuracy", figures.accuracy) for name, figures in comparison.by_question.items()]
-    parts += [(name, "Span F1", change) for name, change in comparison.by_field.items()]
-    if parts:
-        rows = [
-            [f"`{plain_name(name)}`", f"{change.difference.n:,}", figure, *_shares(change)]
-            for name, figure, change in parts
-        ]
+    rows = [
+        [f"`{plain_name(question)}`", f"{change.difference.n:,}", figure, *_cells(change, FORMS[figure])]
+        for number, (question, figure, change) in enumerate(comparison.parts)
+        if number < PARTS_SHOWN or change.surely_fell
+    ]
+    if rows:
         yield _table(["Question", "Examples", "Figure", "Base", "Trained", "Difference"], rows)
+
+
+def _cautions(trained: Trained, settings: TrainSettings) -> Iterator[str]:
+    if trained.base_is_converted:
+        yield "The base was measured as an untrained Decider, which is weaker than the generative model that it was."
+    if settings.teacher or settings.verdicts:
+        yield "An example without a label is scored against another model's answer: that is agreement, and not truth."
 
 
 def _locate(trained: Trained, comparison: Comparison) -> Iterator[str]:
@@ -78,27 +97,19 @@ def _locate(trained: Trained, comparison: Comparison) -> Iterator[str]:
 
 
 def _decision_rows(figures: DecisionFigures) -> Iterator[list[str]]:
-    yield ["Accuracy", *_shares(figures.accuracy)]
+    yield ["Accuracy", *_cells(figures.accuracy, PERCENT)]
     if figures.auc:
-        yield ["AUC", *_decimals(figures.auc)]
-    yield ["Log loss", *_decimals(figures.log_loss)]
+        yield ["AUC", *_cells(figures.auc, DECIMAL)]
+    yield ["Log loss", *_cells(figures.log_loss, DECIMAL)]
     yield ["Calibration error", *_estimates(figures.calibration_error)]
     if figures.flips.trained:
         yield ["Choices that flip when their options are reversed", *_estimates(figures.flips)]
 
 
-def _shares(change: Change) -> list[str]:
-    return [f"{change.base:.1%}", f"{change.trained:.1%}", _difference(change, "+.1%")]
-
-
-def _decimals(change: Change) -> list[str]:
-    return [f"{change.base:.3f}", f"{change.trained:.3f}", _difference(change, "+.3f")]
-
-
-def _difference(change: Change, form: str) -> str:
+def _cells(change: Change, form: str) -> list[str]:
     estimate = change.difference
-    interval = f"{estimate.low:{form}} to {estimate.high:{form}}" if change.has_interval else "too few groups to tell"
-    return f"{estimate.value:{form}} ({interval})"
+    interval = f"{estimate.low:+{form}} to {estimate.high:+{form}}" if change.has_interval else "too few groups to tell"
+    return [f"{change.base:{form}}", f"{change.trained:{form}}", f"{estimate.value:+{form}} ({interval})"]
 
 
 def _estimates(pair: Pair) -> list[str]:

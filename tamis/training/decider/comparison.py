@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import NamedTuple, TypeVar
 
 import numpy as np
+from scipy.stats import entropy
 
 from policies.intervals import Bin, Estimate, calibration, group_codes, proportion
 from tamis.training.bootstrap import Statistic, auc_of, difference, f1_of, mean_of
@@ -16,7 +17,8 @@ TOLERANCE = 0.01
 """An overall figure that falls behind the base's by less than this does not make a result worse."""
 MIN_GROUPS = 5
 """A question in fewer has no figures of its own. They would say little, and its name might be part of its example."""
-MAX_QUESTIONS = 20
+PERCENT, DECIMAL = ".1%", ".3f"
+FORMS = {"accuracy": PERCENT, "AUC": DECIMAL, "span F1": PERCENT}
 
 Row = TypeVar("Row", Decided, Located)
 
@@ -53,6 +55,8 @@ class Pair(NamedTuple):
 class DecisionFigures:
     accuracy: Change
     log_loss: Change
+    constant_loss: float
+    """The log loss of giving all the examples of a question one answer: the mean of their targets."""
     auc: Change | None
     """For one question with two options, both of which occur."""
     calibration_error: Pair
@@ -64,13 +68,46 @@ class DecisionFigures:
     broken: int
     """Answers that the base had right, and the trained model has wrong."""
 
+    @property
+    def regressions(self) -> list[str]:
+        found = []
+        if self.accuracy.difference.value < -TOLERANCE:
+            found.append(_moved("accuracy", self.accuracy))
+        if self.auc and self.auc.has_interval and self.auc.difference.value < -TOLERANCE:
+            found.append(_moved("AUC", self.auc, DECIMAL))
+        if self.log_loss.difference.value > TOLERANCE:
+            found.append(_moved("log loss", self.log_loss, DECIMAL))
+        return found
+
+    @property
+    def gains(self) -> list[str]:
+        found = []
+        if self.accuracy.surely_rose:
+            found.append(_moved("accuracy", self.accuracy))
+        if self.log_loss.surely_fell:
+            found.append(_moved("log loss", self.log_loss, DECIMAL))
+        return found
+
+    @property
+    def beats_a_constant(self) -> bool:
+        """If not, the model may have learnt only how common each answer is."""
+        return self.log_loss.trained < self.constant_loss
+
+
+class Part(NamedTuple):
+    """One figure on one question."""
+
+    question: str
+    figure: str
+    change: Change
+
 
 @dataclass(frozen=True)
 class Comparison:
     decisions: DecisionFigures | None
-    by_question: dict[str, DecisionFigures]
     span_f1: Change | None
-    by_field: dict[str, Change]
+    parts: list[Part]
+    """Of the decisions and then of locate, with the commonest questions first."""
 
     @property
     def conclusion(self) -> str:
@@ -78,40 +115,38 @@ class Comparison:
             return f"The result is worse than its base: {'; '.join(self.regressions)}."
         if self.gains:
             return f"The result is better than its base: {'; '.join(self.gains)}."
+        if self.decisions and self.decisions.gains:
+            return (
+                f"The result is not shown to be better: {'; '.join(self.decisions.gains)}, "
+                f"but one answer for every example has a log loss of {self.decisions.constant_loss:.3f}."
+            )
         return "The held-out examples show no clear difference from the base."
 
     @property
     def regressions(self) -> list[str]:
         """How the result is worse: in an overall figure, or beyond doubt on one question or field."""
-        found = [_moved(title, change) for title, change in self._shares() if change.difference.value < -TOLERANCE]
-        if self.decisions and self.decisions.log_loss.difference.value > TOLERANCE:
-            found.append(_moved("log loss", self.decisions.log_loss, ".3f"))
-        parts = {f"accuracy on `{plain_name(name)}`": figures.accuracy for name, figures in self.by_question.items()}
-        parts |= {f"F1 on `{plain_name(name)}`": change for name, change in self.by_field.items()}
-        return found + [_moved(title, change) for title, change in parts.items() if change.surely_fell]
+        found = self.decisions.regressions if self.decisions else []
+        if self.span_f1 and self.span_f1.difference.value < -TOLERANCE:
+            found.append(_moved("locate's F1", self.span_f1))
+        for question, figure, change in self.parts:
+            if change.surely_fell:
+                found.append(_moved(f"{figure} on `{plain_name(question)}`", change, FORMS[figure]))
+        return found
 
     @property
     def gains(self) -> list[str]:
         """The overall figures that are better beyond doubt."""
-        found = [_moved(title, change) for title, change in self._shares() if change.surely_rose]
-        if self.decisions and self.decisions.log_loss.surely_fell:
-            found.append(_moved("log loss", self.decisions.log_loss, ".3f"))
+        found = self.decisions.gains if self.decisions and self.decisions.beats_a_constant else []
+        if self.span_f1 and self.span_f1.surely_rose:
+            found.append(_moved("locate's F1", self.span_f1))
         return found
-
-    def _shares(self) -> Iterator[tuple[str, Change]]:
-        if self.decisions:
-            yield "accuracy", self.decisions.accuracy
-        if self.span_f1:
-            yield "locate's F1", self.span_f1
 
 
 def compare(base: Predictions, trained: Predictions) -> Comparison:
-    questions, fields = _by_question(base.decided, trained.decided), _by_question(base.located, trained.located)
     return Comparison(
         _decision_figures(base.decided, trained.decided) if base.decided else None,
-        {name: _decision_figures(before, after) for name, before, after in questions},
         _span_f1(base.located, trained.located) if base.located else None,
-        {name: _span_f1(before, after) for name, before, after in fields},
+        list(_parts(base, trained)),
     )
 
 
@@ -120,17 +155,26 @@ def plain_name(name: str) -> str:
     return re.sub(r"[^\w .:/@+-]", "_", name)[:100]
 
 
-def _moved(title: str, change: Change, form: str = ".1%") -> str:
+def _moved(title: str, change: Change, form: str = PERCENT) -> str:
     verb = "rose" if change.trained > change.base else "fell"
     return f"{title} {verb} from {change.base:{form}} to {change.trained:{form}}"
 
 
+def _parts(base: Predictions, trained: Predictions) -> Iterator[Part]:
+    for question, before, after in _by_question(base.decided, trained.decided):
+        yield Part(question, "accuracy", _accuracy(before, after))
+        if auc := _auc(before, after):
+            yield Part(question, "AUC", auc)
+    for field, found_before, found_after in _by_question(base.located, trained.located):
+        yield Part(field, "span F1", _span_f1(found_before, found_after))
+
+
 def _by_question(base: Sequence[Row], trained: Sequence[Row]) -> Iterator[tuple[str, list[Row], list[Row]]]:
-    """The commonest questions first. A lone question has the overall figures, so it is not given again."""
+    """The commonest first. A lone question has the overall figures, so it is not given again."""
     indices = defaultdict(list)
     for index, row in enumerate(base):
         indices[row.question].append(index)
-    for name in sorted(indices, key=lambda name: (-len(indices[name]), name))[:MAX_QUESTIONS]:
+    for name in sorted(indices, key=lambda name: (-len(indices[name]), name)):
         if len(indices) > 1 and len({base[index].group for index in indices[name]}) >= MIN_GROUPS:
             yield name, [base[index] for index in indices[name]], [trained[index] for index in indices[name]]
 
@@ -149,8 +193,9 @@ def _decision_figures(base: Sequence[Decided], trained: Sequence[Decided]) -> De
     was_right, is_right = (np.array([row.is_right for row in rows]) for rows in (base, trained))
     (base_error, base_bins), (trained_error, trained_bins) = _calibration(base), _calibration(trained)
     return DecisionFigures(
-        accuracy=_change([mean_of(was_right), mean_of(is_right)], base),
+        accuracy=_accuracy(base, trained),
         log_loss=_change([mean_of(np.array([row.loss for row in rows])) for rows in (base, trained)], base),
+        constant_loss=_constant_loss(base),
         auc=_auc(base, trained),
         calibration_error=Pair(base_error, trained_error),
         reliability=(base_bins, trained_bins),
@@ -160,13 +205,31 @@ def _decision_figures(base: Sequence[Decided], trained: Sequence[Decided]) -> De
     )
 
 
+def _accuracy(base: Sequence[Decided], trained: Sequence[Decided]) -> Change:
+    return _change([mean_of(np.array([row.is_right for row in rows])) for rows in (base, trained)], base)
+
+
+def _constant_loss(rows: Sequence[Decided]) -> float:
+    """A rare question's own targets would give its answers away, so there every option is as likely."""
+    targets = defaultdict(list)
+    for row in rows:
+        targets[row.question, len(row.target)].append(row.target)
+    losses = [
+        entropy(np.mean(own, 0)) if len(own) >= MIN_GROUPS else np.log(options) for (_, options), own in targets.items()
+    ]
+    return float(np.average(losses, weights=[len(own) for own in targets.values()]))
+
+
 def _auc(base: Sequence[Decided], trained: Sequence[Decided]) -> Change | None:
     if any(len(row.target) != 2 or row.question != base[0].question for row in base):
         return None
     truth = np.array([row.target[1] > 0.5 for row in base])
     if truth.all() or not truth.any():
         return None
-    return _change([auc_of(np.array([row.probabilities[1] for row in rows]), truth) for rows in (base, trained)], base)
+    scores = [np.array([row.probabilities[1] for row in rows]) for rows in (base, trained)]
+    groups = np.array([row.group for row in base])
+    with_rarer_answer = min(len(set(groups[truth])), len(set(groups[~truth])))
+    return _change([auc_of(own, truth) for own in scores], base)._replace(groups=with_rarer_answer)
 
 
 def _calibration(rows: Sequence[Decided]) -> tuple[Estimate | None, list[Bin]]:

@@ -64,6 +64,7 @@ def run_training(inputs: Sequence[str], settings: TrainSettings, say: Say) -> Tr
     credits_text = _read_credits(settings.credits) if settings.credits else ""
     gathered = gather(inputs, settings, say)
     splits, teacher = _taught(gathered.splits, settings) if settings.teacher else (gathered.splits, None)
+    _check_measured(splits)
     logger.info("%s examples for training, %s for development, %s for evaluation", *(f"{len(s):,}" for s in splits))
 
     from tamis.training.decider.card import Provenance, write_card
@@ -86,6 +87,17 @@ def run_training(inputs: Sequence[str], settings: TrainSettings, say: Say) -> Tr
     return TrainingResult(settings.output, comparison, card)
 
 
+def _check_measured(splits: Splits) -> None:
+    """What is trained and not measured could become worse unseen."""
+    advice = "add such examples, in three groups or more, or give some with --evaluation"
+    trains_decisions = any(example.distributions for example in splits.training)
+    if trains_decisions and not any(example.distributions for example in splits.evaluation):
+        raise ValueError(f"the decisions would be trained, and no evaluation example has one's target: {advice}")
+    trains_locate = any(example.spans for example in splits.training)
+    if trains_locate and not any(spans for example in splits.evaluation for spans in example.spans.values()):
+        raise ValueError(f"locate would be trained, and no evaluation example has a span to find: {advice}")
+
+
 def _read_credits(path: Path) -> str:
     try:
         return path.read_text("utf-8-sig")
@@ -95,6 +107,8 @@ def _read_credits(path: Path) -> str:
 
 def _taught(splits: Splits, settings: TrainSettings) -> tuple[Splits, str]:
     """And the teacher's name. Of several processes, the first asks it and the others read the stored answers."""
+    from model_runtime.decider.load import find_device
+    from tamis.training.devices import start_devices
     from tamis.training.workspace import TEACHER, work_folder
 
     has_images = any(example.request.images for split in splits for example in split)
@@ -102,9 +116,10 @@ def _taught(splits: Splits, settings: TrainSettings) -> tuple[Splits, str]:
         raise ValueError("the records hold images, which cannot be masked: give --send-images to show a hosted teacher")
     folder = work_folder(settings.output) / TEACHER
     folder.mkdir(parents=True, exist_ok=True)
+    _, own = start_devices(find_device(settings.device), settings.dtype)  # Another process's GPU may be full by now.
     with FileLock(folder / "lock"):
         key = settings.model_api_key
-        teacher = load_model(ModelSettings(model=settings.teacher, device=settings.device, model_api_key=key))
+        teacher = load_model(ModelSettings(model=settings.teacher, device=str(own.device), model_api_key=key))
         taught = teach(splits, StoredAnswers(teacher, folder)), teacher.name
         del teacher
         _free_memory()

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from model_runtime.answers import option_keys
-from model_runtime.protocol import Answer, Choice, LocateAnswer, Model, Question, Refusal
+from model_runtime.protocol import Answer, Choice, Locate, LocateAnswer, Model, Question, Refusal
 from policies.asking import decide
 from policies.masking.patterns import Found
 from tamis.evaluation.flips import reverse_options
@@ -54,7 +54,7 @@ def predict(model: Model, examples: Sequence[Example], flips: bool = True) -> Pr
     predictions = Predictions([], [])
     for start in range(0, len(examples), BATCH):
         batch = examples[start : start + BATCH]
-        straight = _ask(model, batch, map(_with_targets, batch))
+        straight = _ask(model, batch, map(_as_trained, batch))
         reversed_ = _ask(model, batch, map(_with_choices_reversed, batch)) if flips else [{} for _ in batch]
         for example, answers, reversed_answers in zip(batch, straight, reversed_, strict=True):
             for name, target in example.distributions.items():
@@ -73,17 +73,22 @@ def count_matches(labelled: Sequence[Found], found: list[Found]) -> tuple[int, i
     return matched, len(labelled), matched + len(unmatched)
 
 
-def _with_targets(example: Example) -> dict[str, Question]:
-    questions = example.request.questions.items()
-    return {name: question for name, question in questions if name in example.distributions or name in example.spans}
+def _as_trained(example: Example) -> dict[str, Question]:
+    """A question without a target is asked too, since the state attends to it. Locate runs apart from decisions."""
+    return {
+        name: question
+        for name, question in example.request.questions.items()
+        if (example.spans if isinstance(question, Locate) else example.distributions)
+    }
 
 
 def _with_choices_reversed(example: Example) -> dict[str, Question]:
-    """Nothing if it has no choice. The other decisions stay, since the state may attend to them."""
-    decisions = example.decisions
-    choices = {name: question for name, question in decisions.items() if isinstance(question, Choice)}
-    reordered = {name: reverse_options(question).question for name, question in choices.items()}
-    return {**decisions, **reordered} if choices else {}
+    """Nothing if no choice has a target. The other decisions stay."""
+    choices = {name: question for name, question in example.decisions.items() if isinstance(question, Choice)}
+    if not choices:
+        return {}
+    asked = {name: question for name, question in example.request.questions.items() if not isinstance(question, Locate)}
+    return {**asked, **{name: reverse_options(question).question for name, question in choices.items()}}
 
 
 def _ask(

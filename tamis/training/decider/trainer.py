@@ -11,7 +11,7 @@ from typing import Any
 import torch
 
 from model_runtime.decider.checkpoint import Checkpoint, LocateConfig
-from model_runtime.decider.load import find_device
+from model_runtime.decider.load import check_kernels, find_device
 from model_runtime.decider.vision import Tower
 from model_runtime.hub import find_model
 from tamis.training.decider.adapter import new_config, read_adapter
@@ -35,7 +35,9 @@ class Trained:
     folder: Path
     """The whole checkpoint, not yet at the output."""
     base: Path
-    """The base as a checkpoint. A generative model is converted, and otherwise untrained."""
+    """The base as a checkpoint."""
+    base_is_converted: bool
+    """From a generative model, and otherwise untrained."""
     curves: dict[str, list[Point]]
     merge_weight: float | None
     """None if only locate was trained."""
@@ -74,6 +76,8 @@ def train(
             source = workspace.build("base", partial(convert, source, name or source.resolve().name, placement))
         base = Checkpoint(source)
         check_shard_names(base)
+        if placement.device.type == "cuda" and placement.dtype != torch.float32:
+            check_kernels(base.geometry, placement.device, "bfloat16")  # Or the comparison would fail, after training.
         config = read_adapter(base).config if base.locate else new_config(base, recipe.lora_rank)
         cached = recipe.cached_state or base.decision.cached
         encoder = Encoder(_with_locate(base, config), Tower(base, *placement), recipe.max_tokens, cached)
@@ -114,6 +118,7 @@ def _run(stages: Stages, base: Checkpoint, config: dict[str, Any], splits: Split
     return Trained(
         folder=workspace.build(f"result/{workspace.output.name}", assemble),
         base=base.folder,
+        base_is_converted=is_causal,
         curves=stages.curves,
         merge_weight=merge.weight if merge else None,
         merge_losses=merge.losses if merge else {},
@@ -153,10 +158,13 @@ def _fate_of_locate(recipe: Recipe, base: Checkpoint, decisions: bool, spans: bo
             "full fine-tuning changes the weights under the base's locate adapter: "
             "add examples with spans to train it again, use --method lora, which keeps it, or give --drop-locate"
         )
-    return (
+    kept = (
         "Locate is the base's: its adapter now also takes back the change to the weights, "
         "so it computes what it did, up to their rounding to bfloat16."
     )
+    if recipe.cached_state and not base.decision.cached:
+        return f"{kept} But the cached mode asks each field alone, so a request with several may get other spans."
+    return kept
 
 
 def _with_locate(base: Checkpoint, config: dict[str, Any]) -> Checkpoint:

@@ -1,6 +1,7 @@
 import base64
 import io
 import random
+from pathlib import Path
 from xml.etree import ElementTree
 
 import pytest
@@ -45,6 +46,7 @@ def test_the_card_has_figures_and_curves_and_no_examples_text(trained):
     folder, done = trained
     card, curves = (folder / "README.md").read_text(), (folder / "curves.svg").read_text()
     assert card == done.stdout and "On 8 examples in 8 groups" in card and "| Calibration error |" in card
+    assert "as an untrained Decider" in card and "agreement" not in card
     assert len(ElementTree.fromstring(curves).findall(".//{*}polyline")) == 3
     assert "zq" not in card + curves + done.stderr.replace(str(folder), "")
     assert not folder.with_name("out.partial").exists()
@@ -62,6 +64,7 @@ def test_a_teacher_needs_no_labels(trained, tmp_path):
     requests = write(tmp_path / "requests.jsonl", [example | {"targets": None} for example in examples(20)])
     result = tamis.train_decider(requests, trained[0], tmp_path / "out", teacher=trained[0], epochs=1, device="cpu")
     assert result.comparison.decisions.accuracy.base == 1 and "| Teacher | `out@" in result.card
+    assert "that is agreement, and not truth" in result.card and "as an untrained Decider" not in result.card
     assert not (tmp_path / "out.partial").exists()
 
 
@@ -80,3 +83,28 @@ def test_a_hosted_teacher_gets_no_image_of_a_record_unasked(tmp_path):
     records = write(tmp_path / "mail.jsonl", [{"body": f"Mail {number}", "scan": scan} for number in range(5)])
     with pytest.raises(ValueError, match="give --send-images"):
         tamis.train_decider(records, "base", tmp_path / "out", policy=policy, teacher="perplexity:any")
+
+
+def with_spans(count, spans):
+    asked = {"questions": {"name": {"type": "locate"}}, "targets": {"name": {"spans": spans}}}
+    return [{"state": f"Ada {number}", **asked} for number in range(count)]
+
+
+@pytest.mark.parametrize(
+    ("training", "evaluation", "cause"),
+    [
+        (list(examples(20)), with_spans(5, [{"start": 0, "end": 3}]), "the decisions would be trained"),
+        ([*examples(20), *with_spans(2, [{"start": 0, "end": 3}])], [], "locate would be trained"),
+        (with_spans(20, []), [], "no evaluation example has a span to find"),
+    ],
+)
+def test_nothing_is_trained_that_would_not_be_measured(training, evaluation, cause, tmp_path):
+    held_out = [write(tmp_path / "held.jsonl", evaluation)] if evaluation else []
+    with pytest.raises(ValueError, match=cause):
+        tamis.train_decider(write(tmp_path / "examples.jsonl", training), "base", tmp_path / "out", evaluation=held_out)
+
+
+def test_a_mount_point_is_refused_as_the_output_before_training(trained, tmp_path, monkeypatch):
+    monkeypatch.setattr(Path, "is_mount", lambda path: path.name == "volume")
+    with pytest.raises(ValueError, match="is a mount point"):
+        tamis.train_decider(write(tmp_path / "examples.jsonl", examples(10)), trained[0], tmp_path / "volume")

@@ -9,16 +9,14 @@ from tamis.training.decider.examples import parse_example
 from tamis.training.decider.predictions import Decided, Located, Predictions, predict
 from tests.tamis.evaluation.rig import Echo
 
-YES = np.array([0.0, 1.0])
 
-
-def decided(**questions):
-    """For each question, the probabilities that a model gave to the right answers."""
-    rows = [
-        Decided(name, f"{name}{number}", YES, np.array([1 - p, p]), None)
-        for name, probabilities in questions.items()
-        for number, p in enumerate(probabilities)
-    ]
+def decided(every=2, **questions):
+    """For each question, the probabilities that a model gave to the right answers. One in `every` of those is no."""
+    rows = []
+    for name, probabilities in questions.items():
+        for number, p in enumerate(probabilities):
+            target = np.eye(2)[min(number % every, 1)]
+            rows.append(Decided(name, f"{name}{number}", target, np.where(target, p, 1 - p), None))
     return Predictions(rows, [])
 
 
@@ -52,6 +50,22 @@ def test_copies_in_a_group_do_not_narrow_an_interval():
             decided(a=[0.9] * 50, b=[0.1] * 9),
             "worse than its base: accuracy on `b` fell from 100.0% to 0.0%.",
         ),
+        (
+            decided(rare=[0.9] * 5, **{f"q{number}": [0.1] * 6 for number in range(21)}, every=1),
+            decided(rare=[0.1] * 5, **{f"q{number}": [0.9] * 6 for number in range(21)}, every=1),
+            "worse than its base: accuracy on `rare` fell",
+        ),
+        (
+            decided(a=([0.99] + [0.4] * 9) * 5, every=10),
+            decided(a=([0.1] + [0.9] * 9) * 5, every=10),
+            "worse than its base: AUC fell from 1.000 to 0.500.",
+        ),
+        (
+            decided(a=[0.1] * 9, every=1),
+            decided(a=[0.99] * 9, every=1),
+            "not shown to be better: accuracy rose from 0.0% to 100.0%; log loss fell from 2.303 to 0.010, but one",
+        ),
+        (decided(a=[0.45] + [0.6] * 9, every=10), decided(a=[0.05] + [0.9] * 9, every=10), "no clear difference"),
         (located((1, 1, 1)), located((1, 1, 3)), "worse than its base: locate's F1 fell from 100.0% to 50.0%."),
     ],
 )
@@ -61,7 +75,19 @@ def test_the_conclusion(base, trained, conclusion):
 
 def test_a_rare_questions_name_is_not_given():
     predictions = decided(common=[0.9] * 5, private=[0.9] * 4)
-    assert compare(predictions, predictions).by_question.keys() == {"common"}
+    assert {part.question for part in compare(predictions, predictions).parts} == {"common"}
+
+
+def test_a_question_without_a_target_is_asked_as_in_training():
+    class Listening(Echo):
+        def _answers(self, request):
+            asked.append(list(request.questions))
+            return super()._answers(request)
+
+    asked, choice = [], {"type": "choice", "criteria": {"a": None, "b": None}}
+    questions = {"team": choice, "spam": {"type": "noul"}}
+    predict(Listening(), [parse_example({"state": {"p": 0.8}, "questions": questions, "targets": {"team": "a"}}, "")])
+    assert asked == [["team", "spam"]] * 2
 
 
 def test_a_model_that_goes_by_position_flips_and_one_without_locate_finds_nothing():
