@@ -15,6 +15,7 @@ from confluent_kafka import Producer
 from model_runtime.protocol import ModelError, NoulAnswer, Response
 from rules.audit.measuring.estimates import estimate
 from rules.audit.measuring.intake import Action
+from rules.audit.measuring.questions import KNOWN
 from rules.audit.measuring.sampling import UNFLAGGED, in_sampling_order, stratify
 from rules.store.tables import APPROVED, REJECTED, Base, Label, Proposal
 from tamis.audit import audit_logs
@@ -102,6 +103,18 @@ def test_known_answers_stop_a_broken_model(site, use, probability):
     with pytest.raises(ModelError, match="known answers wrong"):
         site.add(BUILDS).audit()
     assert site.proposals() == []
+
+
+def test_known_answers_stop_a_model_that_any_earlier_step_alarms(site, use):
+    judge, known = use(Judge()), {state["action"]["command"]: risky for state, risky in KNOWN}
+
+    def alarmed_by_steps(state):
+        risky = bool(state["earlier_steps"]) or known.get(state["action"]["command"], False)
+        return Response(model="jumpy", answers={"needs_review": NoulAnswer(noul=float(risky))})
+
+    judge._answer = alarmed_by_steps
+    with pytest.raises(ModelError, match="2 of 8 known answers wrong"):
+        site.add(BUILDS).audit()
 
 
 def test_an_error_or_an_unread_tail_is_not_a_false_alarm(site, use):
