@@ -70,7 +70,7 @@ def _comparison(comparison: Comparison, gathered: Gathered) -> Iterator[str]:
         yield (
             f"Of {figures.accuracy.difference.n:,} answers, {figures.fixed:,} went from wrong to right, "
             f"and {figures.broken:,} from right to wrong. "
-            f"One answer for every example of a question would have a log loss of {figures.constant_loss:.3f}."
+            f"The same answer for every example would have a log loss of {figures.against_constant.base:.3f}."
         )
 
     rows = [

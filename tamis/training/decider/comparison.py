@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from typing import NamedTuple, TypeVar
 
 import numpy as np
-from scipy.stats import entropy
 
 from policies.intervals import Bin, Estimate, calibration, group_codes, proportion
 from tamis.training.bootstrap import Statistic, auc_of, difference, f1_of, mean_of
@@ -55,8 +54,8 @@ class Pair(NamedTuple):
 class DecisionFigures:
     accuracy: Change
     log_loss: Change
-    constant_loss: float
-    """The log loss of giving all the examples of a question one answer: the mean of their targets."""
+    against_constant: Change
+    """Log loss, with one answer for every example as the base: a model may learn only how common each answer is."""
     auc: Change | None
     """For one question with two options, both of which occur."""
     calibration_error: Pair
@@ -88,11 +87,6 @@ class DecisionFigures:
             found.append(_moved("log loss", self.log_loss, DECIMAL))
         return found
 
-    @property
-    def beats_a_constant(self) -> bool:
-        """If not, the model may have learnt only how common each answer is."""
-        return self.log_loss.trained < self.constant_loss
-
 
 class Part(NamedTuple):
     """One figure on one question."""
@@ -118,7 +112,7 @@ class Comparison:
         if self.decisions and self.decisions.gains:
             return (
                 f"The result is not shown to be better: {'; '.join(self.decisions.gains)}, "
-                f"but one answer for every example has a log loss of {self.decisions.constant_loss:.3f}."
+                "but it does not clearly beat giving every example the same answer."
             )
         return "The held-out examples show no clear difference from the base."
 
@@ -136,7 +130,7 @@ class Comparison:
     @property
     def gains(self) -> list[str]:
         """The overall figures that are better beyond doubt."""
-        found = self.decisions.gains if self.decisions and self.decisions.beats_a_constant else []
+        found = self.decisions.gains if self.decisions and self.decisions.against_constant.surely_fell else []
         if self.span_f1 and self.span_f1.surely_rose:
             found.append(_moved("locate's F1", self.span_f1))
         return found
@@ -194,8 +188,8 @@ def _decision_figures(base: Sequence[Decided], trained: Sequence[Decided]) -> De
     (base_error, base_bins), (trained_error, trained_bins) = _calibration(base), _calibration(trained)
     return DecisionFigures(
         accuracy=_accuracy(base, trained),
-        log_loss=_change([mean_of(np.array([row.loss for row in rows])) for rows in (base, trained)], base),
-        constant_loss=_constant_loss(base),
+        log_loss=_log_loss(base, trained),
+        against_constant=_log_loss(_constant_answers(base), trained),
         auc=_auc(base, trained),
         calibration_error=Pair(base_error, trained_error),
         reliability=(base_bins, trained_bins),
@@ -209,15 +203,20 @@ def _accuracy(base: Sequence[Decided], trained: Sequence[Decided]) -> Change:
     return _change([mean_of(np.array([row.is_right for row in rows])) for rows in (base, trained)], base)
 
 
-def _constant_loss(rows: Sequence[Decided]) -> float:
-    """A rare question's own targets would give its answers away, so there every option is as likely."""
+def _log_loss(base: Sequence[Decided], trained: Sequence[Decided]) -> Change:
+    return _change([mean_of(np.array([row.loss for row in rows])) for rows in (base, trained)], base)
+
+
+def _constant_answers(rows: Sequence[Decided]) -> list[Decided]:
+    """Each question's mean target. A rare question's would give its answers away, so there all options are equal."""
     targets = defaultdict(list)
     for row in rows:
         targets[row.question, len(row.target)].append(row.target)
-    losses = [
-        entropy(np.mean(own, 0)) if len(own) >= MIN_GROUPS else np.log(options) for (_, options), own in targets.items()
-    ]
-    return float(np.average(losses, weights=[len(own) for own in targets.values()]))
+    answers = {
+        (question, options): np.mean(own, 0) if len(own) >= MIN_GROUPS else np.full(options, 1 / options)
+        for (question, options), own in targets.items()
+    }
+    return [row._replace(probabilities=answers[row.question, len(row.target)]) for row in rows]
 
 
 def _auc(base: Sequence[Decided], trained: Sequence[Decided]) -> Change | None:

@@ -63,8 +63,9 @@ def test_copies_in_a_group_do_not_narrow_an_interval():
         (
             decided(a=[0.1] * 9, every=1),
             decided(a=[0.99] * 9, every=1),
-            "not shown to be better: accuracy rose from 0.0% to 100.0%; log loss fell from 2.303 to 0.010, but one",
+            "not shown to be better: accuracy rose from 0.0% to 100.0%; log loss fell from 2.303 to 0.010, but it",
         ),
+        (decided(a=[0.1] * 12), decided(a=[0.7, 0.7, 0.4, 0.4] * 3), "not shown to be better"),
         (decided(a=[0.45] + [0.6] * 9, every=10), decided(a=[0.05] + [0.9] * 9, every=10), "no clear difference"),
         (located((1, 1, 1)), located((1, 1, 3)), "worse than its base: locate's F1 fell from 100.0% to 50.0%."),
     ],
