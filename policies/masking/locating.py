@@ -1,5 +1,6 @@
 """Runs locate over texts of any length, without losing spans to its cap."""
 
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 
 from model_runtime.protocol import Locate, LocateAnswer, Model, Refusal, Request, Response, Span
@@ -34,7 +35,8 @@ def locate(model: Model, questions: Mapping[str, Locate], texts: Sequence[str]) 
                 failed.add(index)
                 continue
             for name, spans in answers.items():
-                found[index] += [Found(offset + span.start, offset + span.end, name, span.score) for span in spans]
+                kept = _without_bridges(spans)
+                found[index] += [Found(offset + span.start, offset + span.end, name, span.score) for span in kept]
             if any(map(_is_crowded, answers.values())):
                 unread.append((index, offset, part))
     return [None if index in failed else spans for index, spans in enumerate(found)]
@@ -50,6 +52,24 @@ def _spans(reply: Response | Refusal, questions: Mapping[str, Locate], state: st
         for span in each
     )
     return spans if right and len(spans) == len(questions) else None
+
+
+def _without_bridges(spans: list[Span]) -> list[Span]:
+    """Locate pairs starts with ends, so it may join two mentions of a value, as in a title and the heading after it.
+
+    Both mentions stay. Masking the span that joins them would only erase the text between.
+    """
+    by_start = defaultdict(list)
+    for span in spans:
+        by_start[span.start].append(span)
+    endings = {(span.text, span.end) for span in spans}
+    return [
+        span
+        for span in spans
+        if not any(
+            2 * len(first.text) < len(span.text) and (first.text, span.end) in endings for first in by_start[span.start]
+        )
+    ]
 
 
 def _is_crowded(spans: list[Span]) -> bool:

@@ -3,6 +3,7 @@ import math
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from itertools import combinations
 
 import pytest
 
@@ -153,6 +154,22 @@ def test_a_record_that_is_cut_for_a_short_context_is_read_in_part():
     judge = Judge(POLICY, Scripted(alter=refuse_long), RecordVerdict)
     short, long = judge([Subject("p", [{"text": FILLER[:size]}], {}) for size in (4_000, 6_000)])
     assert (short.gaps, long.gaps, long.action) == ([], ["read_in_part"], "review")
+
+
+def test_a_span_from_one_mention_of_a_name_to_another_erases_nothing_between(sort):
+    def join_mentions(request, response):
+        if found := response.answers.get("name"):
+            found.spans += [
+                Span(start=first.start, end=last.end, text=request.state[first.start : last.end], score=0.85)
+                for first, last in combinations(found.spans, 2)
+            ]
+        return response
+
+    verdict = sort(article("<p>Ask for Zoë Quill.</p>", title="Piano of Zoë Quill"), join_mentions)
+    assert verdict["title"] == "Piano of [NAME]"
+    assert verdict["text"].count("prune the oak") == 30 and verdict["text"].endswith("Ask for [NAME].")
+    # What lies between two different parts may be a middle name, or the town of an address.
+    assert sort(message(text="Ask for Zoë Quill van Ab today."), join_mentions)["text"] == "Ask for [NAME] today."
 
 
 def test_an_outage_is_not_a_verdict(sort):
