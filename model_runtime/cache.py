@@ -5,32 +5,25 @@ import threading
 from collections import OrderedDict
 from collections.abc import Sequence
 
-from model_runtime.protocol import Model, Question, Refusal, Request, Response
+from model_runtime.protocol import Model, Refusal, Request, Response
+from model_runtime.wrapper import ModelWrapper
 
 MAX_BYTES = 256 * 2**20
 
 
-class Cached:
+class Cached(ModelWrapper):
     """Wraps one loaded model, so an entry belongs to its weights, precision and mode. The least recently used goes.
 
     The key is the whole request in its own order: the state reads every question, so nothing less may be shared.
     """
 
     def __init__(self, model: Model, size: int) -> None:
-        self.name = model.name
-        self.model = model
+        super().__init__(model)
         self.hits = 0
         self._size = size
         self._bytes = 0
         self._entries: OrderedDict[bytes, str] = OrderedDict()
         self._lock = threading.Lock()
-
-    @property
-    def reads_images(self) -> bool:
-        return self.model.reads_images
-
-    def can_answer(self, question: Question) -> bool:
-        return self.model.can_answer(question)
 
     def decide(self, requests: Sequence[Request]) -> list[Response | Refusal]:
         keys = [_key(request) for request in requests]

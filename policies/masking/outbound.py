@@ -2,23 +2,13 @@
 
 from collections.abc import Sequence
 
-from model_runtime.protocol import Locate, LocateAnswer, Model, Question, Refusal, Request, Response
+from model_runtime.protocol import Locate, LocateAnswer, Refusal, Request, Response
+from model_runtime.wrapper import ModelWrapper
 from policies.masking.text import find_personal, mask_json
 
 
-class MaskSecrets:
+class MaskSecrets(ModelWrapper):
     """Masks every state on its way to `model`. Callers see answers about their own states."""
-
-    def __init__(self, model: Model) -> None:
-        self.name = model.name
-        self.model = model
-
-    @property
-    def reads_images(self) -> bool:
-        return self.model.reads_images
-
-    def can_answer(self, question: Question) -> bool:
-        return self.model.can_answer(question)
 
     def decide(self, requests: Sequence[Request]) -> list[Response | Refusal]:
         results = self.model.decide([_masked(request) for request in requests])

@@ -12,7 +12,8 @@ import orjson
 from pydantic import BaseModel
 
 from model_runtime.cache import Cached
-from model_runtime.protocol import Choice, Decision, Model, Question, Refusal, Request, Response
+from model_runtime.protocol import Choice, Decision, Model, Refusal, Request, Response
+from model_runtime.wrapper import ModelWrapper
 from policies.asking import decide, fits
 from policies.conditions import Stored
 from policies.intervals import Estimate, proportion
@@ -38,12 +39,12 @@ class Variant(NamedTuple):
     """The original name of each renamed option."""
 
 
-class Sampler:
+class Sampler(ModelWrapper):
     """Stands in for a model, and keeps a sample of the first windows that it is asked about: the same in each run."""
 
     def __init__(self, model: Model, policy: Policy, size: int) -> None:
-        self.name = model.name
-        self._model, self._policy, self._size = model, policy, size
+        super().__init__(model)
+        self._policy, self._size = policy, size
         self._kept: dict[int, Any] = {}
         self._lock = threading.Lock()
 
@@ -51,19 +52,12 @@ class Sampler:
     def states(self) -> list[Any]:
         return list(self._kept.values())
 
-    @property
-    def reads_images(self) -> bool:
-        return self._model.reads_images
-
-    def can_answer(self, question: Question) -> bool:
-        return self._model.can_answer(question)
-
     def decide(self, requests: Sequence[Request]) -> list[Response | Refusal]:
         first = [each.state for each in requests if each.questions.keys() == self._policy.questions.keys()]
         with self._lock:
             self._kept |= {zlib.crc32(orjson.dumps(state)): state for state in first}
             self._kept = {key: self._kept[key] for key in heapq.nsmallest(self._size, self._kept)}
-        return self._model.decide(requests)
+        return self.model.decide(requests)
 
 
 def measure_flips(model: Model, policy: Policy, states: Sequence[Any]) -> list[Flips]:
