@@ -24,7 +24,12 @@ class Stopping(NamedTuple):
 
 def stopping_passages(policy: Policy, page: Prepared, answered: Answered) -> Iterator[Stopping]:
     """For each safety question that meets a rule's threshold: where a screen points, or else the worst window."""
-    for question in policy.stopping_questions(answered.stored):
+    questions = policy.stopping_questions(answered.stored)
+    if not questions:
+        return
+    whole_texts = page.states[0] | page.uncut_texts
+    values = _masked_values(whole_texts["text"], policy.mask)
+    for question in questions:
         window, pointer = answered.origins[question]
         state = answered.states[window]
         if pointer and pointer.field in PARTS:
@@ -33,8 +38,6 @@ def stopping_passages(policy: Policy, page: Prepared, answered: Answered) -> Ite
             has_one_window = len(page.states) == len(answered.states) == 1
             in_verdict = ("title", "full_title", "text") if has_one_window else ("title", "full_title")
             places = {part: (0, len(state[part])) for part in PARTS if part not in in_verdict and state.get(part)}
-        whole_texts = page.states[0] | page.uncut_texts
-        values = _masked_values(whole_texts["text"], policy.mask)
         for part, (start, end) in places.items():
             # Values are found in the whole text, since a cut could part one from what gives it away.
             whole = whole_texts.get("full_title", whole_texts["title"]) if part == "title" else whole_texts[part]
