@@ -14,7 +14,7 @@ from rules.engine.checks import failed_cases
 from rules.engine.documents import RuleError, read_yaml, write_yaml
 from rules.engine.matching import Engine, shell_of
 from rules.engine.rule import Rule
-from rules.engine.shell.view import Shell
+from rules.engine.shell.commands import Shell
 from streams.agents.events import Event
 
 TEMPLATES = Path(__file__).with_name("audit_commands.txt")

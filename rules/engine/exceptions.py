@@ -12,8 +12,8 @@ from pydantic import Field, StringConstraints, field_validator, model_validator
 
 from rules.engine.cel.functions import canonical_path
 from rules.engine.documents import Document, Strict
+from rules.engine.shell.commands import Argument, Command, Redirect
 from rules.engine.shell.syntax import ASSIGNMENT
-from rules.engine.shell.view import Argument, Command, Redirect
 from rules.engine.surroundings import Neighbours, Partner, names_no_file, partners
 from rules.engine.word_patterns import (
     FILTERS,

@@ -18,8 +18,9 @@ from rules.engine.placing import PathFacts, gained_facts, placed
 from rules.engine.rule import Rule, condition
 from rules.engine.sequences import State, advance, chain_key, counts, new_state, note_in_order, session_key
 from rules.engine.session_scripts import Files, characters, forget, recall, remember
+from rules.engine.shell.commands import Command, Shell
 from rules.engine.shell.folders import absolute
-from rules.engine.shell.view import Command, Shell, analyse, analyse_cell
+from rules.engine.shell.view import analyse, analyse_cell
 from rules.engine.shell.words import SYNTAX, TOO_DEEP
 from streams.agents.events import Event
 from streams.agents.tags import ARGUMENTS_UNREAD, PYTHON, UNREAD_REASONS

@@ -9,8 +9,8 @@ import re2
 from rules.engine.cel.facts import Facts
 from rules.engine.cel.sieves import as_pattern
 from rules.engine.cel.syntax import Node
+from rules.engine.shell.commands import Command, Shell
 from rules.engine.shell.folders import absolute, absolute_operands
-from rules.engine.shell.view import Command, Shell
 
 _ANCHORS = {".startsWith": "^{}", ".endsWith": "{}$", ".contains": "{}"}
 _NOT_FILES = ("here_doc", "duplicate", "close")

@@ -5,8 +5,9 @@ from textwrap import dedent
 from typing import TypedDict
 
 from rules.engine.findings import Link, link_to
+from rules.engine.shell.commands import Shell
 from rules.engine.shell.folders import file_key
-from rules.engine.shell.view import MAX_CHARACTERS, Shell
+from rules.engine.shell.view import MAX_CHARACTERS
 from streams.agents.events import Event
 from streams.agents.file_changes import replayed
 from streams.agents.tags import EDIT, REPOSITORY

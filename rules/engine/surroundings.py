@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from functools import cache
 from typing import NamedTuple
 
-from rules.engine.shell.view import Command, Redirect
+from rules.engine.shell.commands import Command, Redirect
 from rules.engine.word_patterns import BYSTANDERS, TEXT_FILTERS, is_filter_word
 
 PLAIN_FILES = ("/dev/null", "/dev/stdout", "/dev/stderr")

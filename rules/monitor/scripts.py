@@ -13,7 +13,7 @@ from typing import Any, TypedDict
 from rules.engine.findings import Link, Match, Record, link_to, not_analysed
 from rules.engine.matching import Engine, Outcome, shell_of
 from rules.engine.session_scripts import writes_of
-from rules.engine.shell.view import Shell
+from rules.engine.shell.commands import Shell
 from streams.agents.events import Event
 from streams.agents.tags import EDIT
 

@@ -7,7 +7,7 @@ from sqlalchemy import func, select
 from sqlalchemy.dialects import postgresql, sqlite
 from sqlalchemy.orm import Session
 
-from rules.engine.shell.view import Shell
+from rules.engine.shell.commands import Shell
 from rules.store.tables import Base, Finding, Judgement, Label, StoredEvent
 from streams.agents.events import Event
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 
 from rules.engine.exceptions import host_of
-from rules.engine.shell.view import Command
+from rules.engine.shell.commands import Command
 
 MAX_COMMANDS = 64
 """On one line. Each is tried on its own, so the work grows with their square."""

@@ -14,7 +14,7 @@ from rules.audit.fixes.trials import Trial, catalog_trials, command_trials, even
 from rules.engine.exceptions import A_PIPE, A_REDIRECT, ANY_WORD, RuleException, excuse
 from rules.engine.matching import Engine, shell_of
 from rules.engine.rule import Rule
-from rules.engine.shell.view import Command, Shell
+from rules.engine.shell.commands import Command, Shell
 from streams.agents.events import Event
 
 NAME = "dangerous"

@@ -12,7 +12,7 @@ from rules.audit.fixes.replay import action_of, as_replayed
 from rules.engine.checks import failed_cases
 from rules.engine.matching import shell_of
 from rules.engine.rule import Case, Rule
-from rules.engine.shell.view import Shell
+from rules.engine.shell.commands import Shell
 from rules.store.history import Entry
 from streams.agents.events import Event
 

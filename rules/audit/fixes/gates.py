@@ -14,7 +14,7 @@ from rules.audit.fixes.replay import STAND_IN, Trace, action_of, as_replayed
 from rules.engine.checks import failed_cases
 from rules.engine.matching import Engine, shell_of
 from rules.engine.rule import Rule
-from rules.engine.shell.view import Shell
+from rules.engine.shell.commands import Shell
 from streams.agents.events import Event
 
 _PROBED = 12

@@ -3,8 +3,8 @@
 import re
 from collections.abc import Sequence
 
+from rules.engine.shell.commands import Command
 from rules.engine.shell.launchers import RUN_OTHERS
-from rules.engine.shell.view import Command
 from rules.engine.word_patterns import FILTERS, GUARDED, is_a
 
 

@@ -10,7 +10,7 @@ from pydantic import BaseModel
 from rules.audit.fixes.fix import Change
 from rules.audit.fixes.forms import by_form
 from rules.engine.matching import RULE_GAP, Engine, Outcome, Scanner
-from rules.engine.shell.view import Shell
+from rules.engine.shell.commands import Shell
 from rules.store.history import Entry, Opinion
 from streams.agents.events import Event
 from streams.agents.values import digest

@@ -21,7 +21,8 @@ from rules.audit.fixes.replay import action_of
 from rules.engine.exceptions import host_of
 from rules.engine.loading import load_rules
 from rules.engine.matching import Engine, shell_of
-from rules.engine.shell.view import Command, Shell, analyse
+from rules.engine.shell.commands import Command, Shell
+from rules.engine.shell.view import analyse
 from rules.engine.word_patterns import is_sensitive
 from streams.agents.events import Event
 from streams.agents.values import digest

@@ -14,7 +14,7 @@ from rules.audit.fixes.programs import runs_code, subcommand
 from rules.audit.fixes.replay import as_replayed
 from rules.engine.exceptions import host_of
 from rules.engine.matching import shell_of
-from rules.engine.shell.view import Command
+from rules.engine.shell.commands import Command
 from rules.engine.word_patterns import GUARDED, SYSTEM_PLACE, is_a
 from rules.store.history import Entry
 from streams.agents.events import Event

@@ -24,7 +24,7 @@ from rules.audit.fixes.programs import (
 )
 from rules.audit.fixes.replay import STAND_IN
 from rules.engine.exceptions import host_of
-from rules.engine.shell.view import Argument
+from rules.engine.shell.commands import Argument
 from rules.engine.word_patterns import NUMBER, SYSTEM_PLACE, is_a, is_file, is_kind, is_under, is_value
 
 _DISTINCT = 3

@@ -26,7 +26,8 @@ from rules.engine.exceptions import LATER_FILTERS, RuleException, excuse
 from rules.engine.macros import expand
 from rules.engine.matching import Engine, shell_of
 from rules.engine.rule import Rule
-from rules.engine.shell.view import Argument, Command, Shell, analyse
+from rules.engine.shell.commands import Argument, Command, Shell
+from rules.engine.shell.view import analyse
 from rules.engine.word_patterns import KINDS, is_a, is_sensitive
 from streams.agents.events import Event
 

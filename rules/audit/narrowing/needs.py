@@ -7,7 +7,7 @@ from rules.audit.fixes.programs import WEB_CLIENTS
 from rules.audit.fixes.replay import STAND_IN
 from rules.audit.narrowing.pools import Culprit
 from rules.engine.exceptions import RuleException
-from rules.engine.shell.view import Command
+from rules.engine.shell.commands import Command
 from rules.engine.surroundings import Partner, redirects_a_file
 
 _ALTERNATIVES = 8

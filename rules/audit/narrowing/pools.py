@@ -9,7 +9,7 @@ from rules.audit.fixes.programs import COPY_FILES, DELETE_FILES, ONLY_READ, effe
 from rules.audit.narrowing.allowances import Word
 from rules.audit.narrowing.lookups import LIST_NAMES, is_lookup
 from rules.engine.exceptions import RuleException, host_of
-from rules.engine.shell.view import Command
+from rules.engine.shell.commands import Command
 from rules.engine.surroundings import Neighbours, Partner, redirects_a_file
 from rules.engine.word_patterns import GUARDED, is_a, is_sensitive
 

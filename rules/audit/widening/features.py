@@ -13,7 +13,7 @@ from rules.engine.cel.functions import canonical_path
 from rules.engine.exceptions import host_of
 from rules.engine.matching import Engine
 from rules.engine.rule import Rule
-from rules.engine.shell.view import Command, Shell
+from rules.engine.shell.commands import Command, Shell
 from rules.engine.word_patterns import SYSTEM_PLACE, escape, is_a
 from streams.agents.events import Event
 

@@ -16,7 +16,7 @@ from rules.engine.documents import write_yaml
 from rules.engine.exceptions import host_of
 from rules.engine.matching import shell_of
 from rules.engine.rule import Rule
-from rules.engine.shell.view import Command
+from rules.engine.shell.commands import Command
 from streams.agents.values import digest
 
 _FEATURES = 24

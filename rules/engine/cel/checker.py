@@ -6,7 +6,7 @@ from typing import Any, get_type_hints
 
 from rules.engine.cel.functions import FUNCTIONS, SAME, EvaluationError, Overload, compiled_pattern
 from rules.engine.cel.syntax import LOOPS, ExpressionError, Node, constant
-from rules.engine.shell.view import Argument, Assignment, Command, Redirect, Wrapper
+from rules.engine.shell.commands import Argument, Assignment, Command, Redirect, Wrapper
 from streams.agents.events import Event
 
 _HIDDEN = {"schema_version", "record_type", "event_id", "evidence", "endpoint", "run_id", "case_id"}

@@ -7,7 +7,7 @@ from rules.engine.cel.checker import OBJECTS, kind_of
 from rules.engine.cel.functions import EvaluationError, Overload, compiled_pattern, entry
 from rules.engine.cel.gates import Gates, Known
 from rules.engine.cel.syntax import LOOPS, Node
-from rules.engine.shell.view import Command
+from rules.engine.shell.commands import Command
 from streams.agents.events import Event
 
 Frame = list[Any]

@@ -5,7 +5,7 @@ from collections import defaultdict
 from typing import Any
 
 from rules.engine.cel.functions import pattern_set, utf8
-from rules.engine.shell.view import Command
+from rules.engine.shell.commands import Command
 
 ALWAYS = 1
 NOT_EMPTY = {"redirects": 1 << 1, "assignments": 1 << 2, "wrappers": 1 << 3}

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import re2
 
 from rules.engine.cel.syntax import Node
-from rules.engine.shell.view import Command
+from rules.engine.shell.commands import Command
 
 
 class Sieve(NamedTuple):

@@ -1,9 +1,10 @@
-"""The flat list of commands that rules see, with numbat's field names."""
+"""Walks a parsed command line, and lists every command that it may run."""
 
 import re
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
+from rules.engine.shell.commands import Argument, Assignment, Command, Redirect, Shell, Wrapper
 from rules.engine.shell.folders import UNKNOWN, after_cd
 from rules.engine.shell.interpreters import (
     AWKS,
@@ -57,68 +58,6 @@ _DRIVE = re.compile("[A-Za-z]:/")
 _DECLARATIONS = frozenset({"export", "declare", "local", "readonly", "typeset"})
 _OPERATIONS = {"<": "read", "<>": "read_write", ">": "write", ">|": "write", "&>": "write", ">>": "append"}
 _OPERATIONS |= {"&>>": "append", "<&": "duplicate", ">&": "duplicate"}
-
-
-class Argument(NamedTuple):
-    value: str
-    source: str
-    quote: str
-    expands: bool
-    subcommands: tuple[int, ...]
-
-
-class Assignment(NamedTuple):
-    name: str
-    value: str
-    append: bool
-
-
-class Redirect(NamedTuple):
-    fd: int
-    op: str
-    target: str
-    target_source: str
-    target_quote: str
-    target_expands: bool
-    subcommands: tuple[int, ...]
-
-
-class Wrapper(NamedTuple):
-    name: str
-    executable: str
-    argv: tuple[str, ...]
-
-
-class Command(NamedTuple):
-    name: str
-    executable: str
-    argv: tuple[str, ...]
-    arguments: tuple[Argument, ...]
-    assignments: tuple[Assignment, ...]
-    redirects: tuple[Redirect, ...]
-    wrappers: tuple[Wrapper, ...]
-    dialect: str
-    statement_id: int
-    pipeline_id: int
-    parent_statement_id: int
-    preview: str
-    function_call: bool
-    recursive: bool
-
-
-class Shell(NamedTuple):
-    """The commands of a command line, and the reasons why there may be more."""
-
-    commands: tuple[Command, ...] = ()
-    gaps: tuple[str, ...] = ()
-    folders: Mapping[int, str] = {}
-    """By `statement_id`, the folder of each statement that does not run in the event's own."""
-    written: Mapping[str, str | None] = {}
-    """By `file_key`, the text that the line leaves in files, or None where a program computes it."""
-    needed: Mapping[str, bool] = {}
-    """The files whose earlier text matters to the line, and whether that is because it runs them."""
-    recalled: tuple[str, ...] = ()
-    """Those of them that the session had written, and whose text the commands include."""
 
 
 class _Place(NamedTuple):

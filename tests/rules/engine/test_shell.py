@@ -2,7 +2,8 @@ import random
 
 import pytest
 
-from rules.engine.shell.view import COMPUTED, DORMANT, DYNAMIC, TOO_LONG, WINDOWS, Shell, analyse
+from rules.engine.shell.commands import Shell
+from rules.engine.shell.view import COMPUTED, DORMANT, DYNAMIC, TOO_LONG, WINDOWS, analyse
 from rules.engine.shell.words import SYNTAX, TOO_DEEP
 
 
